@@ -1,0 +1,28 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+
+#include "concurrent_queue.h"
+
+// A ConcurrentQueue whose consumers can sleep until an item comes. The newest sleeper wakes first.
+template <typename T>
+class BlockingConcurrentQueue : public ConcurrentQueue<T> {
+public:
+    using ConcurrentQueue<T>::ConcurrentQueue;
+
+    template <typename U>
+    void wait_dequeue(U& item) {
+        this->dequeue_until(item, threadpool::detail::no_deadline);
+    }
+
+    // 0 looks once; a negative timeout waits for ever.
+    template <typename U>
+    bool wait_dequeue_timed(U& item, std::int64_t microseconds = -1) {
+        using threadpool::detail::deadline_after;
+        return this->dequeue_until(
+            item, microseconds < 0 ? threadpool::detail::no_deadline
+                                   : deadline_after(std::chrono::microseconds(microseconds)));
+    }
+};

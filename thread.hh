@@ -1,0 +1,98 @@
+// Named threads. Link thread.cc.
+#pragma once
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <atomic>
+#include <chrono>
+#include <future>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "threadpool/detail/thread_runs.hh"
+
+using namespace std::chrono_literals;
+
+// A tag for the user's own purposes. It has no effect.
+enum class ThreadPolicyType {
+    regular,
+    wal_writer,
+    logging,
+    replication,
+    doc_matchers,
+    doc_preparers,
+    doc_indexers,
+    committers,
+    fsynchers,
+    updaters,
+    http_servers,
+    binary_servers,
+    http_clients,
+    binary_clients,
+};
+
+// Starts a detached thread. Throws std::system_error if it cannot.
+void run_thread(void* (*routine)(void*), void* argument, ThreadPolicyType policy);
+
+// For the start and the end of a thread: they name it, and fire the register and unregister hooks.
+void setup_thread(const std::string& name, ThreadPolicyType policy);
+void teardown_thread(ThreadPolicyType policy);
+
+// The system keeps 15 bytes of the prefix and the name, its last number among them.
+void set_thread_name(const std::string& name);
+
+// The full name, or "???". The reference is valid until the process ends.
+const std::string& get_thread_name();
+const std::string& get_thread_name(std::thread::id thread_id);
+
+#if !defined(__linux__) && !(defined(__FreeBSD__) && __FreeBSD__ >= 14)
+#define THREADPOOL_DETAIL_OWN_SCHED_GETCPU
+int sched_getcpu();  // -1, for unknown.
+#endif
+
+// A base for a class that runs on its own thread. `Impl` has `operator()` and `name()`.
+// Destroying it does not join: a running thread carries on. After a move, the destination joins it.
+template <typename Impl, ThreadPolicyType policy = ThreadPolicyType::regular>
+class Thread {
+public:
+    // Does nothing if it is running. Throws std::system_error if no thread can be made.
+    void run() {
+        thread_handle_.make_runs()->start([impl = static_cast<Impl*>(this)] {
+            setup_thread(impl->name(), policy);
+            const threadpool::detail::ScopeExit teardown([] { teardown_thread(policy); });
+            (*impl)();
+        });
+    }
+
+    // True once the thread has ended, thread_local destructors and all, or if it never ran.
+    // Rethrows the body's exception, once. On the thread itself it is false at once.
+    bool join(std::chrono::steady_clock::time_point deadline) {
+        const auto runs = thread_handle_.runs();
+        return !runs || runs->join(deadline);
+    }
+
+    bool join(std::chrono::milliseconds timeout = 60s) {
+        return join(threadpool::detail::deadline_after(timeout));
+    }
+
+private:
+    threadpool::detail::ThreadHandle thread_handle_;
+};
+
+// thread.cc fires the thread hooks. It sees the trace header, but not what another file defines
+// before its includes, so such definitions are handed to it here.
+#if defined(THREADPOOL_THREAD_REGISTER) || defined(THREADPOOL_THREAD_UNREGISTER) || \
+    defined(THREADPOOL_THREAD_NAME_PREFIX)
+#ifndef THREADPOOL_DETAIL_THREAD_HOOKS  // Else they came from the trace header, or are the
+                                        // defaults.
+#include "threadpool_trace.h"
+namespace threadpool::detail {
+static constexpr os::ThreadHooks local_thread_hooks = THREADPOOL_DETAIL_THREAD_HOOKS;
+static const bool local_thread_hooks_used = os::use_thread_hooks(local_thread_hooks);
+}  // namespace threadpool::detail
+#endif
+#endif

@@ -1,0 +1,220 @@
+// A thread pool that keeps strict order. Link thread.cc. The reference is docs/reference.md.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cassert>
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <future>
+#include <memory>
+#include <mutex>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "blocking_concurrent_queue.h"
+#include "concurrent_queue.h"
+#include "likely.h"
+#include "thread.hh"
+#include "threadpool/counters.hh"
+#include "threadpool/detail/bound_call.hh"
+#include "threadpool/detail/make_scheduler.hh"
+#include "threadpool/detail/submit.hh"
+#include "threadpool/executor.hh"
+#include "threadpool/options.hh"
+#include "threadpool/packaged_task.hh"
+#include "threadpool/stats.hh"
+#include "threadpool/task_queue.hh"
+#include "threadpool/task_wrapper.hh"
+#include "threadpool_trace.h"
+
+// The workers of a ThreadPool<TaskType, policy>: how they are named, and how they report errors.
+template <typename TaskType, ThreadPolicyType policy = ThreadPolicyType::regular>
+class ThreadPoolThread {
+public:
+    static threadpool::detail::Scheduler::Hooks hooks() noexcept {
+        return {threadpool::detail::os::name_worker, [] { teardown_thread(policy); },
+                []() noexcept {
+                    try {
+                        L_EXC("ERROR: A task or hook on a pool's worker threw an exception");
+                    } catch (...) {
+                        // The logger threw as well, and there is nowhere left to say so.
+                    }
+                }};
+    }
+};
+
+// Tasks start in order of priority, and of submission among equals. Each accepted task runs exactly
+// once or is counted as discarded. Every method may be called from any thread.
+template <typename TaskType = std::function<void()>,
+          ThreadPolicyType policy = ThreadPolicyType::regular>
+class ThreadPool {
+public:
+    // Starts all its workers now and keeps them. `format` gets a worker's index, as in "CH{:02}".
+    // The queue has no limit. Throws std::invalid_argument, or std::system_error if a thread cannot
+    // be made.
+    ThreadPool(const char* format, std::size_t num_threads, std::size_t /*queue_size*/ = 1000)
+        : scheduler_(threadpool::detail::make_fixed_scheduler(
+              format, num_threads, ThreadPoolThread<TaskType, policy>::hooks())) {}
+
+    // Starts workers on demand. Throws std::invalid_argument, naming the field.
+    ThreadPool(const char* format, threadpool::Options options)
+        : scheduler_(threadpool::detail::make_elastic_scheduler(
+              format, std::move(options), ThreadPoolThread<TaskType, policy>::hooks())) {}
+
+    ThreadPool(const ThreadPool&) = delete;
+    ThreadPool& operator=(const ThreadPool&) = delete;
+
+    // finish(), then waits for running tasks however long they take. A task may destroy its pool.
+    ~ThreadPool() {
+        if (!scheduler_->inherited()) scheduler_->shut_down();
+        threadpool::detail::release_scheduler(scheduler_);
+    }
+
+    // Submitting. A bounded queue makes other threads wait for room.
+
+    // False if the pool has stopped, or is out of memory or threads; the task is then destroyed.
+    template <typename Function>
+    bool enqueue(Function&& task) {
+        return enqueue(threadpool::Priority{}, std::forward<Function>(task));
+    }
+    template <typename Function>
+    bool enqueue(threadpool::Priority priority, Function&& task) {
+        return threadpool::detail::enqueue<TaskType>(*scheduler_, priority,
+                                                     std::forward<Function>(task));
+    }
+
+    // Moves from the iterator (copies from a const one), and takes all of the tasks or none.
+    template <typename Iterator>
+    bool enqueue_bulk(Iterator first, std::size_t count) {
+        return enqueue_bulk(threadpool::Priority{}, std::move(first), count);
+    }
+    template <typename Iterator>
+    bool enqueue_bulk(threadpool::Priority priority, Iterator first, std::size_t count) {
+        return threadpool::detail::enqueue_bulk<TaskType>(*scheduler_, priority, std::move(first),
+                                                          count);
+    }
+
+    // False if the queue is full or the pool has stopped; the caller's task is then untouched.
+    template <typename Function>
+    bool try_enqueue(Function&& task) {
+        return try_enqueue(threadpool::Priority{}, std::forward<Function>(task));
+    }
+    template <typename Function>
+    bool try_enqueue(threadpool::Priority priority, Function&& task) {
+        return threadpool::detail::try_enqueue<TaskType>(scheduler_, threadpool::detail::no_waiting,
+                                                         priority, std::forward<Function>(task));
+    }
+    template <typename Rep, typename Period, typename Function>
+    bool try_enqueue_for(std::chrono::duration<Rep, Period> timeout, Function&& task) {
+        return try_enqueue_for(timeout, threadpool::Priority{}, std::forward<Function>(task));
+    }
+    template <typename Rep, typename Period, typename Function>
+    bool try_enqueue_for(std::chrono::duration<Rep, Period> timeout, threadpool::Priority priority,
+                         Function&& task) {
+        return threadpool::detail::try_enqueue<TaskType>(
+            scheduler_, threadpool::detail::deadline_after(timeout), priority,
+            std::forward<Function>(task));
+    }
+
+    // Returns a std::future of `function(args...)`. Throws std::runtime_error where enqueue would
+    // be false. Waiting for the future inside a task can deadlock; see threadpool/task_group.hh.
+    template <
+        typename Function, typename... Args,
+        typename = std::enable_if_t<!std::is_same_v<std::decay_t<Function>, threadpool::Priority>>>
+    auto async(Function&& function, Args&&... args) {
+        return async(threadpool::Priority{}, std::forward<Function>(function),
+                     std::forward<Args>(args)...);
+    }
+    template <typename Function, typename... Args>
+    auto async(threadpool::Priority priority, Function&& function, Args&&... args) {
+        auto task = threadpool::detail::promise_call(std::forward<Function>(function),
+                                                     std::forward<Args>(args)...);
+        auto future = task.promise.get_future();
+        if (!threadpool::detail::enqueue<std::function<void()>>(*scheduler_, priority,
+                                                                std::move(task))) {
+            throw std::runtime_error(
+                "threadpool: task refused: the pool has stopped, or is out of memory or threads");
+        }
+        return future;
+    }
+
+    // Returns a PackagedTask of `function(args...)`, without submitting it.
+    template <typename Function, typename... Args>
+    auto package(Function&& function, Args&&... args) {
+        auto call = threadpool::detail::bind_call(std::forward<Function>(function),
+                                                  std::forward<Args>(args)...);
+        return PackagedTask<decltype(call())()>(std::move(call));
+    }
+
+    threadpool::Executor executor() const noexcept { return threadpool::Executor(scheduler_); }
+
+    // Waiting until nothing is queued or running, and finished tasks are destroyed. These throw
+    // std::logic_error on the pool's own worker, and what Options::on_error has kept.
+
+    void wait() { share()->wait(threadpool::detail::no_deadline); }
+    template <typename Rep, typename Period>
+    bool wait_for(std::chrono::duration<Rep, Period> timeout) {
+        return share()->wait(threadpool::detail::deadline_after(timeout));
+    }
+    template <typename Clock, typename Duration>
+    bool wait_until(std::chrono::time_point<Clock, Duration> time) {
+        return share()->wait(threadpool::detail::deadline_at(time));
+    }
+
+    // Stopping.
+
+    // Runs what is queued, and what those tasks submit; then the workers leave. Returns at once.
+    void end() noexcept { share()->end(); }
+
+    // No more tasks start. A leaving worker or join() drops the queued ones. Returns at once.
+    void finish() noexcept { share()->finish(); }
+
+    // True once every worker has ended. It stops nothing. milliseconds::max() waits for ever.
+    bool join(std::chrono::milliseconds timeout = 60s) {
+        return share()->join(threadpool::detail::deadline_after(timeout));
+    }
+
+    // Destroys the queued tasks, which breaks their futures.
+    void clear() noexcept { share()->clear(); }
+
+    // Controls. None interrupts a running task.
+
+    void pause() noexcept { share()->set_paused(true); }
+    void resume() noexcept { share()->set_paused(false); }
+    void set_max_threads(std::size_t count) {
+        threadpool::detail::check_max_threads(count);
+        share()->set_max_threads(count);
+    }
+    void set_max_free_threads(std::size_t count) noexcept { share()->set_max_free_threads(count); }
+    void set_max_queued(std::size_t count) noexcept { share()->set_max_queued(count); }
+
+    // Queries. None takes a lock.
+
+    std::size_t size() const noexcept { return scheduler_->queue().size(); }
+    std::size_t running_size() const noexcept { return scheduler_->queue().running(); }
+    std::size_t threadpool_size() const noexcept { return max_threads(); }
+    std::size_t threadpool_capacity() const noexcept { return max_threads(); }
+    std::size_t threadpool_workers() const noexcept { return scheduler_->roster().workers(); }
+    std::size_t max_threads() const noexcept { return scheduler_->roster().max_threads(); }
+    std::size_t max_free_threads() const noexcept { return scheduler_->roster().max_free(); }
+    std::size_t max_queued() const noexcept { return scheduler_->queue().max_queued(); }
+    bool paused() const noexcept { return scheduler_->queue().paused(); }
+    bool finished() const noexcept { return scheduler_->finished(); }
+    bool accepting() const noexcept { return scheduler_->accepting(); }  // From the calling thread.
+    threadpool::Stats stats() const noexcept { return scheduler_->stats(); }
+
+private:
+    // For calls whose own effect may lead another thread to destroy the pool before they return.
+    std::shared_ptr<threadpool::detail::Scheduler> share() const noexcept { return scheduler_; }
+
+    std::shared_ptr<threadpool::detail::Scheduler> scheduler_;
+};

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <array>
+#include <cassert>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "batch.hh"
+#include "padding.hh"
+#include "parcel.hh"
+#include "primitives.hh"
+
+namespace threadpool::detail {
+
+// A FIFO's storage: parcels and batches as records in a UnitStream. One writer and one reader at a
+// time. It does not know how many it holds; the Fifo does.
+//
+// No record crosses a block, so only its first unit can fail to be written and a failed write
+// leaves nothing behind. The reader copies the current block into a ready buffer in bulk.
+class Lane {
+public:
+    // Both are false if out of memory, and then the load is still the caller's.
+    bool write(const Parcel& parcel) noexcept {
+        const std::size_t units = parcel.units();
+        if (written_ + units > units_per_block) skip_rest_of_block();
+        if (!stream_.write(parcel.unit(0))) return false;
+        for (std::size_t i = 1; i < units; ++i) stream_.write(parcel.unit(i));
+        written_ = (written_ + units) % units_per_block;
+        return true;
+    }
+
+    bool write(std::unique_ptr<Batch>& batch) noexcept {
+        if (!stream_.write({batch_mark, reinterpret_cast<std::uintptr_t>(batch.get())})) {
+            return false;
+        }
+        static_cast<void>(batch.release());
+        written_ = (written_ + 1) % units_per_block;
+        return true;
+    }
+
+    // Must be called between learning of records and reading them.
+    void fetch() noexcept {
+        if (filled_ == units_per_block) return;
+        filled_ += stream_.read(&ready_[filled_], units_per_block - filled_);
+    }
+
+    // There must be a parcel to read.
+    void read(Parcel& parcel) noexcept {
+        if (!batch_) {
+            if (read_ == units_per_block || ready_[read_].low == skip_mark) start_next_block();
+            assert(read_ < filled_);
+            if (ready_[read_].low != batch_mark) {
+                parcel.load(&ready_[read_]);
+                read_ += parcel.units();
+                return;
+            }
+            const auto address = static_cast<std::uintptr_t>(ready_[read_++].high);
+            batch_.reset(reinterpret_cast<Batch*>(address));  // NOLINT(performance-no-int-to-ptr)
+        }
+        parcel = batch_->pop();
+        if (batch_->size() == 0) batch_.reset();
+    }
+
+    // moodycamel never frees a block, so a Lane that has held a backlog is replaced once empty.
+    bool has_grown_large() const noexcept { return grown_large_; }
+
+private:
+    static constexpr std::uint64_t skip_mark = 0;
+    static constexpr std::uint64_t batch_mark = 1;
+    static constexpr std::size_t large_units = std::size_t{1024} * 1024 / sizeof(Unit);
+
+    void skip_rest_of_block() noexcept {
+        for (; written_ < units_per_block; ++written_) stream_.write({skip_mark, 0});
+        written_ = 0;
+    }
+
+    void start_next_block() noexcept {
+        grown_large_ = grown_large_ || stream_.size_approx() > large_units;
+        read_ = filled_ = 0;
+        fetch();
+    }
+
+    std::size_t written_ = 0;  // The writer's place in its block.
+    [[maybe_unused]] Padding after_writer_{};
+    UnitStream stream_;
+    [[maybe_unused]] Padding before_reader_{};
+    std::size_t read_ = 0;
+    std::size_t filled_ = 0;
+    std::unique_ptr<Batch> batch_;  // The batch being read, if any.
+    bool grown_large_ = false;
+    std::array<Unit, units_per_block + Parcel::most_units> ready_{};  // Parcel::load reads ahead.
+};
+
+}  // namespace threadpool::detail

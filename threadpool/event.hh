@@ -1,0 +1,51 @@
+// Includes nothing of the library's, so a trace header may include it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
+
+namespace threadpool {
+
+// What THREADPOOL_TRACE_EVENT reports: one for each count in Stats. The amounts of lock_wait and
+// thread_creation are nanoseconds, and that of queue_wait is one sampled task's wait in
+// nanoseconds.
+enum class Event : std::uint8_t {
+    submitted,
+    completed,
+    failed,
+    rejected,
+    discarded,
+    wakeups,
+    parks,
+    spin_hits,
+    yield_hits,
+    threads_started,
+    threads_retired,
+    lock_wait,
+    thread_creation,
+    queue_wait,
+};
+
+inline constexpr std::size_t event_count = static_cast<std::size_t>(Event::queue_wait) + 1;
+
+// The name of the event's field in Stats.
+constexpr const char* name(Event event) noexcept {
+    constexpr std::array<const char*, event_count> names{
+        "submitted",       "completed", "failed",          "rejected",   "discarded",
+        "wakeups",         "parks",     "spin_hits",       "yield_hits", "threads_started",
+        "threads_retired", "lock_wait", "thread_creation", "queue_wait"};
+    return names[static_cast<std::size_t>(event)];
+}
+
+constexpr const char* to_string(Event event) noexcept {
+    return name(event);
+}
+
+template <typename Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, Event event) {
+    return out << name(event);
+}
+
+}  // namespace threadpool

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <utility>
+
+#include "detail/make_scheduler.hh"
+#include "detail/submit.hh"
+#include "options.hh"
+
+namespace threadpool {
+
+// A copyable handle for submitting any callable to a pool, from ThreadPool::executor(). It may
+// outlive the pool, and then refuses everything. Its methods are those of ThreadPool.
+class Executor {
+public:
+    explicit Executor(std::shared_ptr<detail::Scheduler> scheduler) noexcept
+        : scheduler_(std::move(scheduler)) {}
+    Executor(const Executor&) = default;  // Moves copy too, so that no Executor is ever empty.
+    Executor& operator=(const Executor&) = default;
+    ~Executor() { detail::release_scheduler(scheduler_); }
+
+    template <typename Function>
+    bool enqueue(Function&& task) const {
+        return enqueue(Priority{}, std::forward<Function>(task));
+    }
+
+    template <typename Function>
+    bool enqueue(Priority priority, Function&& task) const {
+        return detail::enqueue<Task>(*scheduler_, priority, std::forward<Function>(task));
+    }
+
+    template <typename Function>
+    bool try_enqueue(Function&& task) const {
+        return try_enqueue(Priority{}, std::forward<Function>(task));
+    }
+
+    template <typename Function>
+    bool try_enqueue(Priority priority, Function&& task) const {
+        return detail::try_enqueue<Task>(scheduler_, detail::no_waiting, priority,
+                                         std::forward<Function>(task));
+    }
+
+    template <typename Rep, typename Period, typename Function>
+    bool try_enqueue_for(std::chrono::duration<Rep, Period> timeout, Priority priority,
+                         Function&& task) const {
+        return detail::try_enqueue<Task>(scheduler_, detail::deadline_after(timeout), priority,
+                                         std::forward<Function>(task));
+    }
+
+    bool accepting() const noexcept { return scheduler_->accepting(); }
+    bool finished() const noexcept { return scheduler_->finished(); }
+    std::size_t max_threads() const noexcept { return scheduler_->roster().max_threads(); }
+
+private:
+    using Task = std::function<void()>;
+
+    std::shared_ptr<detail::Scheduler> scheduler_;
+};
+
+}  // namespace threadpool

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <future>
+#include <stdexcept>
+#include <type_traits>
+#include <utility>
+
+// A std::packaged_task that std::function accepts. It counts as copyable, but a copy throws
+// std::logic_error.
+template <typename Signature>
+class PackagedTask : public std::packaged_task<Signature> {
+    using Base = std::packaged_task<Signature>;
+
+public:
+    PackagedTask() noexcept = default;
+
+    template <typename Function,
+              typename = std::enable_if_t<!std::is_base_of_v<PackagedTask, std::decay_t<Function>>>>
+    explicit PackagedTask(Function&& function) : Base(std::forward<Function>(function)) {}
+
+    PackagedTask(PackagedTask&&) noexcept = default;
+    PackagedTask& operator=(PackagedTask&&) noexcept = default;
+    ~PackagedTask() = default;
+
+    PackagedTask(const PackagedTask& /*other*/) : Base() { refuse_copy(); }
+    // NOLINTNEXTLINE(bugprone-unhandled-self-assignment)
+    PackagedTask& operator=(const PackagedTask& /*other*/) { refuse_copy(); }
+
+private:
+    [[noreturn]] static void refuse_copy() {
+        throw std::logic_error("threadpool: a PackagedTask cannot be copied; move it");
+    }
+};

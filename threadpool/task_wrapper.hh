@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+// Gives a pool's task types one interface. A TaskType is a callable, or a pointer to one.
+template <typename TaskType>
+class TaskWrapper {
+public:
+    TaskWrapper() = default;
+
+    template <typename Source, typename = std::enable_if_t<std::conjunction_v<
+                                   std::negation<std::is_same<std::decay_t<Source>, TaskWrapper>>,
+                                   std::is_constructible<TaskType, Source>>>>
+    TaskWrapper(Source&& task) : task_(std::forward<Source>(task)) {}
+
+    void operator()() { call(task_); }
+    void operator()() const { call(task_); }
+
+    // True when it holds a task.
+    operator bool() const {
+        if constexpr (std::is_constructible_v<bool, const TaskType&>) {
+            return static_cast<bool>(task_);
+        } else {
+            return true;
+        }
+    }
+
+private:
+    template <typename Task>
+    static void call(Task& task) {
+        if constexpr (std::is_invocable_v<Task&>) {
+            task();
+        } else {
+            (*task)();
+        }
+    }
+
+    TaskType task_{};
+};

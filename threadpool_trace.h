@@ -1,0 +1,46 @@
+// The hooks and their defaults. Define any of them before including the library, or in the header
+// that THREADPOOL_TRACE_HEADER names. No hook runs under a lock of the library's.
+#pragma once
+
+#include "threadpool/event.hh"
+
+#define THREADPOOL_DETAIL_THREAD_HOOKS                                                          \
+    {                                                                                           \
+        []([[maybe_unused]] pthread_t named_thread, [[maybe_unused]] const char* thread_name) { \
+            THREADPOOL_THREAD_REGISTER(named_thread, thread_name);                              \
+        },                                                                                      \
+            [] { THREADPOOL_THREAD_UNREGISTER(); },                                             \
+            [] { return std::string(THREADPOOL_THREAD_NAME_PREFIX); }                           \
+    }
+
+#ifdef THREADPOOL_TRACE_HEADER
+#include THREADPOOL_TRACE_HEADER
+#endif
+
+// Inside the catch block, when a task or a worker hook throws, or a destructor swallows an error.
+#ifndef L_EXC
+#define L_EXC(...) ((void)0)
+#endif
+
+// On a thread, each time it is named. `name` stays valid until the process ends.
+#ifndef THREADPOOL_THREAD_REGISTER
+#define THREADPOOL_THREAD_REGISTER(pthread, name) ((void)0)
+#endif
+
+// On a thread, as it exits, before `join` returns.
+#ifndef THREADPOOL_THREAD_UNREGISTER
+#define THREADPOOL_THREAD_UNREGISTER() ((void)0)
+#endif
+
+// Goes before the name that the operating system shows.
+#ifndef THREADPOOL_THREAD_NAME_PREFIX
+#define THREADPOOL_THREAD_NAME_PREFIX ""
+#endif
+
+// On every count, with a threadpool::Event and a std::uint64_t. It must not throw.
+#ifndef THREADPOOL_TRACE_EVENT
+#define THREADPOOL_TRACE_EVENT(event, amount) ((void)0)
+#endif
+
+// THREADPOOL_TASK_CONTEXT has no default. It names a type that is default-constructed on the
+// submitting thread; the worker holds the result of its `enter()` while the task runs.
