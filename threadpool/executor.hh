@@ -13,7 +13,7 @@
 namespace threadpool {
 
 // A copyable handle for submitting any callable to a pool, from ThreadPool::executor(). It may
-// outlive the pool, and then refuses everything. Its methods are those of ThreadPool.
+// outlive the pool, and then refuses everything. Its methods behave as ThreadPool's do.
 class Executor {
 public:
     explicit Executor(std::shared_ptr<detail::Scheduler> scheduler) noexcept
@@ -39,14 +39,13 @@ public:
 
     template <typename Function>
     bool try_enqueue(Priority priority, Function&& task) const {
-        return detail::try_enqueue<Task>(scheduler_, detail::no_waiting, priority,
-                                         std::forward<Function>(task));
+        return try_enqueue_until(detail::no_waiting, priority, std::forward<Function>(task));
     }
 
-    template <typename Rep, typename Period, typename Function>
-    bool try_enqueue_for(std::chrono::duration<Rep, Period> timeout, Priority priority,
-                         Function&& task) const {
-        return detail::try_enqueue<Task>(scheduler_, detail::deadline_after(timeout), priority,
+    template <typename Function>
+    bool try_enqueue_until(std::chrono::steady_clock::time_point deadline, Priority priority,
+                           Function&& task) const {
+        return detail::try_enqueue<Task>(scheduler_, deadline, priority,
                                          std::forward<Function>(task));
     }
 
