@@ -83,16 +83,15 @@ private:
     threadpool::detail::ThreadHandle thread_handle_;
 };
 
-// thread.cc fires the thread hooks. It sees the trace header, but not what another file defines
-// before its includes, so such definitions are handed to it here.
-#if defined(THREADPOOL_THREAD_REGISTER) || defined(THREADPOOL_THREAD_UNREGISTER) || \
-    defined(THREADPOOL_THREAD_NAME_PREFIX)
-#ifndef THREADPOOL_DETAIL_THREAD_HOOKS  // Else they came from the trace header, or are the
-                                        // defaults.
+// thread.cc fires the thread hooks. It does not see what another file defines before its includes,
+// nor the trace header if it was compiled for an installed package, so those are handed to it here.
+#if !defined(THREADPOOL_DETAIL_THREAD_HOOKS) &&                                      \
+    (defined(THREADPOOL_THREAD_REGISTER) || defined(THREADPOOL_THREAD_UNREGISTER) || \
+     defined(THREADPOOL_THREAD_NAME_PREFIX) ||                                       \
+     (defined(THREADPOOL_DETAIL_INSTALLED) && defined(THREADPOOL_TRACE_HEADER)))
 #include "threadpool_trace.h"
 namespace threadpool::detail {
 static constexpr os::ThreadHooks local_thread_hooks = THREADPOOL_DETAIL_THREAD_HOOKS;
 static const bool local_thread_hooks_used = os::use_thread_hooks(local_thread_hooks);
 }  // namespace threadpool::detail
-#endif
 #endif

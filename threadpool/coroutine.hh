@@ -42,7 +42,8 @@ private:
     public:
         Ticket(std::coroutine_handle<> coroutine, bool& on_worker) noexcept
             : coroutine_(coroutine), on_worker_(&on_worker) {}
-        Ticket(Ticket&& other) noexcept : coroutine_(other.disarm()), on_worker_(other.on_worker_) {}
+        Ticket(Ticket&& other) noexcept
+            : coroutine_(other.disarm()), on_worker_(other.on_worker_) {}
         Ticket& operator=(Ticket&&) = delete;
         ~Ticket() {
             try {

@@ -108,7 +108,8 @@ inline std::string prometheus_text(const std::vector<std::pair<std::string, Stat
     Stats::for_each_field([&](const Metric& metric, auto field) {
         const auto [suffix, type] = detail::prometheus::suffix_and_type(metric.kind);
         const std::string name = std::string("threadpool_") + metric.name + suffix;
-        out << "# HELP " << name << ' ' << metric.help << "\n# TYPE " << name << ' ' << type << '\n';
+        out << "# HELP " << name << ' ' << metric.help << "\n# TYPE " << name << ' ' << type
+            << '\n';
         for (std::size_t i = 0; i < pools.size(); ++i) {
             detail::prometheus::Series{out, name, labels[i]}.write(pools[i].second.*field);
         }

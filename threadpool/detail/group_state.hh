@@ -31,7 +31,8 @@ struct GroupTask : ListLinks<GroupTask> {
 template <typename Function>
 struct GroupTaskOf final : GroupTask {
     template <typename Source>
-    GroupTaskOf(std::in_place_t /*tag*/, Source&& source) : function(std::forward<Source>(source)) {}
+    GroupTaskOf(std::in_place_t /*tag*/, Source&& source)
+        : function(std::forward<Source>(source)) {}
     void run() override { static_cast<void>(function()); }
 
     WithContext<Function> function;

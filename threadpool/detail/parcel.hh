@@ -51,8 +51,7 @@ public:
         if (const auto destroy_value = handler().destroy) destroy_value(*this);
     }
 
-    // A stamp is any nonzero number. It sits in the last unit, so only a stamped Parcel pays for
-    // it.
+    // A stamp is any nonzero number. It is in the last unit, so only a stamped Parcel pays for it.
     void set_stamp(std::uint64_t stamp) noexcept {
         tag_ |= extra_units_mask;
         stamp_ = stamp;
@@ -62,8 +61,7 @@ public:
     // How many of its units matter.
     std::size_t units() const noexcept { return (tag_ & extra_units_mask) + 1; }
 
-    // The `low` word of unit 0 is a pointer, so a FIFO may use small numbers there as its own
-    // marks.
+    // The `low` word of unit 0 is a pointer, so a FIFO may use small numbers there as marks.
     Unit unit(std::size_t index) const noexcept {
         Unit unit{};
         std::memcpy(&unit, reinterpret_cast<const std::byte*>(this) + index * sizeof(Unit),
@@ -123,8 +121,7 @@ private:
     }
 
     const Handler& handler() const noexcept {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): the tag is a pointer with a size in its low
-        // bits
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
         return *reinterpret_cast<const Handler*>(
             static_cast<std::uintptr_t>(tag_ & ~extra_units_mask));
     }

@@ -44,7 +44,8 @@ private:
     static constexpr int spins = 200;
     static constexpr std::chrono::nanoseconds spin_step{200};
 
-    // Helpers invite helpers, so a busy pool gets two tasks from a loop and not one for each worker.
+    // Helpers invite helpers, so a busy pool gets two tasks from a loop and not one for each
+    // worker.
     void take_part(std::uint64_t helpers) {
         invite(helpers - helpers / 2);
         invite(helpers / 2);
@@ -91,7 +92,8 @@ private:
 
     const Executor executor_;
     const std::uint64_t chunks_;
-    RunChunk* const run_chunk_;  // On the caller's stack: valid while a claimed chunk is unfinished.
+    RunChunk* const
+        run_chunk_;  // On the caller's stack: valid while a claimed chunk is unfinished.
     Atomic<std::uint64_t> next_{0};
     Mutex mutex_;
     Atomic<std::uint64_t> unfinished_;  // Written under mutex_.

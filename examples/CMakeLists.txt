@@ -1,0 +1,5 @@
+foreach(example hello checksum job_server task_group parallel coroutine)
+  threadpool_program(example_${example} ${example}.cc)
+  set_target_properties(example_${example} PROPERTIES OUTPUT_NAME ${example})
+endforeach()
+target_compile_features(example_coroutine PRIVATE cxx_std_20)
