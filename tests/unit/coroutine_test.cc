@@ -1,0 +1,76 @@
+#include "threadpool/coroutine.hh"
+
+#include "support/support.hh"
+
+namespace {
+
+struct Detached {
+    struct promise_type {
+        Detached get_return_object() { return {}; }
+        std::suspend_never initial_suspend() { return {}; }
+        std::suspend_never final_suspend() noexcept { return {}; }
+        void return_void() {}
+        void unhandled_exception() { std::terminate(); }
+    };
+};
+
+// `log` is held by the frame, so its use count shows a leak.
+using Log = std::shared_ptr<std::string>;
+
+Detached hop(ThreadPool<>& pool, Log log, std::int64_t priority = 0, int times = 1) {
+    for (int i = 0; i < times; ++i) {
+        try {
+            co_await threadpool::schedule(pool, threadpool::Priority{priority});
+            *log = get_thread_name() + ":" + std::to_string(priority);
+        } catch (const std::runtime_error&) {
+            *log = "error";
+        }
+    }
+}
+
+}  // namespace
+
+TEST_CASE("a coroutine resumes on a worker, by its priority") {
+    ThreadPool<> pool("C{}", 1);
+    const Log log = std::make_shared<std::string>();
+    Gate gate(pool);
+    hop(pool, log, 5);
+    hop(pool, log, -5, 1000);
+    gate.open();
+    pool.wait();
+    CHECK(*log == "C0:5");
+    CHECK(pool.stats().completed == 1002);
+    CHECK(log.use_count() == 1);
+}
+
+TEST_CASE("a coroutine that is dropped or refused resumes with an exception") {
+    auto pool = std::make_unique<ThreadPool<>>("C{}", 0);
+    const Log log = std::make_shared<std::string>();
+    hop(*pool, log);
+    SUBCASE("clear") {
+        pool->clear();
+    }
+    SUBCASE("destruction") {
+        pool.reset();
+    }
+    SUBCASE("finish, and many refusals without recursion") {
+        pool->finish();
+        pool->join();
+        hop(*pool, std::make_shared<std::string>(), 0, 100'000);
+    }
+    CHECK(*log == "error");
+    CHECK(log.use_count() == 1);
+}
+
+TEST_CASE("no frame leaks when finish races with hopping coroutines") {
+    for (int i = 0; i < 200; ++i) {
+        ThreadPool<> pool("C{}", elastic(2, 1));
+        const std::array logs{std::make_shared<std::string>(), std::make_shared<std::string>()};
+        on_threads(3, [&](std::size_t thread) {
+            if (thread < 2) hop(pool, logs[thread], 0, 20);
+            if (thread == 2) pool.finish();
+        });
+        pool.join();
+        REQUIRE(logs[0].use_count() + logs[1].use_count() == 2);
+    }
+}

@@ -1,0 +1,123 @@
+// The order that tasks start in.
+#include <algorithm>
+#include <random>
+
+#include "support/support.hh"
+
+using threadpool::Priority;
+
+namespace {
+
+// Drives a one-worker pool and a stable sort with the same operations.
+class OrderTrial {
+public:
+    explicit OrderTrial(unsigned seed) : random_(seed) { pool_.pause(); }
+
+    void step() {
+        const std::size_t choice = below(100);
+        const Priority priority = random_priority();
+        if (choice < 55) {
+            pool_.enqueue(priority, next_task(priority));
+        } else if (choice < 65) {
+            pool_.try_enqueue(priority, next_task(priority));
+        } else if (choice < 70) {
+            for (std::size_t n = below(700); n != 0; --n)
+                pool_.enqueue(priority, next_task(priority));
+        } else if (choice < 85) {
+            std::vector<std::function<void()>> tasks(below(200));
+            for (auto& task : tasks) task = next_task(priority);
+            pool_.enqueue_bulk(priority, tasks.begin(), tasks.size());
+        } else if (choice < 99) {
+            run(below(queued_.size() + 1));
+        } else {
+            pool_.clear();
+            queued_.clear();
+        }
+        REQUIRE(pool_.size() == queued_.size());
+    }
+
+    void run_the_rest() { run(queued_.size()); }
+
+private:
+    struct Entry {
+        std::int64_t priority;
+        int id;
+    };
+
+    std::size_t below(std::size_t bound) { return random_() % bound; }
+
+    Priority random_priority() {
+        constexpr std::array<std::int64_t, 8> common{0, 0, 0, 0, -1, 1, INT64_MIN, INT64_MAX};
+        return {below(4) == 0 ? static_cast<std::int64_t>(below(200)) - 100 : common[below(8)]};
+    }
+
+    std::function<void()> next_task(Priority priority) {
+        queued_.push_back({priority.value, next_id_});
+        return [this, id = next_id_++] {
+            ran_.push_back(id);
+            if (ran_.size() != quota_) return;
+            pool_.pause();
+            quota_met_->count_down();
+        };
+    }
+
+    void run(std::size_t count) {
+        if (count == 0) return;
+        std::stable_sort(queued_.begin(), queued_.end(),
+                         [](Entry one, Entry other) { return one.priority < other.priority; });
+        std::vector<int> expected;
+        for (; expected.size() < count; queued_.pop_front()) expected.push_back(queued_.front().id);
+        Latch quota_met;
+        ran_.clear();
+        quota_ = count;
+        quota_met_ = &quota_met;
+        pool_.resume();
+        quota_met.wait();
+        REQUIRE(ran_ == expected);
+    }
+
+    std::mt19937 random_;
+    std::deque<Entry> queued_;
+    int next_id_ = 0;
+    std::vector<int> ran_;
+    std::size_t quota_ = 0;
+    Latch* quota_met_ = nullptr;
+    ThreadPool<> pool_{"T{}", 1};
+};
+
+}  // namespace
+
+TEST_CASE("random enqueue, bulk, priority and clear come out as a stable sort says") {
+    for (unsigned seed = 0; seed < 20; ++seed) {
+        CAPTURE(seed);
+        OrderTrial trial(seed);
+        for (int i = 0; i < 200; ++i) trial.step();
+        trial.run_the_rest();
+    }
+}
+
+TEST_CASE("a running pool keeps one order across producers") {
+    ThreadPool<> pool("T{}", 1);
+    std::vector<int> ran;
+    std::mutex turn;
+    int next = 0;
+    on_threads(4, [&](std::size_t) {
+        for (int i = 0; i < 5000; ++i) {
+            const std::lock_guard lock(turn);
+            pool.enqueue([&ran, id = next++] { ran.push_back(id); });
+        }
+    });
+    pool.wait();
+    CHECK(ran == numbers_below(20'000));
+}
+
+TEST_CASE("an urgent task overtakes a backlog that is already buffered") {
+    ThreadPool<> pool("T{}", 1);
+    std::vector<int> ran;
+    Gate gate(pool);
+    pool.enqueue([&] { pool.async(Priority{-1}, [&ran] { ran.push_back(0); }); });
+    for (int id = 1; id < 1000; ++id) pool.enqueue([&ran, id] { ran.push_back(id); });
+    gate.open();
+    pool.wait();
+    CHECK(ran == numbers_below(1000));
+}
