@@ -1,0 +1,27 @@
+// Boost.Asio's thread_pool: post, which takes a std::packaged_task and returns its future.
+#include <boost/asio/packaged_task.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
+
+#include "../workloads.hh"
+
+namespace {
+
+struct Pool : boost::asio::thread_pool {
+    using thread_pool::thread_pool;
+
+    template <typename Task>
+    void post(Task task) {
+        boost::asio::post(get_executor(), std::move(task));
+    }
+    template <typename Task>
+    auto async(Task task) {
+        return boost::asio::post(get_executor(), std::packaged_task<decltype(task())()>(task));
+    }
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    return bench::run<Pool>(argc, argv);
+}

@@ -1,0 +1,26 @@
+// folly's CPUThreadPoolExecutor, with its default queue and its own futures.
+#include <folly/executors/CPUThreadPoolExecutor.h>
+#include <folly/futures/Future.h>
+
+#include "../workloads.hh"
+
+namespace {
+
+struct Pool : folly::CPUThreadPoolExecutor {
+    using CPUThreadPoolExecutor::CPUThreadPoolExecutor;
+
+    template <typename Task>
+    void post(Task task) {
+        add(std::move(task));
+    }
+    template <typename Task>
+    auto async(Task task) {
+        return folly::via(this, std::move(task));
+    }
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    return bench::run<Pool>(argc, argv);
+}
