@@ -22,3 +22,8 @@ foreach(name queue thread submit shutdown order waking options counters cpus gro
   threadpool_doctest(${name} unit/${name}_test.cc)
 endforeach()
 target_compile_features(coroutine_test PRIVATE cxx_std_20)
+
+option(THREADPOOL_TEST_MODEL "Build the model checks, which need Relacy and no sanitizer" OFF)
+if(THREADPOOL_TEST_MODEL)
+  add_subdirectory(model)
+endif()

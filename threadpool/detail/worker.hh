@@ -186,7 +186,7 @@ void Scheduler::start_worker(Seat& seat) {
         roster_.cancel_hire(seat);
         progress_.notify();
     });
-    start_thread(std::make_unique<Worker>(shared_from_this(), seat), options_.stack_size);
+    detail::start_thread(std::make_unique<Worker>(shared_from_this(), seat), options_.stack_size);
     if_failed.cancel();
     tally_.count(Event::thread_creation, as_amount(Clock::now() - start));
     tally_.count(Event::threads_started);

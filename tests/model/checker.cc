@@ -1,0 +1,273 @@
+#include "checker.hh"
+
+#include <array>
+#include <cstdlib>
+#include <deque>
+#include <iostream>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <utility>
+
+// Not relacy.hpp, which redefines new, delete and the pthread functions. The order matters.
+// clang-format off
+#include <relacy/base.hpp>
+#include <relacy/context.hpp>
+#include <relacy/context_base_impl.hpp>
+#include <relacy/atomic.hpp>
+#include <relacy/var.hpp>
+#include <relacy/stdlib/mutex.hpp>
+#include <relacy/stdlib/condition_variable.hpp>
+#include <relacy/stdlib/event.hpp>
+#include <relacy/stdlib/semaphore.hpp>
+// clang-format on
+
+namespace model {
+namespace {
+
+using Time = std::chrono::steady_clock::time_point;
+
+struct Object {
+    const Handle* owner = nullptr;  // Null once that is destroyed.
+    std::optional<rl::atomic<std::uint64_t>> word;
+    std::optional<rl::var<int>> data;
+    std::optional<rl::mutex> mutex;
+    std::optional<rl::condition_variable> condition;
+};
+
+// One run of a scenario.
+struct Run : rl::test_suite<Run, 1> {
+    static constexpr rl::thread_id_t dynamic_thread_count = most_threads - 1;
+    static inline const Scenario* scenario = nullptr;
+    static inline Run* current = nullptr;
+
+    // Relacy's allocator would double the search at every free().
+    struct PlainAllocator : rl::context {
+        static void use() { rl::ctx().*& PlainAllocator::disable_alloc_ = 1; }
+    };
+
+    void thread(unsigned /*index*/) {
+        if (rl::ctx().is_random_sched()) steps_per_turn = 1U << (2 * rl::rand(4));
+        (*scenario)();
+        thread_ended();
+    }
+
+    // Relacy ends a run by starting the unused threads, and would try them in every order.
+    void thread_ended() {
+        if (--running == 0 && started < most_threads) spawn([] {});
+    }
+
+    void after() const {
+        for (const Object& object : objects) require(object.owner == nullptr);
+    }
+
+    const bool begun = (PlainAllocator::use(), current = this, true);
+    std::deque<Object> objects;
+    std::array<std::function<void()>, most_threads> bodies;
+    std::size_t started = 1;
+    std::size_t running = 1;
+    unsigned steps_per_turn = 1;
+    Time time;
+};
+
+Run& run() {
+    return *Run::current;
+}
+
+rl::debug_info info(Place place) {
+    return {"", place.file, place.line};
+}
+
+rl::memory_order translate(std::memory_order order) {
+    if (order == std::memory_order_relaxed) return rl::mo_relaxed;
+    if (order == std::memory_order_acquire) return rl::mo_acquire;
+    if (order == std::memory_order_release) return rl::mo_release;
+    return order == std::memory_order_acq_rel ? rl::mo_acq_rel : rl::mo_seq_cst;
+}
+
+// One step of a thread. A random search that may switch at every step almost never leaves a thread
+// stalled for long, so most runs switch at only some.
+class Step {
+public:
+    Step(const Handle& owner, std::size_t index, Place place)
+        : owner_(owner), object_(run().objects[index]), place_(place) {
+        if (run().steps_per_turn != 1 && rl::rand(run().steps_per_turn) != 0) {
+            no_switch_.emplace(rl::ctx());
+        }
+    }
+    Step(const Step&) = delete;
+    Step& operator=(const Step&) = delete;
+    ~Step() { require(object_.owner == &owner_, place_); }
+
+    Object* operator->() const { return &object_; }
+
+private:
+    const Handle& owner_;
+    Object& object_;
+    Place place_;
+    std::optional<rl::preemption_disabler> no_switch_;
+};
+
+bool search(rl::test_params& params, const Scenario& scenario) {
+    std::ostringstream report;
+    std::ostream no_progress(nullptr);
+    params.output_stream = &report;
+    params.progress_stream = &no_progress;
+    params.execution_depth_limit = 50'000;
+    Run::scenario = &scenario;
+    const bool held = rl::simulate<Run>(params);
+    if (!held) std::cout << report.str();
+    std::cout << rl::format(params.search_type) << ": " << params.stop_iteration << " runs"
+              << std::endl;
+    return held;
+}
+
+}  // namespace
+
+bool holds_in_every_schedule(const Scenario& scenario) {
+    rl::test_params params;
+    params.search_type = rl::sched_full;
+    return search(params, scenario);
+}
+
+bool holds_with_preemptions(unsigned most, const Scenario& scenario) {
+    rl::test_params params;
+    params.search_type = rl::sched_bound;
+    params.context_bound = most;
+    return search(params, scenario) && holds_in_random_schedules(scenario);
+}
+
+bool holds_in_random_schedules(const Scenario& scenario) {
+    const char* runs = std::getenv("MODEL_RUNS");
+    rl::test_params params;
+    params.iteration_count = runs ? std::stoull(runs) : 30'000;
+    return search(params, scenario);
+}
+
+void require(bool condition, Place place) noexcept {
+    if (!condition) rl::ctx().fail_test("", rl::test_result_user_assert_failed, info(place));
+}
+
+unsigned choose(unsigned count) noexcept {
+    return rl::rand(count);
+}
+
+void spawn(std::function<void()> body) noexcept {
+    require(run().started < most_threads);
+    ++run().running;
+    std::function<void()>& slot = run().bodies[run().started++];
+    slot = std::move(body);
+    const auto start = [](void* argument) -> void* {
+        std::exchange(*static_cast<std::function<void()>*>(argument), nullptr)();
+        run().thread_ended();
+        return nullptr;
+    };
+    rl::ctx().create_thread(start, &slot);
+}
+
+std::size_t thread_index() noexcept {
+    return rl::thread_index();
+}
+
+void yield() noexcept {
+    rl::ctx().yield(1, info({}));
+}
+
+Time now() noexcept {
+    return run().time += std::chrono::nanoseconds(600);
+}
+
+void pass_time_until(Time time) noexcept {
+    run().time = std::max(run().time, time);
+}
+
+Handle::Handle() noexcept : index_(run().objects.size()) {
+    run().objects.emplace_back().owner = this;
+}
+
+Handle::~Handle() {
+    run().objects[checked_index({})].owner = nullptr;
+}
+
+std::size_t Handle::checked_index(Place place) const noexcept {
+    require(index_ < run().objects.size() && run().objects[index_].owner == this, place);
+    return index_;
+}
+
+Word::Word(std::uint64_t value) noexcept {
+    const rl::preemption_disabler no_switch(rl::ctx());
+    run().objects.back().word.emplace().store(value, rl::mo_relaxed, info({}));
+}
+
+std::uint64_t Word::load(std::memory_order order, Place place) const noexcept {
+    return Step(*this, checked_index(place), place)->word->load(translate(order), info(place));
+}
+
+void Word::store(std::uint64_t value, std::memory_order order, Place place) noexcept {
+    Step(*this, checked_index(place), place)->word->store(value, translate(order), info(place));
+}
+
+std::uint64_t Word::exchange(std::uint64_t value, std::memory_order order, Place place) noexcept {
+    const Step step(*this, checked_index(place), place);
+    return step->word->exchange(value, translate(order), info(place));
+}
+
+std::uint64_t Word::fetch_add(std::uint64_t amount, std::memory_order order, Place place) noexcept {
+    const Step step(*this, checked_index(place), place);
+    return step->word->fetch_add(amount, translate(order), info(place));
+}
+
+Data::Data() noexcept {
+    run().objects.back().data.emplace(0);
+}
+
+int Data::get(Place place) const noexcept {
+    return (*run().objects[checked_index(place)].data)(info(place)).load();
+}
+
+void Data::set(int value, Place place) noexcept {
+    (*run().objects[checked_index(place)].data)(info(place)).store(value);
+}
+
+Mutex::Mutex() noexcept {
+    run().objects.back().mutex.emplace();
+}
+
+void Mutex::lock(Place place) noexcept {
+    Step(*this, checked_index(place), place)->mutex->lock(info(place));
+}
+
+// The next holder may destroy it before this returns.
+void Mutex::unlock(Place place) noexcept {
+    run().objects[checked_index(place)].mutex->unlock(info(place));
+}
+
+Condition::Condition() noexcept {
+    run().objects.back().condition.emplace();
+}
+
+bool Condition::wait(Mutex& mutex, bool timed, Place place) noexcept {
+    rl::condition_variable& condition = *run().objects[checked_index(place)].condition;
+    rl::mutex& lock = *run().objects[mutex.checked_index(place)].mutex;
+    if (!timed) {
+        condition.wait(lock, info(place));
+        return true;
+    }
+    if (rl::ctx().is_random_sched()) return condition.wait_for(lock, 0, info(place));
+    // Relacy's other searches can resume a finished thread if one waits with a timer. There it
+    // expires.
+    mutex.unlock(place);
+    yield();
+    mutex.lock(place);
+    return false;
+}
+
+void Condition::notify_one(Place place) noexcept {
+    Step(*this, checked_index(place), place)->condition->notify_one(info(place));
+}
+
+void Condition::notify_all(Place place) noexcept {
+    Step(*this, checked_index(place), place)->condition->notify_all(info(place));
+}
+
+}  // namespace model

@@ -1,0 +1,79 @@
+// The small parts, alone, where the search can be exhaustive.
+#include "scenario.hh"
+
+namespace model {
+
+using threadpool::detail::no_deadline;
+
+TEST_CASE("a Parker keeps an unpark that comes early") {
+    CHECK(holds_in_every_schedule([] {
+        threadpool::detail::Parker parker;
+        together([&] { require(parker.park_until(no_deadline)); }, [&] { parker.unpark(); });
+    }));
+}
+
+TEST_CASE("a Watch misses no change") {
+    const auto scenario = [] {
+        threadpool::detail::Watch watch;
+        Mutex mutex;
+        bool changed = false;
+        const auto look = [&] {
+            const std::lock_guard lock(mutex);
+            return changed;
+        };
+        together([&] { watch.wait_until(no_deadline, look); },
+                 [&] {
+                     mutex.lock();
+                     changed = true;
+                     mutex.unlock();
+                     watch.notify();
+                 });
+    };
+    CHECK(holds_in_every_schedule(scenario));
+}
+
+TEST_CASE("a ShortLock excludes, and orders memory") {
+    CHECK(holds_in_every_schedule([] {
+        threadpool::detail::ShortLock lock;
+        Data count;
+        const auto add = [&] {
+            const std::lock_guard guard(lock);
+            count.set(count.get() + 1);
+        };
+        together(add, add);
+        require(count.get() == 2);
+    }));
+}
+
+TEST_CASE("a blocking queue's consumers get every item, with timeouts firing") {
+    CHECK(holds_in_random_schedules([] {
+        BlockingConcurrentQueue<Data*> queue;
+        Data first;
+        Data second;
+        const auto produce = [&queue](Data& data) {
+            data.set(1);
+            require(queue.enqueue(&data));
+        };
+        const auto consume = [&queue] {
+            Data* data = nullptr;
+            if (choose(2) == 0 || !queue.wait_dequeue_timed(data, 1000)) queue.wait_dequeue(data);
+            data->set(data->get() + 1);
+        };
+        together([&] { produce(first); }, [&] { produce(second); }, consume, consume);
+        require(first.get() == 2 && second.get() == 2 && queue.empty());
+    }));
+}
+
+TEST_CASE("a consumer may destroy the queue as soon as it has its item") {
+    CHECK(holds_with_preemptions(4, [] {
+        auto queue = std::make_unique<BlockingConcurrentQueue<int>>();
+        together([raw = queue.get()] { raw->enqueue(1); },
+                 [&queue] {
+                     int item = 0;
+                     queue->wait_dequeue(item);
+                     queue.reset();
+                 });
+    }));
+}
+
+}  // namespace model

@@ -1,0 +1,171 @@
+// No task waits while a worker sleeps or could be hired.
+#include "scenario.hh"
+
+namespace model {
+namespace {
+
+// Three tasks that need three workers at once, from two producers.
+void meet_at_a_barrier(Pool& pool) {
+    Latch barrier(3);
+    Latch left(3);
+    const auto task = [&] {
+        barrier.arrive_and_wait();
+        left.count_down();
+    };
+    const threadpool::Priority priority{choose(2)};
+    together([&] { require(pool.enqueue(priority, task)); },
+             [&] {
+                 const std::array tasks{task, task};
+                 require(choose(2) == 0 ? pool.enqueue_bulk(tasks.begin(), 2)
+                                        : pool.enqueue(task) && pool.enqueue(task));
+             });
+    left.wait();
+}
+
+void two_producers(Pool& pool) {
+    const auto twice = [&pool] {
+        submit_and_await(pool);
+        submit_and_await(pool, threadpool::Priority{choose(2)});
+    };
+    together(twice, twice);
+}
+
+}  // namespace
+
+TEST_CASE("submit against going to sleep") {
+    CHECK(holds_with_preemptions(2, [] {
+        Pool pool("W", options(1));
+        submit_and_await(pool);
+        submit_and_await(pool);
+    }));
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", 1 + choose(2));
+        two_producers(pool);
+    }));
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", options(1 + choose(2)));
+        two_producers(pool);
+    }));
+}
+
+TEST_CASE("the searcher's hand-off, with blocking tasks") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", 3);
+        if (choose(2) == 0) submit_and_await(pool);
+        meet_at_a_barrier(pool);
+    }));
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", options(3));
+        if (choose(2) == 0) submit_and_await(pool);
+        meet_at_a_barrier(pool);
+    }));
+}
+
+TEST_CASE("submit against retirement") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", retiring(1 + choose(2)));
+        two_producers(pool);
+    }));
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", retiring(3));
+        submit_and_await(pool);
+        meet_at_a_barrier(pool);
+    }));
+}
+
+TEST_CASE("submit against resizing") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", 2);
+        together([&] { pool.set_max_threads(1); }, [&] { two_producers(pool); });
+    }));
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", options(1));
+        together([&] { pool.set_max_threads(3); }, [&] { meet_at_a_barrier(pool); });
+    }));
+}
+
+TEST_CASE("unwanted workers leave, with no further call") {
+    CHECK(holds_in_random_schedules([] {
+        Latch first_left;
+        bool any_left = false;
+        threadpool::Options settings = options(2);
+        settings.on_worker_stop = [&](std::size_t) {
+            if (!std::exchange(any_left, true)) first_left.count_down();
+        };
+        Pool pool("W", settings);
+        Latch both_running(2);
+        for (int i = 0; i < 2; ++i) pool.enqueue([&] { both_running.arrive_and_wait(); });
+        both_running.wait();
+        choose(2) == 0 ? pool.set_max_threads(1) : pool.set_max_free_threads(1);
+        first_left.wait();
+        pool.wait();
+    }));
+}
+
+TEST_CASE("the last worker is kept for a paused task, and no longer") {
+    CHECK(holds_in_random_schedules([] {
+        Latch left;
+        Latch ran;
+        bool any_left = false;
+        threadpool::Options settings = retiring(1);
+        settings.on_worker_stop = [&](std::size_t) {
+            if (!std::exchange(any_left, true)) left.count_down();
+        };
+        Pool pool("W", settings);
+        pool.pause();
+        require(pool.enqueue([&] { ran.count_down(); }));
+        if (choose(2) == 0) {
+            pool.clear();
+        } else {
+            pool.resume();
+            ran.wait();
+        }
+        left.wait();
+    }));
+}
+
+TEST_CASE("submit against pause and resume") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", 2);
+        together(
+            [&] {
+                pool.pause();
+                pool.resume();
+            },
+            [&] { submit_and_await(pool); }, [&] { submit_and_await(pool); });
+    }));
+}
+
+TEST_CASE("submit against a thread that cannot be made") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", choose(2) == 0 ? options(2) : retiring(2));
+        if (choose(2) == 0) submit_and_await(pool);
+        failing_thread_starts = 1 + choose(3);
+        const auto produce = [&pool] {
+            Latch ran;
+            if (pool.enqueue([&ran] { ran.count_down(); })) ran.wait();
+        };
+        together(produce, produce);
+        failing_thread_starts = 0;
+        submit_and_await(pool);
+    }));
+}
+
+TEST_CASE("wait() hires the worker that could not be made before") {
+    CHECK(holds_with_preemptions(1, [] {
+        Latch running;
+        Latch released;
+        Pool pool("W", options(2));
+        require(pool.enqueue([&] {
+            running.count_down();
+            released.wait();
+        }));
+        running.wait();
+        failing_thread_starts = 1;
+        require(pool.enqueue([&] { released.count_down(); }));
+        failing_thread_starts = 0;
+        pool.wait();
+    }));
+}
+
+}  // namespace model
