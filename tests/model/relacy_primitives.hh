@@ -102,6 +102,8 @@ inline void yield_cpu() noexcept {
 // In place of moodycamel: a sequential queue, which orders no memory access.
 class UnitStream {
 public:
+    static bool valid() noexcept { return true; }
+
     bool write(Unit unit) noexcept {
         units_.push_back(unit);
         return true;

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <new>
 #include <utility>
 
 #include "batch.hh"
@@ -76,9 +75,9 @@ public:
     // Tail lock held. False if out of memory.
     template <typename Load>
     bool push(Load& load) noexcept {
-        if (!lane_ && !open_lane()) return false;
+        if (!lane_) lane_ = Lane::open();
         const std::size_t count = load_size(load);
-        if (!lane_->write(load)) return false;
+        if (!lane_ || !lane_->write(load)) return false;
         add_locked(pushed_, count);
         return true;
     }
@@ -134,11 +133,6 @@ public:
     }
 
 private:
-    [[gnu::noinline]] bool open_lane() noexcept {
-        lane_.reset(new (std::nothrow) Lane);
-        return lane_ != nullptr;
-    }
-
     static void swap_counts(Atomic<std::uint64_t>& one, Atomic<std::uint64_t>& other) noexcept {
         const std::uint64_t first = one.load(std::memory_order_relaxed);
         one.store(other.load(std::memory_order_relaxed), std::memory_order_relaxed);

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <new>
 
 #include "batch.hh"
 #include "padding.hh"
@@ -20,6 +21,12 @@ namespace threadpool::detail {
 // leaves nothing behind. The reader copies the current block into a ready buffer in bulk.
 class Lane {
 public:
+    // Null if out of memory.
+    [[gnu::noinline]] static std::unique_ptr<Lane> open() noexcept {
+        std::unique_ptr<Lane> lane(new (std::nothrow) Lane);
+        return lane && lane->stream_.valid() ? std::move(lane) : nullptr;
+    }
+
     // Both are false if out of memory, and then the load is still the caller's.
     bool write(const Parcel& parcel) noexcept {
         const std::size_t units = parcel.units();

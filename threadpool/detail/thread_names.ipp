@@ -1,8 +1,7 @@
 // Part of thread.cc: thread names, and the hooks that go with them.
 
 #include <pthread.h>
-#if defined(HAVE_PTHREAD_NP_H) || defined(__FreeBSD__) || defined(__OpenBSD__) || \
-    defined(__DragonFly__)
+#if (defined(HAVE_PTHREAD_NP_H) || !defined(__linux__)) && __has_include(<pthread_np.h>)
 #include <pthread_np.h>
 #endif
 

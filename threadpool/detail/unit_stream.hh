@@ -43,6 +43,7 @@ namespace threadpool::detail {
 
 // Declared only, so that the #error above is the one error.
 struct UnitStream {
+    bool valid() const noexcept;
     bool write(Unit unit) noexcept;
     std::size_t read(Unit* into, std::size_t most) noexcept;
     std::size_t size_approx() const noexcept;
@@ -54,11 +55,14 @@ struct UnitStream {
 // producer token, since moodycamel keeps order only within a token.
 class UnitStream {
 public:
+    // False if the constructor ran out of memory; then nothing else may be called.
+    bool valid() const noexcept { return token_.valid(); }
+
     // False if out of memory. moodycamel's enqueue_bulk is avoided: after a failed allocation it
     // keeps blocks that its index no longer counts.
     bool write(Unit unit) noexcept {
         [[maybe_unused]] const auto guard = sanitizer_guard();
-        return token_.valid() && queue_.enqueue(token_, unit);
+        return queue_.enqueue(token_, unit);
     }
 
     // Reads at least what was written before this call, up to `most`.
