@@ -1,3 +1,6 @@
+option(THREADPOOL_TEST_MODEL "Build the model checks, which need Relacy and no sanitizer" OFF)
+option(THREADPOOL_TEST_NATIVE "Build the tests that no sanitizer or emulator can run" ON)
+
 find_path(THREADPOOL_DOCTEST_DIR doctest/doctest.h)
 set(doctest_dir ${THREADPOOL_DOCTEST_DIR})
 if(NOT doctest_dir)
@@ -23,7 +26,30 @@ foreach(name queue thread submit shutdown order waking options counters cpus gro
 endforeach()
 target_compile_features(coroutine_test PRIVATE cxx_std_20)
 
-option(THREADPOOL_TEST_MODEL "Build the model checks, which need Relacy and no sanitizer" OFF)
+# With its own copy of thread.cc, which fires some of the hooks.
+threadpool_doctest(hooks hooks/hooks_test.cc ../thread.cc)
+target_compile_features(hooks_test PRIVATE cxx_std_20)
+target_compile_definitions(hooks_test PRIVATE THREADPOOL_TRACE_HEADER="hooks/recorder.hh")
+target_link_libraries(hooks_test PRIVATE ${threadpool_fmt})
+
+threadpool_doctest(faults faults/injector.cc faults/memory_test.cc faults/failure_test.cc)
+target_link_options(faults_test PRIVATE LINKER:--wrap=malloc,--wrap=free,--wrap=pthread_create)
+
+threadpool_program(soak soak/soak.cc)
+target_include_directories(soak PRIVATE .)
+add_test(NAME soak COMMAND soak mix 1 1000000 1000)
+
+if(THREADPOOL_TEST_NATIVE)
+  add_library(plugin MODULE process/plugin.cc)
+  target_link_libraries(plugin PRIVATE threadpool::threadpool)
+  threadpool_warn(plugin)
+  threadpool_doctest(life process/life_test.cc)
+  target_compile_definitions(life_test PRIVATE PLUGIN_PATH="$<TARGET_FILE:plugin>")
+  target_link_libraries(life_test PRIVATE ${CMAKE_DL_LIBS})
+  add_dependencies(life_test plugin)
+  add_subdirectory(build)
+endif()
+
 if(THREADPOOL_TEST_MODEL)
   add_subdirectory(model)
 endif()

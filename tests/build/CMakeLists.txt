@@ -1,0 +1,14 @@
+# Tests of building and running whole programs, in Python's unittest.
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+threadpool_program(odd_names odd_names.cc)
+
+set(scripts copied cmake)
+if(THREADPOOL_BUILD_EXAMPLES)
+  list(APPEND scripts examples)
+endif()
+foreach(name ${scripts})
+  add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    COMMAND ${CMAKE_COMMAND} -E env CXX=${CMAKE_CXX_COMPILER} MOODYCAMEL_DIR=${threadpool_moodycamel}
+      EXAMPLES_DIR=${PROJECT_BINARY_DIR}/examples ODD_NAMES=$<TARGET_FILE:odd_names>
+      ${Python3_EXECUTABLE} -B -m unittest -v ${name}_test)
+endforeach()

@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.21)
+project(consumer CXX)
+
+if(SUBDIRECTORY)
+  add_subdirectory(${SUBDIRECTORY} threadpool)
+elseif(GIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(threadpool GIT_REPOSITORY ${GIT_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(threadpool)
+else()
+  find_package(threadpool 1.0 REQUIRED)
+endif()
+
+add_executable(app app.cc)
+target_link_libraries(app PRIVATE threadpool::threadpool)
+
+set(trace_header THREADPOOL_TRACE_HEADER="${PROJECT_SOURCE_DIR}/trace.h")
+if(TARGET threadpool)
+  target_compile_definitions(threadpool PUBLIC ${trace_header})
+else()
+  target_compile_definitions(app PRIVATE ${trace_header})
+endif()

@@ -1,0 +1,82 @@
+#include "injector.hh"
+
+#include <malloc.h>
+#include <pthread.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <new>
+
+Resource memory;
+Resource thread_starts;
+
+namespace {
+
+std::atomic<std::int64_t> bytes{0};
+
+std::int64_t size_of(void* block) {
+    return static_cast<std::int64_t>(malloc_usable_size(block));
+}
+
+void* tracked(void* block) {
+    bytes += size_of(block);
+    return block;
+}
+
+void* or_throw(void* block) {
+    if (!block) throw std::bad_alloc();
+    return block;
+}
+
+}  // namespace
+
+std::int64_t allocated_bytes() {
+    return bytes;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names
+extern "C" {
+
+void* __real_malloc(std::size_t size);
+void __real_free(void* block);
+int __real_pthread_create(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*);
+
+void* __wrap_malloc(std::size_t size) {
+    return memory.grant() ? tracked(__real_malloc(size)) : nullptr;
+}
+
+void __wrap_free(void* block) {
+    bytes -= size_of(block);
+    __real_free(block);
+}
+
+int __wrap_pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
+                          void* (*routine)(void*), void* argument) {
+    return thread_starts.grant() ? __real_pthread_create(thread, attributes, routine, argument)
+                                 : EAGAIN;
+}
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+void* operator new(std::size_t size) {
+    return or_throw(__wrap_malloc(size));
+}
+void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
+    return __wrap_malloc(size);
+}
+void* operator new(std::size_t size, std::align_val_t alignment) {
+    const auto boundary = static_cast<std::size_t>(alignment);
+    return or_throw(memory.grant() ? tracked(memalign(boundary, size)) : nullptr);
+}
+void operator delete(void* block) noexcept {
+    __wrap_free(block);
+}
+void operator delete(void* block, std::size_t /*size*/) noexcept {
+    __wrap_free(block);
+}
+void operator delete(void* block, std::align_val_t /*alignment*/) noexcept {
+    __wrap_free(block);
+}
+void operator delete(void* block, std::size_t /*size*/, std::align_val_t /*alignment*/) noexcept {
+    __wrap_free(block);
+}

@@ -1,0 +1,106 @@
+// What is allocated, and when.
+#include "injector.hh"
+#include "support/support.hh"
+
+namespace {
+
+template <typename Action>
+std::int64_t allocations_in(Action action) {
+    const std::int64_t before = memory.requests();
+    action();
+    return memory.requests() - before;
+}
+
+// Has every worker started, named and asleep.
+void warm_up(ThreadPool<>& pool) {
+    Gate(pool, pool.max_threads()).open();
+    until_all_asleep(pool);
+}
+
+}  // namespace
+
+TEST_CASE("a lambda with 40 bytes of captures, and going idle after it, allocate nothing") {
+    ThreadPool<> pool("W", 2);
+    warm_up(pool);
+    std::atomic<std::uint64_t> sum{0};
+    const auto task = [&sum, words = std::array<std::uint64_t, 4>{0, 0, 0, 1}] { sum += words[3]; };
+    static_assert(sizeof(task) == 40);
+    const auto one_at_a_time = [&] {
+        for (int i = 0; i < 1000; ++i) {
+            pool.enqueue(task);
+            until_all_asleep(pool);
+        }
+    };
+    pool.pause();  // The queue makes the blocks that it then goes round.
+    for (int i = 0; i < 100; ++i) pool.enqueue(task);
+    pool.resume();
+    until_all_asleep(pool);
+    CHECK(allocations_in(one_at_a_time) == 0);
+    CHECK(sum == 1100);
+}
+
+TEST_CASE("a backlog allocates by the block, whatever its tasks capture") {
+    ThreadPool<> pool("W", 0);
+    const auto shared = std::make_shared<int>();
+    const std::int64_t allocations = allocations_in([&] {
+        for (int i = 0; i < 10'000; ++i) pool.enqueue([shared, words = std::array<long, 3>{}] {});
+    });
+    CHECK(allocations > 0);
+    CHECK(allocations < 10'000 / 20);
+}
+
+TEST_CASE("after a million tasks drain, under 2 MB stays allocated") {
+    for (const int priorities : {1, 1000}) {
+        const std::int64_t before = allocated_bytes();
+        ThreadPool<> pool("W", 2);
+        pool.pause();
+        for (int i = 0; i < 1'000'000; ++i) {
+            pool.enqueue(threadpool::Priority{i % priorities}, [] {});
+        }
+        CHECK(allocated_bytes() - before > 10'000'000);
+        pool.resume();
+        pool.wait();
+        until_all_asleep(pool);
+        CHECK(allocated_bytes() - before < 2'000'000);
+    }
+}
+
+TEST_CASE("so too for a public queue") {
+    const std::int64_t before = allocated_bytes();
+    ConcurrentQueue<std::string> queue;
+    for (int i = 0; i < 1'000'000; ++i) queue.enqueue("short");
+    CHECK(allocated_bytes() - before > 10'000'000);
+    for (std::string item; queue.try_dequeue(item);) {
+    }
+    CHECK(allocated_bytes() - before < 2'000'000);
+}
+
+TEST_CASE("an unused TaskQueue is made, swapped and destroyed with no allocation") {
+    CHECK(allocations_in([]() noexcept {
+              TaskQueue<std::packaged_task<void()>> one;
+              TaskQueue<std::packaged_task<void()>> other;
+              std::swap(one, other);
+              one.swap(other);
+              one.call();
+          }) == 0);
+}
+
+TEST_CASE("clear, end, finish, join and the destructor need no memory") {
+    for (int way = 0; way < 4; ++way) {
+        std::optional<ThreadPool<>> pool(std::in_place, "W", 3);
+        warm_up(*pool);
+        pool->pause();
+        const auto token = std::make_shared<int>();
+        for (int i = 0; i < 3000; ++i) pool->enqueue(threadpool::Priority{i % 2}, [token] {});
+        bool joined = true;
+        memory.fail_after(0, Resource::never);
+        if (way == 0) pool->clear();
+        if (way == 1) pool->end();
+        if (way == 2) pool->finish();
+        if (way == 1 || way == 2) joined = pool->join();
+        pool.reset();
+        memory.restore();
+        CHECK(joined);
+        CHECK(token.use_count() == 1);
+    }
+}

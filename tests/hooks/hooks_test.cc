@@ -1,0 +1,200 @@
+// Built, thread.cc too, with recorder.hh as the trace header.
+#include <map>
+#include <set>
+
+#include "support/support.hh"
+#include "threadpool/coroutine.hh"
+#include "threadpool/parallel.hh"
+#include "threadpool/task_group.hh"
+
+namespace {
+
+struct Record {
+    std::vector<int> booms;
+    std::vector<const char*> names;
+    std::size_t registered_elsewhere = 0;
+    std::vector<std::string> unregistered;
+    std::array<std::uint64_t, threadpool::event_count> totals{};
+};
+
+std::mutex mutex;
+Record record;
+
+Record take_record() {
+    const std::lock_guard lock(mutex);
+    return std::exchange(record, {});
+}
+
+struct Detached {
+    struct promise_type {
+        static Detached get_return_object() { return {}; }
+        static std::suspend_never initial_suspend() { return {}; }
+        static std::suspend_never final_suspend() noexcept { return {}; }
+        static void return_void() {}
+        static void unhandled_exception() { std::terminate(); }
+    };
+};
+
+Detached hop(ThreadPool<>& pool, std::function<void()> then) {
+    co_await threadpool::schedule(pool);
+    then();
+}
+
+}  // namespace
+
+void recorder::exception(const char* /*message*/) {
+    try {
+        throw;
+    } catch (const Boom& boom) {
+        const std::lock_guard lock(mutex);
+        record.booms.push_back(boom.code);
+    }
+}
+
+void recorder::registered(pthread_t thread, const char* name) {
+    const std::lock_guard lock(mutex);
+    record.names.push_back(name);
+    if (pthread_equal(thread, pthread_self()) == 0) ++record.registered_elsewhere;
+}
+
+void recorder::unregistered() {
+    const std::lock_guard lock(mutex);
+    record.unregistered.push_back(get_thread_name());
+}
+
+void recorder::event(threadpool::Event event, std::uint64_t amount) {
+    const std::lock_guard lock(mutex);
+    record.totals.at(static_cast<std::size_t>(event)) += amount;
+}
+
+TEST_CASE("each thread registers and unregisters before join, and its name outlives it") {
+    struct Runner : Thread<Runner> {
+        static std::string name() { return "runner"; }
+        void operator()() {}
+    } runner;
+    take_record();
+    runner.run();
+    REQUIRE(runner.join());
+    ThreadPool<> pool("CH{:02}", 2);
+    pool.end();
+    REQUIRE(pool.join());
+
+    const Record seen = take_record();
+    const std::multiset<std::string> expected{"runner", "CH00", "CH01"};
+    CHECK((std::multiset<std::string>(seen.names.begin(), seen.names.end()) == expected));
+    CHECK((std::multiset(seen.unregistered.begin(), seen.unregistered.end()) == expected));
+    CHECK(seen.registered_elsewhere == 0);
+}
+
+TEST_CASE("the prefix goes on the system's name only") {
+    ThreadPool<> pool("CH{:02}", 1);
+    std::array<char, 16> name{};
+    pool.async([&name] { pthread_getname_np(pthread_self(), name.data(), name.size()); }).get();
+    CHECK(std::string(name.data()) == "App:CH00");
+    CHECK(pool.async([] { return get_thread_name(); }).get() == "CH00");
+}
+
+TEST_CASE("L_EXC fires in the catch block for an enqueued task, and not for async") {
+    take_record();
+    ThreadPool<> pool("W", 1);
+    pool.enqueue([] { throw Boom{1}; });
+    CHECK_THROWS_AS(pool.async([] { throw Boom{2}; }).get(), Boom);
+    pool.wait();
+    CHECK(take_record().booms == std::vector{1});
+}
+
+TEST_CASE("a throwing worker hook is reported through L_EXC, and loses no task") {
+    take_record();
+    threadpool::Options options = elastic(1);
+    options.on_worker_start = [](std::size_t) { throw Boom{1}; };
+    options.on_worker_stop = [](std::size_t) { throw Boom{2}; };
+    ThreadPool<> pool("W", options);
+    CHECK(pool.async([] { return 7; }).get() == 7);
+    pool.end();
+    REQUIRE(pool.join());
+    CHECK(take_record().booms == std::vector{1, 2});
+}
+
+TEST_CASE("the event hook's amounts add up to the counters") {
+    take_record();
+    ThreadPool<> pool("W", elastic(3));
+    on_threads(3, [&pool](std::size_t) {
+        for (int i = 0; i < 5000; ++i) pool.enqueue(nothing);
+    });
+    pool.enqueue([] { throw Boom{}; });
+    pool.wait();
+    pool.pause();
+    pool.enqueue(nothing);
+    pool.finish();
+    pool.enqueue(nothing);
+    REQUIRE(pool.join());
+
+    const threadpool::Stats stats = pool.stats();
+    const Record seen = take_record();
+    std::map<std::string, std::uint64_t> hooked;
+    for (std::size_t i = 0; i < seen.totals.size(); ++i) {
+        hooked[name(static_cast<threadpool::Event>(i))] = seen.totals[i];
+    }
+    CHECK(stats.failed + stats.rejected + stats.discarded == 3);
+    CHECK(hooked["queue_wait"] > 0);
+    stats.for_each([&hooked](const char* field, const auto& value) {
+        using Value = std::decay_t<decltype(value)>;
+        CAPTURE(field);
+        if constexpr (std::is_same_v<Value, std::chrono::nanoseconds>) {
+            CHECK(hooked.at(field) == static_cast<std::uint64_t>(value.count()));
+        } else if constexpr (std::is_integral_v<Value>) {
+            CHECK(hooked[field] == value);  // The gauges have no event, and are now 0.
+        }
+    });
+}
+
+TEST_CASE("the task context reaches tasks from every way of submitting") {
+    ThreadPool<> pool("W", 1);
+    std::vector<int> seen;
+    const auto task = [&seen] { seen.push_back(recorder::request); };
+    const auto next = [] { ++recorder::request; };
+    threadpool::TaskGroup group(pool);
+    pool.pause();
+    recorder::request = 0;
+    next(), pool.enqueue(threadpool::Priority{-1}, task);
+    next(), pool.enqueue(task);
+    next(), pool.enqueue(std::function<void()>(task));
+    next(), pool.enqueue_bulk(&task, 1);
+    next(), pool.try_enqueue(task);
+    next(), pool.try_enqueue_for(1h, task);
+    next(), pool.async(task);
+    next(), pool.enqueue(pool.package(task));
+    next(), pool.executor().enqueue(task);
+    next(), group.run(task);
+    next(), hop(pool, task);
+    pool.resume();
+    pool.wait();
+    CHECK(seen == std::vector{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11});
+
+    ThreadPool<std::unique_ptr<std::function<void()>>> pointers("P", 1);
+    next(), pointers.enqueue(std::make_unique<std::function<void()>>(task));
+    pointers.wait();
+    CHECK(seen.back() == 12);
+
+    ThreadPool<> helpers("H", 2);
+    Latch on_two_threads(2);
+    std::atomic<int> sum{0};
+    threadpool::parallel_for(helpers, 0, 2, [&](int) {
+        on_two_threads.arrive_and_wait();
+        sum += recorder::request;
+    });
+    CHECK(sum == 24);
+}
+
+TEST_CASE("the task context is left when a task throws") {
+    int afterwards = -1;
+    threadpool::Options options = elastic(1);
+    options.on_worker_stop = [&afterwards](std::size_t) { afterwards = recorder::request; };
+    ThreadPool<> pool("W", options);
+    recorder::request = 5;
+    pool.enqueue([] { throw Boom{recorder::request}; });
+    pool.end();
+    REQUIRE(pool.join());
+    CHECK(take_record().booms.back() == 5);
+    CHECK(afterwards == 0);
+}

@@ -1,0 +1,157 @@
+// fork, exit, static initialisers, shared libraries and real limits. Each case that ends or maims
+// its process runs in a child.
+#include <dlfcn.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "support/support.hh"
+
+namespace {
+
+constexpr int success = 42;
+
+int exit_code_of(pid_t child) {
+    int status = 0;
+    return waitpid(child, &status, 0) == child && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+// `body` returns true, or ends the process with `success`.
+template <typename Body>
+bool holds_in_child(Body body) {
+    std::fflush(nullptr);
+    const pid_t child = fork();
+    if (child != 0) return exit_code_of(child) == success;
+    alarm(60);  // The watchdog's thread is not inherited.
+    _exit(body() ? success : 1);
+}
+
+bool new_pool_works() {
+    ThreadPool<> pool("new{}", 1);
+    return pool.async([] { return get_thread_name(); }).get() == "new0";
+}
+
+// Made before the library's own statics, since this file is linked first.
+const struct Early {
+    std::ptrdiff_t threads =
+        std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+    bool pool_worked = new_pool_works();
+    std::uint64_t completed = threadpool::global_stats().completed;
+} early;
+
+// Destroyed after them.
+struct Late {
+    ~Late() {
+        if (!named) return;
+        _exit(get_thread_name(*named) == "gone" && new_pool_works() ? success : 1);
+    }
+    std::optional<std::thread::id> named;
+} late;
+
+}  // namespace
+
+TEST_CASE("no thread starts by itself, and a pool in a static initialiser works and counts") {
+    CHECK(early.threads == 1);
+    CHECK(early.pool_worked);
+    CHECK(early.completed == 1);
+}
+
+TEST_CASE("pools and names work during static destruction") {
+    CHECK(holds_in_child([]() -> bool {
+        static ThreadPool<> pool("gone", 1);
+        late.named = pool.async(std::this_thread::get_id).get();
+        pool.pause();
+        pool.enqueue(nothing);
+        std::exit(1);
+    }));
+}
+
+TEST_CASE("exit() from a static pool's own task is prompt and clean") {
+    CHECK(holds_in_child([]() -> bool {
+        static ThreadPool<> pool("W", 3);
+        pool.enqueue([] { std::exit(success); });
+        for (;;) pause();
+    }));
+}
+
+TEST_CASE("in a forked child an inherited pool refuses work, and the parent's goes on") {
+    std::optional<ThreadPool<>> pool(std::in_place, "W", elastic(3));
+    std::atomic<bool> done{false};
+    std::atomic<std::uint64_t> runs{0};
+    std::thread traffic([&] {  // So that forks catch each lock held.
+        while (!done) {
+            pool->async([&runs] { set_thread_name("busy"), ++runs; }).get();
+            threadpool::global_stats();
+        }
+    });
+    for (int i = 0; i < 100; ++i) {
+        CHECK(holds_in_child([&pool] {
+            const bool refused = !pool->enqueue(nothing) && !pool->try_enqueue(nothing);
+            pool->clear();
+            pool->wait();
+            pool->end();
+            const bool stopped = pool->finished() && pool->join();
+            pool.reset();
+            return refused && stopped && new_pool_works();
+        }));
+    }
+    done = true;
+    traffic.join();
+    pool->wait();
+    CHECK(pool->stats().completed == runs);
+    CHECK(pool->stats().rejected == 0);
+    CHECK(pool->async([] { return true; }).get());
+}
+
+TEST_CASE("when a task forks and returns, the child runs none of the parent's tasks") {
+    ThreadPool<> pool("W", 1);
+    const pid_t parent = getpid();
+    std::fflush(nullptr);
+    pool.pause();
+    auto child = pool.async([] {
+        const pid_t forked = fork();
+        if (forked == 0) std::atexit([] { _exit(success); });
+        return forked;
+    });
+    pool.enqueue([parent] {
+        if (getpid() != parent) _exit(1);
+    });
+    pool.resume();
+    CHECK(exit_code_of(child.get()) == success);
+}
+
+TEST_CASE("a pool works inside a shared library, which can be loaded again") {
+    for (int i = 0; i < 2; ++i) {
+        void* library = dlopen(PLUGIN_PATH, RTLD_NOW | RTLD_LOCAL);
+        REQUIRE(library);
+        CHECK(reinterpret_cast<int (*)(int)>(dlsym(library, "sum_below"))(100) == 4950);
+        CHECK(dlclose(library) == 0);
+        CHECK(holds_in_child(new_pool_works));  // Its fork handlers have gone with it.
+    }
+}
+
+TEST_CASE("under an address-space limit, an endless producer is refused") {
+    for (const std::int64_t priorities : {1, 100}) {
+        CHECK(holds_in_child([priorities] {
+            ThreadPool<> pool("W", 2);
+            Gate(pool, 2).open();
+            pool.wait();
+            pool.pause();
+            rlim_t pages = 0;
+            std::ifstream("/proc/self/statm") >> pages;
+            const rlimit limit{pages * static_cast<rlim_t>(getpagesize()) + 50'000'000,
+                               RLIM_INFINITY};
+            if (setrlimit(RLIMIT_AS, &limit) != 0) return false;
+
+            std::int64_t accepted = 0;
+            std::atomic<std::int64_t> runs{0};
+            while (pool.enqueue({accepted % priorities}, [&runs] { ++runs; })) ++accepted;
+            pool.resume();
+            pool.wait();
+            return accepted > 100'000 && runs == accepted && pool.enqueue(nothing);
+        }));
+    }
+}

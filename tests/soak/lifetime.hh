@@ -1,0 +1,189 @@
+// One pool, from construction to destruction, under a seeded mix of every call from several
+// threads.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <random>
+
+#include "threadpool.hh"
+
+namespace soak {
+
+inline void require(bool condition, const char* claim) {
+    if (!condition) throw std::logic_error(std::string("it is false that ") + claim);
+}
+
+class Random {
+public:
+    explicit Random(std::uint64_t seed) : engine_(seed) {}
+    std::size_t below(std::uint64_t count) { return static_cast<std::size_t>(engine_() % count); }
+    bool one_in(std::uint64_t count) { return below(count) == 0; }
+
+private:
+    std::mt19937_64 engine_;
+};
+
+class Lifetime {
+public:
+    // Offers about `tasks` tasks, unless the pool is stopped early.
+    Lifetime(std::uint64_t seed, std::size_t tasks) : random_(seed), fates_(tasks) {}
+
+    // Returns the pool's final counters.
+    threadpool::Stats run() {
+        threadpool::Options options{1 + random_.below(6)};
+        options.max_free_threads = random_.below(4);
+        options.idle_timeout = std::chrono::milliseconds(random_.below(2));
+        options.max_queued = random_.one_in(2) ? 0 : most_queued;
+        if (random_.one_in(2)) options.waiting = threadpool::Waiting::sleep;
+        if (random_.one_in(3)) {
+            pool_.emplace("soak{}", options.max_threads);
+        } else {
+            pool_.emplace("soak{}", options);
+        }
+        bounded_ = pool_->max_queued() != 0;
+        own_tasks_submit_ = random_.one_in(2);
+        stop_at_ = random_.one_in(4) ? random_.below(fates_.size()) : SIZE_MAX;
+
+        std::vector<std::thread> clients(1 + random_.below(4));
+        for (auto& client : clients) {
+            client = std::thread(&Lifetime::act, this, Random(random_.below(UINT64_MAX)));
+        }
+        for (auto& client : clients) client.join();
+        stop(random_);
+        require(pool_->join(std::chrono::milliseconds::max()), "join succeeds");
+        const threadpool::Stats stats = pool_->stats();
+        check(stats);
+        return stats;
+    }
+
+private:
+    static constexpr std::size_t most_queued = 64;
+    static constexpr std::size_t largest_batch = 8;
+
+    struct Fate {
+        std::atomic<std::uint8_t> runs{0};
+        std::atomic<std::uint8_t> destructions{0};
+        bool offered = false;
+        bool accepted = false;
+    };
+
+    struct CountDestruction {
+        void operator()(Fate* fate) const { ++fate->destructions; }
+    };
+
+    struct Task {
+        void operator()() const {
+            ++fate->runs;
+            if (parent_of)
+                parent_of->submit_one(nullptr, [&](Task child) {
+                    return parent_of->pool_->enqueue(std::move(child));
+                });
+        }
+
+        std::unique_ptr<Fate, CountDestruction> fate;
+        Lifetime* parent_of;
+    };
+
+    // Null once every fate is taken.
+    Fate* take_fates(std::size_t count) {
+        const std::size_t first = next_fate_.fetch_add(count);
+        if (first + count > fates_.size()) return nullptr;
+        for (std::size_t i = 0; i < count; ++i) fates_[first + i].offered = true;
+        return &fates_[first];
+    }
+
+    template <typename Submit>
+    void submit_one(Lifetime* parent_of, Submit submit) {
+        if (Fate* fate = take_fates(1)) fate->accepted = submit(Task{{fate, {}}, parent_of});
+    }
+
+    void submit_batch(threadpool::Priority priority, std::size_t count) {
+        Fate* const first = take_fates(count);
+        if (!first) return;
+        std::array<Task, largest_batch> tasks{};
+        for (std::size_t i = 0; i < count; ++i) tasks[i].fate.reset(first + i);
+        const bool accepted = pool_->enqueue_bulk(priority, tasks.begin(), count);
+        for (std::size_t i = 0; i < count; ++i) first[i].accepted = accepted;
+    }
+
+    void submit(Random& random) {
+        const threadpool::Priority priority{
+            random.one_in(8) ? static_cast<std::int64_t>(random.below(5)) - 2 : 0};
+        const std::size_t way = random.below(16);
+        if (way == 0) return submit_batch(priority, 1 + random.below(largest_batch));
+        Lifetime* const parent_of = own_tasks_submit_ && random.one_in(8) ? this : nullptr;
+        submit_one(parent_of, [&](Task task) {
+            if (way == 1) return pool_->try_enqueue(priority, std::move(task));
+            if (way == 2) return pool_->try_enqueue_for(50us, priority, std::move(task));
+            if (way != 3) return pool_->enqueue(priority, std::move(task));
+            try {
+                return pool_->async(priority, std::move(task)).valid();
+            } catch (const std::runtime_error&) {
+                return false;
+            }
+        });
+    }
+
+    void control(Random& random) {
+        switch (random.below(7)) {
+            case 0:
+                return pool_->set_max_threads(1 + random.below(6));
+            case 1:
+                return pool_->set_max_free_threads(random.below(4));
+            case 2:
+                return pool_->set_max_queued(bounded_ ? most_queued >> random.below(3) : 0);
+            case 3:
+                return pool_->clear();
+            case 4:
+                return pool_->wait();
+            case 5:
+                pool_->pause();
+                std::this_thread::yield();
+                return pool_->resume();
+            default:
+                // With no other call to wake a worker, a lost wakeup is a stall.
+                while (pool_->size() != 0 && !pool_->finished()) std::this_thread::yield();
+        }
+    }
+
+    void stop(Random& random) { random.one_in(2) ? pool_->end() : pool_->finish(); }
+
+    void act(Random random) {
+        while (next_fate_ < fates_.size()) {
+            if (next_fate_ > stop_at_ && random.one_in(16)) return stop(random);
+            random.one_in(200) ? control(random) : submit(random);
+            if (bounded_ && !own_tasks_submit_ && pool_->size() > most_queued) overfilled_ = true;
+        }
+    }
+
+    void check(const threadpool::Stats& stats) const {
+        std::uint64_t offered = 0;
+        std::uint64_t accepted = 0;
+        std::uint64_t runs = 0;
+        for (const Fate& fate : fates_) {
+            require(fate.runs <= (fate.accepted ? 1 : 0), "a task runs once, if accepted");
+            require(fate.destructions == (fate.offered ? 1 : 0), "a task is destroyed once");
+            offered += fate.offered ? 1 : 0;
+            accepted += fate.accepted ? 1 : 0;
+            runs += fate.runs;
+        }
+        require(!overfilled_, "other threads keep within the bound");
+        require(stats.submitted == accepted, "submitted counts the accepted");
+        require(stats.completed == runs, "completed counts the runs");
+        require(stats.discarded == accepted - runs, "discarded counts the rest");
+        require(stats.rejected == offered - accepted, "rejected counts the refused");
+        require(stats.threads_started == stats.threads_retired, "every worker has left");
+    }
+
+    Random random_;
+    std::vector<Fate> fates_;
+    std::atomic<std::size_t> next_fate_{0};
+    std::size_t stop_at_ = SIZE_MAX;
+    bool bounded_ = false;
+    bool own_tasks_submit_ = false;
+    std::atomic<bool> overfilled_{false};
+    std::optional<ThreadPool<>> pool_;
+};
+
+}  // namespace soak
