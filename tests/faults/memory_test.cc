@@ -92,6 +92,7 @@ TEST_CASE("clear, end, finish, join and the destructor need no memory") {
         pool->pause();
         const auto token = std::make_shared<int>();
         for (int i = 0; i < 3000; ++i) pool->enqueue(threadpool::Priority{i % 2}, [token] {});
+        const auto future = pool->async([token] {});
         bool joined = true;
         memory.fail_after(0, Resource::never);
         if (way == 0) pool->clear();
@@ -101,6 +102,7 @@ TEST_CASE("clear, end, finish, join and the destructor need no memory") {
         pool.reset();
         memory.restore();
         CHECK(joined);
+        CHECK(is_ready(future));
         CHECK(token.use_count() == 1);
     }
 }

@@ -1,14 +1,12 @@
 // The tasks behind async() and package().
 #pragma once
 
-#include <exception>
 #include <functional>
-#include <future>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
-#include "scope_exit.hh"
+#include "promise.hh"
 
 namespace threadpool::detail {
 
@@ -46,25 +44,10 @@ auto bind_call(Function&& function, Args&&... args) {
 // destroyed on the worker and not whenever the future is.
 template <typename Call>
 struct PromisedCall {
-    using Result = decltype(std::declval<Call&>()());
-
-    void operator()() {
-        std::exception_ptr error;
-        try {
-            if constexpr (std::is_void_v<Result>) {
-                call();
-                promise.set_value();
-            } else {
-                promise.set_value(call());
-            }
-        } catch (...) {
-            error = caught_exception();
-        }
-        if (error) promise.set_exception(std::move(error));
-    }
+    void operator()() { promise.keep_by_calling(call); }
 
     Call call;
-    std::promise<Result> promise;
+    Promise<decltype(std::declval<Call&>()())> promise;
 };
 
 template <typename... Given>
