@@ -117,4 +117,23 @@ private:
     }
 };
 
+template <typename T>
+struct ArenaAllocator {
+    using value_type = T;
+
+    ArenaAllocator() = default;
+    template <typename Other>
+    ArenaAllocator(const ArenaAllocator<Other>& /*other*/) noexcept {}
+
+    T* allocate(std::size_t count) {
+        void* cell = Arena::allocate(count * sizeof(T), alignof(T));
+        if (!cell) throw std::bad_alloc();
+        return static_cast<T*>(cell);
+    }
+    void deallocate(T* cell, std::size_t /*count*/) noexcept { Arena::release(cell); }
+
+    bool operator==(const ArenaAllocator& /*other*/) const noexcept { return true; }
+    bool operator!=(const ArenaAllocator& /*other*/) const noexcept { return false; }
+};
+
 }  // namespace threadpool::detail

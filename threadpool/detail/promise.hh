@@ -54,7 +54,7 @@ public:
 
 private:
     const std::exception_ptr* if_dropped_ = &broken_promise();  // Null once kept or moved from.
-    std::promise<Result> promise_;
+    std::promise<Result> promise_{std::allocator_arg, ArenaAllocator<char>()};
 };
 
 }  // namespace threadpool::detail
