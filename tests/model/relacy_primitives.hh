@@ -50,6 +50,23 @@ private:
     model::Word word_;
 };
 
+template <typename T>
+class Plain {
+public:
+    const T& read(model::Place place = {}) const noexcept {
+        accesses_.get(place);
+        return value_;
+    }
+    T& write(model::Place place = {}) noexcept {
+        accesses_.set(1, place);
+        return value_;
+    }
+
+private:
+    model::Data accesses_;
+    T value_{};
+};
+
 using Mutex = model::Mutex;
 
 struct Clock : std::chrono::steady_clock {
@@ -94,9 +111,10 @@ inline void nap(std::chrono::nanoseconds /*duration*/) noexcept {
     model::yield();
 }
 
-// Long enough that a searcher looks twice and gives up.
+// Either so long that a searcher looks twice and gives up, or a lost time slice.
 inline void yield_cpu() noexcept {
-    model::pass_time_until(model::now() + std::chrono::microseconds(60));
+    const std::chrono::microseconds time(model::choose(2) == 0 ? 60 : 600);
+    model::pass_time_until(model::now() + time);
 }
 
 // In place of moodycamel: a sequential queue, which orders no memory access.

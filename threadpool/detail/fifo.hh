@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <type_traits>
 #include <utility>
 
 #include "batch.hh"
@@ -11,6 +12,7 @@
 #include "parcel.hh"
 #include "primitives.hh"
 #include "short_lock.hh"
+#include "shortcut.hh"
 
 namespace threadpool::detail {
 
@@ -43,10 +45,11 @@ public:
         Backlog(const Backlog&) = delete;
         Backlog& operator=(const Backlog&) = delete;
         ~Backlog() {
-            if (size_ != 0) lane_->fetch();
-            for (Parcel parcel; size_ != 0; --size_) {
-                lane_->read(parcel);
-                parcel.destroy();
+            if (lane_) lane_->fetch();
+            Parcel parcel;
+            for (std::size_t place = 1; place <= size_; ++place) {
+                if (place != shortcut_place_) lane_->read(cursor_, parcel);
+                (place == shortcut_place_ ? from_shortcut_ : parcel).destroy();
             }
         }
 
@@ -55,7 +58,10 @@ public:
     private:
         friend class Fifo;
         std::unique_ptr<Lane> lane_;
+        Lane::Cursor cursor_ = 0;
         std::size_t size_ = 0;
+        std::uint64_t shortcut_place_ = 0;
+        Parcel from_shortcut_;
     };
 
     Fifo() = default;
@@ -75,9 +81,8 @@ public:
     // Tail lock held. False if out of memory.
     template <typename Load>
     bool push(Load& load) noexcept {
-        if (!lane_) lane_ = Lane::open();
         const std::size_t count = load_size(load);
-        if (!lane_ || !lane_->write(load)) return false;
+        if (!write(load)) return false;
         add_locked(pushed_, count);
         return true;
     }
@@ -89,9 +94,15 @@ public:
             known_ = pushed();
             if (popped == known_) return false;
             last_refill_ = known_ - popped;
-            lane_->fetch();
+            shortcut_place_ = shortcut_.place();
+            if (last_refill_ > 1 || shortcut_place_ != known_) lane_->fetch();
         }
-        lane_->read(parcel);
+        if (popped + 1 == shortcut_place_) {
+            shortcut_.read(parcel);
+        } else {
+            lane_->read(cursor_, parcel);
+            lane_is_large_ = lane_->has_grown_large();
+        }
         popped_.store(popped + 1, std::memory_order_release);
         return true;
     }
@@ -104,7 +115,7 @@ public:
 
     // Head lock held, after a pop. Frees the storage of a large backlog once it has drained.
     void trim(Backlog& spent) noexcept {
-        if (!lane_ || !lane_->has_grown_large() || popped() != pushed()) return;
+        if (!lane_is_large_ || popped() != pushed()) return;
         const std::lock_guard tail(tail_lock_);
         if (popped() == pushed()) detach(spent);
     }
@@ -114,15 +125,25 @@ public:
         known_ = pushed();
         backlog.size_ = static_cast<std::size_t>(known_ - popped());
         backlog.lane_ = std::move(lane_);
+        backlog.cursor_ = std::exchange(cursor_, 0);
+        lane_is_large_ = false;
+        if (const std::uint64_t place = shortcut_.place()) {
+            backlog.shortcut_place_ = place - popped();
+            shortcut_.read(backlog.from_shortcut_);
+        }
         popped_.store(known_, std::memory_order_release);
     }
 
     // No other thread may be using either.
     void swap(Fifo& other) noexcept {
         lane_.swap(other.lane_);
+        shortcut_.swap(other.shortcut_);
+        std::swap(cursor_, other.cursor_);
         std::swap(known_, other.known_);
-        swap_counts(pushed_, other.pushed_);
-        swap_counts(popped_, other.popped_);
+        std::swap(shortcut_place_, other.shortcut_place_);
+        std::swap(lane_is_large_, other.lane_is_large_);
+        swap_unshared(pushed_, other.pushed_);
+        swap_unshared(popped_, other.popped_);
     }
 
     std::uint64_t pushed() const noexcept { return pushed_.load(std::memory_order_acquire); }
@@ -133,23 +154,36 @@ public:
     }
 
 private:
-    static void swap_counts(Atomic<std::uint64_t>& one, Atomic<std::uint64_t>& other) noexcept {
-        const std::uint64_t first = one.load(std::memory_order_relaxed);
-        one.store(other.load(std::memory_order_relaxed), std::memory_order_relaxed);
-        other.store(first, std::memory_order_relaxed);
+    template <typename Load>
+    bool write(Load& load) noexcept {
+        if constexpr (std::is_same_v<Load, Parcel>) {
+            if (shortcut_.write(load, pushed_.load(std::memory_order_relaxed) + 1)) return true;
+        }
+        if (!lane_) lane_ = Lane::open();
+        return lane_ && lane_->write(load);
     }
 
-    // Set under the tail lock; a consumer reads it only after seeing a push. Reset under both.
+    // Searchers poll these, and must not slow the tail lock. They come first, so that an owner who
+    // aligns the Fifo has them on one cache line.
+    Atomic<std::uint64_t> pushed_{0};
+    Shortcut shortcut_;
+    [[maybe_unused]] Padding before_lane_;
+
+    // Set under the tail lock; a consumer reads it only after seeing a push to it. Reset under
+    // both.
     std::unique_ptr<Lane> lane_;
     [[maybe_unused]] Padding before_tail_;
     mutable ShortLock tail_lock_;
-    [[maybe_unused]] Padding before_pushed_;  // Searchers poll pushed_, and must not slow the lock.
-    Atomic<std::uint64_t> pushed_{0};
     [[maybe_unused]] Padding before_head_;
-    mutable ShortLock head_lock_;
-    Atomic<std::uint64_t> popped_{0};
-    std::uint64_t known_ = 0;  // The last pushed_ that a consumer read. Head lock.
+
+    // Head lock. What every pop writes comes last, to share a line with the owner's own counts.
+    std::uint64_t known_ = 0;           // The last pushed_ that a consumer read.
+    std::uint64_t shortcut_place_ = 0;  // As read with known_.
     std::uint64_t last_refill_ = 0;
+    bool lane_is_large_ = false;
+    alignas(std::uint64_t) mutable ShortLock head_lock_;
+    Lane::Cursor cursor_ = 0;
+    Atomic<std::uint64_t> popped_{0};
 };
 
 }  // namespace threadpool::detail

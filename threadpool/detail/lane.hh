@@ -52,17 +52,24 @@ public:
         filled_ += stream_.read(&ready_[filled_], units_per_block - filled_);
     }
 
+    // The reader's place in its block, from 0. The caller keeps it, beside the lock that it has
+    // already fetched from the last reader's cache.
+    using Cursor = std::uint32_t;
+
     // There must be a parcel to read.
-    void read(Parcel& parcel) noexcept {
+    void read(Cursor& cursor, Parcel& parcel) noexcept {
         if (!batch_) {
-            if (read_ == units_per_block || ready_[read_].low == skip_mark) start_next_block();
-            assert(read_ < filled_);
-            if (ready_[read_].low != batch_mark) {
-                parcel.load(&ready_[read_]);
-                read_ += parcel.units();
+            if (cursor == units_per_block || ready_[cursor].low == skip_mark) {
+                start_next_block();
+                cursor = 0;
+            }
+            assert(cursor < filled_);
+            if (ready_[cursor].low != batch_mark) {
+                parcel.load(&ready_[cursor]);
+                cursor += static_cast<Cursor>(parcel.units());
                 return;
             }
-            const auto address = static_cast<std::uintptr_t>(ready_[read_++].high);
+            const auto address = static_cast<std::uintptr_t>(ready_[cursor++].high);
             batch_.reset(reinterpret_cast<Batch*>(address));  // NOLINT(performance-no-int-to-ptr)
         }
         parcel = batch_->pop();
@@ -84,7 +91,7 @@ private:
 
     void start_next_block() noexcept {
         grown_large_ = grown_large_ || stream_.size_approx() > large_units;
-        read_ = filled_ = 0;
+        filled_ = 0;
         fetch();
     }
 
@@ -92,7 +99,6 @@ private:
     [[maybe_unused]] Padding after_writer_{};
     UnitStream stream_;
     [[maybe_unused]] Padding before_reader_{};
-    std::size_t read_ = 0;
     std::size_t filled_ = 0;
     std::unique_ptr<Batch> batch_;  // The batch being read, if any.
     bool grown_large_ = false;

@@ -27,6 +27,17 @@ using Clock = std::chrono::steady_clock;
 using os::start_thread;
 using os::thread_role;
 
+// Data that atomics, and no one lock, hand from thread to thread. The model checker sees its races.
+template <typename T>
+class Plain {
+public:
+    const T& read() const noexcept { return value_; }
+    T& write() noexcept { return value_; }
+
+private:
+    T value_{};
+};
+
 class CondVar {
 public:
     // False once the deadline has passed. The largest time point sets no timer. May wake early.

@@ -233,9 +233,8 @@ private:
     std::size_t reserved_ = 0;
     std::uint64_t departed_seen_ = 0;
     WaitSampler sampler_;
-    [[maybe_unused]] Padding after_tail_{};
 
-    Fifo fifo_;
+    alignas(false_sharing_range) Fifo fifo_;
 
     // Head lock, which ends the Fifo and so shares their cache line.
     Atomic<std::uint64_t> completed_{0};

@@ -67,4 +67,12 @@ void add_locked(Atomic<T>& value, Amount amount) noexcept {
                 std::memory_order_release);
 }
 
+// For atomics that no other thread is using.
+template <typename T>
+void swap_unshared(Atomic<T>& one, Atomic<T>& other) noexcept {
+    const T first = one.load(std::memory_order_relaxed);
+    one.store(other.load(std::memory_order_relaxed), std::memory_order_relaxed);
+    other.store(first, std::memory_order_relaxed);
+}
+
 }  // namespace threadpool::detail
