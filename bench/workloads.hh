@@ -217,7 +217,7 @@ void loop(Pool& pool, Shape shape) {
     for (double& time : times) {
         time = nanoseconds_each(1, [&] {
             pool.parallel_for(count, [&visits, count](std::size_t i) {
-                work(!skewed ? 120 : i < count / 16 ? 1620 : 20);
+                work(!skewed ? 180 : (i < count / 16 ? 2430 : 30));
                 ++visits[i];
             });
         });

@@ -3,7 +3,7 @@
 //
 // A searcher is a worker that is awake and has no task. The invariant:
 //
-//     While a task can run, some worker is searching, or none can be woken or hired.
+//     While a task can run, some worker is searching or about to, or none can be woken or hired.
 //
 //  1. A producer publishes its task and, still under the tail lock, asks short_of(). If nobody is
 //     searching it wakes the newest sleeper, which counts as a searcher before it is signalled.
@@ -17,7 +17,8 @@
 // nothing more, and leaves it nothing to touch afterwards in a pool that its own task may be
 // destroying.
 //
-// A hire is not a searcher until it arrives, so a slow pthread_create holds back no wakeup.
+// A hire is not a searcher until it arrives, so a slow pthread_create holds back no wakeup. Nor is
+// a worker that stands aside to yield on a crowded machine.
 #pragma once
 
 #include <atomic>
@@ -130,6 +131,14 @@ public:
         const std::size_t before = searching_.fetch_sub(1, std::memory_order_relaxed);
         assert(before != 0);
         return before == 1;
+    }
+
+    // Until arrive(), producers wake a sleeper as if this searcher were gone, but hire nobody for
+    // it.
+    void stand_aside(Seat& seat) noexcept {
+        const Change change(*this);
+        move(seat, State::starting);
+        end_search();
     }
 
     void lie_down(Seat& seat) noexcept {

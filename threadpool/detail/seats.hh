@@ -18,7 +18,7 @@ namespace threadpool::detail {
 struct Seat : ListLinks<Seat> {
     enum class State : std::uint8_t {
         vacant,
-        starting,  // Hired, and not yet looking for tasks.
+        starting,  // Hired, or standing aside: soon to search, unbidden.
         awake,     // Searching, or running a task.
         asleep,    // On the idle stack.
         leaving,   // Dismissed, and running its stop hook.

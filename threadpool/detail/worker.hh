@@ -109,7 +109,11 @@ private:
     bool spin() noexcept {
         if (!spins() || roster_.searching() != 1) return false;
         const AdaptiveWait::Outcome outcome = pool_.adaptive_wait_.wait(
-            [this] { return queue_.has_runnable() || roster_.shedding(); });
+            [this] { return queue_.has_runnable() || roster_.shedding(); },
+            [this] {
+                roster_.stand_aside(seat_);
+                return ScopeExit([this] { roster_.arrive(seat_); });
+            });
         if (outcome == AdaptiveWait::Outcome::miss) return false;
         const bool spun = outcome == AdaptiveWait::Outcome::spin_hit;
         pool_.tally_.count(spun ? Event::spin_hits : Event::yield_hits);
