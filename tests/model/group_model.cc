@@ -74,6 +74,35 @@ TEST_CASE("a group's wait against cancel, clear and finish") {
     }));
 }
 
+TEST_CASE("tasks that found the queue full run with the one that did not, with no wait") {
+    CHECK(holds_with_preemptions(1, [] {
+        Latch ran(3);
+        Pool pool("W", options(1, 1));
+        TaskGroup group(pool);
+        pool.pause();
+        for (int i = 0; i < 3; ++i) group.run([&ran] { ran.count_down(); });
+        pool.resume();
+        ran.wait();
+    }));
+}
+
+TEST_CASE("a waiter that runs no task is released when the pool drops one") {
+    CHECK(holds_with_preemptions(1, [] {
+        Pool pool("W", 1);
+        TaskGroup group(pool);
+        pool.pause();
+        group.run([] {});
+        together([&] { pool.clear(); },
+                 [&] {
+                     try {
+                         group.wait_for(for_ever);
+                         require(false);
+                     } catch (const std::runtime_error&) {
+                     }
+                 });
+    }));
+}
+
 TEST_CASE("a loop returns once every index is done, and late helpers touch nothing") {
     CHECK(holds_with_preemptions(1, [] {
         Pool pool("W", 2);
@@ -81,6 +110,18 @@ TEST_CASE("a loop returns once every index is done, and late helpers touch nothi
         threadpool::parallel_for(pool, cells.begin(), cells.end(),
                                  [](Data& cell) { cell.set(cell.get() + 1); });
         for (const Data& cell : cells) require(cell.get() == 1);
+    }));
+}
+
+TEST_CASE("a loop's caller that has spun and gone to sleep is woken by the last chunk") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", 1);
+        Latch both(2);
+        threadpool::parallel_for(pool, 0, 2, [&both, caller = thread_index()](int) {
+            both.arrive_and_wait();
+            for (unsigned i = thread_index() == caller ? 0 : 150 + choose(100); i != 0; --i)
+                yield();
+        });
     }));
 }
 

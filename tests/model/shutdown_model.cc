@@ -83,6 +83,21 @@ TEST_CASE("a waiter in join() drops the task that the running one waits for") {
     }));
 }
 
+TEST_CASE("join() against a thread that cannot be made") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", options(2));
+        submit_and_await(pool);
+        failing_thread_starts = 1;
+        const std::array<void (*)(), 2> tasks{[] {}, [] {}};
+        together([&] { pool.enqueue_bulk(tasks.begin(), tasks.size()); },
+                 [&] {
+                     pool.finish();
+                     require(pool.join(for_ever));
+                 });
+        failing_thread_starts = 0;
+    }));
+}
+
 TEST_CASE("a full queue against shutdown") {
     CHECK(holds_with_preemptions(1, [] {
         std::array<Job, 3> jobs;

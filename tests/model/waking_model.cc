@@ -84,6 +84,22 @@ TEST_CASE("submit against resizing") {
     }));
 }
 
+TEST_CASE("a task does not wait for a leaving worker's stop hook") {
+    CHECK(holds_in_random_schedules([] {
+        Latch ran;
+        threadpool::Options settings = options(2);
+        settings.on_worker_stop = [&ran](std::size_t) { ran.wait(); };
+        Pool pool("W", settings);
+        Latch meeting(3);
+        for (int i = 0; i < 2; ++i) pool.enqueue([&] { meeting.arrive_and_wait(); });
+        meeting.arrive_and_wait();
+        together([&] { pool.set_max_threads(1); },
+                 [&] { pool.enqueue([&] { ran.count_down(); }); });
+        ran.wait();
+        pool.wait();
+    }));
+}
+
 TEST_CASE("unwanted workers leave, with no further call") {
     CHECK(holds_in_random_schedules([] {
         Latch first_left;

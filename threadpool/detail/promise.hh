@@ -29,7 +29,7 @@ public:
         : if_dropped_(std::exchange(other.if_dropped_, nullptr)),
           promise_(std::move(other.promise_)) {}
     Promise& operator=(Promise&&) = delete;
-    ~Promise() {  // NOLINT(bugprone-exception-escape): the promise is still unsatisfied
+    ~Promise() {
         if (if_dropped_) promise_.set_exception(*if_dropped_);
     }
 
