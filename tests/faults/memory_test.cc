@@ -43,7 +43,8 @@ TEST_CASE("a backlog allocates by the block, whatever its tasks capture") {
     ThreadPool<> pool("W", 0);
     const auto shared = std::make_shared<int>();
     const std::int64_t allocations = allocations_in([&] {
-        for (int i = 0; i < 10'000; ++i) pool.enqueue([shared, words = std::array<long, 3>{}] {});
+        for (int i = 0; i < 10'000; ++i)
+            pool.enqueue([shared, words = std::array<int, 6>{}] { *shared = words[0]; });
     });
     CHECK(allocations > 0);
     CHECK(allocations < 10'000 / 20);

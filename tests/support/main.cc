@@ -1,4 +1,4 @@
-// doctest's main(), with a watchdog on every test case.
+// doctest's main(), with a watchdog on every test case and subcase.
 #define DOCTEST_CONFIG_IMPLEMENT
 #include <doctest/doctest.h>
 
@@ -19,7 +19,7 @@ struct WatchdogListener : doctest::IReporter {
     void report_query(const doctest::QueryData& /*query*/) override {}
     void test_run_start() override {}
     void test_run_end(const doctest::TestRunStats& /*stats*/) override {}
-    void test_case_reenter(const doctest::TestCaseData& /*test*/) override {}
+    void test_case_reenter(const doctest::TestCaseData& /*test*/) override { watchdog.pet(); }
     void test_case_end(const doctest::CurrentTestCaseStats& /*stats*/) override {}
     void test_case_exception(const doctest::TestCaseException& /*error*/) override {}
     void subcase_start(const doctest::SubcaseSignature& /*subcase*/) override {}

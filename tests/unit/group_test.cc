@@ -249,7 +249,8 @@ TEST_CASE("a loop over iterators gets elements, whatever the grain") {
         parallel_for(
             pool, numbers.begin(), numbers.end(), [](int& n) { ++n; }, grain);
     }
-    parallel_for(pool, numbers.begin(), numbers.end(), [](std::deque<int>::iterator n) { ++*n; });
+    parallel_for(pool, numbers.begin(), numbers.end(),
+                 [](const std::deque<int>::iterator& n) { ++*n; });
     parallel_for(pool, numbers.end(), numbers.begin(), [](int& n) { ++n; });
     CHECK(numbers == std::deque<int>(1001, 5));
 }

@@ -86,7 +86,7 @@ TEST_CASE("a moved-from queue is empty and usable, and swap exchanges") {
     one.enqueue(1);
     BlockingConcurrentQueue<int> other(std::move(one));
     CHECK(one.empty());  // NOLINT(bugprone-use-after-move)
-    one.enqueue(2);
+    one.enqueue(2);      // NOLINT(bugprone-use-after-move)
     std::swap(one, other);
     CHECK(drain(one) == std::vector{1});
     one = std::move(other);

@@ -48,15 +48,16 @@ void check_no_context_switch(std::size_t workers) {
 
 TEST_CASE("N tasks that meet at a barrier on N workers finish") {
     for (std::size_t n = 1; n <= 256; ++n) {
-        CAPTURE(n);
-        ThreadPool<> pool("T{}", n);
-        Latch one_by_one(n);
-        for (std::size_t i = 0; i < n; ++i) pool.enqueue([&] { one_by_one.arrive_and_wait(); });
-        Latch in_bulk(n);
-        const std::vector<std::function<void()>> tasks(n, [&] { in_bulk.arrive_and_wait(); });
-        pool.enqueue_bulk(tasks.begin(), n);
-        pool.wait();
-        REQUIRE(pool.stats().completed == 2 * n);
+        SUBCASE(std::to_string(n).c_str()) {
+            ThreadPool<> pool("T{}", n);
+            Latch one_by_one(n);
+            for (std::size_t i = 0; i < n; ++i) pool.enqueue([&] { one_by_one.arrive_and_wait(); });
+            Latch in_bulk(n);
+            const std::vector<std::function<void()>> tasks(n, [&] { in_bulk.arrive_and_wait(); });
+            pool.enqueue_bulk(tasks.begin(), n);
+            pool.wait();
+            REQUIRE(pool.stats().completed == 2 * n);
+        }
     }
 }
 

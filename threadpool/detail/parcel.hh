@@ -84,8 +84,10 @@ private:
 
     template <typename T>
     static constexpr bool is_inline =
-        sizeof(T) <= inline_size && alignof(T) <= alignof(std::uint64_t) &&
-        std::is_trivially_move_constructible_v<T>&& std::is_trivially_destructible_v<T>;
+        std::conjunction_v<std::bool_constant<(sizeof(T) <= inline_size)>,
+                           std::bool_constant<(alignof(T) <= alignof(std::uint64_t))>,
+                           std::is_trivially_move_constructible<T>,
+                           std::is_trivially_destructible<T>>;
 
     template <typename T>
     static void run_value(Parcel& parcel) {
@@ -108,6 +110,7 @@ private:
         tag_ = reinterpret_cast<std::uintptr_t>(&handler);
         if constexpr (is_inline<T>) {
             ::new (payload_.data()) T(std::forward<Source>(source));
+            // NOLINTNEXTLINE(bugprone-sizeof-expression): an item may be a pointer
             tag_ |= (sizeof(tag_) + sizeof(T) - 1) / sizeof(Unit);
         } else {
             void* cell = Arena::allocate(sizeof(T), alignof(T));

@@ -323,7 +323,6 @@ private:
         return std::exchange(first_error_, nullptr);
     }
 
-    [[maybe_unused]] Padding after_share_count_{};
     const os::ProcessStamp process_;
     const std::string format_;
     const Options options_;
