@@ -134,6 +134,18 @@ inline threadpool::Options elastic(std::size_t max_threads, std::size_t max_queu
 
 inline void nothing() {}
 
+// Too large for a std::function to keep inside itself, where libc++ copies in place of a move.
+inline std::function<void()> task_holding(const std::shared_ptr<int>& capture) {
+    return [capture, bulk = std::array<int, 16>{}] { *capture += bulk[0]; };
+}
+
+// With libc++ on Linux, pthread_exit cannot pass a `catch (...)` in any program.
+#ifdef _LIBCPP_VERSION
+inline constexpr bool threads_can_unwind = false;
+#else
+inline constexpr bool threads_can_unwind = true;
+#endif
+
 // Not derived from std::exception, so no library error can pass for it.
 struct Boom {
     int code = 0;

@@ -36,7 +36,7 @@ TEST_CASE("a stopped pool consumes and destroys what it refuses") {
         pool.finish();
     }
     const auto capture = std::make_shared<int>();
-    std::vector<std::function<void()>> tasks(3, [capture] {});
+    std::vector<std::function<void()>> tasks(3, task_holding(capture));
     CHECK(!pool.accepting());
     CHECK(!pool.enqueue(std::move(tasks[2])));
     CHECK(!pool.enqueue_bulk(tasks.begin(), 2));

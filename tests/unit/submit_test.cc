@@ -113,7 +113,7 @@ TEST_CASE("a task is destroyed on its worker, before the next starts, and may en
 TEST_CASE("enqueue_bulk moves, or copies from a const iterator") {
     ThreadPool<> pool("T{}", 0);
     const auto capture = std::make_shared<int>();
-    std::vector<std::function<void()>> tasks(3, [capture] {});
+    std::vector<std::function<void()>> tasks(3, task_holding(capture));
     CHECK(pool.enqueue_bulk(tasks.cbegin(), 3));
     CHECK(capture.use_count() == 7);
     CHECK(pool.enqueue_bulk(tasks.begin(), 3));
@@ -215,7 +215,8 @@ TEST_CASE("an iterator that throws in mid-bulk submits nothing and leaks nothing
     CHECK(pool.stats().completed == 2);
 }
 
-TEST_CASE("pthread_exit or cancellation in a task unwinds it, and the pool keeps its strength") {
+TEST_CASE("pthread_exit or cancellation in a task unwinds it, and the pool keeps its strength" *
+          doctest::skip(!threads_can_unwind)) {
     ThreadPool<> pool("T{}", 2);
     std::atomic<int> destroyed{0};
     pool.enqueue([last = on_destruction([&] { ++destroyed; })] { pthread_exit(nullptr); });

@@ -91,7 +91,8 @@ TEST_CASE("a moved Thread's join follows the run") {
     CHECK(third.join());
 }
 
-TEST_CASE("a Thread whose body calls pthread_exit can be joined") {
+TEST_CASE("a Thread whose body calls pthread_exit can be joined" *
+          doctest::skip(!threads_can_unwind)) {
     Runner runner([] { pthread_exit(nullptr); });
     CHECK(runner.join());
 }

@@ -83,7 +83,7 @@ TEST_CASE("spaced-out tasks on 16 workers all go to the newest sleeper") {
 }
 
 #ifdef __linux__
-TEST_CASE("64 idle workers make no context switch" * doctest::test_suite("native")) {
+TEST_CASE("64 idle workers make no context switch") {
     ThreadPool<> pool("idle{}", 64);
     Gate(pool, 64).open();
     pool.wait();
@@ -91,7 +91,7 @@ TEST_CASE("64 idle workers make no context switch" * doctest::test_suite("native
     check_no_context_switch(64);
 }
 
-TEST_CASE("a pool that has shrunk has no timed wakeups" * doctest::test_suite("native")) {
+TEST_CASE("a pool that has shrunk has no timed wakeups") {
     threadpool::Options options = elastic(32);
     options.max_free_threads = 3;
     options.idle_timeout = 10ms;
