@@ -80,7 +80,7 @@ public:
 
     // Tail lock held. False if out of memory.
     template <typename Load>
-    bool push(Load& load) noexcept {
+    [[gnu::always_inline]] bool push(Load& load) noexcept {
         const std::size_t count = load_size(load);
         if (!write(load)) return false;
         add_locked(pushed_, count);
@@ -113,20 +113,20 @@ public:
         return popped_.load(std::memory_order_relaxed) == known_ ? last_refill_ : 0;
     }
 
-    // Head lock held, after a pop. Frees the storage of a large backlog once it has drained.
-    void trim(Backlog& spent) noexcept {
-        if (!lane_is_large_ || popped() != pushed()) return;
+    // Head lock held, after a pop. Once a large backlog has drained, gives up its storage, to be
+    // freed after the lock.
+    std::unique_ptr<Lane> trim() noexcept {
+        if (!lane_is_large_ || popped() != pushed()) return nullptr;
         const std::lock_guard tail(tail_lock_);
-        if (popped() == pushed()) detach(spent);
+        return popped() == pushed() ? take_lane() : nullptr;
     }
 
     // Both locks held.
     void detach(Backlog& backlog) noexcept {
         known_ = pushed();
         backlog.size_ = static_cast<std::size_t>(known_ - popped());
-        backlog.lane_ = std::move(lane_);
-        backlog.cursor_ = std::exchange(cursor_, 0);
-        lane_is_large_ = false;
+        backlog.cursor_ = cursor_;
+        backlog.lane_ = take_lane();
         if (const std::uint64_t place = shortcut_.place()) {
             backlog.shortcut_place_ = place - popped();
             shortcut_.read(backlog.from_shortcut_);
@@ -155,12 +155,22 @@ public:
 
 private:
     template <typename Load>
-    bool write(Load& load) noexcept {
+    [[gnu::always_inline]] bool write(Load& load) noexcept {
         if constexpr (std::is_same_v<Load, Parcel>) {
             if (shortcut_.write(load, pushed_.load(std::memory_order_relaxed) + 1)) return true;
         }
-        if (!lane_) lane_ = Lane::open();
-        return lane_ && lane_->write(load);
+        return (lane_ || open_lane()) && lane_->write(load);
+    }
+
+    [[gnu::noinline, gnu::cold]] bool open_lane() noexcept {
+        lane_ = Lane::open();
+        return lane_ != nullptr;
+    }
+
+    std::unique_ptr<Lane> take_lane() noexcept {
+        cursor_ = 0;
+        lane_is_large_ = false;
+        return std::move(lane_);
     }
 
     // Searchers poll these, and must not slow the tail lock. They come first, so that an owner who

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -26,7 +27,7 @@ public:
 
     // False if out of memory.
     template <typename Load>
-    bool push(Load& load) noexcept {
+    [[gnu::always_inline]] bool push(Load& load) noexcept {
         const std::size_t count = load_size(load);
         Wakeups wakeups;
         const std::lock_guard tail(fifo_.tail_lock());
@@ -36,7 +37,7 @@ public:
     }
 
     bool pop(Parcel& parcel) noexcept {
-        Fifo::Backlog spent;
+        std::unique_ptr<Lane> spent;
         const std::lock_guard head(fifo_.head_lock());
         if (!put_back_.empty()) {
             parcel = put_back_.back();
@@ -45,7 +46,7 @@ public:
             return true;
         }
         if (!fifo_.pop(parcel)) return false;
-        if (fifo_.refill_used_up() != 0) fifo_.trim(spent);
+        if (fifo_.refill_used_up() != 0) spent = fifo_.trim();
         return true;
     }
 

@@ -22,13 +22,13 @@ namespace threadpool::detail {
 class Lane {
 public:
     // Null if out of memory.
-    [[gnu::noinline]] static std::unique_ptr<Lane> open() noexcept {
+    static std::unique_ptr<Lane> open() noexcept {
         std::unique_ptr<Lane> lane(new (std::nothrow) Lane);
         return lane && lane->stream_.valid() ? std::move(lane) : nullptr;
     }
 
     // Both are false if out of memory, and then the load is still the caller's.
-    bool write(const Parcel& parcel) noexcept {
+    [[gnu::always_inline]] bool write(const Parcel& parcel) noexcept {
         const std::size_t units = parcel.units();
         if (written_ + units > units_per_block) skip_rest_of_block();
         if (!stream_.write(parcel.unit(0))) return false;
@@ -57,7 +57,7 @@ public:
     using Cursor = std::uint32_t;
 
     // There must be a parcel to read.
-    void read(Cursor& cursor, Parcel& parcel) noexcept {
+    [[gnu::always_inline]] void read(Cursor& cursor, Parcel& parcel) noexcept {
         if (!batch_) {
             if (cursor == units_per_block || ready_[cursor].low == skip_mark) {
                 start_next_block();
@@ -84,12 +84,12 @@ private:
     static constexpr std::uint64_t batch_mark = 1;
     static constexpr std::size_t large_units = std::size_t{1024} * 1024 / sizeof(Unit);
 
-    void skip_rest_of_block() noexcept {
+    [[gnu::noinline]] void skip_rest_of_block() noexcept {
         for (; written_ < units_per_block; ++written_) stream_.write({skip_mark, 0});
         written_ = 0;
     }
 
-    void start_next_block() noexcept {
+    [[gnu::noinline]] void start_next_block() noexcept {
         grown_large_ = grown_large_ || stream_.size_approx() > large_units;
         filled_ = 0;
         fetch();

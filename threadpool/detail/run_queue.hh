@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 
 #include "../options.hh"
@@ -94,7 +95,7 @@ public:
 
     // Entrance held. False if out of memory.
     template <typename Load>
-    bool push(Priority priority, Load& load) noexcept {
+    [[gnu::always_inline]] bool push(Priority priority, Load& load) noexcept {
         const std::size_t count = load_size(load);
         sampler_.mark(load_data(load), count);
         if (priority.value == 0) return fifo_.push(load);
@@ -107,9 +108,9 @@ public:
     void notice_lull() noexcept { sampler_.notice_lull(); }
 
     // Counts the caller's last task as completed, if it had one, and takes the best queued.
-    Turn take(Parcel& task, bool had_task, bool wants_task) noexcept {
+    [[gnu::always_inline]] Turn take(Parcel& task, bool had_task, bool wants_task) noexcept {
         Turn turn;
-        Fifo::Backlog spent;
+        std::unique_ptr<Lane> spent;
         const TimedGuard head(fifo_.head_lock(), turn.lock_wait);
         if (had_task) add_locked(completed_, 1);
         if (wants_task && !held()) {
@@ -117,7 +118,7 @@ public:
             if (!urgent && fifo_.pop(task)) {
                 turn.has_task = true;
                 turn.refill_used_up = fifo_.refill_used_up();
-                if (turn.refill_used_up != 0) fifo_.trim(spent);
+                if (turn.refill_used_up != 0) spent = fifo_.trim();
             } else if (!heap_.empty()) {
                 turn.has_task = true;
                 heap_.pop(task);

@@ -219,7 +219,7 @@ private:
     // Step 1 of the protocol in roster.hh. Once the tail lock is released the task may run and
     // destroy the pool, so `this` is used after that only with a share taken before.
     template <bool reserved, typename Load>
-    Offer push(Priority priority, Load& load) noexcept {
+    [[gnu::always_inline]] Offer push(Priority priority, Load& load) noexcept {
         const std::size_t count = load_size(load);
         std::chrono::nanoseconds waited{};
         std::shared_ptr<Scheduler> must_wake;

@@ -18,7 +18,7 @@ public:
     void lock() noexcept { static_cast<void>(lock_and_time()); }
 
     // Returns how long it waited. The clock is read only if the lock is contended.
-    std::chrono::nanoseconds lock_and_time() noexcept {
+    [[gnu::always_inline]] std::chrono::nanoseconds lock_and_time() noexcept {
         return try_lock() ? std::chrono::nanoseconds::zero() : contend();
     }
 
