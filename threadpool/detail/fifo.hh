@@ -190,8 +190,8 @@ private:
     std::uint64_t known_ = 0;           // The last pushed_ that a consumer read.
     std::uint64_t shortcut_place_ = 0;  // As read with known_.
     std::uint64_t last_refill_ = 0;
+    alignas(16) mutable ShortLock head_lock_;
     bool lane_is_large_ = false;
-    alignas(std::uint64_t) mutable ShortLock head_lock_;
     Lane::Cursor cursor_ = 0;
     Atomic<std::uint64_t> popped_{0};
 };
