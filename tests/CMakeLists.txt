@@ -15,24 +15,35 @@ target_compile_features(test_main PUBLIC cxx_std_17)
 target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 threadpool_warn(test_main)
 
+# threadpool_doctest(NAME CASES... [WITH SOURCE...]) builds NAME_test. Each file of cases is one
+# test. A unity build joins those files, since most of each one's cost is the library's headers.
 function(threadpool_doctest name)
-  threadpool_program(${name}_test ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" WITH)
+  threadpool_program(${name}_test ${arg_UNPARSED_ARGUMENTS} ${arg_WITH})
   target_link_libraries(${name}_test PRIVATE test_main)
-  add_test(NAME ${name} COMMAND ${name}_test)
+  set_target_properties(${name}_test PROPERTIES UNITY_BUILD_MODE GROUP)
+  set_source_files_properties(${arg_UNPARSED_ARGUMENTS} PROPERTIES UNITY_GROUP cases)
+  foreach(file ${arg_UNPARSED_ARGUMENTS})
+    cmake_path(GET file STEM test)
+    add_test(NAME ${test} COMMAND ${name}_test --source-file=*/${file})
+    set_tests_properties(${test} PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+  endforeach()
 endfunction()
 
-foreach(name queue thread submit shutdown order waking options counters cpus group coroutine)
-  threadpool_doctest(${name} unit/${name}_test.cc)
-endforeach()
+set(unit waking queue thread submit shutdown order options counters cpus group)
+list(TRANSFORM unit REPLACE ".+" "unit/\\0_test.cc")
+threadpool_doctest(unit ${unit})
+
+threadpool_doctest(coroutine unit/coroutine_test.cc)
 target_compile_features(coroutine_test PRIVATE cxx_std_20)
 
 # With its own copy of thread.cc, which fires some of the hooks.
-threadpool_doctest(hooks hooks/hooks_test.cc ../thread.cc)
+threadpool_doctest(hooks hooks/hooks_test.cc WITH ../thread.cc)
 target_compile_features(hooks_test PRIVATE cxx_std_20)
 target_compile_definitions(hooks_test PRIVATE THREADPOOL_TRACE_HEADER="hooks/recorder.hh")
 target_link_libraries(hooks_test PRIVATE ${threadpool_fmt})
 
-threadpool_doctest(faults faults/injector.cc faults/memory_test.cc faults/failure_test.cc)
+threadpool_doctest(faults faults/memory_test.cc faults/failure_test.cc WITH faults/injector.cc)
 target_link_options(faults_test PRIVATE LINKER:--wrap=malloc,--wrap=free,--wrap=pthread_create)
 
 threadpool_program(soak soak/soak.cc)

@@ -5,7 +5,7 @@ if(NOT THREADPOOL_RELACY_DIR)
 endif()
 
 threadpool_doctest(model
-  checker.cc primitives_model.cc waking_model.cc shutdown_model.cc group_model.cc)
+  shutdown_model.cc waking_model.cc group_model.cc primitives_model.cc WITH checker.cc)
 target_include_directories(model_test PRIVATE .)
 target_include_directories(model_test SYSTEM PRIVATE ${THREADPOOL_RELACY_DIR})
 target_compile_definitions(model_test PRIVATE THREADPOOL_DETAIL_PRIMITIVES="relacy_primitives.hh")
