@@ -141,6 +141,15 @@ private:
         if (run.entries.size() == run.entries.capacity() / 16) run.entries.shrink_to_fit();
         run.rank = run.entries.back().rank;
         std::push_heap(runs_.begin(), runs_.end(), Later{});
+
+        // The next two pops read the ends of the top three runs, which are cold in a long backlog.
+        // Inline, because g++ drops a call to a function that only prefetches.
+        for (std::size_t i = 0; i < std::min<std::size_t>(3, runs_.size()); ++i) {
+            const std::vector<Entry>& entries = runs_[i].entries;
+            __builtin_prefetch(&entries.back().parcel);
+            __builtin_prefetch(entries.data() + entries.size());
+            if (entries.size() > 1) __builtin_prefetch(&entries[entries.size() - 2].rank);
+        }
     }
 
     std::size_t size_ = 0;
