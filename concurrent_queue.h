@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "threadpool/detail/item_queue.hh"
+#include "threadpool/detail/scope_exit.hh"
 
 #pragma push_macro("BLOCK_SIZE")
 #undef BLOCK_SIZE
@@ -23,7 +24,7 @@ struct ConcurrentQueueDefaultTraits {
 template <typename T>
 class ConcurrentQueue {
 public:
-    // User-provided, so that value-initialising a queue does not zero its padding.
+    // User-provided, so that value-initialising a queue does not zero its storage.
     ConcurrentQueue() noexcept {}  // NOLINT(modernize-use-equals-default)
     ConcurrentQueue(std::size_t /*capacity_hint*/) noexcept {}
     ConcurrentQueue(ConcurrentQueue&& other) noexcept { swap(other); }
@@ -44,16 +45,15 @@ public:
     template <typename Iterator>
     bool enqueue_bulk(Iterator first, std::size_t count) {
         if (count == 0) return true;
-        auto batch = Batch::of<T>(std::move(first), count, [](Batch& into, auto&& item) {
-            Parcel parcel;
-            if (!parcel.pack_item<T>(std::forward<decltype(item)>(item))) return false;
-            into.push(parcel);
-            return true;
-        });
-        return batch && items_.push(batch);
+        ItemChain chain;
+        const auto store = [this, &chain](auto&& item) {
+            return items_.emplace<T>(chain, std::forward<decltype(item)>(item));
+        };
+        return threadpool::detail::store_each<T>(std::move(first), count, true, store) &&
+               items_.push(chain);
     }
 
-    // False only if empty. If the assignment to `item` throws, the item stays at the front.
+    // False only if empty. If the assignment to `item` throws, the item keeps its place.
     template <typename U>
     bool try_dequeue(U& item) {
         return dequeue_until(item, threadpool::detail::no_waiting);
@@ -63,9 +63,8 @@ public:
     template <typename Iterator>
     std::size_t try_dequeue_bulk(Iterator out, std::size_t most) {
         std::size_t count = 0;
-        for (Parcel parcel; count < most && items_.pop(parcel); ++count) {
-            hand_over(parcel, [&out](T& item) { *out++ = std::move(item); });
-        }
+        const auto assign = [&out](T& item) { *out++ = std::move(item); };
+        while (count < most && hand_over(threadpool::detail::no_waiting, assign)) ++count;
         return count;
     }
 
@@ -75,36 +74,27 @@ public:
 protected:
     template <typename U>
     bool dequeue_until(U& into, threadpool::detail::Deadline deadline) {
-        Parcel parcel;
-        const bool look_once = deadline == threadpool::detail::no_waiting;
-        if (!(look_once ? items_.pop(parcel) : items_.pop_until(parcel, deadline))) return false;
-        hand_over(parcel, [&into](T& item) { into = std::move(item); });
-        return true;
+        return hand_over(deadline, [&into](T& item) { into = std::move(item); });
     }
 
 private:
-    using Batch = threadpool::detail::Batch;
-    using Parcel = threadpool::detail::Parcel;
+    using ItemChain = threadpool::detail::ItemChain;
 
     template <typename Source>
     bool add(Source&& item) {
-        Parcel parcel;
-        if (!parcel.pack_item<T>(std::forward<Source>(item))) return false;
-        if (items_.push(parcel)) return true;
-        parcel.destroy();
-        return false;
+        ItemChain chain;
+        return items_.emplace<T>(chain, std::forward<Source>(item)) && items_.push(chain);
     }
 
     template <typename Assign>
-    void hand_over(Parcel& parcel, Assign assign) {
-        threadpool::detail::ScopeExit destroy([&parcel] { parcel.destroy(); });
-        try {
-            assign(parcel.get<T>());
-        } catch (...) {
-            items_.put_back(parcel);
-            destroy.cancel();
-            throw;
-        }
+    bool hand_over(threadpool::detail::Deadline deadline, const Assign& assign) {
+        threadpool::detail::Item* const item = items_.pop(deadline);
+        if (!item) return false;
+        threadpool::detail::ScopeExit if_it_throws([this, item] { items_.put_back(item); });
+        assign(static_cast<threadpool::detail::ItemOf<T>*>(item)->value);
+        if_it_throws.cancel();
+        item->destroy(item);
+        return true;
     }
 
     threadpool::detail::ItemQueue items_;

@@ -1,4 +1,5 @@
-// The library's one source file: whatever talks to the system or exists once per process.
+// The library's one source file. The machinery is under threadpool/src, and docs/architecture.md is
+// its guide.
 
 #if __has_include("config.h")
 #include "config.h"
@@ -6,21 +7,33 @@
 
 #include "thread.hh"
 
-#include "threadpool/detail/available_cpus.ipp"
-#include "threadpool/detail/ledger.ipp"
-#include "threadpool/detail/os_thread.ipp"
-#include "threadpool/detail/thread_names.ipp"
+#include "threadpool/src/os/cpus.ipp"
+#include "threadpool/src/os/names.ipp"
+#include "threadpool/src/os/thread_handle.ipp"
+#include "threadpool/src/os/threads.ipp"
+
+#include "threadpool/src/queue/arena.ipp"
+#include "threadpool/src/queue/item_queue.ipp"
+#include "threadpool/src/queue/task_block.ipp"
+
+#include "threadpool/src/metrics/stats_registry.ipp"
+
+#include "threadpool/src/sched/scheduler_handle.ipp"
+#include "threadpool/src/sched/worker.ipp"
+
+#include "threadpool/src/fork_join/group_handle.ipp"
+#include "threadpool/src/fork_join/shared_loop.ipp"
 
 namespace threadpool::detail {
 namespace {
 
 void lock_process_state() {
     names_mutex().lock();
-    Ledger::instance().mutex().lock();
+    StatsRegistry::instance().mutex().lock();
 }
 
 void unlock_process_state() {
-    Ledger::instance().mutex().unlock();
+    StatsRegistry::instance().mutex().unlock();
     names_mutex().unlock();
 }
 

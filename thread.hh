@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <future>
 #include <memory>
 #include <mutex>
@@ -13,7 +14,9 @@
 #include <thread>
 #include <utility>
 
-#include "threadpool/detail/thread_runs.hh"
+#include "threadpool/detail/hooks.hh"
+#include "threadpool/detail/scope_exit.hh"
+#include "threadpool/detail/thread_handle.hh"
 
 using namespace std::chrono_literals;
 
@@ -35,7 +38,8 @@ enum class ThreadPolicyType {
     binary_clients,
 };
 
-// Starts a detached thread. Throws std::system_error if it cannot.
+// Starts a detached thread. Throws std::system_error if it cannot, and std::invalid_argument for a
+// null routine.
 void run_thread(void* (*routine)(void*), void* argument, ThreadPolicyType policy);
 
 // For the start and the end of a thread: they name it, and fire the register and unregister hooks.
@@ -61,22 +65,32 @@ class Thread {
 public:
     // Does nothing if it is running. Throws std::system_error if no thread can be made.
     void run() {
-        thread_handle_.make_runs()->start([impl = static_cast<Impl*>(this)] {
-            setup_thread(impl->name(), policy);
+        const auto body = [](void* self) {
+            Impl& impl = *static_cast<Impl*>(self);
+            setup_thread(impl.name(), policy);
             const threadpool::detail::ScopeExit teardown([] { teardown_thread(policy); });
-            (*impl)();
-        });
+            impl();
+        };
+        thread_handle_.start(body, static_cast<Impl*>(this));
     }
 
     // True once the thread has ended, thread_local destructors and all, or if it never ran.
     // Rethrows the body's exception, once. On the thread itself it is false at once.
     bool join(std::chrono::steady_clock::time_point deadline) {
-        const auto runs = thread_handle_.runs();
-        return !runs || runs->join(deadline);
+        return thread_handle_.join(deadline);
+    }
+    template <typename Duration>
+    bool join(std::chrono::time_point<std::chrono::steady_clock, Duration> deadline) {
+        return thread_handle_.join(threadpool::detail::deadline_at(deadline));
     }
 
+    // Any duration's max() waits for ever.
     bool join(std::chrono::milliseconds timeout = 60s) {
-        return join(threadpool::detail::deadline_after(timeout));
+        return thread_handle_.join(threadpool::detail::deadline_after(timeout));
+    }
+    template <typename Rep, typename Period>
+    bool join(std::chrono::duration<Rep, Period> timeout) {
+        return thread_handle_.join(threadpool::detail::deadline_after(timeout));
     }
 
 private:
@@ -91,7 +105,7 @@ private:
      (defined(THREADPOOL_DETAIL_INSTALLED) && defined(THREADPOOL_TRACE_HEADER)))
 #include "threadpool_trace.h"
 namespace threadpool::detail {
-static constexpr os::ThreadHooks local_thread_hooks = THREADPOOL_DETAIL_THREAD_HOOKS;
-static const bool local_thread_hooks_used = os::use_thread_hooks(local_thread_hooks);
+static constexpr ThreadHooks local_thread_hooks = THREADPOOL_DETAIL_THREAD_HOOKS;
+static const bool local_thread_hooks_used = use_thread_hooks(local_thread_hooks);
 }  // namespace threadpool::detail
 #endif

@@ -26,7 +26,7 @@
 #include "thread.hh"
 #include "threadpool/counters.hh"
 #include "threadpool/detail/bound_call.hh"
-#include "threadpool/detail/make_scheduler.hh"
+#include "threadpool/detail/scheduler_handle.hh"
 #include "threadpool/detail/submit.hh"
 #include "threadpool/executor.hh"
 #include "threadpool/options.hh"
@@ -36,19 +36,19 @@
 #include "threadpool/task_wrapper.hh"
 #include "threadpool_trace.h"
 
-// The workers of a ThreadPool<TaskType, policy>: how they are named, and how they report errors.
+// The workers of a ThreadPool<TaskType, policy>: how they report errors and events.
 template <typename TaskType, ThreadPolicyType policy = ThreadPolicyType::regular>
 class ThreadPoolThread {
 public:
-    static threadpool::detail::Scheduler::Hooks hooks() noexcept {
-        return {threadpool::detail::os::name_worker, [] { teardown_thread(policy); },
-                []() noexcept {
-                    try {
-                        L_EXC("ERROR: A task or hook on a pool's worker threw an exception");
-                    } catch (...) {
-                        // The logger threw as well, and there is nowhere left to say so.
-                    }
-                }};
+    static threadpool::detail::PoolHooks hooks() noexcept {
+        const auto log_exception = []() noexcept {
+            try {
+                L_EXC("ERROR: A task or hook on a pool's worker threw an exception");
+            } catch (...) {
+                // The logger threw as well, and there is nowhere left to say so.
+            }
+        };
+        return {log_exception, THREADPOOL_DETAIL_TRACE_HOOK};
     }
 };
 
@@ -62,22 +62,17 @@ public:
     // The queue has no limit. Throws std::invalid_argument, or std::system_error if a thread cannot
     // be made.
     ThreadPool(const char* format, std::size_t num_threads, std::size_t /*queue_size*/ = 1000)
-        : scheduler_(threadpool::detail::make_fixed_scheduler(
-              format, num_threads, ThreadPoolThread<TaskType, policy>::hooks())) {}
+        : scheduler_(format, num_threads, ThreadPoolThread<TaskType, policy>::hooks()) {}
 
     // Starts workers on demand. Throws std::invalid_argument, naming the field.
     ThreadPool(const char* format, threadpool::Options options)
-        : scheduler_(threadpool::detail::make_elastic_scheduler(
-              format, std::move(options), ThreadPoolThread<TaskType, policy>::hooks())) {}
+        : scheduler_(format, std::move(options), ThreadPoolThread<TaskType, policy>::hooks()) {}
 
     ThreadPool(const ThreadPool&) = delete;
     ThreadPool& operator=(const ThreadPool&) = delete;
 
     // finish(), then waits for running tasks however long they take. A task may destroy its pool.
-    ~ThreadPool() {
-        if (!scheduler_->inherited()) scheduler_->shut_down();
-        threadpool::detail::release_scheduler(scheduler_);
-    }
+    ~ThreadPool() { scheduler_.shut_down(); }
 
     // Submitting. A bounded queue makes other threads wait for room.
 
@@ -88,7 +83,7 @@ public:
     }
     template <typename Function>
     bool enqueue(threadpool::Priority priority, Function&& task) {
-        return threadpool::detail::enqueue<TaskType>(*scheduler_, priority,
+        return threadpool::detail::enqueue<TaskType>(scheduler_, priority,
                                                      std::forward<Function>(task));
     }
 
@@ -99,7 +94,7 @@ public:
     }
     template <typename Iterator>
     bool enqueue_bulk(threadpool::Priority priority, Iterator first, std::size_t count) {
-        return threadpool::detail::enqueue_bulk<TaskType>(*scheduler_, priority, std::move(first),
+        return threadpool::detail::enqueue_bulk<TaskType>(scheduler_, priority, std::move(first),
                                                           count);
     }
 
@@ -136,15 +131,8 @@ public:
     }
     template <typename Function, typename... Args>
     auto async(threadpool::Priority priority, Function&& function, Args&&... args) {
-        auto task = threadpool::detail::promise_call(std::forward<Function>(function),
-                                                     std::forward<Args>(args)...);
-        auto future = task.promise.get_future();
-        if (!threadpool::detail::enqueue<std::function<void()>>(*scheduler_, priority,
-                                                                std::move(task))) {
-            throw std::runtime_error(
-                "threadpool: task refused: the pool has stopped, or is out of memory or threads");
-        }
-        return future;
+        return threadpool::detail::async(scheduler_, priority, std::forward<Function>(function),
+                                         std::forward<Args>(args)...);
     }
 
     // Returns a PackagedTask of `function(args...)`, without submitting it.
@@ -160,61 +148,61 @@ public:
     // Waiting until nothing is queued or running, and finished tasks are destroyed. These throw
     // std::logic_error on the pool's own worker, and what Options::on_error has kept.
 
-    void wait() { share()->wait(threadpool::detail::no_deadline); }
+    void wait() { scheduler_.wait(threadpool::detail::no_deadline); }
     template <typename Rep, typename Period>
     bool wait_for(std::chrono::duration<Rep, Period> timeout) {
-        return share()->wait(threadpool::detail::deadline_after(timeout));
+        return scheduler_.wait(threadpool::detail::deadline_after(timeout));
     }
     template <typename Clock, typename Duration>
     bool wait_until(std::chrono::time_point<Clock, Duration> time) {
-        return share()->wait(threadpool::detail::deadline_at(time));
+        return scheduler_.wait(threadpool::detail::deadline_at(time));
     }
 
     // Stopping.
 
     // Runs what is queued, and what those tasks submit; then the workers leave. Returns at once.
-    void end() noexcept { share()->end(); }
+    void end() noexcept { scheduler_.end(); }
 
     // No more tasks start. A leaving worker or join() drops the queued ones. Returns at once.
-    void finish() noexcept { share()->finish(); }
+    void finish() noexcept { scheduler_.finish(); }
 
-    // True once every worker has ended. It stops nothing. milliseconds::max() waits for ever.
+    // True once every worker has ended. It stops nothing. Any duration's max() waits for ever.
     bool join(std::chrono::milliseconds timeout = 60s) {
-        return share()->join(threadpool::detail::deadline_after(timeout));
+        return scheduler_.join(threadpool::detail::deadline_after(timeout));
+    }
+    template <typename Rep, typename Period>
+    bool join(std::chrono::duration<Rep, Period> timeout) {
+        return scheduler_.join(threadpool::detail::deadline_after(timeout));
     }
 
     // Destroys the queued tasks, which breaks their futures.
-    void clear() noexcept { share()->clear(); }
+    void clear() noexcept { scheduler_.clear(); }
 
     // Controls. None interrupts a running task.
 
-    void pause() noexcept { share()->set_paused(true); }
-    void resume() noexcept { share()->set_paused(false); }
-    void set_max_threads(std::size_t count) {
-        threadpool::detail::check_max_threads(count);
-        share()->set_max_threads(count);
+    void pause() noexcept { scheduler_.set_paused(true); }
+    void resume() noexcept { scheduler_.set_paused(false); }
+    void set_max_threads(std::size_t count) { scheduler_.set_max_threads(count); }
+    void set_max_free_threads(std::size_t count) noexcept {
+        scheduler_.set_max_free_threads(count);
     }
-    void set_max_free_threads(std::size_t count) noexcept { share()->set_max_free_threads(count); }
-    void set_max_queued(std::size_t count) noexcept { share()->set_max_queued(count); }
+    void set_max_queued(std::size_t count) noexcept { scheduler_.set_max_queued(count); }
 
     // Queries. None takes a lock.
 
-    std::size_t size() const noexcept { return scheduler_->queue().size(); }
-    std::size_t running_size() const noexcept { return scheduler_->queue().running(); }
+    std::size_t size() const noexcept { return scheduler_.queued(); }
+    std::size_t running_size() const noexcept { return scheduler_.running(); }
     std::size_t threadpool_size() const noexcept { return max_threads(); }
     std::size_t threadpool_capacity() const noexcept { return max_threads(); }
-    std::size_t threadpool_workers() const noexcept { return scheduler_->roster().workers(); }
-    std::size_t max_threads() const noexcept { return scheduler_->roster().max_threads(); }
-    std::size_t max_free_threads() const noexcept { return scheduler_->roster().max_free(); }
-    std::size_t max_queued() const noexcept { return scheduler_->queue().max_queued(); }
-    bool paused() const noexcept { return scheduler_->queue().paused(); }
-    bool finished() const noexcept { return scheduler_->finished(); }
-    bool accepting() const noexcept { return scheduler_->accepting(); }  // From the calling thread.
-    threadpool::Stats stats() const noexcept { return scheduler_->stats(); }
+    std::size_t threadpool_workers() const noexcept { return scheduler_.workers(); }
+    std::size_t max_threads() const noexcept { return scheduler_.max_threads(); }
+    std::size_t max_free_threads() const noexcept { return scheduler_.max_free_threads(); }
+    std::size_t max_queued() const noexcept { return scheduler_.max_queued(); }
+    bool paused() const noexcept { return scheduler_.paused(); }
+    bool finished() const noexcept { return scheduler_.finished(); }
+    bool accepting() const noexcept { return scheduler_.accepting(); }  // From the calling thread.
+    threadpool::Stats stats() const noexcept { return scheduler_.stats(); }
 
 private:
-    // For calls whose own effect may lead another thread to destroy the pool before they return.
-    std::shared_ptr<threadpool::detail::Scheduler> share() const noexcept { return scheduler_; }
-
-    std::shared_ptr<threadpool::detail::Scheduler> scheduler_;
+    threadpool::detail::SchedulerHandle scheduler_;
 };

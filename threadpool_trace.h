@@ -40,6 +40,12 @@
 // On every count, with a threadpool::Event and a std::uint64_t. It must not throw.
 #ifndef THREADPOOL_TRACE_EVENT
 #define THREADPOOL_TRACE_EVENT(event, amount) ((void)0)
+#define THREADPOOL_DETAIL_TRACE_HOOK nullptr
+#else
+#define THREADPOOL_DETAIL_TRACE_HOOK                                                               \
+    []([[maybe_unused]] threadpool::Event event, [[maybe_unused]] std::uint64_t amount) noexcept { \
+        THREADPOOL_TRACE_EVENT(event, amount);                                                     \
+    }
 #endif
 
 // THREADPOOL_TASK_CONTEXT has no default. It names a type that is default-constructed on the

@@ -6,7 +6,7 @@ set(package ${CMAKE_INSTALL_LIBDIR}/cmake/threadpool)
 
 install(FILES threadpool.hh thread.hh concurrent_queue.h blocking_concurrent_queue.h
   threadpool_trace.h likely.h DESTINATION ${headers})
-install(DIRECTORY threadpool DESTINATION ${headers} PATTERN *.ipp EXCLUDE)
+install(DIRECTORY threadpool DESTINATION ${headers} PATTERN src EXCLUDE)
 if(THREADPOOL_MOODYCAMEL_DIR)
   target_include_directories(threadpool SYSTEM INTERFACE
     $<INSTALL_INTERFACE:${THREADPOOL_MOODYCAMEL_DIR}>)

@@ -6,7 +6,7 @@
 #include <memory>
 #include <utility>
 
-#include "detail/make_scheduler.hh"
+#include "detail/scheduler_handle.hh"
 #include "detail/submit.hh"
 #include "options.hh"
 
@@ -16,11 +16,10 @@ namespace threadpool {
 // outlive the pool, and then refuses everything. Its methods behave as ThreadPool's do.
 class Executor {
 public:
-    explicit Executor(std::shared_ptr<detail::Scheduler> scheduler) noexcept
-        : scheduler_(std::move(scheduler)) {}
+    explicit Executor(const detail::SchedulerHandle& scheduler) noexcept : scheduler_(scheduler) {}
     Executor(const Executor&) = default;  // Moves copy too, so that no Executor is ever empty.
     Executor& operator=(const Executor&) = default;
-    ~Executor() { detail::release_scheduler(scheduler_); }
+    ~Executor() = default;
 
     template <typename Function>
     bool enqueue(Function&& task) const {
@@ -29,7 +28,7 @@ public:
 
     template <typename Function>
     bool enqueue(Priority priority, Function&& task) const {
-        return detail::enqueue<Task>(*scheduler_, priority, std::forward<Function>(task));
+        return detail::enqueue<Task>(scheduler_, priority, std::forward<Function>(task));
     }
 
     template <typename Function>
@@ -49,14 +48,25 @@ public:
                                          std::forward<Function>(task));
     }
 
-    bool accepting() const noexcept { return scheduler_->accepting(); }
-    bool finished() const noexcept { return scheduler_->finished(); }
-    std::size_t max_threads() const noexcept { return scheduler_->roster().max_threads(); }
+    template <typename Duration, typename Function>
+    bool try_enqueue_until(std::chrono::time_point<std::chrono::steady_clock, Duration> deadline,
+                           Priority priority, Function&& task) const {
+        return try_enqueue_until(detail::deadline_at(deadline), priority,
+                                 std::forward<Function>(task));
+    }
+
+    bool accepting() const noexcept { return scheduler_.accepting(); }
+    bool finished() const noexcept { return scheduler_.finished(); }
+    std::size_t max_threads() const noexcept { return scheduler_.max_threads(); }
 
 private:
+    friend const detail::SchedulerHandle& scheduler_of(const Executor& executor) noexcept {
+        return executor.scheduler_;
+    }
+
     using Task = std::function<void()>;
 
-    std::shared_ptr<detail::Scheduler> scheduler_;
+    detail::SchedulerHandle scheduler_;
 };
 
 }  // namespace threadpool

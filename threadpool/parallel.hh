@@ -14,7 +14,7 @@
 
 #include "../threadpool.hh"
 #include "detail/loop_range.hh"
-#include "detail/shared_loop.hh"
+#include "detail/run_chunks.hh"
 
 namespace threadpool {
 
@@ -22,9 +22,10 @@ namespace threadpool {
 template <typename Pool, typename First, typename Last, typename Body>
 void parallel_for(Pool& pool, First first, Last last, Body&& body, std::size_t grain = 0) {
     const auto range = detail::make_range(first, last);
+    if (range.size() != 0 && detail::is_null(body)) throw std::bad_function_call();
     const std::uint64_t automatic = 16 * std::clamp<std::uint64_t>(pool.max_threads(), 16, 4096);
     const detail::Chunks chunks(range.size(), grain, grain == 0 ? automatic : UINT32_MAX);
-    detail::run_chunks(pool.executor(), chunks.count(), [&](std::uint64_t chunk) {
+    detail::run_chunks(scheduler_of(pool.executor()), chunks.count(), [&](std::uint64_t chunk) {
         const auto end = range.at(chunks.end(chunk));
         for (auto position = range.at(chunks.begin(chunk)); position != end; ++position) {
             static_cast<void>(range.call(body, position));
@@ -38,9 +39,12 @@ template <typename Pool, typename First, typename Last, typename T, typename Map
 T parallel_reduce(Pool& pool, First first, Last last, T identity, Map&& map, Combine&& combine,
                   std::size_t grain = 0) {
     const auto range = detail::make_range(first, last);
+    if (range.size() != 0 && (detail::is_null(map) || detail::is_null(combine))) {
+        throw std::bad_function_call();
+    }
     const detail::Chunks chunks(range.size(), grain, grain == 0 ? 256 : 65'536);
     std::vector<std::optional<T>> partials(static_cast<std::size_t>(chunks.count()));
-    detail::run_chunks(pool.executor(), chunks.count(), [&](std::uint64_t chunk) {
+    detail::run_chunks(scheduler_of(pool.executor()), chunks.count(), [&](std::uint64_t chunk) {
         T partial = std::as_const(identity);
         const auto end = range.at(chunks.end(chunk));
         for (auto position = range.at(chunks.begin(chunk)); position != end; ++position) {

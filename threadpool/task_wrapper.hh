@@ -17,6 +17,7 @@ public:
                                    std::is_constructible<TaskType, Source>>>>
     TaskWrapper(Source&& task) : task_(std::forward<Source>(task)) {}
 
+    // Throws std::bad_function_call if it holds no task.
     void operator()() { call(task_); }
     void operator()() const { call(task_); }
 
@@ -32,6 +33,11 @@ public:
 private:
     template <typename Task>
     static void call(Task& task) {
+        if constexpr (!std::is_invocable_v<Task&> || std::is_pointer_v<Task>) {
+            if constexpr (std::is_constructible_v<bool, const TaskType&>) {
+                if (!static_cast<bool>(std::as_const(task))) throw std::bad_function_call();
+            }
+        }
         if constexpr (std::is_invocable_v<Task&>) {
             task();
         } else {

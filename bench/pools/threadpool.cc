@@ -51,7 +51,7 @@ void count(Pool& /*pool*/, bench::Shape shape) {
             });
         });
     };
-    threadpool::detail::Tally tally;
+    threadpool::detail::PerCpuCounters tally;
     std::atomic<std::uint64_t> shared{0};
     bench::report("cost", cost_of([&] { tally.count(threadpool::Event::parks); }));
     bench::report("shared atomic",
@@ -68,7 +68,7 @@ void counting_share(Pool& pool, bench::Shape shape) {
     const auto shortest_lock_wait = 250ns;
     const std::uint64_t events = stats.wakeups + stats.parks + stats.spin_hits + stats.yield_hits +
                                  static_cast<std::uint64_t>(stats.lock_wait / shortest_lock_wait);
-    Tally tally;
+    PerCpuCounters tally;
     WaitSampler sampler;
     Atomic<std::uint64_t> completed{0};
     const double counting_cost = bench::nanoseconds_each(stats.completed, [&] {

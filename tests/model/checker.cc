@@ -15,6 +15,7 @@
 #include <relacy/context.hpp>
 #include <relacy/context_base_impl.hpp>
 #include <relacy/atomic.hpp>
+#include <relacy/atomic_fence.hpp>
 #include <relacy/var.hpp>
 #include <relacy/stdlib/mutex.hpp>
 #include <relacy/stdlib/condition_variable.hpp>
@@ -48,8 +49,14 @@ struct Run : rl::test_suite<Run, 1> {
 
     void thread(unsigned /*index*/) {
         if (rl::ctx().is_random_sched()) steps_per_turn = 1U << (2 * rl::rand(4));
+        thread_started();
         (*scenario)();
         thread_ended();
+    }
+
+    void thread_started() {
+        static std::uint64_t threads = 0;
+        serials[rl::thread_index()] = ++threads;
     }
 
     // Relacy ends a run by starting the unused threads, and would try them in every order.
@@ -64,6 +71,7 @@ struct Run : rl::test_suite<Run, 1> {
     const bool begun = (PlainAllocator::use(), current = this, true);
     std::deque<Object> objects;
     std::array<std::function<void()>, most_threads> bodies;
+    std::array<std::uint64_t, most_threads> serials{};
     std::size_t started = 1;
     std::size_t running = 1;
     unsigned steps_per_turn = 1;
@@ -158,6 +166,7 @@ void spawn(std::function<void()> body) noexcept {
     std::function<void()>& slot = run().bodies[run().started++];
     slot = std::move(body);
     const auto start = [](void* argument) -> void* {
+        run().thread_started();
         std::exchange(*static_cast<std::function<void()>*>(argument), nullptr)();
         run().thread_ended();
         return nullptr;
@@ -167,6 +176,14 @@ void spawn(std::function<void()> body) noexcept {
 
 std::size_t thread_index() noexcept {
     return rl::thread_index();
+}
+
+std::uint64_t thread_serial() noexcept {
+    return run().serials[thread_index()];
+}
+
+void fence(std::memory_order order, Place place) noexcept {
+    rl::atomic_thread_fence(translate(order), info(place));
 }
 
 void yield() noexcept {
@@ -210,6 +227,13 @@ void Word::store(std::uint64_t value, std::memory_order order, Place place) noex
 std::uint64_t Word::exchange(std::uint64_t value, std::memory_order order, Place place) noexcept {
     const Step step(*this, checked_index(place), place);
     return step->word->exchange(value, translate(order), info(place));
+}
+
+bool Word::compare_exchange(std::uint64_t& expected, std::uint64_t value, std::memory_order order,
+                            std::memory_order on_failure, Place place) noexcept {
+    const Step step(*this, checked_index(place), place);
+    return step->word->compare_exchange_strong(expected, value, translate(order), info(place),
+                                               translate(on_failure), info(place));
 }
 
 std::uint64_t Word::fetch_add(std::uint64_t amount, std::memory_order order, Place place) noexcept {

@@ -43,6 +43,8 @@ unsigned choose(unsigned count) noexcept;
 inline constexpr std::size_t most_threads = 10;  // In one run, the first included.
 void spawn(std::function<void()> body) noexcept;
 std::size_t thread_index() noexcept;
+std::uint64_t thread_serial() noexcept;  // Unlike the index, it is never used again.
+void fence(std::memory_order order, Place place) noexcept;
 void yield() noexcept;
 
 // Time passes only when it is read, or is waited for.
@@ -71,6 +73,8 @@ public:
     std::uint64_t load(std::memory_order order, Place place) const noexcept;
     void store(std::uint64_t value, std::memory_order order, Place place) noexcept;
     std::uint64_t exchange(std::uint64_t value, std::memory_order order, Place place) noexcept;
+    bool compare_exchange(std::uint64_t& expected, std::uint64_t value, std::memory_order order,
+                          std::memory_order on_failure, Place place) noexcept;
     std::uint64_t fetch_add(std::uint64_t amount, std::memory_order order, Place place) noexcept;
 };
 

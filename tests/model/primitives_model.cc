@@ -1,5 +1,7 @@
 // The small parts, alone, where the search can be exhaustive.
 #include "scenario.hh"
+#include "threadpool/src/sync/event_count.hh"
+#include "threadpool/src/sync/parker.hh"
 
 namespace model {
 
@@ -12,9 +14,9 @@ TEST_CASE("a Parker keeps an unpark that comes early") {
     }));
 }
 
-TEST_CASE("a Watch misses no change") {
+TEST_CASE("an EventCount misses no change") {
     const auto scenario = [] {
-        threadpool::detail::Watch watch;
+        threadpool::detail::EventCount watch;
         Mutex mutex;
         bool changed = false;
         const auto look = [&] {
@@ -30,19 +32,6 @@ TEST_CASE("a Watch misses no change") {
                  });
     };
     CHECK(holds_in_every_schedule(scenario));
-}
-
-TEST_CASE("a ShortLock excludes, and orders memory") {
-    CHECK(holds_in_every_schedule([] {
-        threadpool::detail::ShortLock lock;
-        Data count;
-        const auto add = [&] {
-            const std::lock_guard guard(lock);
-            count.set(count.get() + 1);
-        };
-        together(add, add);
-        require(count.get() == 2);
-    }));
 }
 
 TEST_CASE("a blocking queue's consumers get every item, with timeouts firing") {

@@ -1,17 +1,18 @@
-// threadpool/detail/primitives.hh, for the model checker.
+// threadpool/src/sync/primitives.hh, for the model checker.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <memory>
-#include <mutex>
 #include <system_error>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "checker.hh"
-#include "threadpool/detail/os.hh"
-#include "threadpool/detail/unit.hh"
+#include "threadpool/src/os/os.hh"
+#include "threadpool/src/sync/unit.hh"
 
 namespace model {
 
@@ -28,24 +29,44 @@ public:
     Atomic(T value) noexcept : word_(bits(value)) {}
 
     T load(std::memory_order order, model::Place place = {}) const noexcept {
-        return static_cast<T>(word_.load(order, place));
+        return value_of(word_.load(order, place));
     }
     void store(T value, std::memory_order order, model::Place place = {}) noexcept {
         word_.store(bits(value), order, place);
     }
     T exchange(T value, std::memory_order order = std::memory_order_seq_cst,
                model::Place place = {}) noexcept {
-        return static_cast<T>(word_.exchange(bits(value), order, place));
+        return value_of(word_.exchange(bits(value), order, place));
+    }
+    bool compare_exchange_strong(T& expected, T value, std::memory_order order,
+                                 std::memory_order on_failure, model::Place place = {}) noexcept {
+        std::uint64_t seen = bits(expected);
+        const bool done = word_.compare_exchange(seen, bits(value), order, on_failure, place);
+        expected = value_of(seen);
+        return done;
     }
     T fetch_add(T amount, std::memory_order order, model::Place place = {}) noexcept {
-        return static_cast<T>(word_.fetch_add(bits(amount), order, place));
+        return value_of(word_.fetch_add(bits(amount), order, place));
     }
     T fetch_sub(T amount, std::memory_order order, model::Place place = {}) noexcept {
-        return static_cast<T>(word_.fetch_add(0 - bits(amount), order, place));
+        return value_of(word_.fetch_add(0 - bits(amount), order, place));
     }
 
 private:
-    static std::uint64_t bits(T value) noexcept { return static_cast<std::uint64_t>(value); }
+    static std::uint64_t bits(T value) noexcept {
+        if constexpr (std::is_pointer_v<T>) {
+            return reinterpret_cast<std::uintptr_t>(value);
+        } else {
+            return static_cast<std::uint64_t>(value);
+        }
+    }
+    static T value_of(std::uint64_t bits) noexcept {
+        if constexpr (std::is_pointer_v<T>) {
+            return reinterpret_cast<T>(bits);  // NOLINT(performance-no-int-to-ptr)
+        } else {
+            return static_cast<T>(bits);
+        }
+    }
 
     model::Word word_;
 };
@@ -67,7 +88,29 @@ private:
     T value_{};
 };
 
-using Mutex = model::Mutex;
+// Trying until it succeeds is the same as blocking, with far more schedules.
+struct RawMutex : model::Mutex {
+    bool try_lock(model::Place place = {}) noexcept {
+        lock(place);
+        return true;
+    }
+};
+
+inline void full_fence(model::Place place = {}) noexcept {
+    model::fence(std::memory_order_seq_cst, place);
+}
+
+constexpr std::size_t storage_length(std::size_t /*length*/) noexcept {
+    return 2;
+}
+
+inline std::size_t cpu_count() noexcept {
+    return 2;
+}
+
+inline int current_cpu() noexcept {
+    return static_cast<int>(model::thread_index());
+}
 
 struct Clock : std::chrono::steady_clock {
     static time_point now() noexcept { return model::now(); }
@@ -75,16 +118,19 @@ struct Clock : std::chrono::steady_clock {
 
 class CondVar : public model::Condition {
 public:
-    bool wait_until(std::unique_lock<Mutex>& lock, Clock::time_point deadline) noexcept {
-        if (wait(*lock.mutex(), deadline != Clock::time_point::max())) return true;
+    bool wait_until(RawMutex& held, Clock::time_point deadline) noexcept {
+        if (wait(held, deadline != Clock::time_point::max())) return true;
         model::pass_time_until(deadline);
         return false;
     }
 };
 
-inline os::ThreadRole& thread_role() noexcept {
-    static std::array<os::ThreadRole, model::most_threads> roles;
-    return roles[model::thread_index()];
+template <typename T>
+T& per_thread() noexcept {
+    static std::array<std::pair<std::uint64_t, T>, model::most_threads> values;
+    auto& [owner, value] = values[model::thread_index()];
+    if (std::exchange(owner, model::thread_serial()) != model::thread_serial()) value = T();
+    return value;
 }
 
 inline void start_thread(std::unique_ptr<os::ThreadBody> body, std::size_t /*stack_size*/) {
@@ -97,8 +143,13 @@ inline void start_thread(std::unique_ptr<os::ThreadBody> body, std::size_t /*sta
         os::ExitedThread none;
         owned->run();
         owned->exited(none);
-        thread_role() = {};
     });
+}
+
+// One look stands for any number.
+template <typename Condition>
+bool spin_until(Clock::time_point /*end*/, Condition condition) noexcept {
+    return condition();
 }
 
 inline void cpu_relax() noexcept {}
@@ -118,6 +169,28 @@ inline void yield_cpu() noexcept {
 }
 
 // In place of moodycamel: a sequential queue, which orders no memory access.
+class PointerQueue {
+public:
+    static bool valid() noexcept { return true; }
+
+    bool push(void* pointer) noexcept {
+        pointers_.push_back(pointer);
+        return true;
+    }
+
+    void* pop() noexcept {
+        if (pointers_.empty()) return nullptr;
+        void* const oldest = pointers_.front();
+        pointers_.pop_front();
+        return oldest;
+    }
+
+    std::size_t size_approx() const noexcept { return pointers_.size(); }
+
+private:
+    std::deque<void*> pointers_;
+};
+
 class UnitStream {
 public:
     static bool valid() noexcept { return true; }

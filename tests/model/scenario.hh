@@ -5,6 +5,7 @@
 
 #include <utility>
 
+#include "relacy_primitives.hh"
 #include "threadpool.hh"
 
 namespace model {

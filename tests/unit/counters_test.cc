@@ -4,6 +4,8 @@
 
 #include "support/support.hh"
 #include "threadpool/prometheus.hh"
+#include "threadpool/src/metrics/per_cpu_counters.hh"
+#include "threadpool/src/metrics/wait_sampler.hh"
 
 using threadpool::Counters;
 using threadpool::Histogram;
@@ -43,7 +45,7 @@ TEST_CASE("totals are exact under contention") {
 }
 
 TEST_CASE("any CPU id counts in a valid row") {
-    threadpool::detail::Tally tally(3);
+    threadpool::detail::PerCpuCounters tally(3);
     const std::array cpus{-1, 0, 2, 3, 100'000, INT_MAX, INT_MIN};
     on_threads(cpus.size(), [&](std::size_t thread) {
         for (int i = 0; i < 10'000; ++i) tally.add(threadpool::Event::parks, 2, cpus[thread]);
@@ -129,12 +131,12 @@ TEST_CASE("the sampler gives each place in a period an equal share") {
     std::array<double, 4> shares{};
     std::size_t samples = 0;
     for (int round = 0; round < 500; ++round) {
-        std::vector<threadpool::detail::Parcel> parcels(4096);
+        std::vector<threadpool::detail::QueuedTask> parcels(4096);
         sampler.mark(parcels.data(), parcels.size());
         for (std::size_t i = 0; i < parcels.size(); ++i) {
-            if (parcels[i].stamp() == 0) continue;
+            if (parcels[i].stamp == 0) continue;
             ++samples;
-            shares[i % 4] += static_cast<double>(WaitSampler::read(parcels[i].stamp()).weight);
+            shares[i % 4] += static_cast<double>(WaitSampler::read(parcels[i].stamp).weight);
         }
     }
     CHECK(samples < 500 * 4096 / 2);

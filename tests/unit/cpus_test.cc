@@ -6,7 +6,7 @@
 #include <map>
 
 #include "support/support.hh"
-#include "threadpool/detail/cgroup.hh"
+#include "threadpool/src/os/cgroup.hh"
 
 using threadpool::detail::cgroup::no_limit;
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "support/support.hh"
+#include "threadpool/src/sched/adaptive_wait.hh"
 
 namespace {
 

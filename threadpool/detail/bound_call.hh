@@ -1,59 +1,70 @@
-// The tasks behind async() and package().
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
-#include "promise.hh"
+#include "cell.hh"
+#include "is_null.hh"
 
 namespace threadpool::detail {
 
-// A function and its own copies of its arguments, to be called once. std::ref is unwrapped.
+// A function and its own copies of its arguments, to be called once.
 template <typename Function, typename... Args>
-struct BoundCall {
+class BoundCall {
+public:
+    template <typename Source, typename... Given>
+    BoundCall(std::in_place_t /*tag*/, Source&& function, Given&&... args)
+        : function_(std::forward<Source>(function)), arguments_(std::forward<Given>(args)...) {}
+
     // Arguments are moved into the call, unless the function takes them only as lvalues.
     decltype(auto) operator()() {
+        if (detail::is_null(function_)) throw std::bad_function_call();
         if constexpr (std::is_invocable_v<Function, Args...>) {
-            return std::apply(std::move(function), std::move(arguments));
+            return std::apply(std::move(function_), std::move(arguments_));
         } else if constexpr (std::is_invocable_v<Function&, Args...>) {
-            return std::apply(function, std::move(arguments));
+            return std::apply(function_, std::move(arguments_));
         } else {
-            return std::apply(function, arguments);
+            return std::apply(function_, arguments_);
         }
     }
 
-    Function function;
-    std::tuple<Args...> arguments;
+private:
+    Function function_;
+    std::tuple<Args...> arguments_;
+};
+
+template <typename T>
+struct Unwrapped {
+    using Type = T;
+};
+template <typename T>
+struct Unwrapped<std::reference_wrapper<T>> {
+    using Type = T&;
 };
 
 template <typename Function, typename... Args>
-BoundCall<std::decay_t<Function>, Args...> bind_tuple(Function&& function,
-                                                      std::tuple<Args...>&& arguments) {
-    return {std::forward<Function>(function), std::move(arguments)};
-}
-
-template <typename Function, typename... Args>
-auto bind_call(Function&& function, Args&&... args) {
-    return detail::bind_tuple(std::forward<Function>(function),
-                              std::make_tuple(std::forward<Args>(args)...));
-}
-
-// Unlike a std::packaged_task, it keeps the call outside the future's state, so the call is
-// destroyed on the worker and not whenever the future is.
-template <typename Call>
-struct PromisedCall {
-    void operator()() { promise.keep_by_calling(call); }
-
-    Call call;
-    Promise<decltype(std::declval<Call&>()())> promise;
+struct Binding {
+    using Type = BoundCall<std::decay_t<Function>, typename Unwrapped<std::decay_t<Args>>::Type...>;
 };
 
+// The call that copies or moves what it is given, and unwraps std::ref.
 template <typename... Given>
-auto promise_call(Given&&... function_and_args) {
-    using Call = decltype(detail::bind_call(std::forward<Given>(function_and_args)...));
-    return PromisedCall<Call>{detail::bind_call(std::forward<Given>(function_and_args)...), {}};
+using BoundCallOf = typename Binding<Given...>::Type;
+
+// A callable to return by value. A large call goes on the heap, and never on the stack.
+template <typename... Given>
+auto bind_call(Given&&... function_and_args) {
+    using Call = BoundCallOf<Given...>;
+    if constexpr (sizeof(Call) <= largest_temporary) {
+        return Call(std::in_place, std::forward<Given>(function_and_args)...);
+    } else {
+        auto large =
+            std::make_unique<Call>(std::in_place, std::forward<Given>(function_and_args)...);
+        return [call = std::move(large)]() -> decltype(auto) { return (*call)(); };
+    }
 }
 
 }  // namespace threadpool::detail

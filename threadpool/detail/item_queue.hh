@@ -1,138 +1,103 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
-#include <mutex>
-#include <vector>
+#include <cstdint>
+#include <new>
+#include <type_traits>
+#include <utility>
 
+#include "cell.hh"
 #include "deadline.hh"
-#include "fifo.hh"
-#include "intrusive_list.hh"
-#include "parker.hh"
+#include "moodycamel.hh"
 
 namespace threadpool::detail {
 
-// The public queues, without their item type: a Fifo, and consumers that sleep on it.
-//
-// A producer does not touch the queue after unlocking, so a consumer may destroy it as soon as it
-// has its item.
+// The start of the cell that holds a queue's item. With these fields, an item that has been taken
+// can go back to its place without any memory.
+struct Item {
+    void (*destroy)(Item* item) noexcept;  // Destroys the value, and releases the cell.
+    Item* next = nullptr;
+    std::uint64_t position = 0;  // Set when it is first taken; counts from 1.
+};
+
+template <typename T>
+struct ItemOf : Item {
+    template <typename Source>
+    ItemOf(std::in_place_t /*tag*/, Source&& source)
+        : Item{&destroy_item}, value(std::forward<Source>(source)) {}
+
+    static void destroy_item(Item* item) noexcept {
+        auto* const whole = static_cast<ItemOf*>(item);
+        whole->~ItemOf();
+        release_cell(whole);
+    }
+
+    std::remove_cv_t<T> value;
+};
+
+// The items of one call, in order. Destroys those that no queue has taken.
+struct ItemChain {
+    ItemChain() = default;
+    ItemChain(const ItemChain&) = delete;
+    ItemChain& operator=(const ItemChain&) = delete;
+    ~ItemChain() {
+        while (Item* item = first) {
+            first = item->next;
+            item->destroy(item);
+        }
+    }
+
+    void append(Item* item) noexcept {
+        (last ? last->next : first) = item;
+        last = item;
+        ++size;
+    }
+
+    Item* first = nullptr;
+    Item* last = nullptr;
+    std::size_t size = 0;
+};
+
+// The public queues, without their item type. Defined in src/queue/item_queue.ipp. Constructing,
+// swapping and destroying an unused one allocate nothing.
 class ItemQueue {
 public:
-    ItemQueue() = default;
+    ItemQueue() noexcept;
     ItemQueue(const ItemQueue&) = delete;
     ItemQueue& operator=(const ItemQueue&) = delete;
-    ~ItemQueue() {
-        for (Parcel& parcel : put_back_) parcel.destroy();
-    }
+    ~ItemQueue();
 
-    // False if out of memory.
-    template <typename Load>
-    [[gnu::always_inline]] bool push(Load& load) noexcept {
-        const std::size_t count = load_size(load);
-        Wakeups wakeups;
-        const std::lock_guard tail(fifo_.tail_lock());
-        if (!fifo_.push(load)) return false;
-        wakeups.take(sleepers_, count);
+    // Adds an item to the chain. False if out of memory, and then `source` is untouched.
+    template <typename T, typename Source>
+    bool emplace(ItemChain& chain, Source&& source) {
+        CellGuard guard{allocate(sizeof(ItemOf<T>), alignof(ItemOf<T>))};
+        if (!guard.cell) return false;
+        chain.append(::new (guard.cell) ItemOf<T>(std::in_place, std::forward<Source>(source)));
+        guard.cell = nullptr;
         return true;
     }
 
-    bool pop(Parcel& parcel) noexcept {
-        std::unique_ptr<Lane> spent;
-        const std::lock_guard head(fifo_.head_lock());
-        if (!put_back_.empty()) {
-            parcel = put_back_.back();
-            put_back_.pop_back();
-            put_back_size_.store(put_back_.size(), std::memory_order_relaxed);
-            return true;
-        }
-        if (!fifo_.pop(parcel)) return false;
-        if (fifo_.refill_used_up() != 0) spent = fifo_.trim();
-        return true;
-    }
+    // Takes the whole chain, or none of it if out of memory.
+    bool push(ItemChain& chain) noexcept;
 
-    bool pop_until(Parcel& parcel, Deadline deadline) noexcept {
-        while (!pop(parcel)) {
-            if (!sleep_while_empty(deadline)) return pop(parcel);
-        }
-        return true;
-    }
+    // Null if the queue is empty at the deadline.
+    Item* pop(Deadline deadline) noexcept;
 
-    // Undoes a pop whose item could not be handed over. Throws std::bad_alloc.
-    void put_back(const Parcel& parcel) {
-        Wakeups wakeups;
-        const std::lock_guard head(fifo_.head_lock());
-        const std::lock_guard tail(fifo_.tail_lock());
-        put_back_.push_back(parcel);
-        put_back_size_.store(put_back_.size(), std::memory_order_relaxed);
-        wakeups.take(sleepers_, 1);
-    }
+    // Undoes a pop.
+    void put_back(Item* item) noexcept;
 
-    std::size_t size() const noexcept {
-        const std::size_t queued = fifo_.size();
-        return queued + put_back_size_.load(std::memory_order_relaxed);
-    }
+    std::size_t size() const noexcept;
 
     // No other thread may be using either.
-    void swap(ItemQueue& other) noexcept {
-        fifo_.swap(other.fifo_);
-        put_back_.swap(other.put_back_);
-        put_back_size_.store(put_back_.size(), std::memory_order_relaxed);
-        other.put_back_size_.store(other.put_back_.size(), std::memory_order_relaxed);
-    }
+    void swap(ItemQueue& other) noexcept;
 
 private:
-    struct Sleeper : ListLinks<Sleeper> {
-        Parker parker;
-        bool chosen = false;  // Tail lock. Once set, an unpark is on its way.
-    };
+    class State;
 
-    // Sleepers chosen under the lock, and woken when this goes out of scope after it.
-    class Wakeups {
-    public:
-        Wakeups() = default;
-        Wakeups(const Wakeups&) = delete;
-        Wakeups& operator=(const Wakeups&) = delete;
-        ~Wakeups() {
-            while (Sleeper* sleeper = chosen_.pop_oldest()) {
-                sleeper->parker.unpark_for_the_last_time();
-            }
-        }
+    void* allocate(std::size_t size, std::size_t alignment) noexcept;
+    State& state() const noexcept;
 
-        void take(IntrusiveList<Sleeper>& sleepers, std::size_t count) noexcept {
-            while (!sleepers.empty() && chosen_.size() < count) {
-                Sleeper& sleeper = *sleepers.pop_newest();
-                sleeper.chosen = true;
-                chosen_.push(sleeper);
-            }
-        }
-
-    private:
-        IntrusiveList<Sleeper> chosen_;
-    };
-
-    // False if the deadline passed.
-    bool sleep_while_empty(Deadline deadline) noexcept {
-        Sleeper self;
-        {
-            const std::lock_guard tail(fifo_.tail_lock());
-            if (size() != 0) return true;
-            sleepers_.push(self);
-        }
-        if (self.parker.park_until(deadline)) return true;
-        if (!withdraw(self)) self.parker.park_until(no_deadline);
-        return false;
-    }
-
-    bool withdraw(Sleeper& sleeper) noexcept {
-        const std::lock_guard tail(fifo_.tail_lock());
-        if (!sleeper.chosen) sleepers_.remove(sleeper);
-        return !sleeper.chosen;
-    }
-
-    IntrusiveList<Sleeper> sleepers_;  // Tail lock.
-    std::vector<Parcel> put_back_;     // Head lock. These come out first, the last first.
-    Atomic<std::size_t> put_back_size_{0};
-    Fifo fifo_;
+    alignas(std::max_align_t) mutable unsigned char state_[576];
 };
 
 }  // namespace threadpool::detail

@@ -1,17 +1,19 @@
-// From a user's callable to the scheduler. All of the user's code runs here, before any lock.
+// From a user's callable to the scheduler. The user's copies and moves all run here.
 #pragma once
 
 #include <cstddef>
 #include <functional>
-#include <memory>
-#include <new>
+#include <stdexcept>
 #include <type_traits>
 #include <utility>
 
 #include "../task_wrapper.hh"
-#include "batch.hh"
+#include "bound_call.hh"
+#include "is_null.hh"
+#include "promised_call.hh"
+#include "scheduler_handle.hh"
+#include "scope_exit.hh"
 #include "task_context.hh"
-#include "worker.hh"
 
 namespace threadpool::detail {
 
@@ -22,77 +24,73 @@ using StoredTask = std::conditional_t<std::is_same_v<TaskType, std::function<voi
                                           std::is_invocable_v<std::decay_t<Source>&>,
                                       std::decay_t<Source>, TaskWrapper<TaskType>>;
 
-template <typename Task>
-bool is_null(const Task& /*task*/) noexcept {
-    return false;
-}
-template <typename Function>
-bool is_null(Function* function) noexcept {
-    return function == nullptr;
-}
-template <typename Signature>
-bool is_null(const std::function<Signature>& function) noexcept {
-    return !function;
-}
-template <typename TaskType>
-bool is_null(const TaskWrapper<TaskType>& task) {
-    return !task;
-}
-
-enum class Packed : std::uint8_t { task, null, out_of_memory };
-
+// Out of memory, it leaves `source` untouched.
 template <typename Task, typename Source>
-Packed pack(Parcel& parcel, Source&& source) {
-    using Carried = WithContext<Task>;
-    if (!parcel.pack_task<Carried>(std::forward<Source>(source))) return Packed::out_of_memory;
-    if (!detail::is_null(without_context(parcel.get<Carried>()))) return Packed::task;
-    parcel.destroy();
+Packed pack(const SchedulerHandle& scheduler, ErasedTask& into, Source&& source) {
+    auto* task = into.emplace<WithContext<Task>>(scheduler, std::forward<Source>(source));
+    if (!task) return Packed::out_of_memory;
+    if (!detail::is_null(detail::without_context(*task))) return Packed::task;
+    into.destroy();
     return Packed::null;
 }
 
 template <typename TaskType, typename Source>
-bool enqueue(Scheduler& scheduler, Priority priority, Source&& source) {
+bool enqueue(const SchedulerHandle& scheduler, Priority priority, Source&& source) {
     using Task = StoredTask<TaskType, Source>;
-    Parcel parcel;
-    const Packed packed = pack<Task>(parcel, std::forward<Source>(source));
+    QueuedTask queued;
+    const Packed packed = detail::pack<Task>(scheduler, queued.task, std::forward<Source>(source));
+    if (packed == Packed::task) return scheduler.submit(priority, queued);
     if (packed == Packed::null) return scheduler.accepting();
-    if (packed == Packed::out_of_memory) {
-        // NOLINTNEXTLINE(bugprone-use-after-move): a failed pack leaves it untouched
-        [[maybe_unused]] const Task consumed(std::forward<Source>(source));
-        return scheduler.reject(1);
-    }
-    if (scheduler.submit(priority, parcel)) return true;
-    parcel.destroy();
+    scheduler.reject(1);
+    detail::consume<Task>(std::forward<Source>(source));  // NOLINT(bugprone-use-after-move)
     return false;
 }
 
 template <typename TaskType, typename Iterator>
-bool enqueue_bulk(Scheduler& scheduler, Priority priority, Iterator first, std::size_t count) {
+bool enqueue_bulk(const SchedulerHandle& scheduler, Priority priority, Iterator first,
+                  std::size_t count) {
     using Task = StoredTask<TaskType, decltype(*first)>;
-    auto batch = Batch::of<Task>(std::move(first), count, [](Batch& into, auto&& source) {
-        Parcel parcel;
-        const Packed packed = pack<Task>(parcel, std::forward<decltype(source)>(source));
-        if (packed == Packed::task) into.push(parcel);
+    TaskBlock* const block = TaskBlock::make(count);
+    ScopeExit unless_submitted([block] { TaskBlock::destroy(block); });
+    const auto store = [&scheduler, block](auto&& source) {
+        QueuedTask queued;
+        const Packed packed =
+            detail::pack<Task>(scheduler, queued.task, std::forward<decltype(source)>(source));
+        if (packed == Packed::task) block->push(queued);
         return packed != Packed::out_of_memory;
-    });
-    if (!batch) return scheduler.reject(count);
-    return batch->size() == 0 ? scheduler.accepting() : scheduler.submit(priority, batch);
+    };
+    if (!detail::store_each<Task>(std::move(first), count, block != nullptr, store)) {
+        return scheduler.reject(count);
+    }
+    if (block->empty()) return scheduler.accepting();
+    unless_submitted.cancel();
+    return scheduler.submit(priority, block);
 }
 
-// Reserves a place first, so that a refusal leaves `source` untouched. Takes its own share of the
-// scheduler, since the pool may be destroyed while this waits.
 template <typename TaskType, typename Source>
-bool try_enqueue(const std::shared_ptr<Scheduler> scheduler,  // NOLINT(*-unnecessary-value-param)
-                 Deadline deadline, Priority priority, Source&& source) {
-    if (!scheduler->reserve(1, deadline, false)) return false;
-    Parcel parcel;
-    ScopeExit unless_packed([&scheduler] { scheduler->cancel(1); });
-    const Packed packed = pack<StoredTask<TaskType, Source>>(parcel, std::forward<Source>(source));
-    if (packed != Packed::task) return packed == Packed::null || scheduler->reject(1);
-    unless_packed.cancel();
-    if (scheduler->commit(priority, parcel)) return true;
-    parcel.destroy();
-    throw std::bad_alloc();  // Not false, which would say that the caller still has its task.
+bool try_enqueue(const SchedulerHandle& scheduler, Deadline deadline, Priority priority,
+                 Source&& source) {
+    return scheduler.try_submit(deadline, priority,
+                                [&source](const SchedulerHandle& alive, ErasedTask& into) {
+                                    return detail::pack<StoredTask<TaskType, Source>>(
+                                        alive, into, std::forward<Source>(source));
+                                });
+}
+
+[[noreturn]] void throw_task_refused();
+
+template <typename... Given>
+auto async(const SchedulerHandle& scheduler, Priority priority, Given&&... function_and_args) {
+    QueuedTask queued;
+    auto* task = queued.task.emplace<WithContext<PromisedCall<BoundCallOf<Given...>>>>(
+        scheduler, scheduler, std::forward<Given>(function_and_args)...);
+    if (!task) {
+        scheduler.reject(1);
+        throw_task_refused();
+    }
+    auto future = detail::without_context(*task).get_future();
+    if (!scheduler.submit(priority, queued)) throw_task_refused();
+    return future;
 }
 
 }  // namespace threadpool::detail

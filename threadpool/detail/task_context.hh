@@ -8,11 +8,8 @@
 
 namespace threadpool::detail {
 
-// A base for a task that only stands in for another, which has a context of its own.
-struct NeedsNoContext {};
-
 template <typename Task>
-const Task& without_context(const Task& task) noexcept {
+Task& without_context(Task& task) noexcept {
     return task;
 }
 
@@ -21,10 +18,11 @@ const Task& without_context(const Task& task) noexcept {
 using TaskContext = THREADPOOL_TASK_CONTEXT;
 
 template <typename Task, typename Context = TaskContext>
-struct ContextAndTask {
-    template <typename Source,
-              typename = std::enable_if_t<!std::is_same_v<std::decay_t<Source>, ContextAndTask>>>
-    explicit ContextAndTask(Source&& source) : context(), task(std::forward<Source>(source)) {}
+struct WithContext {
+    template <typename First, typename... Rest,
+              typename = std::enable_if_t<!std::is_same_v<std::decay_t<First>, WithContext>>>
+    explicit WithContext(First&& first, Rest&&... rest)
+        : context(), task(std::forward<First>(first), std::forward<Rest>(rest)...) {}
 
     void operator()() {
         if constexpr (std::is_void_v<decltype(context.enter())>) {
@@ -41,13 +39,9 @@ struct ContextAndTask {
 };
 
 template <typename Task>
-const Task& without_context(const ContextAndTask<Task>& carried) noexcept {
+Task& without_context(WithContext<Task>& carried) noexcept {
     return carried.task;
 }
-
-template <typename Task>
-using WithContext =
-    std::conditional_t<std::is_base_of_v<NeedsNoContext, Task>, Task, ContextAndTask<Task>>;
 
 #else
 

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "../options.hh"
+#include "../stats.hh"
+#include "deadline.hh"
+#include "erased_task.hh"
+#include "function_ref.hh"
+#include "hooks.hh"
+#include "task_block.hh"
+
+namespace threadpool::detail {
+
+class Scheduler;
+
+// What came of constructing a task in an ErasedTask.
+enum class Packed : std::uint8_t { task, null, out_of_memory };
+
+// A share of a pool's scheduler, which is compiled once, in thread.cc. It is all that the headers
+// know of it. The methods behave as ThreadPool's do, and any of them may lead to the handle's own
+// destruction before it returns.
+class SchedulerHandle {
+public:
+    SchedulerHandle(const char* format, std::size_t threads, PoolHooks hooks);
+    SchedulerHandle(const char* format, Options&& options, PoolHooks hooks);
+    SchedulerHandle(const SchedulerHandle& other) noexcept;
+    SchedulerHandle& operator=(const SchedulerHandle& other) noexcept;
+    ~SchedulerHandle();
+
+    // A cell, or null if out of memory.
+    void* allocate(std::size_t size, std::size_t alignment) const noexcept;
+
+    // These take the tasks, and destroy them if they are refused.
+    bool submit(Priority priority, QueuedTask& task) const noexcept;
+    bool submit(Priority priority, TaskBlock* tasks) const noexcept;
+
+    // Calls `pack` only once there is a place for the task, and passes it a handle that is alive.
+    using Pack = FunctionRef<Packed(const SchedulerHandle&, ErasedTask&)>;
+    bool try_submit(Deadline deadline, Priority priority, Pack pack) const;
+
+    // Counts tasks that there was no memory for. Returns false.
+    bool reject(std::size_t count) const noexcept;
+
+    bool wait(Deadline deadline) const;
+    bool join(Deadline deadline) const noexcept;
+    void end() const noexcept;
+    void finish() const noexcept;
+    void clear() const noexcept;
+    void shut_down() const noexcept;
+
+    void set_paused(bool paused) const noexcept;
+    void set_max_threads(std::size_t count) const;
+    void set_max_free_threads(std::size_t count) const noexcept;
+    void set_max_queued(std::size_t count) const noexcept;
+
+    std::size_t queued() const noexcept;
+    std::size_t running() const noexcept;
+    std::size_t workers() const noexcept;
+    std::size_t max_threads() const noexcept;
+    std::size_t max_free_threads() const noexcept;
+    std::size_t max_queued() const noexcept;
+    bool paused() const noexcept;
+    bool finished() const noexcept;
+    bool accepting() const noexcept;
+    Stats stats() const noexcept;
+
+private:
+    // Null in a forked child.
+    Scheduler* live() const noexcept;
+    std::shared_ptr<Scheduler> share() const noexcept;
+
+    std::shared_ptr<Scheduler> scheduler_;
+};
+
+}  // namespace threadpool::detail

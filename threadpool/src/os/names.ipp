@@ -1,0 +1,156 @@
+// Thread names, and the hooks that go with them.
+
+#include <pthread.h>
+#if (defined(HAVE_PTHREAD_NP_H) || !defined(__linux__)) && __has_include(<pthread_np.h>)
+#include <pthread_np.h>
+#endif
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <set>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#if __cplusplus >= 202002L
+#include <version>
+#endif
+
+// libc++ had std::format for two releases before it set the feature macro.
+#if defined(__cpp_lib_format) || \
+    (__cplusplus >= 202002L && defined(_LIBCPP_VERSION) && _LIBCPP_VERSION >= 170000)
+#include <format>
+#define THREADPOOL_DETAIL_FORMAT std
+#else
+#include <fmt/format.h>
+#define THREADPOOL_DETAIL_FORMAT fmt
+#endif
+
+#include "../../../thread.hh"
+#include "../../../threadpool_trace.h"
+#include "../../detail/hooks.hh"
+#include "../../detail/no_destructor.hh"
+#include "os.hh"
+#include "short_name.hh"
+
+namespace threadpool::detail {
+namespace {
+
+// Users keep pointers to names for as long as they like, so each distinct name is kept for ever.
+struct Names {
+    std::set<std::string> all;
+    std::map<std::thread::id, const std::string*> by_thread;
+};
+
+std::mutex& names_mutex() noexcept {
+    static NoDestructor<std::mutex> mutex;
+    return mutex.value;
+}
+
+// Hold names_mutex(), which also keeps a fork() from catching the initialisation half done.
+Names& names() {
+    static NoDestructor<Names> names;
+    return names.value;
+}
+
+const std::string& no_name() {
+    static const NoDestructor<std::string> name("???");
+    return name.value;
+}
+
+thread_local const std::string* own_name = nullptr;
+
+constexpr ThreadHooks compiled_in_hooks = THREADPOOL_DETAIL_THREAD_HOOKS;
+std::atomic<const ThreadHooks*> thread_hooks{&compiled_in_hooks};
+
+void set_system_name(const std::string& name) noexcept {
+#if defined(__APPLE__)
+    pthread_setname_np(name.c_str());
+#elif defined(__NetBSD__)
+    pthread_setname_np(pthread_self(), "%s", const_cast<char*>(name.c_str()));
+#elif defined(__FreeBSD__) || defined(__OpenBSD__) || defined(__DragonFly__)
+    pthread_set_name_np(pthread_self(), name.c_str());
+#else
+    pthread_setname_np(pthread_self(), name.c_str());
+#endif
+}
+
+void name_this_thread(const std::string& name, Span index) {
+    constexpr std::size_t system_limit = 15;
+    const ThreadHooks& hooks = *thread_hooks.load();
+    const std::string prefix = hooks.name_prefix();
+    if (index.end != 0) index = {index.begin + prefix.size(), index.end + prefix.size()};
+    set_system_name(shorten_name(prefix + name, index, system_limit));
+    {
+        const std::lock_guard lock(names_mutex());
+        const std::string* kept = &*names().all.insert(name).first;
+        names().by_thread[std::this_thread::get_id()] = kept;
+        own_name = kept;
+    }
+    hooks.on_named(pthread_self(), own_name->c_str());
+}
+
+// Where `format` puts the index in `name`: between what two different indices have in common.
+Span index_in(const std::string& name, const char* format) {
+    const std::string one = os::format_worker_name(format, 0);
+    const std::string other = os::format_worker_name(format, 111);
+    if (one == other) return last_number(name);
+    const auto before = static_cast<std::size_t>(
+        std::mismatch(one.begin(), one.end(), other.begin(), other.end()).first - one.begin());
+    const auto after = static_cast<std::size_t>(
+        std::mismatch(one.rbegin(), one.rend(), other.rbegin(), other.rend()).first - one.rbegin());
+    const std::size_t end = name.size() - std::min(after, name.size());
+    const Span digits = last_number(std::string_view(name).substr(0, end));
+    return digits.end == end ? digits : Span{std::min(before, end), end};
+}
+
+}  // namespace
+
+std::string os::format_worker_name(const char* format, std::size_t index) {
+    if (!format) throw std::invalid_argument("threadpool: the name format is null");
+    try {
+        return THREADPOOL_DETAIL_FORMAT::vformat(format,
+                                                 THREADPOOL_DETAIL_FORMAT::make_format_args(index));
+    } catch (const THREADPOOL_DETAIL_FORMAT::format_error& error) {
+        throw std::invalid_argument(std::string("threadpool: bad name format \"") + format +
+                                    "\": " + error.what());
+    }
+}
+
+void os::name_worker(const char* format, std::size_t index) {
+    const std::string name = format_worker_name(format, index);
+    name_this_thread(name, index_in(name, format));
+}
+
+bool use_thread_hooks(const ThreadHooks& hooks) noexcept {
+    thread_hooks.store(&hooks);
+    return true;
+}
+
+}  // namespace threadpool::detail
+
+void set_thread_name(const std::string& name) {
+    threadpool::detail::name_this_thread(name, threadpool::detail::last_number(name));
+}
+
+const std::string& get_thread_name() {
+    using threadpool::detail::own_name;
+    return own_name ? *own_name : threadpool::detail::no_name();
+}
+
+const std::string& get_thread_name(std::thread::id thread_id) {
+    if (thread_id == std::this_thread::get_id()) return get_thread_name();
+    const std::lock_guard lock(threadpool::detail::names_mutex());
+    const auto& by_thread = threadpool::detail::names().by_thread;
+    const auto found = by_thread.find(thread_id);
+    return found != by_thread.end() ? *found->second : threadpool::detail::no_name();
+}
+
+void setup_thread(const std::string& name, ThreadPolicyType /*policy*/) {
+    set_thread_name(name);
+}
+
+void teardown_thread(ThreadPolicyType /*policy*/) {
+    threadpool::detail::thread_hooks.load()->on_exit();
+}

@@ -1,0 +1,120 @@
+// What is behind a Thread.
+
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "../../detail/scope_exit.hh"
+#include "../../detail/thread_handle.hh"
+#include "os.hh"
+
+namespace threadpool::detail {
+namespace {
+
+thread_local const ThreadRuns* own_runs = nullptr;  // Those whose join waits for this thread.
+
+}  // namespace
+
+// The runs of one Thread. The running thread shares it, so the Thread may be moved or destroyed.
+class ThreadRuns : public std::enable_shared_from_this<ThreadRuns> {
+public:
+    // Does nothing if a run is under way.
+    void start(void (*function)(void*), void* argument) {
+        const std::lock_guard lock(mutex_);
+        if (started_ != ended_) return;
+        os::start_thread(std::make_unique<Body>(shared_from_this(), function, argument), 0);
+        ++started_;
+    }
+
+    bool join(Deadline deadline) {
+        if (own_runs == this) return false;
+        os::ExitedThread exited;
+        std::unique_lock lock(mutex_);
+        const auto has_ended = [this, run = started_] { return ended_ >= run; };
+        if (deadline == no_deadline) changed_.wait(lock, has_ended);
+        if (!has_ended() &&
+            (deadline == no_waiting || !changed_.wait_until(lock, deadline, has_ended))) {
+            return false;
+        }
+        exited.swap(last_exited_);
+        const std::exception_ptr error = std::exchange(error_, nullptr);
+        lock.unlock();
+        if (error) std::rethrow_exception(error);
+        return true;
+    }
+
+private:
+    class Body final : public os::ThreadBody {
+    public:
+        Body(std::shared_ptr<ThreadRuns> runs, void (*function)(void*), void* argument)
+            : runs_(std::move(runs)), function_(function), argument_(argument) {}
+
+        void run() override {
+            own_runs = runs_.get();
+            try {
+                function_(argument_);
+            } catch (...) {
+                error_ = caught_exception();
+            }
+        }
+
+        void exited(os::ExitedThread& self) noexcept override { runs_->end_run(self, error_); }
+
+    private:
+        std::shared_ptr<ThreadRuns> runs_;
+        void (*function_)(void*);
+        void* argument_;
+        std::exception_ptr error_;
+    };
+
+    void end_run(os::ExitedThread& self, std::exception_ptr& error) noexcept {
+        {
+            const std::lock_guard lock(mutex_);
+            if (!error_) std::swap(error_, error);
+            last_exited_.swap(self);
+            ++ended_;
+        }
+        changed_.notify_all();
+    }
+
+    std::mutex mutex_;  // Guards everything below.
+    std::condition_variable changed_;
+    std::uint64_t started_ = 0;
+    std::uint64_t ended_ = 0;
+    std::exception_ptr error_;  // The first that no join has thrown yet.
+    os::ExitedThread last_exited_;
+};
+
+ThreadHandle::ThreadHandle(ThreadHandle&& other) noexcept : runs_(other.exchange(nullptr)) {}
+
+ThreadHandle& ThreadHandle::operator=(ThreadHandle&& other) noexcept {
+    exchange(other.exchange(nullptr));
+    return *this;
+}
+
+ThreadHandle::~ThreadHandle() = default;
+
+void ThreadHandle::start(void (*body)(void*), void* argument) {
+    std::unique_lock lock(mutex_);
+    if (!runs_) runs_ = std::make_shared<ThreadRuns>();
+    const std::shared_ptr<ThreadRuns> runs = runs_;
+    lock.unlock();
+    runs->start(body, argument);
+}
+
+bool ThreadHandle::join(Deadline deadline) {
+    std::unique_lock lock(mutex_);
+    const std::shared_ptr<ThreadRuns> runs = runs_;
+    lock.unlock();
+    return !runs || runs->join(deadline);
+}
+
+std::shared_ptr<ThreadRuns> ThreadHandle::exchange(std::shared_ptr<ThreadRuns> next) noexcept {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(runs_, std::move(next));
+}
+
+}  // namespace threadpool::detail

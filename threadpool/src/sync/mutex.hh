@@ -1,0 +1,84 @@
+#pragma once
+
+#include <chrono>
+
+#include "annotations.hh"
+#include "primitives.hh"
+
+namespace threadpool::detail {
+
+// The library's one kind of lock. Most sections are far shorter than a sleep, so a contender tries
+// again for a few microseconds. Then it blocks, and the holder wakes it.
+class THREADPOOL_ANNOTATE(capability("mutex")) Mutex {
+public:
+    // Returns how long it waited. The clock is read only if the lock is contended.
+    std::chrono::nanoseconds lock() noexcept THREADPOOL_ACQUIRES() THREADPOOL_UNCHECKED {
+        return raw_.try_lock() ? std::chrono::nanoseconds::zero() : contend();
+    }
+
+    void unlock() noexcept THREADPOOL_RELEASES() THREADPOOL_UNCHECKED { raw_.unlock(); }
+
+    // False once the deadline has passed. May return early.
+    bool wait_until(CondVar& signal, Clock::time_point deadline) noexcept
+        THREADPOOL_REQUIRES(this) {
+        return signal.wait_until(raw_, deadline);
+    }
+
+private:
+    static constexpr std::chrono::nanoseconds first_pause{125};
+    static constexpr std::chrono::nanoseconds last_pause{8'000};
+
+    // Backing off lets the holder run several sections with its cache lines warm.
+    [[gnu::noinline]] std::chrono::nanoseconds contend() noexcept THREADPOOL_UNCHECKED {
+        const Clock::time_point start = Clock::now();
+        for (auto pause = first_pause; pause <= last_pause; pause *= 2) {
+            spin_for(pause);
+            if (raw_.try_lock()) return Clock::now() - start;
+        }
+        raw_.lock();
+        return Clock::now() - start;
+    }
+
+    RawMutex raw_;
+};
+
+class THREADPOOL_ANNOTATE(scoped_lockable) Lock {
+public:
+    explicit Lock(Mutex& mutex) noexcept THREADPOOL_ACQUIRES(mutex) : mutex_(mutex) {
+        mutex_.lock();
+    }
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+    ~Lock() THREADPOOL_RELEASES() { mutex_.unlock(); }
+
+private:
+    Mutex& mutex_;
+};
+
+// The time that a thread has waited for TimedLocks and not yet counted. Counting fires a hook, so
+// it is left until the thread holds no lock.
+struct LockWait {
+    std::chrono::nanoseconds uncounted{};
+};
+
+class THREADPOOL_ANNOTATE(scoped_lockable) TimedLock {
+public:
+    explicit TimedLock(Mutex& mutex) noexcept THREADPOOL_ACQUIRES(mutex) : mutex_(mutex) {
+        const std::chrono::nanoseconds waited = mutex_.lock();
+        if (waited.count() != 0) per_thread<LockWait>().uncounted += waited;
+    }
+    TimedLock(const TimedLock&) = delete;
+    TimedLock& operator=(const TimedLock&) = delete;
+    ~TimedLock() THREADPOOL_RELEASES() { mutex_.unlock(); }
+
+private:
+    Mutex& mutex_;
+};
+
+// For an atomic that has one writer at a time, and so needs no locked instruction.
+template <typename T>
+void add_exclusively(Atomic<T>& value, T amount) noexcept {
+    value.store(value.load(std::memory_order_relaxed) + amount, std::memory_order_release);
+}
+
+}  // namespace threadpool::detail

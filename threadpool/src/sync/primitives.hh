@@ -1,0 +1,121 @@
+// Everything that the scheduler synchronises or tells time with. The model checker replaces this
+// file's contents and so runs the shipped code; see tests/model/relacy_primitives.hh.
+//
+// A plain std::atomic elsewhere in the library holds a statistic, a hint or a reference count.
+#pragma once
+
+#ifdef THREADPOOL_DETAIL_PRIMITIVES
+#include THREADPOOL_DETAIL_PRIMITIVES
+#else
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <mutex>
+#include <thread>
+
+#include "../os/cancellation.hh"
+#include "../os/os.hh"
+#include "pointer_queue.hh"
+#include "unit_stream.hh"
+
+namespace threadpool::detail {
+
+template <typename T>
+using Atomic = std::atomic<T>;
+using RawMutex = std::mutex;
+using Clock = std::chrono::steady_clock;
+using os::cpu_count;
+using os::current_cpu;
+using os::start_thread;
+
+// The length to give a piece of storage. The model shrinks it, so that a few tasks reach its end.
+constexpr std::size_t storage_length(std::size_t length) noexcept {
+    return length;
+}
+
+// The calling thread's own T. T has no destructor, so it works until the thread's very end.
+template <typename T>
+T& per_thread() noexcept {
+    static thread_local T value;
+    return value;
+}
+
+#pragma GCC diagnostic push
+#if defined(__SANITIZE_THREAD__) && !defined(__clang__) && __GNUC__ >= 11
+#pragma GCC diagnostic ignored "-Wtsan"  // No fence of ours publishes data.
+#endif
+inline void full_fence() noexcept {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+}
+#pragma GCC diagnostic pop
+
+// Data that atomics, and no one lock, hand from thread to thread. The model checker sees its races.
+template <typename T>
+class Plain {
+public:
+    const T& read() const noexcept { return value_; }
+    T& write() noexcept { return value_; }
+
+private:
+    T value_{};
+};
+
+class CondVar {
+public:
+    // False once the deadline has passed. The largest time point sets no timer. May wake early.
+    bool wait_until(RawMutex& held, Clock::time_point deadline) noexcept {
+        const CancellationDeferred deferred;
+        std::unique_lock lock(held, std::adopt_lock);
+        bool in_time = true;
+        if (deadline == Clock::time_point::max()) {
+            condition_.wait(lock);
+        } else {
+            in_time = condition_.wait_until(lock, deadline) == std::cv_status::no_timeout;
+        }
+        lock.release();
+        return in_time;
+    }
+    void notify_one() noexcept { condition_.notify_one(); }
+    void notify_all() noexcept { condition_.notify_all(); }
+
+private:
+    std::condition_variable condition_;
+};
+
+inline void cpu_relax() noexcept {
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");  // `yield` does nothing on most ARM cores.
+#endif
+}
+
+// False if the time ran out. It is bounded by time, because the cost of cpu_relax() differs
+// several-fold between CPUs.
+template <typename Condition>
+bool spin_until(Clock::time_point end, Condition condition) noexcept {
+    do {
+        if (condition()) return true;
+        cpu_relax();
+    } while (Clock::now() < end);
+    return false;
+}
+
+inline void spin_for(std::chrono::nanoseconds duration) noexcept {
+    spin_until(Clock::now() + duration, [] { return false; });
+}
+
+inline void yield_cpu() noexcept {
+    std::this_thread::yield();
+}
+
+inline void nap(std::chrono::nanoseconds duration) noexcept {
+    const CancellationDeferred deferred;
+    std::this_thread::sleep_for(duration);
+}
+
+}  // namespace threadpool::detail
+
+#endif
