@@ -18,7 +18,10 @@
 
 #include "threadpool/src/metrics/stats_registry.ipp"
 
+#include "threadpool/src/sched/scheduler.ipp"
 #include "threadpool/src/sched/scheduler_handle.ipp"
+#include "threadpool/src/sched/shutdown.ipp"
+#include "threadpool/src/sched/submit.ipp"
 #include "threadpool/src/sched/worker.ipp"
 
 #include "threadpool/src/fork_join/group_handle.ipp"

@@ -30,7 +30,7 @@ function(threadpool_doctest name)
   endforeach()
 endfunction()
 
-set(unit waking queue thread submit shutdown order options counters cpus group)
+set(unit waking queue thread submit shutdown order options admission limits counters cpus group)
 list(TRANSFORM unit REPLACE ".+" "unit/\\0_test.cc")
 threadpool_doctest(unit ${unit})
 

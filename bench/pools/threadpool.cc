@@ -3,6 +3,8 @@
 
 #include "../workloads.hh"
 #include "threadpool/parallel.hh"
+#include "threadpool/src/metrics/per_cpu_counters.hh"
+#include "threadpool/src/metrics/task_counts.hh"
 
 namespace {
 
@@ -51,9 +53,9 @@ void count(Pool& /*pool*/, bench::Shape shape) {
             });
         });
     };
-    threadpool::detail::PerCpuCounters tally;
+    threadpool::detail::PerCpuCounters counters;
     std::atomic<std::uint64_t> shared{0};
-    bench::report("cost", cost_of([&] { tally.count(threadpool::Event::parks); }));
+    bench::report("cost", cost_of([&] { counters.add(threadpool::Event::parks, 1); }));
     bench::report("shared atomic",
                   cost_of([&] { shared.fetch_add(1, std::memory_order_relaxed); }));
 }
@@ -65,21 +67,20 @@ void counting_share(Pool& pool, bench::Shape shape) {
     const double task_cost =
         bench::throughput(shape, 1'000'000, [&](auto) { pool.post([] { bench::Tally::add(); }); });
     const threadpool::Stats stats = pool.stats();
-    const auto shortest_lock_wait = 250ns;
-    const std::uint64_t events = stats.wakeups + stats.parks + stats.spin_hits + stats.yield_hits +
-                                 static_cast<std::uint64_t>(stats.lock_wait / shortest_lock_wait);
-    PerCpuCounters tally;
-    WaitSampler sampler;
-    Atomic<std::uint64_t> completed{0};
+    const std::uint64_t events = stats.wakeups + stats.parks + stats.spin_hits + stats.yield_hits;
+    PerCpuCounters counters;
+    TaskCounts tasks;
+    WorkerCounts worker;
     const double counting_cost = bench::nanoseconds_each(stats.completed, [&] {
-        for (std::uint64_t i = 0; i < events; ++i) tally.count(threadpool::Event::parks);
+        for (std::uint64_t i = 0; i < events; ++i) counters.add(threadpool::Event::parks, 1);
+        QueuedTask task;
         for (std::uint64_t i = 0; i < stats.completed; ++i) {
-            Parcel parcel;
-            sampler.mark(&parcel, 1);
-            add_locked(completed, 1);
-            if (parcel.stamp() == 0) continue;
-            const WaitSampler::Sample sample = WaitSampler::read(parcel.stamp());
-            tally.count_wait(sample.wait, sample.weight);
+            const PushGuard guard = tasks.enter(1);
+            guard.stamp(&task);
+            guard.accept();
+            worker.start_task();
+            if (task.stamp != 0) worker.add_wait(WaitSampler::read(task.stamp));
+            worker.complete_task();
         }
     });
     bench::report("cost", 100 * counting_cost / task_cost);

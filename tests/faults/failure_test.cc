@@ -209,3 +209,75 @@ TEST_CASE("a group or a loop either does all its work, or throws") {
         });
     }
 }
+
+TEST_CASE("a pool that could not grow tries again wherever a caller would wait for it") {
+    ThreadPool<> pool("W", elastic(4, 1));
+    Gate gate(pool);
+    thread_starts.fail_after(0, 1);
+    auto stuck = pool.async(nothing);
+    REQUIRE(thread_starts.restore());
+    SUBCASE("enqueue") {
+        CHECK(pool.enqueue(nothing));
+    }
+    SUBCASE("try_enqueue") {
+        pool.try_enqueue(nothing);
+    }
+    SUBCASE("try_enqueue_for") {
+        CHECK(pool.try_enqueue_for(1h, nothing));
+    }
+    SUBCASE("join") {
+        CHECK(!pool.join(0ms));
+    }
+    stuck.get();
+}
+
+TEST_CASE("a backlog that outgrows memory keeps what it accepted, in order") {
+    for (const std::size_t at_once : {1U, 400U}) {
+        for_every_failure(memory, [at_once](auto arm) {
+            ThreadPool<> pool("W", 1);
+            std::vector<int> ran;
+            std::vector<int> accepted;
+            const auto task = [&ran](int id) { return [&ran, id] { ran.push_back(id); }; };
+            std::vector<decltype(task(0))> tasks;
+            for (const int id : numbers_below(1200)) tasks.push_back(task(id));
+            ran.reserve(tasks.size());
+            accepted.reserve(tasks.size());
+            Gate gate(pool);
+            arm();
+            for (std::size_t first = 0; first < tasks.size(); first += at_once) {
+                const bool taken = at_once == 1 ? pool.enqueue(tasks[first])
+                                                : pool.enqueue_bulk(&tasks[first], at_once);
+                for (std::size_t i = 0; taken && i < at_once; ++i) {
+                    accepted.push_back(static_cast<int>(first + i));
+                }
+            }
+            const std::size_t queued = pool.size();
+            gate.open();
+            pool.wait();
+            const bool failed = memory.restore();
+            CHECK(queued == accepted.size());
+            CHECK(ran == accepted);
+            check_still_works(pool);
+            return failed;
+        });
+    }
+}
+
+TEST_CASE("an item whose assignment runs out of memory stays in its queue") {
+    struct Copier {
+        Copier& operator=(const std::string& item) {
+            text = item;
+            return *this;
+        }
+        std::string text;
+    } target;
+    const std::string item(100, 'x');
+    ConcurrentQueue<std::string> queue;
+    queue.enqueue(item);
+    memory.fail_after(0, Resource::never);
+    const bool taken = succeeds([&] { return queue.try_dequeue(target); });
+    memory.restore();
+    CHECK(!taken);
+    CHECK(queue.try_dequeue(target));
+    CHECK(target.text == item);
+}

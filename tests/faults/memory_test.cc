@@ -107,3 +107,43 @@ TEST_CASE("clear, end, finish, join and the destructor need no memory") {
         CHECK(token.use_count() == 1);
     }
 }
+
+TEST_CASE(
+    "a thread's first large task may come from any round of key destructors, and leaks nothing") {
+    static pthread_key_t key;
+    static ThreadPool<>* pool;
+    static ConcurrentQueue<std::string>* queue;
+    REQUIRE(pthread_key_create(&key, [](void* value) {
+                int& rounds_left = *static_cast<int*>(value);
+                if (--rounds_left != 0) return static_cast<void>(pthread_setspecific(key, value));
+                pool->enqueue([words = std::array<int, 30>{}] { static_cast<void>(words); });
+                queue->enqueue("item");
+            }) == 0);
+    const auto leak_after = [](int rounds) {
+        const std::int64_t before = allocated_bytes();
+        {
+            ThreadPool<> own_pool("W", 0);
+            ConcurrentQueue<std::string> own_queue;
+            pool = &own_pool;
+            queue = &own_queue;
+            std::thread([&rounds] { pthread_setspecific(key, &rounds); }).join();
+            CHECK(own_pool.size() + own_queue.size() == 2);
+        }
+        return allocated_bytes() - before;
+    };
+    // ThreadSanitizer's own key ends its view of the thread in the fourth round.
+    for (int rounds = 1; rounds < 4; ++rounds) CHECK(leak_after(rounds) == 0);
+    pthread_key_delete(key);
+}
+
+TEST_CASE("a queued task takes at most 72 bytes, whether it waits for a worker or its turn") {
+    constexpr int count = 100'000;
+    for (const std::int64_t priority : {0, 1}) {
+        ThreadPool<> pool("W", 0);
+        const std::int64_t before = allocated_bytes();
+        for (int i = 0; i < count; ++i) {
+            pool.enqueue({priority}, [words = std::array<int, 12>{}] { static_cast<void>(words); });
+        }
+        CHECK(allocated_bytes() - before <= std::int64_t{72} * count);
+    }
+}

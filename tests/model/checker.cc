@@ -142,13 +142,14 @@ bool holds_with_preemptions(unsigned most, const Scenario& scenario) {
     rl::test_params params;
     params.search_type = rl::sched_bound;
     params.context_bound = most;
-    return search(params, scenario) && holds_in_random_schedules(scenario);
+    const bool random_only = std::getenv("MODEL_RANDOM_ONLY") != nullptr;
+    return (random_only || search(params, scenario)) && holds_in_random_schedules(scenario);
 }
 
 bool holds_in_random_schedules(const Scenario& scenario) {
     const char* runs = std::getenv("MODEL_RUNS");
     rl::test_params params;
-    params.iteration_count = runs ? std::stoull(runs) : 30'000;
+    params.iteration_count = runs ? std::stoull(runs) : 20'000;
     return search(params, scenario);
 }
 

@@ -65,4 +65,27 @@ TEST_CASE("a consumer may destroy the queue as soon as it has its item") {
     }));
 }
 
+TEST_CASE("an item that is put back wakes a consumer, and survives the storage being replaced") {
+    struct Refuses {
+        Refuses& operator=(int /*item*/) { throw 0; }
+    };
+    CHECK(holds_in_random_schedules([] {
+        BlockingConcurrentQueue<int> queue;
+        int sum = 0;
+        require(queue.enqueue(1) && queue.enqueue(2));
+        together([&] { require(queue.enqueue(4)); },
+                 [&] {
+                     try {
+                         Refuses target;
+                         queue.try_dequeue(target);
+                     } catch (int) {
+                     }
+                 },
+                 [&] {
+                     for (int i = 0, item = 0; i < 3; ++i, sum += item) queue.wait_dequeue(item);
+                 });
+        require(sum == 7 && queue.empty());
+    }));
+}
+
 }  // namespace model

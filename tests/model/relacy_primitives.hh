@@ -1,23 +1,23 @@
 // threadpool/src/sync/primitives.hh, for the model checker.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <deque>
 #include <memory>
 #include <system_error>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 #include "checker.hh"
 #include "threadpool/src/os/os.hh"
-#include "threadpool/src/sync/unit.hh"
 
 namespace model {
 
 // Set it to make that many of the next thread creations fail.
 inline unsigned failing_thread_starts = 0;
+
+// The same for allocations of over-aligned objects, such as the queue's segments.
+inline unsigned failing_aligned_allocations = 0;
 
 }  // namespace model
 
@@ -100,7 +100,7 @@ inline void full_fence(model::Place place = {}) noexcept {
     model::fence(std::memory_order_seq_cst, place);
 }
 
-constexpr std::size_t storage_length(std::size_t /*length*/) noexcept {
+constexpr std::size_t tuned(std::size_t /*value*/) noexcept {
     return 2;
 }
 
@@ -152,7 +152,7 @@ bool spin_until(Clock::time_point /*end*/, Condition condition) noexcept {
     return condition();
 }
 
-inline void cpu_relax() noexcept {}
+inline void prefetch_for_writing(const void* /*address*/) noexcept {}
 
 inline void spin_for(std::chrono::nanoseconds /*duration*/) noexcept {
     model::yield();
@@ -168,12 +168,13 @@ inline void yield_cpu() noexcept {
     model::pass_time_until(model::now() + time);
 }
 
-// In place of moodycamel: a sequential queue, which orders no memory access.
+// In place of moodycamel: a sequential queue, where a pop sees what was written before the push.
 class PointerQueue {
 public:
     static bool valid() noexcept { return true; }
 
     bool push(void* pointer) noexcept {
+        handed_over_.fetch_add(1, std::memory_order_release);
         pointers_.push_back(pointer);
         return true;
     }
@@ -182,36 +183,15 @@ public:
         if (pointers_.empty()) return nullptr;
         void* const oldest = pointers_.front();
         pointers_.pop_front();
+        handed_over_.fetch_sub(1, std::memory_order_acquire);
         return oldest;
     }
 
     std::size_t size_approx() const noexcept { return pointers_.size(); }
 
 private:
+    Atomic<std::size_t> handed_over_{0};
     std::deque<void*> pointers_;
-};
-
-class UnitStream {
-public:
-    static bool valid() noexcept { return true; }
-
-    bool write(Unit unit) noexcept {
-        units_.push_back(unit);
-        return true;
-    }
-
-    std::size_t read(Unit* into, std::size_t most) noexcept {
-        const std::size_t count = std::min(most, size_approx());
-        std::copy_n(units_.data() + read_, count, into);
-        read_ += count;
-        return count;
-    }
-
-    std::size_t size_approx() const noexcept { return units_.size() - read_; }
-
-private:
-    std::vector<Unit> units_;
-    std::size_t read_ = 0;
 };
 
 }  // namespace threadpool::detail

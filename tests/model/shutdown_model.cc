@@ -216,4 +216,35 @@ TEST_CASE("a joiner destroys the pool, while end() or finish() has yet to return
     }));
 }
 
+TEST_CASE("a producer that gives up its wait for room lets the next one in") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", options(1, 1));
+        pool.pause();
+        require(pool.enqueue([] {}));
+        together([&] { pool.try_enqueue_for(std::chrono::seconds(1), std::function<void()>()); },
+                 [&] { require(pool.enqueue([] {})); }, [&] { pool.resume(); });
+        pool.wait();
+        require(pool.stats().completed == 2);
+    }));
+}
+
+TEST_CASE("the first task of a bulk call destroys the pool, and the rest are not leaked") {
+    CHECK(holds_in_random_schedules([] {
+        Latch gone(3);
+        Pool* pool = any_pool().release();
+        const auto counted = [&gone] {
+            return
+                [last = std::shared_ptr<void>(nullptr, [&gone](void*) { gone.count_down(); })] {};
+        };
+        const auto destroy = [pool, &gone] {
+            delete pool;
+            gone.count_down();
+        };
+        std::array<std::function<void()>, 3> tasks{destroy, counted(), counted()};
+        require(pool->enqueue_bulk(tasks.begin(), tasks.size()));
+        tasks = {};
+        gone.wait();
+    }));
+}
+
 }  // namespace model

@@ -184,4 +184,22 @@ TEST_CASE("wait() hires the worker that could not be made before") {
     }));
 }
 
+TEST_CASE("a producer that finds the queue full makes the worker that could not be made before") {
+    CHECK(holds_with_preemptions(1, [] {
+        Latch running;
+        Latch released;
+        Pool pool("W", options(2, 1));
+        require(pool.enqueue([&] {
+            running.count_down();
+            released.wait();
+        }));
+        running.wait();
+        failing_thread_starts = 1;
+        require(pool.enqueue([] {}));
+        failing_thread_starts = 0;
+        submit_and_await(pool);
+        released.count_down();
+    }));
+}
+
 }  // namespace model

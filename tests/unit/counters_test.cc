@@ -1,6 +1,9 @@
 // Stats, their totals, the wait histogram and the Prometheus text.
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <climits>
+#include <random>
 
 #include "support/support.hh"
 #include "threadpool/prometheus.hh"
@@ -130,14 +133,11 @@ TEST_CASE("the sampler gives each place in a period an equal share") {
     WaitSampler sampler;
     std::array<double, 4> shares{};
     std::size_t samples = 0;
-    for (int round = 0; round < 500; ++round) {
-        std::vector<threadpool::detail::QueuedTask> parcels(4096);
-        sampler.mark(parcels.data(), parcels.size());
-        for (std::size_t i = 0; i < parcels.size(); ++i) {
-            if (parcels[i].stamp == 0) continue;
-            ++samples;
-            shares[i % 4] += static_cast<double>(WaitSampler::read(parcels[i].stamp).weight);
-        }
+    for (std::size_t task = 0; task < std::size_t{500} * 4096; ++task) {
+        const std::uint64_t stamp = sampler.stamp();
+        if (stamp == 0) continue;
+        ++samples;
+        shares[task % 4] += static_cast<double>(WaitSampler::read(stamp).weight);
     }
     CHECK(samples < 500 * 4096 / 2);
     for (const double share : shares) CHECK(share == doctest::Approx(500 * 1024).epsilon(0.1));
@@ -164,4 +164,43 @@ TEST_CASE("the Prometheus text has each value, with names escaped") {
     CHECK(contains(text, "_seconds_bucket{pool=\"a\",le=\"1.024e-06\"} 5\n"));
     CHECK(contains(text, "\nthreadpool_queued{pool=\"\\\"\\\\\\né\xEF\xBF\xBD\"} 0\n"));
     CHECK_THROWS_AS(threadpool::prometheus_text({{"a", {}}, {"a", {}}}), std::invalid_argument);
+}
+
+TEST_CASE("reading or destroying a Counters touches no unrelated one") {
+    Counters others;
+    void* const page =
+        mmap(nullptr, sizeof(Counters), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(page != MAP_FAILED);  // NOLINT(performance-no-int-to-ptr)
+    auto* const unrelated = new (page) Counters(&others);
+    threadpool::Options options = elastic(1);
+    options.parent = unrelated;
+    {
+        const ThreadPool<> unrelated_pool("U{}", options);
+        REQUIRE(mprotect(page, sizeof(Counters), PROT_NONE) == 0);
+        {
+            Counters tenant;
+            options.parent = &tenant;
+            ThreadPool<>("T{}", options).async(nothing).get();
+            CHECK(tenant.stats().completed == 1);
+        }
+        REQUIRE(mprotect(page, sizeof(Counters), PROT_READ | PROT_WRITE) == 0);
+    }
+    unrelated->~Counters();
+    munmap(page, sizeof(Counters));
+}
+
+TEST_CASE("totals pass up a chain of any depth, destroyed in any order") {
+    Counters root;
+    std::vector<std::unique_ptr<Counters>> chain(20'000);
+    threadpool::Options options = elastic(1);
+    options.parent = &root;
+    for (auto& link : chain) {
+        link = std::make_unique<Counters>(options.parent);
+        options.parent = link.get();
+    }
+    ThreadPool<>("T{}", options).async(nothing).get();
+    CHECK(root.stats().completed == 1);
+    std::shuffle(chain.begin(), chain.end(), std::mt19937(1));
+    chain.clear();
+    CHECK(root.stats().completed == 1);
 }

@@ -1,5 +1,6 @@
 // The order that tasks start in.
 #include <algorithm>
+#include <map>
 #include <random>
 
 #include "support/support.hh"
@@ -120,4 +121,31 @@ TEST_CASE("an urgent task overtakes a backlog that is already buffered") {
     gate.open();
     pool.wait();
     CHECK(ran == numbers_below(1000));
+}
+
+TEST_CASE("on a running pool, no task overtakes an earlier one that is as urgent") {
+    constexpr std::size_t count = 50'000;
+    for (const unsigned distinct : {3U, 40U}) {
+        ThreadPool<> pool("T{}", 1);
+        std::mt19937 random(distinct);
+        std::vector<std::int64_t> priorities(count);
+        std::vector<std::size_t> ran;
+        for (std::size_t id = 0; id < count; ++id) {
+            priorities[id] = static_cast<std::int64_t>(random() % distinct) - distinct / 2;
+            pool.enqueue(Priority{priorities[id]}, [&ran, id] { ran.push_back(id); });
+            if (random() % 8 == 0) until([&pool] { return pool.size() == 0; });
+        }
+        pool.wait();
+        REQUIRE(ran.size() == count);
+        std::map<std::int64_t, std::size_t> newest_run;  // By priority.
+        std::size_t overtaken = 0;
+        for (const std::size_t id : ran) {
+            for (auto other = newest_run.lower_bound(priorities[id]); other != newest_run.end();
+                 ++other) {
+                if (other->second > id) ++overtaken;
+            }
+            newest_run[priorities[id]] = id;
+        }
+        CHECK(overtaken == 0);
+    }
 }

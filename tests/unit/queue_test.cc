@@ -1,4 +1,5 @@
 // ConcurrentQueue, BlockingConcurrentQueue and TaskQueue.
+#include <algorithm>
 #include <iterator>
 #include <list>
 
@@ -203,4 +204,34 @@ TEST_CASE("a TaskQueue swaps, and clear breaks its futures") {
     CHECK(queue.clear() == 0);
     CHECK(other.clear() == 1);
     CHECK(is_broken(future));
+}
+
+TEST_CASE("items that several consumers could not take go back in order") {
+    struct Refuses {
+        Refuses& operator=(int /*item*/) {
+            holding.count_down();
+            released.wait();
+            throw Boom{};
+        }
+        Latch holding;
+        Latch released;
+    };
+    std::array<std::size_t, 3> order{0, 1, 2};
+    do {
+        ConcurrentQueue<int> queue;
+        const std::vector<int> items = numbers_below(5);
+        queue.enqueue(0);
+        queue.enqueue_bulk(items.begin() + 1, 4);
+        std::array<Refuses, 3> targets;
+        std::vector<std::thread> consumers;
+        for (Refuses& target : targets) {
+            consumers.emplace_back([&] { CHECK_THROWS_AS(queue.try_dequeue(target), Boom); });
+            target.holding.wait();
+        }
+        for (const std::size_t next : order) {
+            targets[next].released.count_down();
+            consumers[next].join();
+        }
+        CHECK(drain(queue) == items);
+    } while (std::next_permutation(order.begin(), order.end()));
 }

@@ -117,12 +117,18 @@ TEST_CASE("Waiting::sleep never spins") {
     CHECK(pool.stats().parks > 0);
 }
 
-TEST_CASE("the yield credit stays within its bound, and turns round") {
-    using threadpool::detail::YieldCredit;
-    YieldCredit credit;
-    for (const bool paid : {true, false, true}) {
-        for (int i = 0; i < 100'000; ++i) credit.report(paid);
-        CHECK(std::abs(credit.value()) <= 1 << 27);
-        CHECK((paid ? credit.value() : -credit.value()) > 1 << 26);
-    }
+TEST_CASE("a way of waiting that stops paying is soon tried only rarely, until it pays again") {
+    threadpool::detail::Credit credit;
+    const auto tries_in_1000 = [&credit](bool pays) {
+        int tries = 0;
+        for (int i = 0; i < 1000; ++i) {
+            if (!credit.should_try()) continue;
+            ++tries;
+            credit.report(pays);
+        }
+        return tries;
+    };
+    CHECK(tries_in_1000(true) == 1000);
+    CHECK(tries_in_1000(false) < 25);
+    CHECK(tries_in_1000(true) > 850);
 }

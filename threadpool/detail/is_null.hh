@@ -28,8 +28,8 @@ bool is_null(const TaskWrapper<TaskType>& task) {
 }
 
 template <typename Task>
-bool is_null(const std::reference_wrapper<Task*>& pointer) noexcept {
-    return pointer.get() == nullptr;
+bool is_null(const std::reference_wrapper<Task>& reference) {
+    return detail::is_null(reference.get());
 }
 
 }  // namespace threadpool::detail

@@ -53,10 +53,9 @@ bool enqueue_bulk(const SchedulerHandle& scheduler, Priority priority, Iterator 
     TaskBlock* const block = TaskBlock::make(count);
     ScopeExit unless_submitted([block] { TaskBlock::destroy(block); });
     const auto store = [&scheduler, block](auto&& source) {
-        QueuedTask queued;
-        const Packed packed =
-            detail::pack<Task>(scheduler, queued.task, std::forward<decltype(source)>(source));
-        if (packed == Packed::task) block->push(queued);
+        const Packed packed = detail::pack<Task>(scheduler, block->next_place(),
+                                                 std::forward<decltype(source)>(source));
+        if (packed == Packed::task) block->push();
         return packed != Packed::out_of_memory;
     };
     if (!detail::store_each<Task>(std::move(first), count, block != nullptr, store)) {

@@ -2,14 +2,26 @@
 
 #include <cassert>
 #include <cstddef>
+#include <cstdint>
 #include <new>
 
 #include "erased_task.hh"
 
 namespace threadpool::detail {
 
-// Tasks in order, in one allocation. A bulk call fills one before it touches the queue, and the
-// queue takes it whole, which makes the call all or none. Not thread-safe.
+// A place in the order of priorities.
+struct Rank {
+    bool operator<(const Rank& other) const noexcept {
+        return priority != other.priority ? priority < other.priority : arrival < other.arrival;
+    }
+
+    std::int64_t priority;
+    std::uint64_t arrival;
+};
+
+// Tasks in order, in one allocation. A bulk call fills one before it touches the queue. The
+// queue can hold the block itself with no more memory, which makes the call all or none. Not
+// thread-safe.
 class TaskBlock {
 public:
     // Null if out of memory.
@@ -20,31 +32,36 @@ public:
 
     std::size_t size() const noexcept { return end_ - begin_; }
     bool empty() const noexcept { return end_ == begin_; }
-    bool full() const noexcept { return end_ == capacity_; }
-    std::size_t capacity() const noexcept { return capacity_; }
     QueuedTask* begin() noexcept { return tasks() + begin_; }
 
-    void push(const QueuedTask& task) noexcept {
-        assert(!full());
-        ::new (tasks() + end_++) QueuedTask(task);
+    // The place for the next task. push() adds the task that has been put there.
+    ErasedTask& next_place() noexcept {
+        assert(end_ < capacity_);
+        return (::new (tasks() + end_) QueuedTask)->task;
     }
+    void push() noexcept { ++end_; }
 
-    // An emptied block can be filled again.
     void pop() noexcept {
         assert(!empty());
-        if (++begin_ == end_) begin_ = end_ = 0;
+        ++begin_;
     }
 
-    TaskBlock* next = nullptr;  // For the queue that holds it.
-
 private:
+    friend class BlockHeap;
+
     explicit TaskBlock(std::size_t capacity) noexcept : capacity_(capacity) {}
 
     QueuedTask* tasks() noexcept { return reinterpret_cast<QueuedTask*>(this + 1); }
 
-    std::size_t capacity_;
+    [[maybe_unused]] std::size_t capacity_;
     std::size_t begin_ = 0;
     std::size_t end_ = 0;
+
+    // For the BlockHeap that holds it.
+    Rank rank_{};
+    TaskBlock* left_ = nullptr;
+    TaskBlock* right_ = nullptr;
+    std::size_t spine_ = 1;
 };
 
 }  // namespace threadpool::detail

@@ -67,7 +67,7 @@ public:
             if (size() != 0) return true;
             sleepers_.push(self);
         }
-        return self.wait_until(deadline, tail_mutex_, sleepers_);
+        return self.wait_until(deadline, tail_mutex_, &sleepers_);
     }
 
     // It goes behind the items that came out before it and are back as well.
@@ -103,7 +103,7 @@ public:
     }
 
 private:
-    static constexpr std::uint64_t large_backlog = storage_length(65'536);
+    static constexpr std::uint64_t large_backlog = tuned(65'536);
 
     static void swap_counts(Atomic<std::uint64_t>& one, Atomic<std::uint64_t>& other) noexcept {
         const std::uint64_t first = one.load(std::memory_order_relaxed);

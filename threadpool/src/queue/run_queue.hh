@@ -1,250 +1,262 @@
+// A pool's queued tasks, and which of them is next. It knows nothing of workers.
+//
+// There are two parts. The FIFO carries tasks of priority 0, and is where idle consumers wait. The
+// ranked queue holds the rest: other priorities, and all that comes during a pause.
+//
+// Consumers draw from the FIFO blindly, which is what lets it scale. A blind draw could get a task
+// that came after the consumer last looked at the ranked queue. Three rules keep the order exact.
+//
+//  1. While the ranked queue has a task of priority 0 or better, or the queue is held, new tasks of
+//     priority 0 go there too. So a blind draw only gets tasks that were submitted before those.
+//  2. Among tasks of priority 0, the FIFO's are therefore older, and go first.
+//  3. A task that is better than all that are queued may be handed to a consumer that waits in the
+//     FIFO. So a pool that keeps up with its load uses only the FIFO, whatever the priorities.
+//
+// Other draws are not blind. A consumer takes a task only if it had seen it before it found all the
+// better queues empty. So it cannot pass over a better task that was submitted before that one.
 #pragma once
 
-#include <cassert>
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <mutex>
 
 #include "../../options.hh"
-#include "../metrics/wait_sampler.hh"
-#include "../sync/spin_lock.hh"
-#include "fifo.hh"
-#include "priority_heap.hh"
+#include "../sync/backoff.hh"
+#include "ranked_queue.hh"
+#include "segment_queue.hh"
 
 namespace threadpool::detail {
 
-enum class Phase : std::uint8_t {
-    open,
-    ending,    // After end(): only the pool's own workers may submit.
-    ended,     // It has drained, and the workers leave.
-    finished,  // After finish(): no task starts, and the workers leave.
-};
-
-// A pool's tasks, from admission to completion: which are let in, which runs next, and when none is
-// left. It knows nothing of workers. Priority 0 goes through the Fifo; the others go in a heap
-// under the head lock, so each choice of the next task is exact.
-//
-// Every task that is let in is, at each moment, reserved, queued, running or being discarded.
 class RunQueue {
 public:
-    enum class Admission : std::uint8_t { granted, full, stopped };
-
-    // What a worker learns from take().
-    struct PopResult {
-        bool has_task = false;
-        bool none_running = false;
-        std::uint64_t refill_used_up = 0;  // See Fifo::refill_used_up.
-        std::chrono::nanoseconds lock_wait{};
+    // One worker's place in the FIFO, and in each level.
+    struct Consumer {
+        SegmentQueue::Consumer fifo;
+        std::array<SegmentQueue::Consumer, RankedQueue::most_levels> levels;
     };
 
-    // Tasks taken out by begin_discard(). Its destructor destroys them.
-    struct Discarded {
-        std::size_t size() const noexcept { return fifo.size() + heap.size(); }
+    // Only `paused` leads back to an earlier one.
+    enum class Flow : std::uint8_t { open, paused, draining, stopped };
 
-        PriorityHeap heap;
-        Fifo::Backlog fifo;
+    // How many tickets have been drawn so far, on each side.
+    struct Traffic {
+        std::uint64_t pushes;
+        std::uint64_t pops;
     };
 
-    // The locks that push() needs.
-    class PushGuard {
+    // Tasks taken out by detach(). Call take() until it is false.
+    class Backlog {
     public:
-        PushGuard(RunQueue& queue, Priority priority, std::chrono::nanoseconds& waited) noexcept
-            : fifo_(queue.fifo_), both_(priority.value != 0) {
-            if (both_) waited += fifo_.head_lock().lock_and_time();
-            waited += fifo_.tail_lock().lock_and_time();
-        }
-        PushGuard(const PushGuard&) = delete;
-        PushGuard& operator=(const PushGuard&) = delete;
-        ~PushGuard() {
-            if (both_) fifo_.head_lock().unlock();
-            fifo_.tail_lock().unlock();
-        }
+        bool take(QueuedTask& task) noexcept { return fifo_.take(task) || ranked_.take(task); }
 
     private:
-        Fifo& fifo_;
-        bool both_;
+        friend class RunQueue;
+
+        SegmentQueue::Backlog fifo_;
+        RankedQueue::Backlog ranked_;
     };
 
-    explicit RunQueue(std::size_t max_queued) noexcept : max_queued_(max_queued) {}
-
-    SpinLock& tail_lock() const noexcept { return fifo_.tail_lock(); }
-
-    // Tail lock held. The common case, decided without reading the consumers' cache line.
-    bool has_room_approx(std::size_t count) noexcept {
-        if (phase() != Phase::open) return false;
-        if (fits(count)) return true;
-        departed_seen_ = departed();
-        return fits(count);
+    // Out of memory, the task is still the caller's.
+    [[gnu::always_inline]] PushResult push(Priority priority, const QueuedTask& task) noexcept {
+        return priority.value == 0 && is_plain() ? fifo_.push(task) : push_by_rank(priority, task);
     }
 
-    // Holds a place for `count` tasks, until push() or cancel(). While it does, the pool neither
-    // ends nor lets its last worker go.
-    Admission reserve(std::size_t count, bool from_worker, bool may_overfill) noexcept {
-        const BothLocks locks(fifo_);
-        if (phase() > (from_worker ? Phase::ending : Phase::open)) return Admission::stopped;
-        departed_seen_ = departed();
-        if (!may_overfill && !fits(count)) return Admission::full;
-        reserved_ += count;
-        return Admission::granted;
-    }
-
-    // Tail lock held.
-    void end_reservation(std::size_t count) noexcept { reserved_ -= count; }
-
-    // PushGuard held. False if out of memory.
-    template <typename Load>
-    [[gnu::always_inline]] bool push(Priority priority, Load& load) noexcept {
-        const std::size_t count = load_size(load);
-        sampler_.mark(load_data(load), count);
-        if (priority.value == 0) return fifo_.push(load);
-        if (!heap_.push(priority.value, load)) return false;
-        add_locked(heap_pushed_, count);
-        return true;
-    }
-
-    // Tail lock held.
-    void notice_lull() noexcept { sampler_.notice_lull(); }
-
-    // Counts the caller's last task as completed, if it had one, and takes the best queued.
-    [[gnu::always_inline]] PopResult take(QueuedTask& task, bool had_task,
-                                          bool wants_task) noexcept {
-        PopResult turn;
-        std::unique_ptr<Lane> spent;
-        const TimedGuard head(fifo_.head_lock(), turn.lock_wait);
-        if (had_task) add_locked(completed_, 1);
-        if (wants_task && !held()) {
-            const bool urgent = !heap_.empty() && heap_.best_priority() < 0;
-            if (!urgent && fifo_.pop(task)) {
-                turn.has_task = true;
-                turn.refill_used_up = fifo_.refill_used_up();
-                if (turn.refill_used_up != 0) spent = fifo_.trim();
-            } else if (!heap_.empty()) {
-                turn.has_task = true;
-                heap_.pop(task);
-                add_locked(heap_popped_, 1);
-            }
+    // Pushes the tasks one by one, and after `most_steps`, or when memory runs out, the rest as a
+    // block. So only the first step can fail, and then the block is still the caller's.
+    PushResult push(Priority priority, TaskBlock& block, std::size_t most_steps) noexcept {
+        const std::size_t count = block.size();
+        for (; most_steps != 0 && !block.empty(); --most_steps, block.pop()) {
+            if (push(priority, *block.begin()) == PushResult::out_of_memory) break;
         }
-        if (turn.has_task != had_task) {
-            add_locked(running_, turn.has_task ? 1 : -1);
-            turn.none_running = running() == 0;
+        if (block.size() == count) return PushResult::out_of_memory;
+        if (block.empty()) {
+            TaskBlock::destroy(&block);
+        } else {
+            store_if_changed(plain_, false);
+            ranked_.push(priority.value, block);
         }
-        return turn;
+        return PushResult::queued;
     }
 
-    // Takes every queued task at once. If there were any, call end_discard() once they are gone.
-    void begin_discard(Discarded& discarded) noexcept {
-        const BothLocks locks(fifo_);
-        fifo_.detach(discarded.fifo);
-        heap_.swap(discarded.heap);
-        add_locked(heap_popped_, discarded.heap.size());
-        if (discarded.size() != 0) ++discards_;
+    [[gnu::always_inline]] PopResult pop(Consumer& consumer, QueuedTask& task) noexcept {
+        return is_plain() ? fifo_.pop(consumer.fifo, task) : pop_by_rank(consumer, task);
     }
 
-    void end_discard() noexcept {
-        const std::lock_guard head(fifo_.head_lock());
-        --discards_;
+    // True if a consumer that waits in the FIFO should give its slot up, and pop again.
+    bool has_news() const noexcept { return !is_plain() && (is_held() || !ranked_.empty()); }
+
+    void prepare_while_idle(const Consumer& consumer) noexcept {
+        fifo_.prepare_while_idle(consumer.fifo);
     }
 
-    void set_paused(bool paused) noexcept {
-        const BothLocks locks(fifo_);
-        paused_.store(paused && phase() == Phase::open, std::memory_order_relaxed);
+    // See SegmentQueue::leave.
+    void leave(Consumer& consumer) noexcept {
+        fifo_.leave(consumer.fifo);
+        for (RankedQueue::Level* level = ranked_.first_level(); level; level = level->next()) {
+            level->queue.leave(consumer.levels[level->index]);
+        }
     }
 
-    void set_max_queued(std::size_t bound) noexcept {
-        const std::lock_guard tail(tail_lock());
-        max_queued_.store(bound, std::memory_order_relaxed);
+    void detach(Backlog& backlog) noexcept {
+        fifo_.detach(backlog.fifo_);
+        ranked_.detach(backlog.ranked_);
     }
 
-    // Phases only go forward.
-    void advance(Phase next) noexcept {
-        const BothLocks locks(fifo_);
-        if (next > phase()) phase_.store(next, std::memory_order_release);
-        paused_.store(false, std::memory_order_relaxed);
+    void set_flow(Flow next) noexcept {
+        if (holds(next)) store_if_changed(plain_, false);
+        Flow last = flow();
+        while ((next > last || last == Flow::paused) &&
+               !flow_.compare_exchange_strong(last, next, std::memory_order_seq_cst,
+                                              std::memory_order_seq_cst)) {
+        }
     }
 
-    // True for the one caller that finds an ending pool drained.
-    bool end_if_drained() noexcept {
-        const BothLocks locks(fifo_);
-        if (phase() != Phase::ending || !at_rest_locked()) return false;
-        phase_.store(Phase::ended, std::memory_order_release);
-        return true;
+    // Exact, while nothing is pushed. `head_seen` spares most calls the consumers' cache line.
+    bool holds_at_most(std::size_t count, Ticket& head_seen) noexcept {
+        const std::size_t ranked = is_plain() ? 0 : ranked_size();
+        const Ticket tail = fifo_.tail();
+        if (SegmentQueue::distance(head_seen, tail) + ranked > count) head_seen = fifo_.head();
+        return SegmentQueue::distance(head_seen, tail) + ranked <= count;
     }
 
-    bool at_rest() const noexcept {
-        const BothLocks locks(fifo_);
-        return at_rest_locked();
+    // The rest take no lock.
+
+    Flow flow() const noexcept { return flow_.load(std::memory_order_seq_cst); }
+
+    // About how many tasks could start now. It is 0 only if none could.
+    std::size_t runnable() const noexcept {
+        if (is_plain()) return fifo_.size();
+        if (is_held()) return 0;
+        return ranked_.empty() ? fifo_.size() : std::max<std::size_t>(size(), 1);
     }
 
-    // Tail lock held: whether any task still needs a worker, now or after a pause.
-    bool has_pending() const noexcept { return reserved_ != 0 || !empty(); }
-
-    // These take no lock. Under the tail lock they miss no push.
-    bool has_runnable() const noexcept { return !held() && !empty(); }
-    bool empty() const noexcept {
-        const std::uint64_t gone = departed();
-        return arrived() <= gone;
-    }
+    // Never more than the queue held at some moment of the call.
     std::size_t size() const noexcept {
-        return size_between([this] { return arrived(); }, [this] { return departed(); });
+        const Ticket tail = fifo_.tail();
+        const std::size_t ranked = ranked_size();
+        return SegmentQueue::distance(fifo_.head(), tail) + ranked;
     }
-    std::uint64_t arrived() const noexcept {
-        return fifo_.pushed() + heap_pushed_.load(std::memory_order_acquire);
+
+    Traffic traffic() const noexcept {
+        return {fifo_.tail() + ranked_.pushed(), fifo_.head() + ranked_.popped()};
     }
-    std::uint64_t departed() const noexcept {
-        return fifo_.popped() + heap_popped_.load(std::memory_order_acquire);
-    }
-    std::uint64_t completed() const noexcept { return completed_.load(std::memory_order_acquire); }
-    std::size_t running() const noexcept { return running_.load(std::memory_order_acquire); }
-    Phase phase() const noexcept { return phase_.load(std::memory_order_acquire); }
-    bool paused() const noexcept { return paused_.load(std::memory_order_relaxed); }
-    std::size_t max_queued() const noexcept { return max_queued_.load(std::memory_order_relaxed); }
 
 private:
-    struct BothLocks {
-        explicit BothLocks(const Fifo& fifo) noexcept
-            : head(fifo.head_lock()), tail(fifo.tail_lock()) {}
+    static constexpr std::size_t spare_segments = 64;
 
-        std::lock_guard<SpinLock> head;
-        std::lock_guard<SpinLock> tail;
+    // In a shorter FIFO, the consumers that see one task would all draw for it.
+    static constexpr std::size_t long_fifo = tuned(16);
+
+    // Without a pause, consumers that race for a level fail ever more often as more of them come.
+    static constexpr std::chrono::nanoseconds first_pause{3'000};
+    static constexpr std::chrono::nanoseconds last_pause{48'000};
+
+    // The FIFO or a level.
+    struct Source {
+        SegmentQueue* queue;
+        SegmentQueue::Consumer* consumer;
+        std::int64_t priority;
     };
 
-    bool held() const noexcept { return paused() || phase() == Phase::finished; }
+    struct Sources {
+        std::array<Source, RankedQueue::most_levels + 1> list;
+        std::size_t count = 0;
+    };
 
-    // A batch above the bound fits an empty queue.
-    bool fits(std::size_t count) const noexcept {
-        const std::size_t bound = max_queued();
-        if (bound == 0) return true;
-        const std::uint64_t occupied = arrived() - departed_seen_ + reserved_;
-        return occupied == 0 || occupied + count <= bound;
+    static bool holds(Flow flow) noexcept { return flow == Flow::paused || flow == Flow::stopped; }
+
+    bool is_plain() const noexcept { return plain_.load(std::memory_order_seq_cst); }
+    bool is_held() const noexcept { return holds(flow()); }
+
+    std::size_t ranked_size() const noexcept {
+        const std::uint64_t pushed = ranked_.pushed();
+        return SegmentQueue::distance(ranked_.popped(), pushed);
     }
 
-    bool at_rest_locked() const noexcept {
-        return !has_pending() && running() == 0 && discards_ == 0;
+    bool beats_ranked(Priority priority) const noexcept {
+        return !ranked_.has_task_as_good_as(priority.value) && !is_held();
     }
 
-    // Read by both sides, and seldom written.
-    Atomic<Phase> phase_{Phase::open};      // Written under both locks.
-    Atomic<bool> paused_{false};            // Written under both locks.
-    Atomic<std::size_t> max_queued_;        // Written under the tail lock.
-    Atomic<std::uint64_t> heap_pushed_{0};  // Written under both locks.
-    [[maybe_unused]] Padding before_tail_{};
+    [[gnu::noinline]] PushResult push_by_rank(Priority priority, const QueuedTask& task) noexcept {
+        if (priority.value == 0) {
+            if (beats_ranked(priority)) return fifo_.push(task);
+        } else if (fifo_.try_hand_off(task, [this, priority] { return beats_ranked(priority); })) {
+            return PushResult::handed_off;
+        }
+        store_if_changed(plain_, false);
+        return ranked_.push(priority.value, task) ? PushResult::queued : PushResult::out_of_memory;
+    }
 
-    // Tail lock.
-    std::size_t reserved_ = 0;
-    std::uint64_t departed_seen_ = 0;
-    WaitSampler sampler_;
+    [[gnu::noinline]] PopResult pop_by_rank(Consumer& consumer, QueuedTask& task) noexcept {
+        for (Backoff backoff(first_pause, last_pause); !is_held();) {
+            const Attempt attempt = try_pop_best(consumer, task);
+            if (attempt == Attempt::taken) {
+                consumer.fifo.contended = true;
+                return PopResult::task;
+            }
+            if (attempt == Attempt::empty) return fifo_.pop(consumer.fifo, task);
+            if (attempt == Attempt::contended) backoff.pause();
+        }
+        return PopResult::nothing;
+    }
 
-    alignas(false_sharing_range) Fifo fifo_;
+    // Lists the queues, best first, as far as one where the consumer has already seen tasks. Then
+    // it looks at the tails of the others, worst first. True if it listed them all.
+    bool look(Consumer& consumer, Sources& sources) noexcept {
+        RankedQueue::Level* level = ranked_.first_level();
+        bool has_seen_tasks = false;
+        for (bool past_fifo = false; !has_seen_tasks && (level || !past_fifo);) {
+            Source& source = sources.list[sources.count++];
+            if (!past_fifo && (!level || level->priority >= 0)) {
+                source = {&fifo_, &consumer.fifo, 0};
+                past_fifo = true;
+            } else {
+                source = {&level->queue, &consumer.levels[level->index], level->priority};
+                level = level->next();
+            }
+            has_seen_tasks = source.consumer->seen_backlog() != 0;
+        }
+        for (std::size_t i = sources.count - (has_seen_tasks ? 1 : 0); i-- != 0;) {
+            sources.list[i].queue->look_at_tail(*sources.list[i].consumer);
+        }
+        return !has_seen_tasks;
+    }
 
-    // Head lock, which ends the Fifo and so shares their cache line.
-    Atomic<std::uint64_t> completed_{0};
-    Atomic<std::size_t> running_{0};
-    Atomic<std::uint64_t> heap_popped_{0};
-    PriorityHeap heap_;
-    std::size_t discards_ = 0;  // Calls between begin_discard and end_discard.
-    [[maybe_unused]] Padding after_head_{};
+    // `empty` says that the next task, if there is one, is the FIFO's to give to a blind draw.
+    Attempt try_pop_best(Consumer& consumer, QueuedTask& task) noexcept {
+        const std::size_t levels = ranked_.level_count();
+        Sources sources;
+        const bool looked_at_all = look(consumer, sources);
+        const std::int64_t in_heap = ranked_.heap_best();
+        if (ranked_.level_count() != levels || is_held()) return Attempt::look_again;
+        for (std::size_t i = 0; i < sources.count; ++i) {
+            const Source& source = sources.list[i];
+            if (source.priority > in_heap) return pop_from_heap(task);
+            if (source.queue == &fifo_ && consumer.fifo.seen_backlog() >= long_fifo &&
+                fifo_.size() >= long_fifo) {
+                return Attempt::empty;
+            }
+            const Attempt attempt = source.queue->try_pop_seen(*source.consumer, task);
+            if (attempt != Attempt::empty) return attempt;
+        }
+        if (!looked_at_all) return Attempt::look_again;
+        return in_heap == RankedQueue::none ? Attempt::empty : pop_from_heap(task);
+    }
+
+    Attempt pop_from_heap(QueuedTask& task) noexcept {
+        const bool taken = ranked_.pop_from_heap(task, [this](std::int64_t priority) {
+            return !ranked_.has_level_as_good_as(priority) && (priority < 0 || fifo_.size() == 0) &&
+                   !is_held();
+        });
+        return taken ? Attempt::taken : Attempt::look_again;
+    }
+
+    SegmentQueue fifo_{spare_segments};
+    alignas(false_sharing_range) Atomic<bool> plain_{true};  // Until more than the FIFO is needed.
+    Atomic<Flow> flow_{Flow::open};
+    RankedQueue ranked_;
 };
 
 }  // namespace threadpool::detail

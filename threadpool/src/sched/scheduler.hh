@@ -1,369 +1,165 @@
 #pragma once
 
-#include <algorithm>
-#include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <memory>
-#include <mutex>
-#include <stdexcept>
+#include <optional>
 #include <string>
-#include <utility>
 
+#include "../../detail/scheduler_handle.hh"
 #include "../../options.hh"
 #include "../metrics/per_cpu_counters.hh"
 #include "../metrics/registration.hh"
+#include "../metrics/task_counts.hh"
+#include "../os/os.hh"
+#include "../queue/admission.hh"
 #include "../queue/arena.hh"
 #include "../queue/run_queue.hh"
 #include "../sync/event_count.hh"
-#include "adaptive_wait.hh"
+#include "../sync/first_error.hh"
+#include "thread_context.hh"
 #include "worker_set.hh"
 
 namespace threadpool::detail {
 
-struct WorkerContext {
-    const void* owner = nullptr;
-    std::optional<std::size_t> index;
-};
-
-// Joins a RunQueue to a WorkerSet: submission, waiting and shutdown. The pool, its workers and its
-// executors share ownership, and any call that goes on after a task could start holds a share.
+// Joins a pool's queue to its workers.
+//
+// The pool, its workers and its executors share ownership, so a task may destroy its pool. A call
+// that goes on after a task could have started holds a share, or a PushGuard.
 class Scheduler : public std::enable_shared_from_this<Scheduler> {
 public:
-    Scheduler(const char* format, Options options, PoolHooks hooks)
-        : format_(format),
-          options_(std::move(options)),
-          hooks_(hooks),
-          queue_(options_.max_queued),
-          roster_(queue_, options_),
-          tally_(os::cpu_count(), hooks),
-          account_(options_.parent, this, [](const void* self) noexcept {
-              return static_cast<const Scheduler*>(self)->stats();
-          }) {}
+    Scheduler(const char* format, Options options, PoolHooks hooks);
+    Scheduler(const Scheduler&) = delete;
+    Scheduler& operator=(const Scheduler&) = delete;
+    ~Scheduler();
 
-    // If it throws, call shut_down().
-    void spawn_all_workers() {
-        for (std::size_t i = 0; i < roster_.max_threads(); ++i) {
-            start_worker(roster_.hire_asleep());
-            tally_.count(Event::parks);
-        }
-    }
+    // Submitting, in submit.ipp. On false the tasks are still the caller's, and are counted as
+    // rejected.
 
-    // Submitting. On false the load is still the caller's, and has been counted as rejected.
+    // `Tasks` is a QueuedTask or a TaskBlock.
+    template <typename Tasks>
+    bool submit(Priority priority, Tasks& tasks) noexcept;
 
-    // Waits for room, unless called on one of this pool's workers.
-    template <typename Load>
-    bool submit(Priority priority, Load& load) noexcept {
-        const std::size_t count = load_size(load);
-        if (is_forked_child()) return reject(count);
-        const PushResult offer = push<false>(priority, load);
-        if (offer != PushResult::needs_reservation)
-            return offer == PushResult::accepted || reject(count);
-        const auto self = shared_from_this();
-        return reserve(count, no_deadline, on_own_worker()) && commit(priority, load);
-    }
+    // The caller holds a share.
+    bool try_submit(Deadline deadline, Priority priority, FunctionRef<Packed(ErasedTask&)> pack);
 
-    // After true, call commit() or cancel(). Hold a share of the scheduler until then.
-    bool reserve(std::size_t count, Deadline deadline, bool may_overfill) noexcept {
-        if (is_forked_child()) return reject(count);
-        const bool own = on_own_worker();
-        auto admission = RunQueue::Admission::full;
-        room_.wait_until(own ? no_waiting : deadline, [&] {
-            admission = queue_.reserve(count, own, may_overfill);
-            return admission != RunQueue::Admission::full;
-        });
-        if (admission != RunQueue::Admission::granted) return reject(count);
-        if (roster_.staffed() || find_first_worker()) return true;
-        cancel(count);
-        return reject(count);
-    }
-
-    // False only if out of memory. If the pool has finished meanwhile, the load is discarded.
-    template <typename Load>
-    bool commit(Priority priority, Load& load) noexcept {
-        const std::size_t count = load_size(load);
-        if (push<true>(priority, load) != PushResult::accepted) {
-            cancel(count);
-            return reject(count);
-        }
-        discard_if_finished();
-        return true;
-    }
-
-    bool try_submit(Deadline deadline, Priority priority, FunctionRef<Packed(ErasedTask&)> pack) {
-        if (!reserve(1, deadline, false)) return false;
-        QueuedTask queued;
-        ScopeExit unless_packed([this] { cancel(1); });
-        const Packed packed = pack(queued.task);
-        if (packed != Packed::task) return packed == Packed::null || reject(1);
-        unless_packed.cancel();
-        if (commit(priority, queued)) return true;
-        queued.task.destroy();
-        throw std::bad_alloc();
-    }
-
-    void* allocate(std::size_t size, std::size_t alignment) noexcept {
-        return arena_.allocate(size, alignment);
-    }
-
-    void cancel(std::size_t count) noexcept {
-        {
-            const std::lock_guard tail(queue_.tail_lock());
-            queue_.end_reservation(count);
-        }
-        tasks_dropped();
-    }
-
-    bool reject(std::size_t count) noexcept {
-        tally_.count(Event::rejected, count);
+    bool reject(std::size_t tasks) noexcept {
+        count(Event::rejected, tasks);
         return false;
     }
 
-    // Controls. In a forked child they do nothing.
-
-    void clear() noexcept {
-        if (is_forked_child()) return;
-        std::size_t count = 0;
-        {
-            RunQueue::Discarded discarded;
-            queue_.begin_discard(discarded);
-            count = discarded.size();
-            if (count == 0) return;
-            tally_.count(Event::discarded, count);
-            room_.notify();  // First, because their destructors may wait for that room.
-        }
-        queue_.end_discard();
-        tasks_dropped();
+    void* allocate(std::size_t size, std::size_t alignment) noexcept {
+        return arenas_.local().allocate(size, alignment);
     }
 
-    void end() noexcept {
-        if (is_forked_child()) return;
-        queue_.advance(Phase::ending);
-        room_.notify();
-        hand_off();
-        settle();
-    }
+    // Waiting and stopping, in shutdown.ipp.
 
-    void finish() noexcept {
-        if (is_forked_child()) return;
-        queue_.advance(Phase::finished);
-        roster_.close();
-        room_.notify();
-        progress_.notify();
-    }
+    bool wait(Deadline deadline);
+    bool join(Deadline deadline) noexcept;
+    void end() noexcept;
+    void finish() noexcept;
+    void clear() noexcept;
+    void shut_down() noexcept;
 
-    void set_paused(bool paused) noexcept {
-        if (is_forked_child()) return;
-        queue_.set_paused(paused);
-        hand_off();
-    }
+    // Controls and queries, in scheduler.ipp. No query takes a lock.
 
-    void set_max_threads(std::size_t count) noexcept {
-        if (is_forked_child()) return;
-        roster_.set_max_threads(count);
-        hand_off();
-    }
+    void spawn_all_workers();  // If it throws, call shut_down().
+    void set_paused(bool paused) noexcept;
+    void set_max_threads(std::size_t count) noexcept;
+    void set_max_free_threads(std::size_t count) noexcept { workers_.set_max_free(count); }
+    void set_max_queued(std::size_t count) noexcept;
 
-    void set_max_free_threads(std::size_t count) noexcept {
-        if (!is_forked_child()) roster_.set_max_free(count);
-    }
-
-    void set_max_queued(std::size_t count) noexcept {
-        if (is_forked_child()) return;
-        queue_.set_max_queued(count);
-        room_.notify();
-    }
-
-    // Waiting. In a forked child there is nothing to wait for.
-
-    bool wait(Deadline deadline) {
-        if (is_forked_child()) return true;
-        if (on_own_worker()) {
-            throw std::logic_error(
-                "threadpool: wait() on the pool's own worker would never return");
-        }
-        hand_off();  // Tries again to hire, if that failed before.
-        if (!await(deadline, [this] { return queue_.at_rest(); })) return false;
-        if (const std::exception_ptr error = take_error()) std::rethrow_exception(error);
-        return true;
-    }
-
-    bool join(Deadline deadline) noexcept {
-        if (is_forked_child()) return true;
-        if (on_own_worker()) return false;
-        return await(deadline, [this] {
-            return roster_.join(0) && (queue_.phase() != Phase::finished || queue_.at_rest());
-        });
-    }
-
-    // Waits for every worker but the calling one.
-    void shut_down() noexcept {
-        finish();
-        const std::size_t self = on_own_worker() ? 1 : 0;
-        await(no_deadline, [this, self] { return roster_.join(self); });
-    }
-
-    // Queries. None takes a lock.
-
-    std::size_t queued() const noexcept { return queue_.size(); }
-    std::size_t running() const noexcept { return queue_.running(); }
-    std::size_t max_queued() const noexcept { return queue_.max_queued(); }
-    bool paused() const noexcept { return queue_.paused(); }
-    const WorkerSet& workers() const noexcept { return roster_; }
+    std::size_t queued() const noexcept;
+    std::size_t running() const noexcept { return tasks_.running(); }
+    const WorkerSet& workers() const noexcept { return workers_; }
+    std::size_t max_queued() const noexcept { return admission_.max_queued(); }
+    bool paused() const noexcept { return queue_.flow() == RunQueue::Flow::paused; }
+    bool finished() const noexcept { return admission_.phase() == Phase::finished; }
+    bool accepting() const noexcept { return admission_.phase() <= last_phase_for_caller(); }
     bool is_forked_child() const noexcept { return process_.is_forked_child(); }
-    bool finished() const noexcept {
-        return is_forked_child() || queue_.phase() == Phase::finished;
-    }
-
-    bool accepting() const noexcept {
-        return !is_forked_child() &&
-               queue_.phase() <= (on_own_worker() ? Phase::ending : Phase::open);
-    }
-
-    Stats stats() const noexcept {
-        Stats stats;
-        stats.workers = roster_.size();
-        stats.running = queue_.running();
-        stats.idle_workers = stats.workers - std::min(stats.workers, stats.running);
-        stats.completed = queue_.completed();
-        tally_.read(stats);
-        stats.queued = queue_.size();
-        stats.submitted = queue_.arrived();
-        return stats;
-    }
+    Stats stats() const noexcept;
 
 private:
     friend class Worker;
 
-    enum class PushResult : std::uint8_t { accepted, needs_reservation, out_of_memory };
+    static constexpr std::size_t fan_out = 4;  // The most workers that one thread wakes at once.
 
-    bool on_own_worker() const noexcept { return per_thread<WorkerContext>().owner == this; }
+    // A submission that has been let in.
+    struct Admitted {
+        PushGuard guard;
+        bool reserved = false;               // It holds a place in the bounded queue.
+        std::optional<PushResult> pushed{};  // Set if whoever let it in has pushed its tasks too.
+    };
 
-    // Step 1 of the protocol in roster.hh. Once the tail lock is released the task may run and
-    // destroy the pool, so `this` is used after that only with a share taken before.
-    template <bool reserved, typename Load>
-    [[gnu::always_inline]] PushResult push(Priority priority, Load& load) noexcept {
-        const std::size_t count = load_size(load);
-        const auto trace = hooks_.trace;
-        std::chrono::nanoseconds waited{};
-        std::shared_ptr<Scheduler> must_wake;
-        PushResult offer = PushResult::needs_reservation;
-        {
-            const RunQueue::PushGuard entrance(queue_, priority, waited);
-            if (waited.count() != 0) tally_.add(Event::lock_wait, as_amount(waited));
-            if (reserved || (roster_.staffed() && queue_.has_room_approx(count))) {
-                offer =
-                    queue_.push(priority, load) ? PushResult::accepted : PushResult::out_of_memory;
-            }
-            if (offer == PushResult::accepted) {
-                if (reserved) queue_.end_reservation(count);
-                if (roster_.short_of(count) && !queue_.paused()) {
-                    must_wake = shared_from_this();
-                    queue_.notice_lull();
-                }
-            }
-        }
-        if (trace && waited.count() != 0) trace(Event::lock_wait, as_amount(waited));
-        if (trace && offer == PushResult::accepted) trace(Event::submitted, count);
-        if (must_wake) summon(count);
-        return offer;
+    bool on_own_worker() const noexcept { return ThreadContext::current().owner == this; }
+    Phase last_phase_for_caller() const noexcept {
+        return on_own_worker() ? Phase::ending : Phase::open;
     }
 
-    // The "look again" of the protocol in roster.hh.
-    void hand_off() noexcept {
-        {
-            const std::lock_guard tail(queue_.tail_lock());
-            if (!roster_.short_of(1) || !queue_.has_runnable()) return;
-        }
-        summon(1);
-    }
+    // submit.ipp
+    template <typename Tasks>
+    bool submit_slowly(Priority priority, Tasks& tasks, PushGuard guard) noexcept;
+    template <typename Tasks>
+    PushResult push(PushGuard guard, Priority priority, Tasks& tasks,
+                    std::size_t most_steps) noexcept;
+    template <typename Tasks>
+    bool commit(const Admitted& admitted, Priority priority, Tasks& tasks) noexcept;
+    bool after_push(PushGuard guard, PushResult result) noexcept;
+    PushGuard try_enter(std::size_t count, bool may_overfill) noexcept;
+    bool admit(Admitted& admitted, std::size_t count, Deadline deadline, bool may_overfill,
+               FunctionRef<std::optional<PushResult>()> push_at_once) noexcept;
+    void withdraw(PushGuard guard, bool reserved = false) noexcept;
 
-    [[gnu::noinline]] void summon(std::size_t searchers) noexcept {
-        for (std::size_t i = 0; i < searchers; ++i) {
-            const WorkerSet::Recruit recruit = roster_.recruit(searchers);
-            if (recruit.woken) {
-                tally_.count(Event::wakeups);
-                recruit.woken->parker.unpark();
-            } else if (!recruit.hired || !try_start_worker(*recruit.hired)) {
-                return;
-            }
-        }
-    }
+    // scheduler.ipp
+    void notify_if_work_pending(std::size_t most = 1) noexcept;
+    bool wake_workers(std::size_t most, std::size_t most_searching) noexcept;
+    bool ensure_first_worker() noexcept;
+    bool try_start_thread(WorkerSlot& slot) noexcept;
+    void start_thread(WorkerSlot& slot);  // In worker.ipp.
+    void on_task_failed(const std::exception_ptr& error) noexcept;
 
-    bool find_first_worker() noexcept {
-        WorkerSlot* hired = nullptr;
-        progress_.wait_until(no_deadline, [&] { return roster_.seek_first_worker(hired); });
-        return hired ? try_start_worker(*hired) : roster_.staffed();
-    }
-
-    inline void start_worker(WorkerSlot& seat);  // In worker.hh.
-
-    bool try_start_worker(WorkerSlot& seat) noexcept try {
-        start_worker(seat);
-        return true;
-    } catch (const std::exception&) {
-        return false;
-    }
-
-    // After anything that may have left the pool at rest.
-    void settle() noexcept {
-        if (queue_.phase() == Phase::ending && queue_.end_if_drained()) roster_.close();
-        progress_.notify();
-    }
-
-    void tasks_dropped() noexcept {
-        room_.notify();
-        roster_.review();
-        settle();
-    }
-
-    void discard_if_finished() noexcept {
-        if (queue_.phase() == Phase::finished) clear();
-    }
-
-    // A running task may be waiting for a dropped one's future, so dropping comes first.
+    // shutdown.ipp
+    void close_workers() noexcept;
+    bool pool_waits_for_caller() const noexcept;
     template <typename Condition>
-    bool await(Deadline deadline, Condition condition) noexcept {
-        return progress_.wait_until(deadline, [this, &condition] {
-            const bool met = condition();
-            if (queue_.phase() != Phase::finished || queue_.empty()) return met;
-            clear();
-            return condition();
-        });
+    bool await(EventCount& event, Deadline deadline, Condition condition) noexcept;
+    void on_maybe_idle() noexcept;
+    void on_tasks_gone() noexcept;
+
+    // These fire the user's hook, so no lock may be held.
+    void trace(Event event, std::uint64_t amount) const noexcept {
+        if (hooks_.trace) hooks_.trace(event, amount);
+    }
+    void count(Event event, std::uint64_t amount = 1) noexcept {
+        counters_.add(event, amount);
+        trace(event, amount);
+    }
+    void count_lock_wait() noexcept {
+        if (per_thread<LockWait>().uncounted.count() != 0) count_some_lock_wait();
+    }
+    [[gnu::noinline]] void count_some_lock_wait() noexcept {
+        count(Event::lock_wait, as_amount(std::exchange(per_thread<LockWait>().uncounted, {})));
     }
 
-    void task_failed(const std::exception_ptr& error) noexcept {
-        tally_.count(Event::failed);
-        hooks_.log_exception();
-        if (options_.on_error == OnError::log || is_forked_child()) return;
-        {
-            const std::lock_guard lock(error_mutex_);
-            if (!first_error_) first_error_ = error;
-        }
-        if (options_.on_error == OnError::finish) finish();
-    }
-
-    std::exception_ptr take_error() noexcept {
-        const std::lock_guard lock(error_mutex_);
-        return std::exchange(first_error_, nullptr);
-    }
-
+    // Read for every task.
     const os::ProcessStamp process_;
+    const PoolHooks hooks_;
+    const std::size_t cpus_ = cpu_count();
     const std::string format_;
     const Options options_;
-    const PoolHooks hooks_;
-    Arena arena_;
-    EventCount room_;      // Producers waiting for a place in the queue.
-    EventCount progress_;  // wait(), join(), and producers waiting for the first worker.
+    PerCpu<Arena> arenas_;
+    PerCpuCounters counters_;
+    TaskCounts tasks_;
+
     RunQueue queue_;
-    WorkerSet roster_;
-    [[maybe_unused]] Padding after_roster_{};
-    AdaptiveWait adaptive_wait_;
-    Mutex error_mutex_;
-    std::exception_ptr first_error_;  // Guarded by error_mutex_.
-    [[maybe_unused]] Padding before_tally_{};
-    PerCpuCounters tally_;
-    Registration account_;  // Last: it reads the rest when it opens and closes.
+    alignas(false_sharing_range) Admission admission_;
+    WorkerSet workers_;
+    alignas(false_sharing_range) EventCount quiescence_;  // For wait().
+    EventCount thread_changes_;  // For join(), and producers that wait for the first worker.
+    std::atomic<bool> has_standby_{false};  // See Pacer.
+    FirstError first_error_;
+    Registration registration_;  // Last: it reads the rest when it is made and destroyed.
 };
 
 }  // namespace threadpool::detail

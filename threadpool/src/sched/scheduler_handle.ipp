@@ -66,7 +66,7 @@ SchedulerHandle::~SchedulerHandle() {
     [[maybe_unused]] const NoDestructor<std::shared_ptr<Scheduler>> kept(std::move(scheduler_));
 }
 
-Scheduler* SchedulerHandle::live() const noexcept {
+inline Scheduler* SchedulerHandle::live() const noexcept {
     return scheduler_->is_forked_child() ? nullptr : scheduler_.get();
 }
 
@@ -86,7 +86,8 @@ bool SchedulerHandle::submit(Priority priority, QueuedTask& task) const noexcept
 }
 
 bool SchedulerHandle::submit(Priority priority, TaskBlock* tasks) const noexcept {
-    if (live() ? scheduler_->submit(priority, *tasks) : reject(tasks->size())) return true;
+    const auto scheduler = share();  // The first task may destroy the pool before the last is in.
+    if (scheduler ? scheduler->submit(priority, *tasks) : reject(tasks->size())) return true;
     TaskBlock::destroy(tasks);
     return false;
 }

@@ -1,165 +1,227 @@
+// A worker's life: take a task, run it, wait for the next, retire.
+
 #include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <utility>
 
+#include "../../../thread.hh"
 #include "../../detail/scope_exit.hh"
+#include "adaptive_wait.hh"
+#include "pacer.hh"
 #include "scheduler.hh"
 
 namespace threadpool::detail {
 
-// A worker's life: search, run tasks, sleep, leave. The steps are those of roster.hh.
-class Worker final : public os::ThreadBody {
+class alignas(false_sharing_range) Worker final : public os::ThreadBody {
 public:
-    Worker(std::shared_ptr<Scheduler> scheduler, WorkerSlot& seat) noexcept
+    Worker(std::shared_ptr<Scheduler> scheduler, WorkerSlot& slot) noexcept
         : share_(std::move(scheduler)),
           pool_(*share_),
           queue_(pool_.queue_),
-          roster_(pool_.roster_),
-          seat_(seat) {}
+          workers_(pool_.workers_),
+          slot_(slot),
+          starts_parked_(slot.state.load(std::memory_order_relaxed) != WorkerSlot::State::awake) {}
 
     void run() override {
-        per_thread<WorkerContext>().owner = &pool_;
+        ThreadContext::current().owner = &pool_;
         ScopeExit if_unwound([this] { replace_self(); });
-        logging_errors([this] { os::name_worker(pool_.format_.c_str(), seat_.index); });
+        logging_errors([this] { os::name_worker(pool_.format_.c_str(), slot_.index); });
+        ThreadContext::current().slot = &slot_;
         do {
-            start_service();
+            call_hook(pool_.options_.on_worker_start);
             serve();
             if (pool_.is_forked_child()) return;
-            stop_service();
-        } while (!roster_.vacate(seat_, pool_.tally_));
+            call_hook(pool_.options_.on_worker_stop);
+        } while (!workers_.release_slot(slot_, pool_.counters_));
         if_unwound.cancel();
         depart();
     }
 
     void exited(os::ExitedThread& self) noexcept override {
         if (pool_.is_forked_child()) return;
-        roster_.thread_exited(self);
-        pool_.progress_.notify();
+        workers_.on_thread_exit(self);
+        pool_.thread_changes_.notify();
     }
 
 private:
-    // After a short refill the worker is right behind a producer. Pausing lets the next refill be
-    // long, instead of taking each cache line from the producer as it is written.
-    static constexpr std::uint64_t short_refill = 64;
-    static constexpr std::chrono::microseconds slack{2};
-
+    // Returns when the worker is to retire, or in the child of a task that forked.
     void serve() {
-        if (!roster_.sleep(seat_)) return;
-        while (search()) {
-            do {
-                run_task();
-                if (pool_.is_forked_child()) return;  // The task forked, and this is the child.
-            } while (take_next());
+        if (std::exchange(starts_parked_, false)) {
+            if (!wait_while_parked(no_deadline)) return;
+        } else {
+            begin_search();
+        }
+        while (next_task()) {
+            run_task();
+            if (pool_.is_forked_child()) return;
+            complete_task();
         }
     }
 
-    // Called as a searcher. Returns true with a task, or false dismissed.
-    bool search() noexcept {
+    // False if the worker is to retire.
+    bool next_task() noexcept {
+        if (consumer_.fifo.contended) pace();
         for (;;) {
-            if (roster_.shedding() && roster_.leave_if_unwanted(seat_)) return false;
-            if (take(false, true)) {
-                if (roster_.end_search()) pool_.hand_off();
+            if (workers_.should_shrink() && try_retire()) return false;
+            const PopResult result = pop();
+            if (result == PopResult::task) return true;
+            pool_.on_maybe_idle();
+            if (result == PopResult::claimed && watch_slot()) {
+                slot_.counts.start_task();
                 return true;
             }
-            if (!spin() && !sleep()) return false;
+            if (queue_.runnable() == 0 && !yield() && !park()) return false;
         }
     }
 
-    // Completes the last task. Returns true with another, or false as a searcher.
-    bool take_next() noexcept {
-        if (spins() && turn_.refill_used_up > 1 && turn_.refill_used_up < short_refill) {
-            spin_for(slack);
+    // It counts as searching meanwhile, so producers wake nobody in its place. Only one worker
+    // stands by at a time, or each would leave the work to the other.
+    void pace() noexcept {
+        const Pacer::Advice advice = pacer_.advise(queue_);
+        consumer_.fifo.contended = pacer_.is_measuring();
+        if (advice == Pacer::Advice::batch) {
+            begin_search();
+            pacer_.batch(queue_);
+        } else if (advice == Pacer::Advice::stand_by && !pool_.has_standby_.exchange(true)) {
+            begin_search();
+            pacer_.stand_by(queue_);
+            pool_.has_standby_.store(false);
         }
-        if (take(true, !roster_.shedding())) return true;
-        roster_.begin_search();
-        if (turn_.none_running) pool_.settle();
-        return false;
     }
 
-    bool take(bool had_task, bool wants_task) noexcept {
-        if (had_task) pool_.tally_.trace(Event::completed, 1);
-        turn_ = queue_.take(task_, had_task, wants_task);
-        if (turn_.lock_wait.count() != 0) {
-            pool_.tally_.count(Event::lock_wait, as_amount(turn_.lock_wait));
-        }
-        if (turn_.has_task) pool_.room_.notify();
-        return turn_.has_task;
+    // A searcher may have been woken for a task that is gone, and then it claims no slot.
+    [[gnu::always_inline]] PopResult pop() noexcept {
+        const bool in_vain = searching_ && queue_.runnable() == 0;
+        const PopResult result = in_vain ? PopResult::nothing : queue_.pop(consumer_, task_);
+        if (result == PopResult::task) slot_.counts.start_task();
+        if (searching_) end_search();
+        pool_.admission_.on_room();
+        pool_.count_lock_wait();
+        return result;
     }
 
-    void run_task() {
-        if (const std::uint64_t stamp = task_.stamp) {
-            const WaitSampler::Sample sample = WaitSampler::read(stamp);
-            pool_.tally_.count_wait(sample.wait, sample.weight);
+    // True if a task came. Either way, the slot is given up.
+    bool watch_slot() noexcept {
+        PopResult result = PopResult::claimed;
+        if (pool_.options_.waiting == Waiting::adaptive) {
+            result = SegmentQueue::watch(consumer_.fifo, task_);
+            if (result == PopResult::claimed) {
+                wait_.spin([&] {
+                    result = SegmentQueue::poll(consumer_.fifo, task_);
+                    return result != PopResult::claimed || queue_.has_news() ||
+                           workers_.should_shrink();
+                });
+            }
+            if (result == PopResult::task) {
+                pool_.count(Event::spin_hits);
+                consumer_.fifo.contended = true;
+            }
+        }
+        if (result == PopResult::claimed) result = SegmentQueue::abandon(consumer_.fifo, task_);
+        return result == PopResult::task;
+    }
+
+    // True if tasks have come. A worker holds no slot while it yields, and is not searching,
+    // so no task waits for it to get its CPU back while another worker could be woken.
+    bool yield() noexcept {
+        if (pool_.options_.waiting != Waiting::adaptive) return false;
+        if (!wait_.yield([this] { return queue_.traffic().pushes; })) return false;
+        pool_.count(Event::yield_hits);
+        return true;
+    }
+
+    [[gnu::always_inline]] void run_task() {
+        if (task_.stamp != 0) {
+            const WaitSampler::Sample sample = WaitSampler::read(task_.stamp);
+            slot_.counts.add_wait(sample);
+            pool_.trace(Event::queue_wait, as_amount(sample.wait));
         }
         const ScopeExit destroy([this] { task_.task.destroy(); });
         try {
             task_.task.run();
         } catch (...) {
-            pool_.task_failed(caught_exception());
+            pool_.on_task_failed(caught_exception());
         }
     }
 
-    bool spins() const noexcept { return pool_.options_.waiting == Waiting::adaptive; }
+    void complete_task() noexcept {
+        pool_.trace(Event::completed, 1);
+        slot_.counts.complete_task();
+    }
 
-    // Only a lone searcher spins. True if there is something to look at.
-    bool spin() noexcept {
-        if (!spins() || roster_.searching() != 1) return false;
-        const AdaptiveWait::Outcome outcome = pool_.adaptive_wait_.wait(
-            [this] { return queue_.has_runnable() || roster_.shedding(); },
-            [this] {
-                roster_.stand_aside(seat_);
-                return ScopeExit([this] { roster_.arrive(seat_); });
-            });
-        if (outcome == AdaptiveWait::Outcome::miss) return false;
-        const bool spun = outcome == AdaptiveWait::Outcome::spin_hit;
-        pool_.tally_.count(spun ? Event::spin_hits : Event::yield_hits);
+    void begin_search() noexcept {
+        workers_.idle().begin_search();
+        searching_ = true;
+    }
+
+    // Step 2 of idle_workers.hh.
+    void end_search() noexcept {
+        searching_ = false;
+        workers_.idle().end_search();
+        pool_.notify_if_work_pending(Scheduler::fan_out);
+    }
+
+    // Step 3 of idle_workers.hh. False if the worker is to retire.
+    bool park() noexcept {
+        leave_queue();
+        queue_.prepare_while_idle(consumer_);
+        const Deadline deadline = workers_.transition_to_parked(slot_);
+        pool_.count(Event::parks);
+        pool_.notify_if_work_pending();
+        return wait_while_parked(deadline);
+    }
+
+    bool wait_while_parked(Deadline deadline) noexcept {
+        searching_ = workers_.wait_while_parked(slot_, deadline);
+        if (searching_) wait_.on_wakeup(Clock::now() - slot_.since);
+        return searching_;
+    }
+
+    bool try_retire() noexcept {
+        if (!workers_.try_retire(slot_)) return false;
+        if (searching_) end_search();
+        leave_queue();
+        pool_.on_maybe_idle();
         return true;
     }
 
-    bool sleep() noexcept {
-        pool_.tally_.count(Event::parks);
-        roster_.lie_down(seat_);
-        pool_.hand_off();
-        return roster_.sleep(seat_);
+    void leave_queue() noexcept {
+        queue_.leave(consumer_);
+        pool_.count_lock_wait();
     }
-
-    void start_service() {
-        per_thread<WorkerContext>().index = seat_.index;
-        call_hook(pool_.options_.on_worker_start);
-        roster_.arrive(seat_);
-    }
-
-    void stop_service() { call_hook(pool_.options_.on_worker_stop); }
 
     void depart() noexcept {
-        per_thread<WorkerContext>().index = std::nullopt;
-        pool_.tally_.trace(Event::threads_retired, 1);
-        pool_.hand_off();
-        pool_.discard_if_finished();
-        logging_errors([] { teardown_thread({}); });
+        ThreadContext::current().slot = nullptr;
+        pool_.trace(Event::threads_retired, 1);
+        pool_.notify_if_work_pending();
+        if (pool_.finished()) pool_.clear();
+        logging_errors([] { teardown_thread(ThreadPolicyType::regular); });
     }
 
-    // A task called pthread_exit or was cancelled. A new thread takes over the seat.
+    // A task called pthread_exit or was cancelled. A new thread takes over the slot.
     void replace_self() noexcept {
         if (pool_.is_forked_child()) return;
-        if (turn_.has_task) {
-            stop_service();
-            take(true, false);
+        if (slot_.counts.is_running()) {
+            call_hook(pool_.options_.on_worker_stop);
+            complete_task();
         }
-        if (roster_.rehire(seat_)) {
-            pool_.tally_.add(Event::threads_retired, 1);
-            pool_.try_start_worker(seat_);
+        leave_queue();
+        ThreadContext::current().slot = nullptr;
+        if (workers_.respawn(slot_)) {
+            pool_.counters_.add(Event::threads_retired, 1);
+            pool_.try_start_thread(slot_);
         } else {
-            roster_.vacate(seat_, pool_.tally_);
+            workers_.release_slot(slot_, pool_.counters_);
         }
-        pool_.settle();
+        pool_.on_maybe_idle();
         depart();
     }
 
     void call_hook(const std::function<void(std::size_t)>& hook) {
-        if (hook) logging_errors([this, &hook] { hook(seat_.index); });
+        if (hook) logging_errors([this, &hook] { hook(slot_.index); });
     }
 
     template <typename Function>
@@ -172,32 +234,36 @@ private:
         }
     }
 
+    QueuedTask task_;
     const std::shared_ptr<Scheduler> share_;
     Scheduler& pool_;
     RunQueue& queue_;
-    WorkerSet& roster_;
-    WorkerSlot& seat_;
-    RunQueue::PopResult turn_;
-    QueuedTask task_;
-    [[maybe_unused]] Padding before_next_worker_{};
+    WorkerSet& workers_;
+    WorkerSlot& slot_;
+    RunQueue::Consumer consumer_;
+    AdaptiveWait wait_;
+    Pacer pacer_;
+    bool starts_parked_;
+    bool searching_ = false;
 };
 
-void Scheduler::start_worker(WorkerSlot& seat) {
+void Scheduler::start_thread(WorkerSlot& slot) {
     const auto start = Clock::now();
-    ScopeExit if_failed([this, &seat] {
-        roster_.cancel_hire(seat);
-        progress_.notify();
+    ScopeExit if_failed([this, &slot] {
+        workers_.cancel_spawn(slot);
+        thread_changes_.notify();
     });
-    detail::start_thread(std::make_unique<Worker>(shared_from_this(), seat), options_.stack_size);
+    detail::start_thread(std::make_unique<Worker>(shared_from_this(), slot), options_.stack_size);
     if_failed.cancel();
-    tally_.count(Event::thread_creation, as_amount(Clock::now() - start));
-    tally_.count(Event::threads_started);
-    roster_.confirm_hire();
-    progress_.notify();
+    count(Event::thread_creation, as_amount(Clock::now() - start));
+    count(Event::threads_started);
+    workers_.confirm_spawn();
+    thread_changes_.notify();
 }
 
 }  // namespace threadpool::detail
 
 std::optional<std::size_t> threadpool::worker_index() noexcept {
-    return detail::per_thread<detail::WorkerContext>().index;
+    const detail::WorkerSlot* slot = detail::ThreadContext::current().slot;
+    return slot ? std::optional(slot->index) : std::nullopt;
 }

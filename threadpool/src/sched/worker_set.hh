@@ -1,203 +1,146 @@
-// The idle protocol: who is searching, who sleeps, and who is hired or dismissed. After the
-// schedulers of Go and tokio.
-//
-// A searcher is a worker that is awake and has no task. The invariant:
-//
-//     While a task can run, some worker is searching or about to, or none can be woken or hired.
-//
-//  1. A producer publishes its task and, still under the tail lock, asks short_of(). If nobody is
-//     searching it wakes the newest sleeper, which counts as a searcher before it is signalled.
-//  2. The last searcher to find a task looks again before it runs it, and wakes a successor.
-//  3. A worker going to sleep joins the idle stack, stops searching, and looks again.
-//  4. Whoever else makes a task runnable or a seat free looks again.
-//
-// Every "looks again" is Scheduler::hand_off, which looks under the tail lock. So either the
-// producer's section comes first, and the look sees its task, or it comes second, and the producer
-// sees the worker's change. The lock does what a pair of fences would; it costs the producer
-// nothing more, and leaves it nothing to touch afterwards in a pool that its own task may be
-// destroying.
-//
-// A hire is not a searcher until it arrives, so a slow pthread_create holds back no wakeup. Nor is
-// a worker that stands aside to yield on a crowded machine.
 #pragma once
 
 #include <atomic>
 #include <cassert>
 #include <chrono>
 #include <cstddef>
-#include <cstdint>
 #include <exception>
-#include <mutex>
 
 #include "../../detail/deadline.hh"
-#include "../../detail/intrusive_list.hh"
 #include "../../options.hh"
 #include "../metrics/per_cpu_counters.hh"
-#include "../queue/run_queue.hh"
+#include "../metrics/task_counts.hh"
+#include "idle_workers.hh"
 #include "worker_slot.hh"
 
 namespace threadpool::detail {
 
+// A pool's workers: how many there should be, and each one's way from spawn to exit. It only
+// decides; the Scheduler starts threads. idle_workers.hh has the wake protocol.
 class WorkerSet {
 public:
-    // A seat to signal, a seat to start a thread for, or neither.
-    struct Recruit {
+    // A worker to unpark, a slot to start a thread for, or neither.
+    struct Claim {
         WorkerSlot* woken = nullptr;
-        WorkerSlot* hired = nullptr;
+        WorkerSlot* spawned = nullptr;
     };
 
-    WorkerSet(RunQueue& queue, const Options& options) noexcept
-        : queue_(queue),
+    WorkerSet(TaskCounts& tasks, const Options& options) noexcept
+        : tasks_(tasks),
           idle_timeout_(options.idle_timeout),
           max_threads_(options.max_threads),
           max_free_(options.max_free_threads) {
-        publish();
+        const StateGuard guard(*this);
     }
 
-    // For producers and hand_off, under the tail lock.
+    IdleWorkers& idle() noexcept { return idle_; }
 
-    bool short_of(std::size_t searchers) const noexcept {
-        return searching() < searchers && can_recruit_.load(std::memory_order_relaxed);
-    }
+    // Spawning. confirm_spawn() or cancel_spawn() follows for every slot that these return.
 
-    // Whether a task accepted now is sure to have a worker.
-    bool staffed() const noexcept { return staffed_.load(std::memory_order_relaxed); }
-
-    // Recruiting.
-
-    Recruit recruit(std::size_t searchers) noexcept {
-        const StateGuard change(*this);
-        if (searching() >= searchers) return {};
-        if (WorkerSlot* sleeper = idle_.newest()) {
-            searching_.fetch_add(1, std::memory_order_relaxed);
-            move(*sleeper, State::awake);
-            return {sleeper, nullptr};
+    // Nothing if `wanted` workers are searching already.
+    Claim claim_worker(std::size_t wanted) noexcept {
+        const StateGuard guard(*this);
+        if (idle_.searching() >= wanted) return {};
+        if (WorkerSlot* newest = idle_.parked.newest()) {
+            idle_.begin_search();
+            transition(*newest, State::awake);
+            return {newest, nullptr};
         }
-        if (!can_hire() || starting_ + searching() >= queue_.size()) return {};
-        return {nullptr, try_hire()};
+        if (!can_spawn() || serving() >= tasks_.outstanding()) return {};
+        return {nullptr, try_spawn()};
     }
 
-    // For a producer that holds a reservation. If `hired` is set, it must start that seat's thread.
-    // False while another thread's attempt has yet to succeed or fail.
-    bool seek_first_worker(WorkerSlot*& hired) noexcept {
-        const StateGuard change(*this);
+    // For a producer with a PushGuard. False while another thread's attempt has yet to succeed or
+    // fail.
+    bool claim_first_worker(WorkerSlot*& spawned) noexcept {
+        const StateGuard guard(*this);
         if (confirmed_ > 0 || closed_) return true;
-        if (seats_.occupied() != 0) return false;
-        hired = try_hire();
+        if (slots_.occupied() != 0) return false;
+        spawned = try_spawn();
         return true;
     }
 
-    // A fixed pool's workers begin asleep, so starting them does not shuffle the idle stack.
-    WorkerSlot& hire_asleep() {
-        const StateGuard change(*this);
-        return hire(State::asleep);
+    // A fixed pool's workers begin parked, so starting them does not shuffle the idle stack.
+    WorkerSlot& spawn_parked() {
+        const StateGuard guard(*this);
+        return spawn(State::parked);
     }
 
-    // For a worker whose thread is being unwound: its seat is for a new thread.
-    bool rehire(WorkerSlot& seat) noexcept {
-        const StateGuard change(*this);
+    // For a worker whose thread is being unwound: its slot is for a new thread.
+    bool respawn(WorkerSlot& slot) noexcept {
+        const StateGuard guard(*this);
         if (closed_) return false;
         --confirmed_;
         ++threads_;
-        move(seat, State::starting);
+        transition(slot, State::awake);
         return true;
     }
 
-    // One of these follows every hire.
-    void confirm_hire() noexcept {
-        const StateGuard change(*this);
+    void confirm_spawn() noexcept {
+        const StateGuard guard(*this);
         ++confirmed_;
     }
-    void cancel_hire(WorkerSlot& seat) noexcept {
-        const StateGuard change(*this);
+
+    void cancel_spawn(WorkerSlot& slot) noexcept {
+        const StateGuard guard(*this);
         --threads_;
-        move(seat, State::vacant);
+        transition(slot, State::vacant);
     }
 
     // A worker's transitions, in the order of its life.
 
-    // Leaves a hire searching. A seat that began asleep is left as it is.
-    void arrive(WorkerSlot& seat) noexcept {
-        const StateGuard change(*this);
-        if (seat.state != State::starting) return;
-        begin_search();
-        move(seat, State::awake);
+    // Returns the deadline for wait_while_parked().
+    Deadline transition_to_parked(WorkerSlot& slot) noexcept {
+        const StateGuard guard(*this);
+        transition(slot, State::parked);
+        return review_parked(slot);
     }
 
-    void begin_search() noexcept { searching_.fetch_add(1, std::memory_order_relaxed); }
-
-    // True for the last searcher.
-    bool end_search() noexcept {
-        const std::size_t before = searching_.fetch_sub(1, std::memory_order_relaxed);
-        assert(before != 0);
-        return before == 1;
-    }
-
-    // Until arrive(), producers wake a sleeper as if this searcher were gone, but hire nobody for
-    // it.
-    void stand_aside(WorkerSlot& seat) noexcept {
-        const StateGuard change(*this);
-        move(seat, State::starting);
-        end_search();
-    }
-
-    void lie_down(WorkerSlot& seat) noexcept {
-        const StateGuard change(*this);
-        move(seat, State::asleep);
-        end_search();
-    }
-
-    // Returns true as a searcher, or false dismissed.
-    //
-    // Only a sleeper that finds too many asleep sets a timer, for its own idle_timeout. By then all
-    // below it are overdue too, so one timer each is enough, and a pool that has shrunk has none.
-    bool sleep(WorkerSlot& seat) noexcept {
+    // True if the worker has been claimed for work, and is searching. False if it is to retire.
+    bool wait_while_parked(WorkerSlot& slot, Deadline deadline) noexcept {
         for (;;) {
-            Deadline deadline = no_deadline;
-            {
-                const StateGuard change(*this);
-                const bool too_many = seat.state == State::asleep && idle_.size() > max_free();
-                if (too_many && !overdue(seat)) deadline = retirement_time(seat);
-                if (seat.state == State::asleep) dismiss_unwanted_sleepers();
-                if (seat.state != State::asleep) return seat.state == State::awake;
-                if (idle_.size() <= max_free()) deadline = no_deadline;
-            }
-            seat.parker.park_until(deadline);
+            slot.parker.park_until(deadline);
+            const State state = slot.state.load(std::memory_order_acquire);
+            if (state != State::parked) return state == State::awake;
+            const StateGuard guard(*this);
+            deadline = review_parked(slot);
         }
     }
 
-    // A hint that leave_if_unwanted() may say yes.
-    bool shedding() const noexcept { return shedding_.load(std::memory_order_relaxed); }
+    // A hint that try_retire() may succeed.
+    bool should_shrink() const noexcept { return should_shrink_.load(std::memory_order_relaxed); }
 
-    // For a searcher. Sleepers go first, so none is left that was counting on this one.
-    bool leave_if_unwanted(WorkerSlot& seat) noexcept {
-        const StateGuard change(*this);
-        dismiss_unwanted_sleepers();
-        if (!overstaffed()) return false;
-        end_search();
-        move(seat, State::leaving);
+    // Parked workers retire first, so none is left that was counting on this one.
+    bool try_retire(WorkerSlot& slot) noexcept {
+        const StateGuard guard(*this);
+        retire_unwanted();
+        if (!has_too_many()) return false;
+        transition(slot, State::retiring);
         return true;
     }
 
-    // Frees the seat, unless this is the last worker and a task came while it was leaving: then it
-    // is starting again. Under the tail lock, so no producer sees staffed() after the last has
-    // gone.
-    bool vacate(WorkerSlot& seat, PerCpuCounters& tally) noexcept {
-        const std::lock_guard lock(mutex_);
-        const std::lock_guard tail(queue_.tail_lock());
-        const bool stays = !closed_ && confirmed_ <= 1 && queue_.has_pending();
-        if (!stays) {
-            --confirmed_;
-            tally.add(Event::threads_retired, 1);
-        }
-        move(seat, stays ? State::starting : State::vacant);
+    // False if this is the last worker and a task came while it was retiring. Then it stays.
+    //
+    // It clears has_worker() and then reads the task counts. A producer enters those and then reads
+    // has_worker(). So no task is accepted into a pool whose last worker has gone.
+    bool release_slot(WorkerSlot& slot, PerCpuCounters& counters) noexcept {
+        const StateGuard guard(*this);
+        --confirmed_;
         publish();
-        return !stays;
+        full_fence();
+        if (!closed_ && confirmed_ <= 0 && tasks_.outstanding() != 0) {
+            ++confirmed_;
+            transition(slot, State::awake);
+            return false;
+        }
+        counters.add(Event::threads_retired, 1);
+        transition(slot, State::vacant);
+        return true;
     }
 
     // Each exiting thread takes its forerunner to join, so at most one is ever left unjoined.
-    void thread_exited(os::ExitedThread& thread) noexcept {
-        const std::lock_guard lock(mutex_);
+    void on_thread_exit(os::ExitedThread& thread) noexcept {
+        const Lock lock(idle_.mutex);
         --threads_;
         last_exited_.swap(thread);
     }
@@ -207,40 +150,44 @@ public:
     // True if no thread is left but `except`, and none will start.
     bool join(std::size_t except) noexcept {
         os::ExitedThread last;
-        const std::lock_guard lock(mutex_);
+        const Lock lock(idle_.mutex);
         if (threads_ > except || (!closed_ && max_threads() != 0)) return false;
         last_exited_.swap(last);
         return true;
     }
 
     void close() noexcept {
-        const StateGuard change(*this);
+        const StateGuard guard(*this);
         closed_ = true;
-        dismiss_unwanted_sleepers();
+        retire_unwanted();
     }
 
     void set_max_threads(std::size_t count) noexcept {
-        const StateGuard change(*this);
+        const StateGuard guard(*this);
         max_threads_.store(count, std::memory_order_relaxed);
-        dismiss_unwanted_sleepers();
+        retire_unwanted();
     }
 
     void set_max_free(std::size_t count) noexcept {
-        const StateGuard change(*this);
+        const StateGuard guard(*this);
         max_free_.store(count, std::memory_order_relaxed);
-        if (idle_.size() <= count) return;
-        for (WorkerSlot* seat = idle_.oldest(); seat; seat = seat->newer) seat->parker.unpark();
+        if (idle_.parked.size() <= count) return;
+        for (WorkerSlot* slot = idle_.parked.oldest(); slot; slot = slot->newer) {
+            slot->parker.unpark();
+        }
     }
 
     // For when the task that the last worker was being kept for has gone without running.
     void review() noexcept {
-        const StateGuard change(*this);
-        dismiss_unwanted_sleepers();
+        const StateGuard guard(*this);
+        retire_unwanted();
     }
 
     // These take no lock.
-    std::size_t searching() const noexcept { return searching_.load(std::memory_order_relaxed); }
-    std::size_t size() const noexcept { return workers_.load(std::memory_order_acquire); }
+
+    // Whether a task accepted now is sure to have a worker.
+    bool has_worker() const noexcept { return has_worker_.load(std::memory_order_seq_cst); }
+    std::size_t size() const noexcept { return size_.load(std::memory_order_acquire); }
     std::size_t max_threads() const noexcept {
         return max_threads_.load(std::memory_order_relaxed);
     }
@@ -250,110 +197,122 @@ private:
     using State = WorkerSlot::State;
 
     // Holds the lock, and brings the lock-free summaries up to date before releasing it.
-    class StateGuard {
+    class THREADPOOL_ANNOTATE(scoped_lockable) StateGuard {
     public:
-        explicit StateGuard(WorkerSet& roster) noexcept : roster_(roster), lock_(roster.mutex_) {}
+        explicit StateGuard(WorkerSet& set) noexcept THREADPOOL_ACQUIRES(set.idle_.mutex)
+            : set_(set) {
+            set.idle_.mutex.lock();
+        }
         StateGuard(const StateGuard&) = delete;
         StateGuard& operator=(const StateGuard&) = delete;
-        ~StateGuard() { roster_.publish(); }
+        ~StateGuard() THREADPOOL_RELEASES() THREADPOOL_UNCHECKED {
+            set_.publish();
+            set_.idle_.mutex.unlock();
+        }
 
     private:
-        WorkerSet& roster_;
-        std::lock_guard<Mutex> lock_;
+        WorkerSet& set_;
     };
 
-    // A store that changes nothing would still take the cache line from the producers.
-    static void update(Atomic<bool>& flag, bool value) noexcept {
-        if (flag.load(std::memory_order_relaxed) != value) {
-            flag.store(value, std::memory_order_relaxed);
-        }
+    void publish() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        idle_.publish(can_spawn());
+        store_if_changed(has_worker_, confirmed_ > 0 || max_threads() == 0);
+        store_if_changed(should_shrink_, has_too_many());
+        if (size() != slots_.occupied()) size_.store(slots_.occupied(), std::memory_order_release);
     }
 
-    void publish() noexcept {
-        update(can_recruit_, !idle_.empty() || can_hire());
-        update(staffed_, confirmed_ > 0 || max_threads() == 0);
-        update(shedding_, overstaffed());
-        workers_.store(seats_.occupied(), std::memory_order_release);
+    std::size_t serving() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return slots_.occupied() - retiring_;
+    }
+    bool has_too_many() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return closed_ || serving() > max_threads();
+    }
+    bool can_spawn() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return !closed_ && slots_.occupied() < max_threads();
+    }
+    bool has_too_many_parked() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return idle_.parked.size() > max_free();
     }
 
-    std::size_t serving() const noexcept { return seats_.occupied() - leaving_; }
-    bool overstaffed() const noexcept { return closed_ || serving() > max_threads(); }
-    bool can_hire() const noexcept { return !closed_ && seats_.occupied() < max_threads(); }
-
-    Deadline retirement_time(const WorkerSlot& seat) const noexcept {
-        return deadline_after(idle_timeout_, seat.idle_since);
+    Deadline retirement_time(const WorkerSlot& slot) const noexcept {
+        return deadline_after(idle_timeout_, slot.since);
     }
-    bool overdue(const WorkerSlot& seat) const noexcept {
-        return retirement_time(seat) <= Clock::now();
+    bool is_overdue(const WorkerSlot& slot) const noexcept {
+        return retirement_time(slot) <= Clock::now();
     }
 
-    void move(WorkerSlot& seat, State next) noexcept {
-        if (seat.state == State::starting) --starting_;
-        if (seat.state == State::asleep) idle_.remove(seat);
-        if (seat.state == State::leaving) --leaving_;
-        seat.state = next;
-        if (next == State::starting) ++starting_;
-        if (next == State::leaving) ++leaving_;
-        if (next == State::vacant) seats_.vacate(seat);
-        if (next == State::asleep) {
-            seat.idle_since = Clock::now();
-            idle_.push(seat);
-        }
+    void transition(WorkerSlot& slot, State next) noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        const State last = slot.state.load(std::memory_order_relaxed);
+        assert(next != State::parked || last == State::vacant || last == State::awake);
+        assert(next != State::retiring || last == State::parked || last == State::awake);
+        if (last == State::parked || next == State::parked) slot.since = Clock::now();
+        if (last == State::parked) idle_.parked.remove(slot);
+        if (last == State::retiring) --retiring_;
+        if (next == State::parked) idle_.parked.push(slot);
+        if (next == State::retiring) ++retiring_;
+        if (next == State::vacant) slots_.release(slot);
+        slot.state.store(next, std::memory_order_release);
     }
 
-    WorkerSlot& hire(State first) {
-        WorkerSlot& seat = seats_.occupy();
+    WorkerSlot& spawn(State first) THREADPOOL_REQUIRES(idle_.mutex) {
+        WorkerSlot& slot = slots_.occupy(tasks_);
         ++threads_;
-        move(seat, first);
-        return seat;
+        transition(slot, first);
+        return slot;
     }
 
-    WorkerSlot* try_hire() noexcept try {
-        return &hire(State::starting);
-    } catch (const std::exception&) {
-        return nullptr;
-    }
-
-    // The last worker is kept while a task is paused or reserved: vacate() would only send it back.
-    bool may_retire(const WorkerSlot& seat) const noexcept {
-        if (idle_.size() <= max_free() || !overdue(seat)) return false;
-        if (serving() > 1) return true;
-        const std::lock_guard tail(queue_.tail_lock());
-        return !queue_.has_pending();
-    }
-
-    void dismiss_unwanted_sleepers() noexcept {
-        while (!idle_.empty() && (overstaffed() || may_retire(*idle_.oldest()))) {
-            WorkerSlot& seat = *idle_.oldest();
-            move(seat, State::leaving);
-            seat.parker.unpark();
+    WorkerSlot* try_spawn() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        try {
+            return &spawn(State::awake);
+        } catch (const std::exception&) {
+            return nullptr;
         }
     }
 
-    // Read for every task, and seldom written.
-    RunQueue& queue_;
+    // Only a worker that finds too many parked sets a timer, for its own idle_timeout. By then all
+    // below it are overdue too, so one timer each is enough, and a pool that has shrunk has none.
+    Deadline review_parked(const WorkerSlot& slot) noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        const bool needs_timer = has_too_many_parked() && !is_overdue(slot);
+        retire_unwanted();
+        return needs_timer && has_too_many_parked() ? retirement_time(slot) : no_deadline;
+    }
+
+    // The last worker is kept while a task is paused or on its way: it would only be sent back.
+    bool has_idled_enough(const WorkerSlot& slot) const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return has_too_many_parked() && is_overdue(slot) &&
+               (serving() > 1 || tasks_.outstanding() == 0);
+    }
+
+    void retire_unwanted() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        while (WorkerSlot* oldest = idle_.parked.oldest()) {
+            if (!has_too_many() && !has_idled_enough(*oldest)) return;
+            transition(*oldest, State::retiring);
+            oldest->parker.unpark();
+        }
+    }
+
+    // Read for every task, and seldom written. Written under the lock.
+    TaskCounts& tasks_;
     const std::chrono::milliseconds idle_timeout_;
-    Atomic<bool> staffed_{false};
-    Atomic<bool> shedding_{false};
-    std::atomic<std::size_t> max_threads_;  // Written under mutex_.
-    std::atomic<std::size_t> max_free_;     // Written under mutex_.
-    [[maybe_unused]] Padding before_searching_{};
+    Atomic<bool> has_worker_{false};
+    Atomic<bool> should_shrink_{false};
+    std::atomic<std::size_t> size_{0};
+    std::atomic<std::size_t> max_threads_;
+    std::atomic<std::size_t> max_free_;
 
-    Atomic<std::size_t> searching_{0};
-    Atomic<bool> can_recruit_{false};
-    [[maybe_unused]] Padding before_mutex_{};
+    IdleWorkers idle_;
+    [[maybe_unused]] Padding after_idle_{};
+    WorkerSlots slots_ THREADPOOL_GUARDED_BY(idle_.mutex);
+    std::size_t retiring_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;
+    bool closed_ THREADPOOL_GUARDED_BY(idle_.mutex) = false;
 
-    Mutex mutex_;  // Guards the rest. Taken before the tail lock, never after.
-    WorkerSlots seats_;
-    IntrusiveList<WorkerSlot> idle_;
-    std::size_t starting_ = 0;
-    std::size_t leaving_ = 0;
-    std::size_t threads_ = 0;       // Hired and not yet exited; a thread outlasts its seat.
-    std::ptrdiff_t confirmed_ = 0;  // Seated and known to exist. Low, never high: a thread may
-                                    // come and go before its creator confirms it.
-    bool closed_ = false;
-    os::ExitedThread last_exited_;
-    std::atomic<std::size_t> workers_{0};
+    // Spawned and not yet exited. A thread outlasts its slot.
+    std::size_t threads_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;
+
+    // Those with a slot that are known to exist. It may be low, but never high: a thread can come
+    // and go before its creator confirms it.
+    std::ptrdiff_t confirmed_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;
+    os::ExitedThread last_exited_ THREADPOOL_GUARDED_BY(idle_.mutex);
 };
 
 }  // namespace threadpool::detail

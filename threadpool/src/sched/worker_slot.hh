@@ -8,48 +8,53 @@
 #include <vector>
 
 #include "../../detail/intrusive_list.hh"
+#include "../metrics/task_counts.hh"
+#include "../sync/padding.hh"
 #include "../sync/parker.hh"
-#include "../sync/primitives.hh"
 
 namespace threadpool::detail {
 
-// A worker's place in its pool. A seat lasts as long as the pool, so it outlives any signal aimed
-// at it; a late signal only makes its next sleeper look at `state` again.
-struct WorkerSlot : ListLinks<WorkerSlot> {
+// A worker's place in its pool. It lasts as long as the pool, so it outlives any signal aimed at
+// it. A late signal only makes its next sleeper look at `state` again.
+struct alignas(false_sharing_range) WorkerSlot : ListLinks<WorkerSlot> {
     enum class State : std::uint8_t {
         vacant,
-        starting,  // Hired, or standing aside: soon to search, unbidden.
-        awake,     // Searching, or running a task.
-        asleep,    // On the idle stack.
-        leaving,   // Dismissed, and running its stop hook.
+        awake,     // Starting, looking for a task or running one.
+        parked,    // On the idle stack.
+        retiring,  // Running its stop hook.
     };
 
     explicit WorkerSlot(std::size_t number) noexcept : index(number) {}
 
+    // Written under the idle stack's lock.
+    Atomic<State> state{State::vacant};
+    Clock::time_point since;  // When it was parked, or claimed for work after that.
+
     const std::size_t index;
-    State state = State::vacant;   // WorkerSet's lock.
-    Clock::time_point idle_since;  // WorkerSet's lock.
     Parker parker;
+    alignas(false_sharing_range) WorkerCounts counts;
 };
 
-// Hands out the vacant seat with the lowest index. Not thread-safe.
+// Hands out the vacant slot with the lowest index. Not thread-safe.
 class WorkerSlots {
 public:
     // Throws std::bad_alloc.
-    WorkerSlot& occupy() {
+    WorkerSlot& occupy(TaskCounts& counts) {
         if (vacant_.empty()) {
             if (vacant_.capacity() == all_.size()) vacant_.reserve(2 * all_.size() + 1);
-            return *all_.emplace_back(std::make_unique<WorkerSlot>(all_.size()));
+            WorkerSlot& slot = *all_.emplace_back(std::make_unique<WorkerSlot>(all_.size()));
+            counts.add_worker(slot.counts);
+            return slot;
         }
         std::pop_heap(vacant_.begin(), vacant_.end(), std::greater<>());
-        WorkerSlot& seat = *all_[vacant_.back()];
+        WorkerSlot& slot = *all_[vacant_.back()];
         vacant_.pop_back();
-        return seat;
+        return slot;
     }
 
     // Needs no memory.
-    void vacate(const WorkerSlot& seat) noexcept {
-        vacant_.push_back(seat.index);
+    void release(const WorkerSlot& slot) noexcept {
+        vacant_.push_back(slot.index);
         std::push_heap(vacant_.begin(), vacant_.end(), std::greater<>());
     }
 

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "annotations.hh"
+#include "backoff.hh"
 #include "primitives.hh"
 
 namespace threadpool::detail {
@@ -14,6 +15,11 @@ public:
     // Returns how long it waited. The clock is read only if the lock is contended.
     std::chrono::nanoseconds lock() noexcept THREADPOOL_ACQUIRES() THREADPOOL_UNCHECKED {
         return raw_.try_lock() ? std::chrono::nanoseconds::zero() : contend();
+    }
+
+    bool try_lock() noexcept
+        THREADPOOL_ANNOTATE(try_acquire_capability(true)) THREADPOOL_UNCHECKED {
+        return raw_.try_lock();
     }
 
     void unlock() noexcept THREADPOOL_RELEASES() THREADPOOL_UNCHECKED { raw_.unlock(); }
@@ -28,11 +34,10 @@ private:
     static constexpr std::chrono::nanoseconds first_pause{125};
     static constexpr std::chrono::nanoseconds last_pause{8'000};
 
-    // Backing off lets the holder run several sections with its cache lines warm.
     [[gnu::noinline]] std::chrono::nanoseconds contend() noexcept THREADPOOL_UNCHECKED {
         const Clock::time_point start = Clock::now();
-        for (auto pause = first_pause; pause <= last_pause; pause *= 2) {
-            spin_for(pause);
+        Backoff backoff(first_pause, last_pause);
+        while (backoff.pause()) {
             if (raw_.try_lock()) return Clock::now() - start;
         }
         raw_.lock();
@@ -79,6 +84,12 @@ private:
 template <typename T>
 void add_exclusively(Atomic<T>& value, T amount) noexcept {
     value.store(value.load(std::memory_order_relaxed) + amount, std::memory_order_release);
+}
+
+// A store that changes nothing would still take the cache line from its readers.
+template <typename T>
+void store_if_changed(Atomic<T>& value, T next) noexcept {
+    if (value.load(std::memory_order_seq_cst) != next) value.store(next, std::memory_order_seq_cst);
 }
 
 }  // namespace threadpool::detail

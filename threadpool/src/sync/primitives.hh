@@ -18,7 +18,6 @@
 #include "../os/cancellation.hh"
 #include "../os/os.hh"
 #include "pointer_queue.hh"
-#include "unit_stream.hh"
 
 namespace threadpool::detail {
 
@@ -30,9 +29,10 @@ using os::cpu_count;
 using os::current_cpu;
 using os::start_thread;
 
-// The length to give a piece of storage. The model shrinks it, so that a few tasks reach its end.
-constexpr std::size_t storage_length(std::size_t length) noexcept {
-    return length;
+// A length or a count that was chosen for speed. The model shrinks it, so that a few tasks reach
+// it.
+constexpr std::size_t tuned(std::size_t value) noexcept {
+    return value;
 }
 
 // The calling thread's own T. T has no destructor, so it works until the thread's very end.
@@ -92,13 +92,24 @@ inline void cpu_relax() noexcept {
 #endif
 }
 
+// The builtin asks for a shared copy on x86, unless the whole program is built for a newer CPU.
+inline void prefetch_for_writing(const void* address) noexcept {
+#ifdef __x86_64__
+    asm("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 // False if the time ran out. It is bounded by time, because the cost of cpu_relax() differs
 // several-fold between CPUs.
 template <typename Condition>
 bool spin_until(Clock::time_point end, Condition condition) noexcept {
     do {
-        if (condition()) return true;
-        cpu_relax();
+        for (int look = 0; look < 4; ++look) {
+            if (condition()) return true;
+            cpu_relax();
+        }
     } while (Clock::now() < end);
     return false;
 }

@@ -13,12 +13,12 @@ class Waiter : public ListLinks<Waiter> {
 public:
     // Call it after joining `list` and unlocking. True if a Wakeups chose this waiter. Otherwise
     // the deadline passed, and it has left the list.
-    bool wait_until(Deadline deadline, Mutex& mutex, IntrusiveList<Waiter>& list) noexcept {
+    bool wait_until(Deadline deadline, Mutex& mutex, IntrusiveList<Waiter>* list) noexcept {
         if (parker_.park_until(deadline)) return true;
         {
             const Lock lock(mutex);
             if (!chosen_) {
-                list.remove(*this);
+                list->remove(*this);
                 return false;
             }
         }

@@ -1,0 +1,219 @@
+// The pool's queue alone, with no workers. A segment has two slots here, so a few tasks fill
+// several.
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "scenario.hh"
+#include "threadpool/src/queue/admission.hh"
+#include "threadpool/src/queue/run_queue.hh"
+
+namespace model {
+namespace {
+
+using threadpool::Priority;
+using threadpool::detail::Admission;
+using threadpool::detail::PopResult;
+using threadpool::detail::PushResult;
+using threadpool::detail::QueuedTask;
+using threadpool::detail::RunQueue;
+using threadpool::detail::SegmentQueue;
+
+using Ids = std::vector<std::uint64_t>;
+
+// Its tasks are only numbers, which travel as their stamps.
+struct NumberQueue : RunQueue {
+    bool put(std::int64_t priority, std::uint64_t id) {
+        return push(Priority{priority}, QueuedTask{{}, id}) != PushResult::out_of_memory;
+    }
+
+    // One pop, as a worker makes it: it may watch its slot for a while, and then gives it up.
+    void take_one(Consumer& consumer, Ids& taken) {
+        QueuedTask task;
+        PopResult result = pop(consumer, task);
+        if (result == PopResult::claimed && choose(2) == 0) {
+            result = SegmentQueue::watch(consumer.fifo, task);
+            if (result == PopResult::claimed) yield();
+            if (result == PopResult::claimed) result = SegmentQueue::poll(consumer.fifo, task);
+        }
+        if (result == PopResult::claimed) result = SegmentQueue::abandon(consumer.fifo, task);
+        if (result == PopResult::task) taken.push_back(task.stamp);
+    }
+
+    Ids take(int pops) {
+        Ids taken;
+        Consumer consumer;
+        for (; pops != 0; --pops) take_one(consumer, taken);
+        leave(consumer);
+        return taken;
+    }
+
+    Ids drop_all() {
+        Backlog backlog;
+        detach(backlog);
+        Ids dropped;
+        for (QueuedTask task; backlog.take(task);) dropped.push_back(task.stamp);
+        return dropped;
+    }
+
+    Ids take_the_rest() {
+        Ids taken;
+        Consumer consumer;
+        while (runnable() != 0) take_one(consumer, taken);
+        leave(consumer);
+        return taken;
+    }
+};
+
+bool has(const Ids& ids, std::uint64_t id) {
+    return std::count(ids.begin(), ids.end(), id) != 0;
+}
+
+Ids joined(Ids one, const Ids& other) {
+    one.insert(one.end(), other.begin(), other.end());
+    return one;
+}
+
+Ids sorted(Ids ids) {
+    std::sort(ids.begin(), ids.end());
+    return ids;
+}
+
+std::int64_t any_priority() {
+    return static_cast<std::int64_t>(choose(5)) - 2;
+}
+
+}  // namespace
+
+TEST_CASE("the queue gives each task to one consumer, or to the thread that drops it") {
+    CHECK(holds_in_random_schedules([] {
+        NumberQueue queue;
+        const bool ranked = choose(2) == 0;
+        const auto produce = [&](std::uint64_t first) {
+            for (std::uint64_t id = first; id < first + 3; ++id) {
+                require(queue.put(ranked ? any_priority() : 0, id));
+            }
+        };
+        Ids one;
+        Ids other;
+        together([&] { produce(0); }, [&] { produce(3); }, [&] { one = queue.take(4); },
+                 [&] { other = choose(3) == 0 ? queue.drop_all() : queue.take(3); });
+        require(sorted(joined(joined(one, other), queue.take_the_rest())) == Ids{0, 1, 2, 3, 4, 5});
+        require(queue.size() == 0);
+    }));
+}
+
+TEST_CASE(
+    "a consumer that stalls with a ticket finds its segment, however far the queue has gone") {
+    CHECK(holds_with_preemptions(2, [] {
+        NumberQueue queue;
+        Ids slow;
+        Ids quick;
+        require(queue.put(0, 0));
+        together([&] { slow = queue.take(1); },
+                 [&] {
+                     for (std::uint64_t id = 1; id < 7; ++id) {
+                         require(queue.put(0, id));
+                         quick = joined(quick, queue.take(1));
+                     }
+                 });
+        require(sorted(joined(joined(slow, quick), queue.take_the_rest())) ==
+                Ids{0, 1, 2, 3, 4, 5, 6});
+    }));
+}
+
+TEST_CASE("a push that finds no memory loses no other task, and the queue recovers") {
+    CHECK(holds_in_random_schedules([] {
+        NumberQueue queue;
+        std::array<Ids, 2> accepted;
+        const auto produce = [&](std::size_t producer) {
+            for (std::uint64_t id = 4 * producer; id < 4 * producer + 4; ++id) {
+                if (queue.put(0, id)) accepted[producer].push_back(id);
+            }
+        };
+        Ids taken;
+        failing_aligned_allocations = 1 + choose(4);
+        together([&] { produce(0); }, [&] { produce(1); }, [&] { taken = queue.take(3); });
+        failing_aligned_allocations = 0;
+        require(queue.put(0, 8));
+        require(sorted(joined(taken, queue.take_the_rest())) ==
+                joined(joined(accepted[0], accepted[1]), {8}));
+    }));
+}
+
+// Consumers run beside the producer, so a task may be taken before a better one is submitted. But
+// whatever is left in the queue must not outrank a task that was submitted after it and was taken.
+TEST_CASE("no consumer passes over a task that came earlier and is as good") {
+    CHECK(holds_in_random_schedules([] {
+        NumberQueue queue;
+        std::array<std::int64_t, 5> priorities{};
+        for (std::int64_t& priority : priorities) priority = any_priority();
+        const std::uint64_t early = choose(3);
+        const auto produce = [&](std::uint64_t first, std::uint64_t end) {
+            for (std::uint64_t id = first; id < end; ++id) require(queue.put(priorities[id], id));
+        };
+        produce(0, early);
+        Ids one;
+        Ids other;
+        together([&] { produce(early, priorities.size()); },
+                 [&] { one = queue.take(1 + static_cast<int>(choose(2))); },
+                 [&] { other = queue.take(1); });
+        for (const std::uint64_t left : queue.take_the_rest()) {
+            for (const std::uint64_t taken : joined(one, other)) {
+                require(taken < left || priorities[taken] < priorities[left]);
+                require(left >= early || priorities[taken] <= priorities[left]);
+            }
+        }
+    }));
+}
+
+TEST_CASE("a consumer that has not seen a pause gets nothing that was submitted after it") {
+    CHECK(holds_with_preemptions(2, [] {
+        NumberQueue queue;
+        Ids taken;
+        if (choose(2) == 0) require(queue.put(1, 0));
+        together([&] { taken = queue.take(2); },
+                 [&] {
+                     queue.set_flow(RunQueue::Flow::paused);
+                     require(queue.put(static_cast<std::int64_t>(choose(3)) - 1, 1));
+                 });
+        require(!has(taken, 1) && has(queue.drop_all(), 1));
+    }));
+}
+
+TEST_CASE("producers that wait for room enter first come, first served") {
+    CHECK(holds_in_random_schedules([] {
+        NumberQueue queue;
+        Admission admission(queue, 2);
+        const auto submit = [&](std::uint64_t id, std::size_t count, Latch& in_line) {
+            const auto push = [&] {
+                for (std::size_t i = 0; i < count; ++i) require(queue.put(0, id));
+                return true;
+            };
+            require(admission.admit({count, threadpool::detail::Phase::open, false, push},
+                                    threadpool::detail::no_deadline,
+                                    [&in_line] { in_line.count_down(); }));
+        };
+        Latch first_waits;
+        Latch second_waits;
+        Ids taken;
+        require(queue.put(0, 0) && queue.put(0, 0));
+        together([&] { submit(1, 2, first_waits); },
+                 [&] {
+                     first_waits.wait();
+                     submit(2, 1, second_waits);
+                 },
+                 [&] {
+                     first_waits.wait();
+                     while (taken.size() < 5) {
+                         taken = joined(taken, queue.take(1));
+                         admission.on_room();
+                         require(queue.size() <= 2);
+                         yield();
+                     }
+                 });
+        require(taken == Ids{0, 0, 1, 1, 2});
+    }));
+}
+
+}  // namespace model

@@ -1,0 +1,206 @@
+// How many tasks a pool has taken in and is done with, with no cache line that all threads write.
+//
+// A submission enters a count for its CPU before it looks at the pool's state, and leaves as
+// accepted or withdrawn. Each worker counts its own tasks. Every count only rises, and a task is
+// entered before it is done. So a reader that sums what is done first, and what has entered second,
+// never finds too few outstanding. If it finds none, the pool was quiescent between the two sums.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cassert>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+#include "../../detail/erased_task.hh"
+#include "../../stats.hh"
+#include "../sync/mutex.hh"
+#include "../sync/per_cpu.hh"
+#include "wait_sampler.hh"
+
+namespace threadpool::detail {
+
+struct PushCounts {
+    Atomic<std::uint64_t> entered{0};
+    Atomic<std::uint64_t> accepted{0};
+    Atomic<std::uint64_t> withdrawn{0};
+    WaitSampler sampler;
+    bool has_one_writer = false;
+};
+
+// A submission under way. Until it is accepted or withdrawn, the pool does not end, lose its last
+// worker, or free its scheduler. So either call is the last that may touch the scheduler.
+class PushGuard {
+public:
+    PushGuard() = default;
+    PushGuard(PushCounts& row, std::size_t count) noexcept : row_(&row), count_(count) {}
+
+    explicit operator bool() const noexcept { return row_ != nullptr; }
+    std::size_t count() const noexcept { return count_; }
+
+    void stamp(QueuedTask* tasks) const noexcept {
+        for (std::size_t i = 0; i < count_; ++i) tasks[i].stamp = row_->sampler.stamp();
+    }
+    void notice_lull() const noexcept { row_->sampler.notice_lull(); }
+
+    void accept() const noexcept {
+        if (row_->has_one_writer) return add_exclusively<std::uint64_t>(row_->accepted, count_);
+        row_->accepted.fetch_add(count_, std::memory_order_release);
+    }
+    void withdraw() const noexcept { row_->withdrawn.fetch_add(count_, std::memory_order_release); }
+
+private:
+    PushCounts* row_ = nullptr;
+    std::size_t count_ = 0;
+};
+
+// Written by one worker at a time, with plain stores.
+class WorkerCounts {
+public:
+    WorkerCounts() noexcept { pushes_.has_one_writer = true; }
+
+    // For what the running task submits. That task keeps the pool open, so no fence is needed.
+    PushGuard enter(std::size_t count) noexcept {
+        assert(is_running());
+        add_exclusively<std::uint64_t>(pushes_.entered, count);
+        return {pushes_, count};
+    }
+
+    void start_task() noexcept {
+        assert(!is_running());
+        add_exclusively<std::uint64_t>(steps_, 1);
+    }
+
+    // After the task has been destroyed.
+    void complete_task() noexcept {
+        assert(is_running());
+        add_exclusively<std::uint64_t>(steps_, 1);
+    }
+
+    bool is_running() const noexcept { return steps() % 2 != 0; }
+
+    void add_wait(const WaitSampler::Sample& sample) noexcept {
+        const double seconds = std::chrono::duration<double>(sample.wait).count();
+        wait_buckets_[Histogram::bucket_of(sample.wait)].add(sample.weight);
+        wait_seconds_.add(seconds * static_cast<double>(sample.weight));
+    }
+
+private:
+    friend class TaskCounts;
+
+    std::uint64_t steps() const noexcept { return steps_.load(std::memory_order_acquire); }
+
+    const WorkerCounts* next_ = nullptr;
+    Atomic<std::uint64_t> steps_{0};  // Two for each task: its start and its completion.
+    PushCounts pushes_;
+    Relaxed<double> wait_seconds_;
+    std::array<Relaxed<std::uint64_t>, Histogram::bucket_count> wait_buckets_{};
+};
+
+class TaskCounts {
+public:
+    PushGuard enter(std::size_t count) noexcept {
+        PushCounts& row = rows_.local();
+        row.entered.fetch_add(count, std::memory_order_seq_cst);
+        return {row, count};
+    }
+
+    // One caller at a time. `counts` must last as long as this does.
+    void add_worker(WorkerCounts& counts) noexcept {
+        counts.next_ = workers_.load(std::memory_order_relaxed);
+        workers_.store(&counts, std::memory_order_release);
+    }
+
+    // A dropped task is discarded before its destructor runs, and destroyed after.
+    void add_discarded() noexcept { discarded_.fetch_add(1, std::memory_order_release); }
+    void add_destroyed(std::size_t count) noexcept {
+        destroyed_.fetch_add(count, std::memory_order_release);
+    }
+
+    // None of the rest takes a lock.
+
+    // Tasks that are being submitted, queued, running or being dropped.
+    std::size_t outstanding() const noexcept {
+        return entered_beyond(completed() + destroyed_.load(std::memory_order_acquire));
+    }
+
+    // While the pool is busy, this stops at the first running worker.
+    bool is_quiescent() const noexcept {
+        for (const WorkerCounts* worker = first_worker(); worker; worker = worker->next_) {
+            if (worker->is_running()) return false;
+        }
+        return outstanding() == 0;
+    }
+
+    // At least the tasks that have been accepted, and have neither started nor been discarded.
+    std::size_t not_started() const noexcept { return entered_beyond(started() + discarded()); }
+
+    bool has_push_guards() const noexcept {
+        return entered_beyond(total(&PushCounts::accepted)) != 0;
+    }
+
+    std::size_t running() const noexcept {
+        return static_cast<std::size_t>(
+            sum_workers([](const WorkerCounts& worker) { return worker.steps() % 2; }));
+    }
+
+    // A task can run before its submitter has counted it as accepted, hence the max().
+    void read(Stats& stats) const noexcept {
+        stats.completed = completed();
+        stats.discarded = discarded();
+        stats.submitted = std::max(started() + stats.discarded, total(&PushCounts::accepted));
+        for (const WorkerCounts* worker = first_worker(); worker; worker = worker->next_) {
+            for (std::size_t i = 0; i < Histogram::bucket_count; ++i) {
+                stats.queue_wait.buckets[i] += worker->wait_buckets_[i].get();
+            }
+            stats.queue_wait.sum += std::chrono::duration<double>(worker->wait_seconds_.get());
+        }
+    }
+
+private:
+    const WorkerCounts* first_worker() const noexcept {
+        return workers_.load(std::memory_order_acquire);
+    }
+
+    template <typename Count>
+    std::uint64_t sum_workers(Count count) const noexcept {
+        std::uint64_t sum = 0;
+        for (const WorkerCounts* worker = first_worker(); worker; worker = worker->next_) {
+            sum += count(*worker);
+        }
+        return sum;
+    }
+
+    std::uint64_t started() const noexcept {
+        return sum_workers([](const WorkerCounts& worker) { return (worker.steps() + 1) / 2; });
+    }
+    std::uint64_t completed() const noexcept {
+        return sum_workers([](const WorkerCounts& worker) { return worker.steps() / 2; });
+    }
+    std::uint64_t discarded() const noexcept { return discarded_.load(std::memory_order_acquire); }
+
+    std::uint64_t total(Atomic<std::uint64_t> PushCounts::*count) const noexcept {
+        const auto read = [count](const PushCounts& row) {
+            return (row.*count).load(std::memory_order_seq_cst);
+        };
+        return rows_.sum(read) +
+               sum_workers([&read](const WorkerCounts& worker) { return read(worker.pushes_); });
+    }
+
+    std::size_t entered_beyond(std::uint64_t done) const noexcept {
+        done += total(&PushCounts::withdrawn);
+        const std::uint64_t entered = total(&PushCounts::entered);
+        assert(entered >= done);
+        return static_cast<std::size_t>(entered - done);
+    }
+
+    PerCpu<PushCounts> rows_;
+    Atomic<const WorkerCounts*> workers_{nullptr};
+    [[maybe_unused]] Padding before_discarded_{};
+    Atomic<std::uint64_t> discarded_{0};
+    Atomic<std::uint64_t> destroyed_{0};
+    [[maybe_unused]] Padding after_destroyed_{};
+};
+
+}  // namespace threadpool::detail

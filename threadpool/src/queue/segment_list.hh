@@ -1,0 +1,174 @@
+#pragma once
+
+#include <cassert>
+#include <cstddef>
+#include <memory>
+#include <new>
+
+#include "../sync/mutex.hh"
+#include "../sync/padding.hh"
+#include "segment.hh"
+
+namespace threadpool::detail {
+
+// A SegmentQueue's storage. It says which segment a ticket is in, adds segments, and recycles them.
+//
+// A ticket that is needed while no segment covers it becomes void, unless its producer can add
+// one: the next segment starts after it, and both of its holders draw again.
+//
+// Each side looks half a segment ahead, so nearly every lookup finds its window ready and takes no
+// lock.
+class SegmentList {
+public:
+    // Two segments are enough for a queue that stays short. Throws std::bad_alloc.
+    explicit SegmentList(std::size_t most_spares) : most_spares_(most_spares) {
+        auto first = std::make_unique<Segment>();
+        auto second = std::make_unique<Segment>();
+        if (!spares_.valid() || !spares_.push(second.get())) throw std::bad_alloc();
+        static_cast<void>(second.release());
+        const Lock lock(mutex_);
+        append(*first.release());
+    }
+
+    SegmentList(const SegmentList&) = delete;
+    SegmentList& operator=(const SegmentList&) = delete;
+
+    ~SegmentList() {
+        while (const Segment* segment = in_use_.pop_oldest()) delete segment;
+        while (void* spare = spares_.pop()) delete static_cast<Segment*>(spare);
+    }
+
+    // In both, the segment is null if the ticket is void.
+
+    [[gnu::always_inline]] SegmentRef find_for_producer(Ticket ticket,
+                                                        bool& out_of_memory) noexcept {
+        const SegmentRef found = producers_.find(ticket);
+        return found.segment ? found : find_or_add(ticket, out_of_memory);
+    }
+
+    SegmentRef find_for_consumer(Ticket ticket) noexcept {
+        const SegmentRef found = consumers_.find(ticket);
+        return found.segment ? found : find_or_void(ticket);
+    }
+
+    // Each side calls its own for every ticket that it draws.
+
+    void look_ahead_of_producer(Ticket ticket) noexcept {
+        if (ticket % look_period == 0) add_if_missing(ticket + look_distance);
+    }
+
+    void look_ahead_of_consumer(Ticket ticket) noexcept {
+        if (ticket % look_period == 0) show_to_consumers(ticket + look_period);
+    }
+
+    // A consumer with nothing to do looks further, so that a producer that must wake it need not
+    // also add a segment.
+    void look_ahead_while_idle(Ticket ticket) noexcept {
+        add_if_missing(ticket + look_distance + look_period - 1);
+    }
+
+    void release(Segment& segment, std::size_t slots) noexcept {
+        const std::size_t before = segment.unreleased.fetch_sub(slots, std::memory_order_acq_rel);
+        assert(before >= slots);
+        if (before == slots) recycle(segment);
+    }
+
+private:
+    static constexpr std::size_t look_period = (Segment::length + 3) / 4;
+    static constexpr std::size_t look_distance = Segment::length / 2;
+
+    // Null if out of memory.
+    std::unique_ptr<Segment> make_segment() noexcept try {
+        std::unique_ptr<Segment> segment(static_cast<Segment*>(spares_.pop()));
+        if (!segment) return std::make_unique<Segment>();
+        segment->unreleased.store(Segment::length, std::memory_order_relaxed);
+        for (Slot& slot : segment->slots) slot.state.store(Slot::empty, std::memory_order_relaxed);
+        return segment;
+    } catch (const std::bad_alloc&) {
+        return nullptr;
+    }
+
+    Ticket end() const noexcept { return end_.load(std::memory_order_relaxed); }
+
+    void append(Segment& segment) noexcept THREADPOOL_REQUIRES(mutex_) {
+        segment.first = end();
+        end_.store(segment.first + Segment::length, std::memory_order_relaxed);
+        in_use_.push(segment);
+        producers_.advance_to(segment);
+    }
+
+    // Leaves `segment` to the caller, to free after the lock, if there are enough spares.
+    void keep_as_spare(std::unique_ptr<Segment>& segment) noexcept THREADPOOL_REQUIRES(mutex_) {
+        if (spares_.size_approx() < most_spares_ && spares_.push(segment.get())) {
+            static_cast<void>(segment.release());
+        }
+    }
+
+    // Makes a segment if `ticket` is past the end. False if out of memory.
+    [[gnu::noinline]] bool add_if_missing(Ticket ticket) noexcept {
+        if (ticket < end()) return true;
+        std::unique_ptr<Segment> segment = make_segment();
+        if (!segment) return false;
+        const TimedLock lock(mutex_);
+        ticket < end() ? keep_as_spare(segment) : append(*segment.release());
+        return true;
+    }
+
+    [[gnu::noinline]] SegmentRef find_or_add(Ticket ticket, bool& out_of_memory) noexcept {
+        while (!out_of_memory && ticket >= end()) out_of_memory = !add_if_missing(ticket);
+        const TimedLock lock(mutex_);
+        void_if_past_end(ticket);
+        Segment* segment = in_use_.newest();
+        while (segment && segment->first > ticket) segment = segment->older;
+        return if_it_contains(segment, ticket);
+    }
+
+    [[gnu::noinline]] SegmentRef find_or_void(Ticket ticket) noexcept {
+        const TimedLock lock(mutex_);
+        void_if_past_end(ticket);
+        return find_and_show(ticket);
+    }
+
+    [[gnu::noinline]] void show_to_consumers(Ticket ticket) noexcept {
+        if (consumers_.find(ticket).segment) return;
+        const TimedLock lock(mutex_);
+        find_and_show(ticket);
+    }
+
+    SegmentRef find_and_show(Ticket ticket) noexcept THREADPOOL_REQUIRES(mutex_) {
+        Segment* segment = in_use_.oldest();
+        while (segment && segment->first + Segment::length <= ticket) segment = segment->newer;
+        const SegmentRef found = if_it_contains(segment, ticket);
+        if (found.segment) consumers_.advance_to(*found.segment);
+        return found;
+    }
+
+    static SegmentRef if_it_contains(Segment* segment, Ticket ticket) noexcept {
+        const SegmentRef found{segment, segment ? segment->first : SegmentRef::none};
+        return found.contains(ticket) ? found : SegmentRef{};
+    }
+
+    void void_if_past_end(Ticket ticket) noexcept THREADPOOL_REQUIRES(mutex_) {
+        if (ticket >= end()) end_.store(ticket + 1, std::memory_order_relaxed);
+    }
+
+    [[gnu::noinline]] void recycle(Segment& released) noexcept {
+        std::unique_ptr<Segment> segment(&released);
+        const TimedLock lock(mutex_);
+        in_use_.remove(released);
+        keep_as_spare(segment);
+    }
+
+    SegmentWindow producers_;
+    [[maybe_unused]] Padding before_consumers_{};
+    SegmentWindow consumers_;
+    [[maybe_unused]] Padding before_mutex_{};
+
+    Mutex mutex_;            // For writing the windows, end_ and spares_ too.
+    Atomic<Ticket> end_{0};  // Every ticket below it has, or had, a segment, or is void.
+    IntrusiveList<Segment> in_use_ THREADPOOL_GUARDED_BY(mutex_);
+    PointerQueue spares_;
+    const std::size_t most_spares_;
+};
+
+}  // namespace threadpool::detail

@@ -1,0 +1,70 @@
+// The wake protocol, after the schedulers of Go and tokio.
+//
+// An idle worker is in one of three conditions. It is *watching* a slot of the queue, and the task
+// for that slot needs no wakeup. Or it is *searching*: it has been woken, and has yet to look at
+// the queue. Or it is *parked* on the stack here. The invariant:
+//
+//     While a queued task could start, some worker is searching, or none can be woken.
+//
+//  1. A producer queues its task, and then reads needs_wakeup(). If that is true it claims the
+//     newest parked worker, which counts as searching before it is signalled.
+//  2. A searcher looks at the queue once and stops searching. Then it looks again, and wakes others
+//     for the tasks that are left. So wakeups spread as a tree, and a producer pays for one.
+//  3. A worker that parks joins the stack, and then looks again.
+//  4. Whoever else makes a task runnable, or a worker available, looks again.
+//
+// To look again is Scheduler::notify_if_work_pending: a fence, and then a read of the queue. The
+// producer's write and read are sequentially consistent. So either the look sees the task, or the
+// producer sees the change that came before the look.
+//
+// With nobody parked, a pool may spawn a worker instead. It does not if there are as many workers
+// as outstanding tasks, because then an awake worker is free for each, and will look before it
+// parks.
+#pragma once
+
+#include <cassert>
+#include <cstddef>
+
+#include "../../detail/intrusive_list.hh"
+#include "../sync/mutex.hh"
+#include "../sync/padding.hh"
+#include "worker_slot.hh"
+
+namespace threadpool::detail {
+
+class IdleWorkers {
+public:
+    // True if fewer than `wanted` are searching, and a worker could be woken or spawned.
+    bool needs_wakeup(std::size_t wanted) const noexcept {
+        return available_.load(std::memory_order_seq_cst) && searching() < wanted;
+    }
+
+    std::size_t searching() const noexcept { return searching_.load(std::memory_order_seq_cst); }
+
+    void begin_search() noexcept { searching_.fetch_add(1, std::memory_order_relaxed); }
+
+    // The caller must look again.
+    void end_search() noexcept {
+        [[maybe_unused]] const std::size_t before =
+            searching_.fetch_sub(1, std::memory_order_seq_cst);
+        assert(before != 0);
+    }
+
+    void publish(bool can_spawn) noexcept THREADPOOL_REQUIRES(mutex) {
+        store_if_changed(available_, can_spawn || !parked.empty());
+    }
+
+private:
+    [[maybe_unused]] Padding before_{};
+    Atomic<bool> available_{false};
+    Atomic<std::size_t> searching_{0};
+    [[maybe_unused]] Padding before_mutex_{};
+
+public:
+    Mutex mutex;
+
+    // The newest is woken for work, since its caches are warm. The oldest is retired.
+    IntrusiveList<WorkerSlot> parked THREADPOOL_GUARDED_BY(mutex);
+};
+
+}  // namespace threadpool::detail

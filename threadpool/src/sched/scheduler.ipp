@@ -1,0 +1,114 @@
+// The scheduler's life, its controls, and waking workers.
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "scheduler.hh"
+
+namespace threadpool::detail {
+
+Scheduler::Scheduler(const char* format, Options options, PoolHooks hooks)
+    : hooks_(hooks),
+      format_(format),
+      options_(std::move(options)),
+      admission_(queue_, options_.max_queued),
+      workers_(tasks_, options_),
+      registration_(options_.parent, this, [](const void* self) noexcept {
+          return static_cast<const Scheduler*>(self)->stats();
+      }) {}
+
+// A task may have destroyed the pool before its own enqueue has returned. That producer cannot
+// signal, because leaving its guard is its last access. It has only a few steps left.
+Scheduler::~Scheduler() {
+    while (tasks_.has_push_guards()) nap(std::chrono::microseconds(10));
+}
+
+void Scheduler::spawn_all_workers() {
+    for (std::size_t i = 0; i < workers_.max_threads(); ++i) {
+        start_thread(workers_.spawn_parked());
+        count(Event::parks);
+    }
+}
+
+void Scheduler::set_paused(bool paused) noexcept {
+    queue_.set_flow(paused ? RunQueue::Flow::paused : RunQueue::Flow::open);
+    notify_if_work_pending();
+    count_lock_wait();
+}
+
+void Scheduler::set_max_threads(std::size_t count) noexcept {
+    workers_.set_max_threads(count);
+    notify_if_work_pending();
+}
+
+void Scheduler::set_max_queued(std::size_t count) noexcept {
+    admission_.set_max_queued(count);
+    count_lock_wait();
+}
+
+// A task that has been handed to a worker is out of the queue, but is not running yet. It counts
+// here if nothing else does, so that a caller who polls this and then running() misses no task.
+std::size_t Scheduler::queued() const noexcept {
+    const std::size_t in_queue = queue_.size();
+    return std::min(std::max<std::size_t>(in_queue, 1), tasks_.not_started());
+}
+
+Stats Scheduler::stats() const noexcept {
+    Stats stats;
+    stats.workers = workers_.size();
+    stats.queued = queued();
+    stats.running = running();
+    stats.idle_workers = stats.workers - std::min(stats.workers, stats.running);
+    counters_.read(stats);
+    tasks_.read(stats);
+    return stats;
+}
+
+// The "look again" of idle_workers.hh. It wakes at most `most` workers.
+void Scheduler::notify_if_work_pending(std::size_t most) noexcept {
+    full_fence();
+    wake_workers(most, most == 1 ? 1 : std::max<std::size_t>(cpus_ - 1, 1));
+}
+
+// True if it woke or spawned any.
+bool Scheduler::wake_workers(std::size_t most, std::size_t most_searching) noexcept {
+    std::size_t woken = 0;
+    for (; woken < most && workers_.idle().needs_wakeup(most_searching); ++woken) {
+        const std::size_t wanted = std::min(most_searching, queue_.runnable());
+        if (!workers_.idle().needs_wakeup(wanted)) break;
+        const WorkerSet::Claim claim = workers_.claim_worker(wanted);
+        if (claim.woken) {
+            count(Event::wakeups);
+            claim.woken->parker.unpark();
+        } else if (!claim.spawned || !try_start_thread(*claim.spawned)) {
+            break;
+        }
+    }
+    return woken != 0;
+}
+
+// For a producer with a PushGuard. False if there is no worker, and none can be made.
+bool Scheduler::ensure_first_worker() noexcept {
+    if (workers_.has_worker()) return true;
+    WorkerSlot* spawned = nullptr;
+    thread_changes_.wait_until(no_deadline, [&] { return workers_.claim_first_worker(spawned); });
+    return spawned ? try_start_thread(*spawned) : workers_.has_worker();
+}
+
+bool Scheduler::try_start_thread(WorkerSlot& slot) noexcept try {
+    start_thread(slot);
+    return true;
+} catch (const std::exception&) {
+    return false;
+}
+
+void Scheduler::on_task_failed(const std::exception_ptr& error) noexcept {
+    count(Event::failed);
+    hooks_.log_exception();
+    if (options_.on_error == OnError::log || is_forked_child()) return;
+    first_error_.record(error);
+    if (options_.on_error == OnError::finish) finish();
+}
+
+}  // namespace threadpool::detail

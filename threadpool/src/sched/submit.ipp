@@ -1,0 +1,178 @@
+// A submission's way in: it enters a PushGuard, is let in, is pushed, and wakes a worker if it
+// must.
+
+#include <algorithm>
+#include <new>
+#include <type_traits>
+
+#include "../../detail/scope_exit.hh"
+#include "scheduler.hh"
+
+namespace threadpool::detail {
+namespace {
+
+constexpr std::size_t most_steps_under_lock = tuned(64);  // See RunQueue::push.
+
+std::size_t count_of(const QueuedTask& /*task*/) noexcept {
+    return 1;
+}
+std::size_t count_of(const TaskBlock& block) noexcept {
+    return block.size();
+}
+QueuedTask* first_of(QueuedTask& task) noexcept {
+    return &task;
+}
+QueuedTask* first_of(TaskBlock& block) noexcept {
+    return block.begin();
+}
+
+}  // namespace
+
+template <typename Tasks>
+[[gnu::always_inline]] inline bool Scheduler::submit(Priority priority, Tasks& tasks) noexcept {
+    const PushGuard guard = try_enter(count_of(tasks), true);
+    if (!guard || !workers_.has_worker()) return submit_slowly(priority, tasks, guard);
+    return after_push(guard, push(guard, priority, tasks, SIZE_MAX));
+}
+
+// `guard` is empty if the submission has yet to be let in.
+template <typename Tasks>
+[[gnu::noinline]] bool Scheduler::submit_slowly(Priority priority, Tasks& tasks,
+                                                PushGuard guard) noexcept {
+    const auto self = shared_from_this();  // The pool may be destroyed while this waits.
+    const std::size_t count = count_of(tasks);
+    Admitted admitted{guard};
+    const auto push_at_once = [&]() -> std::optional<PushResult> {
+        if (!workers_.has_worker()) return std::nullopt;
+        return push(admitted.guard, priority, tasks, most_steps_under_lock);
+    };
+    if (!admit(admitted, count, no_deadline, true, push_at_once)) return reject(count);
+    return commit(admitted, priority, tasks);
+}
+
+// The place is found first, so that a refusal leaves the caller's task untouched.
+bool Scheduler::try_submit(Deadline deadline, Priority priority,
+                           FunctionRef<Packed(ErasedTask&)> pack) {
+    Admitted admitted{try_enter(1, false)};
+    if (!admit(admitted, 1, deadline, false, [] { return std::optional<PushResult>(); })) {
+        return reject(1);
+    }
+    QueuedTask queued;
+    {
+        ScopeExit unless_packed([this, &admitted] { withdraw(admitted.guard, admitted.reserved); });
+        const InsidePool inside(*this, InsidePool::Kind::reserved);
+        const Packed packed = pack(queued.task);
+        if (packed != Packed::task) return packed == Packed::null || reject(1);
+        unless_packed.cancel();
+    }
+    if (commit(admitted, priority, queued)) return true;
+    queued.task.destroy();
+    throw std::bad_alloc();  // Not false, which would say that the caller still has its task.
+}
+
+// The way in that takes no lock. The guard is empty if the caller must ask Admission.
+//
+// An outsider enters and then reads the phase. end() sets the phase and then reads the task counts.
+// So either the pool waits for this submission, or the submission sees that it is too late.
+[[gnu::always_inline]] inline PushGuard Scheduler::try_enter(std::size_t count,
+                                                             bool may_overfill) noexcept {
+    const bool bounded = admission_.max_queued() != 0;
+    const ThreadContext& context = ThreadContext::current();
+    if (context.owner == this && context.slot && context.slot->counts.is_running()) {
+        if ((bounded && !may_overfill) || finished()) return {};
+        return context.slot->counts.enter(count);
+    }
+    if (bounded || admission_.phase() != Phase::open) return {};
+    const PushGuard guard = tasks_.enter(count);
+    if (admission_.phase() == Phase::open) return guard;
+    withdraw(guard);
+    return {};
+}
+
+// True once the submission has a guard and the pool has a worker. The caller holds a share.
+//
+// A thread that the queue is waiting for never waits for room: a worker, or a thread that holds a
+// place already. It goes over the bound if it may, and is refused if not.
+bool Scheduler::admit(Admitted& admitted, std::size_t count, Deadline deadline, bool may_overfill,
+                      FunctionRef<std::optional<PushResult>()> push_at_once) noexcept {
+    if (!admitted.guard) {
+        const bool never_waits =
+            on_own_worker() || InsidePool::is(*this, InsidePool::Kind::reserved);
+        const auto on_granted = [&] {
+            admitted.guard = tasks_.enter(count);
+            admitted.pushed = push_at_once();
+            admitted.reserved = !admitted.pushed;
+            return !admitted.reserved;
+        };
+        // The queue may be full only because a thread could not be made, so that is tried again.
+        const bool granted = admission_.admit(
+            {count, last_phase_for_caller(), may_overfill && never_waits, on_granted},
+            never_waits ? no_waiting : deadline, [this] { notify_if_work_pending(); });
+        count_lock_wait();
+        if (!granted) return false;
+    }
+    if (admitted.pushed || ensure_first_worker()) return true;
+    withdraw(admitted.guard, admitted.reserved);
+    return false;
+}
+
+template <typename Tasks>
+[[gnu::always_inline]] inline PushResult Scheduler::push(
+    PushGuard guard, Priority priority, Tasks& tasks,
+    [[maybe_unused]] std::size_t most_steps) noexcept {
+    guard.stamp(first_of(tasks));
+    if constexpr (std::is_same_v<Tasks, TaskBlock>) {
+        return queue_.push(priority, tasks, most_steps);
+    } else {
+        return queue_.push(priority, tasks);
+    }
+}
+
+// False only if out of memory.
+template <typename Tasks>
+bool Scheduler::commit(const Admitted& admitted, Priority priority, Tasks& tasks) noexcept {
+    std::optional<PushResult> result = admitted.pushed;
+    if (admitted.reserved) {
+        admission_.end_reservation(admitted.guard.count(), [&] {
+            result = push(admitted.guard, priority, tasks, most_steps_under_lock);
+        });
+    }
+    if (!result) result = push(admitted.guard, priority, tasks, SIZE_MAX);
+    return after_push(admitted.guard, *result);
+}
+
+// The tasks may be running by now, and the pool destroyed. Only the guard keeps `this` alive.
+[[gnu::always_inline]] inline bool Scheduler::after_push(PushGuard guard,
+                                                         PushResult result) noexcept {
+    if (result == PushResult::out_of_memory) {
+        reject(guard.count());
+        withdraw(guard);
+        return false;
+    }
+
+    // Step 1 of idle_workers.hh. Past this many searchers, the woken wake the rest.
+    const std::size_t most_searching = std::max(cpus_ / 16 + 1, std::min(guard.count(), cpus_));
+    if (result == PushResult::queued && workers_.idle().needs_wakeup(most_searching) &&
+        wake_workers(std::min(guard.count(), fan_out), most_searching)) {
+        guard.notice_lull();
+    }
+    count_lock_wait();
+
+    // If the pool finished meanwhile, whoever dropped its tasks may have come too early for these.
+    std::shared_ptr<Scheduler> to_clear;
+    if (finished()) to_clear = weak_from_this().lock();
+    const auto trace_hook = hooks_.trace;
+    guard.accept();
+    if (trace_hook) trace_hook(Event::submitted, guard.count());
+    if (to_clear) to_clear->clear();
+    return true;
+}
+
+[[gnu::noinline]] void Scheduler::withdraw(PushGuard guard, bool reserved) noexcept {
+    const auto self = shared_from_this();
+    if (reserved) admission_.end_reservation(guard.count(), [] {});
+    guard.withdraw();
+    on_tasks_gone();
+}
+
+}  // namespace threadpool::detail

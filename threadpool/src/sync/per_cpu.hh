@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "padding.hh"
+#include "primitives.hh"
+
+namespace threadpool::detail {
+
+// One T for each CPU, each on cache lines of its own. A thread can migrate at any moment, so T must
+// be thread-safe. It is only rarely contended.
+template <typename T>
+class PerCpu {
+public:
+    explicit PerCpu(std::size_t cpus = cpu_count()) : rows_(cpus) {}
+
+    // Any `cpu` is valid.
+    T& local(int cpu = current_cpu()) noexcept {
+        auto row = static_cast<std::size_t>(cpu);
+        if (row >= rows_.size()) row %= rows_.size();
+        return rows_[row];
+    }
+
+    template <typename Read>
+    auto sum(Read read) const noexcept {
+        decltype(read(rows_[0])) total = 0;
+        for (const T& row : rows_) total += read(row);
+        return total;
+    }
+
+private:
+    struct alignas(false_sharing_range) Row : T {};
+
+    std::vector<Row> rows_;
+};
+
+}  // namespace threadpool::detail
