@@ -1,16 +1,30 @@
 """Turns the benchmark's samples into a table and a chart."""
 from html import escape
 from statistics import median
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from rows import Row
 
 OURS = "threadpool"
+BEFORE = "threadpool_before"
 Samples = dict[str, dict[str, list[float]]]  # By pool, then by the name reported.
+
+
+class Comparison(NamedTuple):
+    ratio: float  # Of the medians: our cost over theirs.
+    verdict: str  # "level" if the two interquartile ranges overlap.
+
+    def __str__(self) -> str:
+        return f"{self.ratio:.2f} {self.verdict}"
 
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 10 else f"{value:.1f}"
+
+
+def quartiles(values: list[float]) -> tuple[float, float]:
+    ordered, quarter = sorted(values), len(values) // 4
+    return ordered[quarter], ordered[-1 - quarter]
 
 
 def best_peer(samples: Samples) -> Optional[str]:
@@ -18,60 +32,59 @@ def best_peer(samples: Samples) -> Optional[str]:
     return min(peers, key=lambda pool: median(samples[pool]["cost"]), default=None)
 
 
-def ratio(samples: Samples) -> Optional[float]:
-    peer = best_peer(samples)
-    theirs = median(samples[peer]["cost"]) if peer else 0
-    return median(samples[OURS]["cost"]) / theirs if theirs else None
+def compare(samples: Samples, other: Optional[str]) -> Optional[Comparison]:
+    if other not in samples or not median(samples[other]["cost"]):
+        return None
+    ours, theirs = samples[OURS]["cost"], samples[other]["cost"]
+    (our_low, our_high), (their_low, their_high) = quartiles(ours), quartiles(theirs)
+    verdict = "ahead" if our_high < their_low else "behind" if our_low > their_high else "level"
+    return Comparison(median(ours) / median(theirs), verdict)
 
 
 def cell(values: list[float]) -> str:
     """The median, and half the interquartile range as a share of it."""
-    ordered = sorted(values)
-    middle, quarter = median(ordered), len(ordered) // 4
-    spread = (ordered[-1 - quarter] - ordered[quarter]) / 2
-    return f"{number(middle)} ±{spread / middle:.0%}" if middle else "0"
+    (low, high), middle = quartiles(values), median(values)
+    return f"{number(middle)} ±{(high - low) / 2 / middle:.0%}" if middle else "0"
 
 
 def table(results: dict[Row, Samples], pools: list[str]) -> str:
-    lines = [["Workload", "Ratio", "Target", *pools], ["---"] + ["--:"] * (len(pools) + 2)]
+    ratios = ["To best peer"] + ["To before"] * (BEFORE in pools)
+    lines = [["Workload", *ratios, *pools], ["---"] + ["--:"] * len(ratios + pools)]
     for row, samples in results.items():
         for name in samples[OURS]:
             cells = [cell(samples[pool][name]) if pool in samples else "" for pool in pools]
-            share = ratio(samples)
             if name != "cost":
-                lines.append([f"… {name}", "", "", *cells])
+                lines.append([f"… {name}", *[""] * len(ratios), *cells])
                 continue
-            verdict = "" if share is None else f"{share:.2f}"
-            if share and row.target and share > row.target:
-                verdict = f"**{verdict} miss**"
+            others = [best_peer(samples), BEFORE][:len(ratios)]
             title = row.title if row.unit == "ns" else f"{row.title} ({row.unit})"
-            lines.append([title, verdict, str(row.target or ""), *cells])
+            lines.append([title, *(str(compare(samples, other) or "") for other in others), *cells])
     return "\n".join("| " + " | ".join(line) + " |" for line in lines)
 
 
 def chart(results: dict[Row, Samples]) -> str:
-    """A bar for our ratio in each row that has a target, and a tick for the target."""
-    bars = [(row, share, best_peer(samples)) for row, samples in results.items()
-            if row.target and (share := ratio(samples))]
-    left, width, pitch, top = 200, 420, 24, 50
-    scale = width / max([1.0] + [max(share, row.target or 0) for row, share, _ in bars])
+    """A bar for our ratio to the best peer, in each row that has one."""
+    bars = [(row, result, best_peer(samples)) for row, samples in results.items()
+            if (result := compare(samples, best_peer(samples)))]
+    colours = {"ahead": "#2f6fb0", "level": "#999999", "behind": "#d0722b"}
+    left, width, pitch, top = 230, 380, 24, 50
+    scale = width / max([1.0] + [result.ratio for _, result, _ in bars])
     bottom = top + pitch * len(bars)
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="780" height="{bottom + 10}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="830" height="{bottom + 10}" '
         'font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
         '<text x="10" y="20" font-weight="bold">Our cost divided by the best peer\'s. '
-        'Shorter is better; a tick marks the target.</text>',
+        'Shorter is better; grey is within the spread.</text>',
         f'<path d="M{left + scale:.0f} {top - 6}V{bottom}" stroke="#888" stroke-dasharray="3"/>',
         f'<text x="{left + scale:.0f}" y="{top - 10}" text-anchor="middle">1.0</text>',
     ]
-    for index, (row, share, peer) in enumerate(bars):
-        y, target = top + pitch * index, row.target or 0
-        colour = "#2f6fb0" if share <= target else "#d0722b"
+    for index, (row, result, peer) in enumerate(bars):
+        y = top + pitch * index
         parts += [
             f'<text x="{left - 8}" y="{y + 13}" text-anchor="end">{escape(row.title)}</text>',
-            f'<rect x="{left}" y="{y}" width="{share * scale:.0f}" height="17" fill="{colour}"/>',
-            f'<path d="M{left + target * scale:.0f} {y - 1}v19" stroke="black" stroke-width="2"/>',
-            f'<text x="{left + width + 14}" y="{y + 13}">{share:.2f} of {peer}</text>',
+            f'<rect x="{left}" y="{y}" width="{result.ratio * scale:.0f}" height="17" '
+            f'fill="{colours[result.verdict]}"/>',
+            f'<text x="{left + width + 14}" y="{y + 13}">{result.ratio:.2f} of {peer}</text>',
         ]
     return "\n".join(parts + ["</svg>\n"])

@@ -17,23 +17,25 @@ struct Shape {
     std::size_t workers;
 };
 
-// For pools that have no futures of their own. Their tasks must be copyable or const.
-template <typename Pool, typename Task>
-auto post_packaged(Pool& pool, Task task) {
-    auto packaged = std::make_shared<std::packaged_task<decltype(task())()>>(std::move(task));
-    auto future = packaged->get_future();
-    pool.post([packaged = std::move(packaged)] { (*packaged)(); });
-    return future;
+// A pool may have `as_producer(body)`, if a thread that floods it should prepare first.
+template <typename Pool, typename Body>
+auto as_producer(Pool& pool, Body body, int /*preferred*/) -> decltype(pool.as_producer(body)) {
+    pool.as_producer(body);
+}
+template <typename Pool, typename Body>
+void as_producer(Pool& /*pool*/, Body body, long /*otherwise*/) {
+    body();
 }
 
 // Times `submit(i)` for `count` tasks until all have run, after a shorter round to warm up.
-template <typename Submit>
-double throughput(Shape shape, std::uint64_t count, Submit submit) {
+template <typename Pool, typename Submit>
+double throughput(Pool& pool, Shape shape, std::uint64_t count, Submit submit) {
     const auto round = [&](std::uint64_t each) {
         return nanoseconds_each(each * shape.producers, [&] {
-            on_threads(shape.producers, [&] {
+            const auto produce = [&] {
                 for (std::uint64_t i = 0; i < each; ++i) submit(i);
-            });
+            };
+            on_threads(shape.producers, [&] { as_producer(pool, produce, 0); });
             Tally::await(each * shape.producers);
         });
     };
@@ -43,16 +45,35 @@ double throughput(Shape shape, std::uint64_t count, Submit submit) {
 
 template <typename Pool>
 void empty_tasks(Pool& pool, Shape shape) {
-    report("cost", throughput(shape, 1'000'000, [&](auto) { pool.post([] { Tally::add(); }); }));
+    report("cost",
+           throughput(pool, shape, 1'000'000, [&](auto) { pool.post([] { Tally::add(); }); }));
 }
 
 template <typename Pool>
 void captures(Pool& pool, Shape shape) {
-    report("cost", throughput(shape, 1'000'000, [&](std::uint64_t i) {
+    report("cost", throughput(pool, shape, 1'000'000, [&](std::uint64_t i) {
                pool.post([words = std::array<std::uint64_t, 5>{i, i, 1, i, i}] {
                    Tally::add(words[0] - words[1] + words[2] + words[3] - words[4]);
                });
            }));
+}
+
+struct Job {
+    void operator()() const { Tally::add(); }
+};
+
+// Long-lived objects, each submitted again and again.
+template <typename Pool, typename Submit>
+void shared_jobs_with(Pool& pool, Shape shape, Submit submit) {
+    std::vector<std::shared_ptr<Job>> jobs(1024);
+    for (auto& job : jobs) job = std::make_shared<Job>();
+    report("cost",
+           throughput(pool, shape, 1'000'000, [&](std::uint64_t i) { submit(jobs[i % 1024]); }));
+}
+
+template <typename Pool>
+void shared_jobs(Pool& pool, Shape shape) {
+    shared_jobs_with(pool, shape, [&pool](const auto& job) { pool.post([job] { (*job)(); }); });
 }
 
 inline void microsecond_task() {
@@ -63,7 +84,7 @@ inline void microsecond_task() {
 template <typename Pool>
 void microsecond(Pool& pool, Shape shape) {
     report("cost",
-           throughput(shape, 200'000, [&](auto) { pool.post([] { microsecond_task(); }); }));
+           throughput(pool, shape, 200'000, [&](auto) { pool.post([] { microsecond_task(); }); }));
 }
 
 template <typename Pool>
@@ -159,7 +180,7 @@ void trickle(Pool& pool, Shape /*shape*/) {
 // Context switches a second.
 template <typename Pool>
 void idle(Pool& pool, Shape shape) {
-    throughput(shape, 1000, [&](auto) { pool.post([] { microsecond_task(); }); });
+    throughput(pool, shape, 1000, [&](auto) { pool.post([] { microsecond_task(); }); });
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
     const auto switches = [] {
         return context_switches(RUSAGE_SELF) - context_switches(RUSAGE_THREAD);
@@ -188,7 +209,7 @@ void memory(Pool& pool, Shape /*shape*/) {
 
 template <typename Pool>
 void priorities(Pool& pool, Shape shape) {
-    report("cost", throughput(shape, 500'000, [&](std::uint64_t i) {
+    report("cost", throughput(pool, shape, 500'000, [&](std::uint64_t i) {
                pool.post(static_cast<int>(i % 3) - 1, [] { Tally::add(); });
            }));
 }
@@ -242,23 +263,27 @@ Workloads<Pool> loop_workloads() {
             {"loop_skewed_long", loop<Pool, true, 10>}};
 }
 
-// The main() of a pool's program. It reports nothing for a workload that the pool lacks.
+// The main() of a pool's program. It reports nothing for a workload that the pool lacks. One in
+// `more` replaces the common one of its name.
 template <typename Pool, typename... More>
 int run(int argc, char** argv, More... more) {
     require(argc == 4, "arguments: WORKLOAD PRODUCERS WORKERS");
-    Workloads<Pool> workloads{{"empty", empty_tasks<Pool>},
-                              {"captures", captures<Pool>},
-                              {"microsecond", microsecond<Pool>},
-                              {"async_batch", async_batch<Pool>},
-                              {"ping", ping<Pool>},
-                              {"round_trip", round_trip<Pool>},
-                              {"round_trip_busy", round_trip_busy<Pool>},
-                              {"chain", spawn<Pool, 1, 500'000>},
-                              {"tree", spawn<Pool, 2, 19>},
-                              {"trickle", trickle<Pool>},
-                              {"idle", idle<Pool>},
-                              {"memory", memory<Pool>}};
+    Workloads<Pool> common{{"empty", empty_tasks<Pool>},
+                           {"captures", captures<Pool>},
+                           {"shared_jobs", shared_jobs<Pool>},
+                           {"microsecond", microsecond<Pool>},
+                           {"async_batch", async_batch<Pool>},
+                           {"ping", ping<Pool>},
+                           {"round_trip", round_trip<Pool>},
+                           {"round_trip_busy", round_trip_busy<Pool>},
+                           {"chain", spawn<Pool, 1, 500'000>},
+                           {"tree", spawn<Pool, 2, 19>},
+                           {"trickle", trickle<Pool>},
+                           {"idle", idle<Pool>},
+                           {"memory", memory<Pool>}};
+    Workloads<Pool> workloads;
     (workloads.merge(more), ...);
+    workloads.merge(common);
     const Shape shape{std::stoul(argv[2]), std::stoul(argv[3])};
     if (const auto found = workloads.find(argv[1]); found != workloads.end()) {
         Pool pool(shape.workers);

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <thread>
 #include <vector>
 
-#include "../workloads.hh"
+#include "inline_task.hh"
+#include "post_packaged.hh"
 
-// Threads that run what `Queue::pop(worker)` gives them, until it gives an empty function.
+// Threads that run what `Queue::pop(worker)` gives them, until it gives an empty one.
 template <typename Queue>
 class PlainPool : public Queue {
 public:
@@ -14,7 +14,7 @@ public:
         for (std::size_t i = 0; i < workers; ++i) {
             threads_.emplace_back([this] {
                 typename Queue::Worker self(*this);
-                while (const std::function<void()> task = this->pop(self)) task();
+                while (InlineTask task = this->pop(self)) task();
             });
         }
     }
@@ -22,13 +22,13 @@ public:
     PlainPool& operator=(const PlainPool&) = delete;
 
     ~PlainPool() {
-        for (std::size_t i = 0; i < threads_.size(); ++i) this->post(nullptr);
+        for (std::size_t i = 0; i < threads_.size(); ++i) this->post(InlineTask());
         for (std::thread& thread : threads_) thread.join();
     }
 
     template <typename Task>
     auto async(Task task) {
-        return bench::post_packaged(*this, std::move(task));
+        return post_packaged(*this, std::move(task));
     }
 
 private:

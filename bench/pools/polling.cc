@@ -3,6 +3,7 @@
 #include <deque>
 #include <mutex>
 
+#include "../workloads.hh"
 #include "plain_pool.hh"
 
 namespace {
@@ -14,7 +15,7 @@ public:
         bool running = false;
     };
 
-    void post(std::function<void()> task) {
+    void post(InlineTask task) {
         queued_.fetch_add(1, std::memory_order_relaxed);
         {
             const std::lock_guard lock(mutex_);
@@ -23,11 +24,11 @@ public:
         filled_.notify_one();
     }
 
-    std::function<void()> pop(Worker& worker) {
+    InlineTask pop(Worker& worker) {
         if (std::exchange(worker.running, true)) running_.fetch_sub(1, std::memory_order_relaxed);
         std::unique_lock lock(mutex_);
         while (tasks_.empty()) filled_.wait_for(lock, std::chrono::milliseconds(100));
-        std::function<void()> task = std::move(tasks_.front());
+        InlineTask task = std::move(tasks_.front());
         tasks_.pop_front();
         lock.unlock();
         running_.fetch_add(1, std::memory_order_relaxed);
@@ -38,7 +39,7 @@ public:
 private:
     std::mutex mutex_;
     std::condition_variable filled_;
-    std::deque<std::function<void()>> tasks_;
+    std::deque<InlineTask> tasks_;
     std::atomic<std::size_t> queued_{0};
     std::atomic<std::size_t> running_{0};
 };

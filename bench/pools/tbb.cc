@@ -1,9 +1,13 @@
-// oneTBB: task_arena::enqueue, in an arena with no slot kept for the producer.
+// oneTBB. A thread inside the arena uses task_group::run, and one outside task_arena::enqueue. The
+// producers of a flood join the arena first, which is the faster of the two ways that its manual
+// gives.
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
 
 #include "../workloads.hh"
+#include "post_packaged.hh"
 
 namespace {
 
@@ -11,16 +15,29 @@ class Pool {
 public:
     explicit Pool(std::size_t workers)
         : limit_(tbb::global_control::max_allowed_parallelism, workers + 1),
-          tasks_(static_cast<int>(workers), 0),
+          tasks_(static_cast<int>(workers + producer_slots), producer_slots),
           loops_(static_cast<int>(workers)) {}
+    Pool(const Pool&) = delete;
+    Pool& operator=(const Pool&) = delete;
+    ~Pool() {
+        tasks_.execute([this] { group_.wait(); });
+    }
 
     template <typename Task>
     void post(Task task) {
-        tasks_.enqueue(std::move(task));
+        if (tbb::this_task_arena::current_thread_index() >= 0) {
+            group_.run(std::move(task));
+        } else {
+            tasks_.enqueue(std::move(task));
+        }
     }
     template <typename Task>
     auto async(Task task) {
-        return bench::post_packaged(*this, std::move(task));
+        return post_packaged(*this, std::move(task));
+    }
+    template <typename Body>
+    void as_producer(Body body) {
+        tasks_.execute(body);
     }
     template <typename Body>
     void parallel_for(std::size_t count, Body body) {
@@ -28,9 +45,12 @@ public:
     }
 
 private:
+    static inline const unsigned producer_slots = 2 * std::thread::hardware_concurrency();
+
     tbb::global_control limit_;
     tbb::task_arena tasks_;
     tbb::task_arena loops_;  // The caller takes one of its slots.
+    tbb::task_group group_;
 };
 
 }  // namespace

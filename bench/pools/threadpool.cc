@@ -1,10 +1,12 @@
-// This library. Built twice: as a fixed pool, and with BENCH_SLEEP as Waiting::sleep.
+// This library, as a fixed pool. With BENCH_SLEEP it is Waiting::sleep, and with BENCH_BEFORE an
+// earlier revision.
 #include "threadpool.hh"
 
 #include "../workloads.hh"
 #include "threadpool/parallel.hh"
-#include "threadpool/src/metrics/per_cpu_counters.hh"
-#include "threadpool/src/metrics/task_counts.hh"
+#ifndef BENCH_BEFORE
+#include "counting.hh"
+#endif
 
 namespace {
 
@@ -38,59 +40,61 @@ struct Pool : ThreadPool<> {
 void bulk(Pool& pool, bench::Shape shape) {
     const auto task = [] { bench::Tally::add(); };
     const std::vector tasks(100, task);
-    bench::report("cost", bench::throughput(shape, 1'000'000, [&](std::uint64_t i) {
+    bench::report("cost", bench::throughput(pool, shape, 1'000'000, [&](std::uint64_t i) {
                       if (i % tasks.size() == 0) pool.enqueue_bulk(tasks.begin(), tasks.size());
                   }));
 }
 
-// The cost of one count, from `producers` threads at once, beside one shared atomic.
-void count(Pool& /*pool*/, bench::Shape shape) {
-    constexpr std::uint64_t times = 2'000'000;
-    const auto cost_of = [&](auto add) {
-        return bench::nanoseconds_each(times, [&] {
-            bench::on_threads(shape.producers, [&] {
-                for (std::uint64_t i = 0; i < times; ++i) add();
-            });
-        });
-    };
-    threadpool::detail::PerCpuCounters counters;
-    std::atomic<std::uint64_t> shared{0};
-    bench::report("cost", cost_of([&] { counters.add(threadpool::Event::parks, 1); }));
-    bench::report("shared atomic",
-                  cost_of([&] { shared.fetch_add(1, std::memory_order_relaxed); }));
+// As Xapiand submits them: to a pool of shared_ptrs, with no lambda round them.
+void shared_jobs(Pool& pool, bench::Shape shape) {
+    ThreadPool<std::shared_ptr<bench::Job>> jobs("J{}", shape.workers);
+    bench::shared_jobs_with(pool, shape, [&jobs](const auto& job) { jobs.enqueue(job); });
 }
 
-// The percentage of an empty task's cost that is counting. Counters cannot be switched off, so this
-// replays on one thread what a real run counted: its events, its samples and its completions.
-void counting_share(Pool& pool, bench::Shape shape) {
-    using namespace threadpool::detail;
-    const double task_cost =
-        bench::throughput(shape, 1'000'000, [&](auto) { pool.post([] { bench::Tally::add(); }); });
-    const threadpool::Stats stats = pool.stats();
-    const std::uint64_t events = stats.wakeups + stats.parks + stats.spin_hits + stats.yield_hits;
-    PerCpuCounters counters;
-    TaskCounts tasks;
-    WorkerCounts worker;
-    const double counting_cost = bench::nanoseconds_each(stats.completed, [&] {
-        for (std::uint64_t i = 0; i < events; ++i) counters.add(threadpool::Event::parks, 1);
-        QueuedTask task;
-        for (std::uint64_t i = 0; i < stats.completed; ++i) {
-            const PushGuard guard = tasks.enter(1);
-            guard.stamp(&task);
-            guard.accept();
-            worker.start_task();
-            if (task.stamp != 0) worker.add_wait(WaitSampler::read(task.stamp));
-            worker.complete_task();
+// Context switches for each task, while producers wait for room in a queue of 4.
+void bounded(Pool& /*pool*/, bench::Shape shape) {
+    constexpr std::uint64_t count = 1024;
+    threadpool::Options options{shape.workers};
+    options.max_queued = 4;
+    ThreadPool<> pool("B{}", options);
+    const double before = bench::context_switches(RUSAGE_SELF);
+    bench::on_threads(shape.producers, [&] {
+        for (std::uint64_t i = 0; i < count / shape.producers; ++i) {
+            pool.enqueue([] { bench::work(180'000); });
         }
     });
-    bench::report("cost", 100 * counting_cost / task_cost);
+    pool.wait();
+    bench::report("cost", (bench::context_switches(RUSAGE_SELF) - before) / count);
+}
+
+// Reading, and then destroying, each of many Counters that have a pool each.
+template <std::size_t count>
+void tenants(Pool& /*pool*/, bench::Shape /*shape*/) {
+    std::vector<std::unique_ptr<threadpool::Counters>> counters(count);
+    std::vector<std::unique_ptr<ThreadPool<>>> pools;
+    threadpool::Options options{1};
+    for (auto& tenant : counters) {
+        tenant = std::make_unique<threadpool::Counters>();
+        options.parent = tenant.get();
+        pools.push_back(std::make_unique<ThreadPool<>>("T{}", options));
+    }
+    bench::report("cost", bench::nanoseconds_each(count, [&counters] {
+                      for (const auto& tenant : counters) tenant->stats();
+                      counters.clear();
+                  }));
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-    return bench::run<Pool>(
-        argc, argv, bench::priority_workloads<Pool>(), bench::loop_workloads<Pool>(),
-        bench::Workloads<Pool>{
-            {"bulk", bulk}, {"count", count}, {"counting_share", counting_share}});
+    bench::Workloads<Pool> own{{"bulk", bulk},
+                               {"shared_jobs", shared_jobs},
+                               {"bounded", bounded},
+                               {"few_tenants", tenants<600>},
+                               {"many_tenants", tenants<6000>}};
+#ifndef BENCH_BEFORE
+    own.merge(bench::counting_workloads<Pool>());
+#endif
+    return bench::run<Pool>(argc, argv, own, bench::priority_workloads<Pool>(),
+                            bench::loop_workloads<Pool>());
 }

@@ -262,8 +262,10 @@ void Mutex::lock(Place place) noexcept {
     Step(*this, checked_index(place), place)->mutex->lock(info(place));
 }
 
-// The next holder may destroy it before this returns.
+// Another thread may run before the unlock, and must not destroy the mutex then.
 void Mutex::unlock(Place place) noexcept {
+    if (run().steps_per_turn == 1 || rl::rand(run().steps_per_turn) == 0) rl::ctx().sched();
+    const rl::preemption_disabler no_switch(rl::ctx());
     run().objects[checked_index(place)].mutex->unlock(info(place));
 }
 

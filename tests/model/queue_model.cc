@@ -36,7 +36,7 @@ struct NumberQueue : RunQueue {
             if (result == PopResult::claimed) yield();
             if (result == PopResult::claimed) result = SegmentQueue::poll(consumer.fifo, task);
         }
-        if (result == PopResult::claimed) result = SegmentQueue::abandon(consumer.fifo, task);
+        if (result == PopResult::claimed) result = give_up(consumer, task);
         if (result == PopResult::task) taken.push_back(task.stamp);
     }
 
@@ -164,6 +164,34 @@ TEST_CASE("no consumer passes over a task that came earlier and is as good") {
                 require(left >= early || priorities[taken] <= priorities[left]);
             }
         }
+    }));
+}
+
+TEST_CASE("nor does one that is preempted anywhere, while tasks come and go and levels are made") {
+    CHECK(holds_with_preemptions(1, [] {
+        NumberQueue queue;
+        std::array<std::int64_t, 3> priorities{};
+        for (std::int64_t& priority : priorities) priority = std::int64_t{choose(3)} - 1;
+        queue.set_flow(RunQueue::Flow::paused);  // So that priority 0 gets a level too.
+        require(queue.put(priorities[0], 0));
+        queue.set_flow(RunQueue::Flow::open);
+        if (choose(2) == 0) queue.take(1);
+        Ids taken;
+        together([&] { taken = queue.take(1); },
+                 [&] {
+                     if (choose(2) == 0) queue.take(1);
+                     require(queue.put(priorities[1], 1) && queue.put(priorities[2], 2));
+                 });
+        if (has(queue.take_the_rest(), 1) && has(taken, 2)) require(priorities[2] < priorities[1]);
+    }));
+}
+
+TEST_CASE("producers that race for one waiting consumer leave no other priority in the FIFO") {
+    CHECK(holds_in_random_schedules([] {
+        NumberQueue queue;
+        together([&] { queue.take(1); }, [&] { require(queue.put(1, 0)); },
+                 [&] { require(queue.put(1, 1)); });
+        require(queue.put(0, 2) && queue.take_the_rest().front() == 2);
     }));
 }
 

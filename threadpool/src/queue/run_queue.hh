@@ -84,6 +84,11 @@ public:
         return is_plain() ? fifo_.pop(consumer.fifo, task) : pop_by_rank(consumer, task);
     }
 
+    // Never `claimed`.
+    PopResult give_up(Consumer& consumer, QueuedTask& task) noexcept {
+        return fifo_.give_up(consumer.fifo, task);
+    }
+
     // True if a consumer that waits in the FIFO should give its slot up, and pop again.
     bool has_news() const noexcept { return !is_plain() && (is_held() || !ranked_.empty()); }
 
@@ -144,7 +149,7 @@ public:
     }
 
 private:
-    static constexpr std::size_t spare_segments = 64;
+    static constexpr std::size_t spare_segments = tuned(64);
 
     // In a shorter FIFO, the consumers that see one task would all draw for it.
     static constexpr std::size_t long_fifo = tuned(16);

@@ -31,7 +31,7 @@ enum class PushResult : std::uint8_t {
 
 enum class PopResult : std::uint8_t {
     task,
-    claimed,  // The consumer holds an empty slot. Call watch() or abandon().
+    claimed,  // The consumer holds an empty slot. Call watch() or give_up().
     nothing,
 };
 
@@ -170,6 +170,14 @@ public:
             take(consumer, state.exchange(Slot::abandoned, std::memory_order_acq_rel), task);
         consumer.claimed_ = nullptr;
         return result == PopResult::task ? result : PopResult::nothing;
+    }
+
+    // Gives up the slot of a blind draw. If no producer has drawn its ticket, the consumer draws
+    // that too, which spares a producer the detour.
+    PopResult give_up(Consumer& consumer, QueuedTask& task) noexcept {
+        Ticket ticket = consumer.next_ - 1;
+        if (!advance(tail_, ticket, ticket + 1)) return abandon(consumer, task);
+        return take(consumer, Slot::abandoned, task);
     }
 
     // Call it before the consumer sleeps or ends, or its last segment is never recycled.

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "../queue/run_queue.hh"
 #include "../sync/primitives.hh"
 
 namespace threadpool::detail {
@@ -48,22 +49,22 @@ public:
     //
     // A yield to some other busy thread costs a whole time slice. If only a few tasks came
     // meanwhile, they waited for nothing, and the worker does not yield again for a while.
-    template <typename CountPushes>
-    bool yield(CountPushes count_pushes) noexcept {
+    bool yield(const RunQueue& queue) noexcept {
         if (!yield_credit_.should_try()) return false;
         Clock::time_point time = Clock::now();
         if (time < no_yield_until_) return false;
-        const std::uint64_t earlier = count_pushes();
-        std::uint64_t tasks = 0;
-        for (int yields = 0; tasks == 0 && yields < most_yields; ++yields) {
+        const std::uint64_t earlier = queue.traffic().pushes;
+        bool paid = false;
+        for (int yields = 0; !paid && yields < most_yields; ++yields) {
             yield_cpu();
-            tasks = count_pushes() - earlier;
+            const bool flooded = queue.traffic().pushes - earlier >= flood;
+            paid = flooded || queue.runnable() != 0;
             const Clock::time_point before = std::exchange(time, Clock::now());
-            if (time - before >= lost_slice && tasks < flood) no_yield_until_ = time + crowd_memory;
+            if (time - before >= lost_slice && !flooded) no_yield_until_ = time + crowd_memory;
             if (time - before < context_switch || time < no_yield_until_) break;
         }
-        yield_credit_.report(tasks != 0);
-        return tasks != 0;
+        yield_credit_.report(paid);
+        return paid;
     }
 
 private:

@@ -120,7 +120,7 @@ private:
                 consumer_.fifo.contended = true;
             }
         }
-        if (result == PopResult::claimed) result = SegmentQueue::abandon(consumer_.fifo, task_);
+        if (result == PopResult::claimed) result = queue_.give_up(consumer_, task_);
         return result == PopResult::task;
     }
 
@@ -128,7 +128,7 @@ private:
     // so no task waits for it to get its CPU back while another worker could be woken.
     bool yield() noexcept {
         if (pool_.options_.waiting != Waiting::adaptive) return false;
-        if (!wait_.yield([this] { return queue_.traffic().pushes; })) return false;
+        if (!wait_.yield(queue_)) return false;
         pool_.count(Event::yield_hits);
         return true;
     }

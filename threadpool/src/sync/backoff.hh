@@ -6,7 +6,7 @@
 
 namespace threadpool::detail {
 
-// Pauses between tries, each twice as long as the last. Meanwhile the winner makes several steps
+// Pauses between tries, each half as long again as the last. Meanwhile the winner makes several steps
 // with its cache lines warm.
 class Backoff {
 public:
@@ -17,7 +17,7 @@ public:
     bool pause() noexcept {
         spin_for(next_);
         if (next_ >= longest_) return false;
-        next_ *= 2;
+        next_ += next_ / 2;
         return true;
     }
 

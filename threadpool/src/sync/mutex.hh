@@ -31,8 +31,8 @@ public:
     }
 
 private:
-    static constexpr std::chrono::nanoseconds first_pause{125};
-    static constexpr std::chrono::nanoseconds last_pause{8'000};
+    static constexpr std::chrono::nanoseconds first_pause{100};
+    static constexpr std::chrono::nanoseconds last_pause{5'000};
 
     [[gnu::noinline]] std::chrono::nanoseconds contend() noexcept THREADPOOL_UNCHECKED {
         const Clock::time_point start = Clock::now();

@@ -1,0 +1,41 @@
+// This library.
+#include "threadpool.hh"
+
+#include "../workloads.hh"
+#include "threadpool/parallel.hh"
+#include "threadpool/task_group.hh"
+
+namespace {
+
+struct Pool {
+    explicit Pool(std::size_t workers) : pool("W{}", workers) {}
+
+    template <typename Task>
+    void post(Task task) {
+        pool.enqueue(std::move(task));
+    }
+    template <typename Task>
+    void post(int priority, Task task) {
+        pool.enqueue(threadpool::Priority{priority}, std::move(task));
+    }
+    template <typename Task>
+    void both(Task first, Task second) {
+        threadpool::TaskGroup group(pool);
+        group.run(std::move(first));
+        second();
+        group.wait();
+    }
+    template <typename Body>
+    void each(int count, Body body) {
+        threadpool::parallel_for(pool, 0, count, body);
+    }
+
+    ThreadPool<> pool;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    return manycore::run<Pool>(argc, argv, manycore::priority_workloads<Pool>(),
+                               manycore::fork_workloads<Pool>());
+}
