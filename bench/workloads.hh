@@ -17,25 +17,14 @@ struct Shape {
     std::size_t workers;
 };
 
-// A pool may have `as_producer(body)`, if a thread that floods it should prepare first.
-template <typename Pool, typename Body>
-auto as_producer(Pool& pool, Body body, int /*preferred*/) -> decltype(pool.as_producer(body)) {
-    pool.as_producer(body);
-}
-template <typename Pool, typename Body>
-void as_producer(Pool& /*pool*/, Body body, long /*otherwise*/) {
-    body();
-}
-
 // Times `submit(i)` for `count` tasks until all have run, after a shorter round to warm up.
-template <typename Pool, typename Submit>
-double throughput(Pool& pool, Shape shape, std::uint64_t count, Submit submit) {
+template <typename Submit>
+double throughput(Shape shape, std::uint64_t count, Submit submit) {
     const auto round = [&](std::uint64_t each) {
         return nanoseconds_each(each * shape.producers, [&] {
-            const auto produce = [&] {
+            on_threads(shape.producers, [&] {
                 for (std::uint64_t i = 0; i < each; ++i) submit(i);
-            };
-            on_threads(shape.producers, [&] { as_producer(pool, produce, 0); });
+            });
             Tally::await(each * shape.producers);
         });
     };
@@ -45,13 +34,12 @@ double throughput(Pool& pool, Shape shape, std::uint64_t count, Submit submit) {
 
 template <typename Pool>
 void empty_tasks(Pool& pool, Shape shape) {
-    report("cost",
-           throughput(pool, shape, 1'000'000, [&](auto) { pool.post([] { Tally::add(); }); }));
+    report("cost", throughput(shape, 1'000'000, [&](auto) { pool.post([] { Tally::add(); }); }));
 }
 
 template <typename Pool>
 void captures(Pool& pool, Shape shape) {
-    report("cost", throughput(pool, shape, 1'000'000, [&](std::uint64_t i) {
+    report("cost", throughput(shape, 1'000'000, [&](std::uint64_t i) {
                pool.post([words = std::array<std::uint64_t, 5>{i, i, 1, i, i}] {
                    Tally::add(words[0] - words[1] + words[2] + words[3] - words[4]);
                });
@@ -63,17 +51,16 @@ struct Job {
 };
 
 // Long-lived objects, each submitted again and again.
-template <typename Pool, typename Submit>
-void shared_jobs_with(Pool& pool, Shape shape, Submit submit) {
+template <typename Submit>
+void shared_jobs_with(Shape shape, Submit submit) {
     std::vector<std::shared_ptr<Job>> jobs(1024);
     for (auto& job : jobs) job = std::make_shared<Job>();
-    report("cost",
-           throughput(pool, shape, 1'000'000, [&](std::uint64_t i) { submit(jobs[i % 1024]); }));
+    report("cost", throughput(shape, 1'000'000, [&](std::uint64_t i) { submit(jobs[i % 1024]); }));
 }
 
 template <typename Pool>
 void shared_jobs(Pool& pool, Shape shape) {
-    shared_jobs_with(pool, shape, [&pool](const auto& job) { pool.post([job] { (*job)(); }); });
+    shared_jobs_with(shape, [&pool](const auto& job) { pool.post([job] { (*job)(); }); });
 }
 
 inline void microsecond_task() {
@@ -84,7 +71,7 @@ inline void microsecond_task() {
 template <typename Pool>
 void microsecond(Pool& pool, Shape shape) {
     report("cost",
-           throughput(pool, shape, 200'000, [&](auto) { pool.post([] { microsecond_task(); }); }));
+           throughput(shape, 200'000, [&](auto) { pool.post([] { microsecond_task(); }); }));
 }
 
 template <typename Pool>
@@ -180,7 +167,7 @@ void trickle(Pool& pool, Shape /*shape*/) {
 // Context switches a second.
 template <typename Pool>
 void idle(Pool& pool, Shape shape) {
-    throughput(pool, shape, 1000, [&](auto) { pool.post([] { microsecond_task(); }); });
+    throughput(shape, 1000, [&](auto) { pool.post([] { microsecond_task(); }); });
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
     const auto switches = [] {
         return context_switches(RUSAGE_SELF) - context_switches(RUSAGE_THREAD);
@@ -209,7 +196,7 @@ void memory(Pool& pool, Shape /*shape*/) {
 
 template <typename Pool>
 void priorities(Pool& pool, Shape shape) {
-    report("cost", throughput(pool, shape, 500'000, [&](std::uint64_t i) {
+    report("cost", throughput(shape, 500'000, [&](std::uint64_t i) {
                pool.post(static_cast<int>(i % 3) - 1, [] { Tally::add(); });
            }));
 }

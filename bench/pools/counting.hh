@@ -30,7 +30,7 @@ template <typename Pool>
 void counting_share(Pool& pool, Shape shape) {
     using namespace threadpool::detail;
     const double task_cost =
-        throughput(pool, shape, 1'000'000, [&](auto) { pool.post([] { Tally::add(); }); });
+        throughput(shape, 1'000'000, [&](auto) { pool.post([] { Tally::add(); }); });
     const threadpool::Stats stats = pool.stats();
     const std::uint64_t events = stats.wakeups + stats.parks + stats.spin_hits + stats.yield_hits;
     PerCpuCounters counters;

@@ -1,6 +1,5 @@
-// oneTBB. A thread inside the arena uses task_group::run, and one outside task_arena::enqueue. The
-// producers of a flood join the arena first, which is the faster of the two ways that its manual
-// gives.
+// oneTBB. A task uses task_group::run, and an outside thread task_arena::enqueue, in an arena with
+// no slot kept for it. A producer that joins the arena to call run() is no faster.
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
@@ -15,7 +14,7 @@ class Pool {
 public:
     explicit Pool(std::size_t workers)
         : limit_(tbb::global_control::max_allowed_parallelism, workers + 1),
-          tasks_(static_cast<int>(workers + producer_slots), producer_slots),
+          tasks_(static_cast<int>(workers), 0),
           loops_(static_cast<int>(workers)) {}
     Pool(const Pool&) = delete;
     Pool& operator=(const Pool&) = delete;
@@ -36,17 +35,11 @@ public:
         return post_packaged(*this, std::move(task));
     }
     template <typename Body>
-    void as_producer(Body body) {
-        tasks_.execute(body);
-    }
-    template <typename Body>
     void parallel_for(std::size_t count, Body body) {
         loops_.execute([&] { tbb::parallel_for(std::size_t{0}, count, body); });
     }
 
 private:
-    static inline const unsigned producer_slots = 2 * std::thread::hardware_concurrency();
-
     tbb::global_control limit_;
     tbb::task_arena tasks_;
     tbb::task_arena loops_;  // The caller takes one of its slots.

@@ -40,15 +40,15 @@ struct Pool : ThreadPool<> {
 void bulk(Pool& pool, bench::Shape shape) {
     const auto task = [] { bench::Tally::add(); };
     const std::vector tasks(100, task);
-    bench::report("cost", bench::throughput(pool, shape, 1'000'000, [&](std::uint64_t i) {
+    bench::report("cost", bench::throughput(shape, 1'000'000, [&](std::uint64_t i) {
                       if (i % tasks.size() == 0) pool.enqueue_bulk(tasks.begin(), tasks.size());
                   }));
 }
 
 // As Xapiand submits them: to a pool of shared_ptrs, with no lambda round them.
-void shared_jobs(Pool& pool, bench::Shape shape) {
+void shared_jobs(Pool& /*pool*/, bench::Shape shape) {
     ThreadPool<std::shared_ptr<bench::Job>> jobs("J{}", shape.workers);
-    bench::shared_jobs_with(pool, shape, [&jobs](const auto& job) { jobs.enqueue(job); });
+    bench::shared_jobs_with(shape, [&jobs](const auto& job) { jobs.enqueue(job); });
 }
 
 // Context switches for each task, while producers wait for room in a queue of 4.

@@ -192,7 +192,24 @@ TEST_CASE("wait() against clear and finish") {
     }));
 }
 
+TEST_CASE("finish() releases wait() on a pool with no worker") {
+    CHECK(holds_with_preemptions(2, [] {
+        Pool pool("W", 0);
+        require(pool.enqueue([] {}));
+        together([&] { pool.wait(); }, [&] { pool.finish(); });
+    }));
+}
+
 TEST_CASE("a task destroys its pool, while enqueue has yet to return") {
+    CHECK(holds_with_preemptions(2, [] {
+        Latch destroyed;
+        Pool* pool = new Pool("W", 1);
+        pool->enqueue([pool, &destroyed] {
+            delete pool;
+            destroyed.count_down();
+        });
+        destroyed.wait();
+    }));
     CHECK(holds_with_preemptions(1, [] {
         Latch destroyed;
         Pool* pool = any_pool().release();

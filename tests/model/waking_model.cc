@@ -152,6 +152,43 @@ TEST_CASE("submit against pause and resume") {
     }));
 }
 
+TEST_CASE("end(), or a higher max_threads, starts the tasks that were held back") {
+    CHECK(holds_with_preemptions(1, [] {
+        Latch ran;
+        Pool pool("W", 1);
+        pool.pause();
+        require(pool.enqueue([&] { ran.count_down(); }));
+        pool.end();
+        ran.wait();
+    }));
+    CHECK(holds_with_preemptions(1, [] {
+        Latch running;
+        Latch barrier(3);
+        Pool pool("W", options(1));
+        require(pool.enqueue([&] {
+            running.count_down();
+            barrier.arrive_and_wait();
+        }));
+        running.wait();
+        require(pool.enqueue([&] { barrier.arrive_and_wait(); }));
+        pool.set_max_threads(2);
+        barrier.arrive_and_wait();
+    }));
+}
+
+TEST_CASE("submit against the last worker's retirement") {
+    CHECK(holds_with_preemptions(2, [] {
+        threadpool::Options settings{1, 0, std::chrono::milliseconds(0)};
+        settings.waiting = threadpool::Waiting::sleep;
+        Pool pool("W", settings);
+        submit_and_await(pool);
+        failing_thread_starts = 1;
+        Latch ran;
+        if (pool.enqueue([&ran] { ran.count_down(); })) ran.wait();
+        failing_thread_starts = 0;
+    }));
+}
+
 TEST_CASE("submit against a thread that cannot be made") {
     CHECK(holds_in_random_schedules([] {
         Pool pool("W", choose(2) == 0 ? options(2) : retiring(2));

@@ -6,8 +6,8 @@
 
 namespace threadpool::detail {
 
-// Pauses between tries, each half as long again as the last. Meanwhile the winner makes several steps
-// with its cache lines warm.
+// Pauses between tries, each half as long again as the last. Meanwhile the winner makes several
+// steps with its cache lines warm.
 class Backoff {
 public:
     Backoff(std::chrono::nanoseconds first, std::chrono::nanoseconds longest) noexcept
