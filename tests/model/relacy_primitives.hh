@@ -179,12 +179,13 @@ public:
         return true;
     }
 
-    void* pop() noexcept {
-        if (pointers_.empty()) return nullptr;
-        void* const oldest = pointers_.front();
-        pointers_.pop_front();
-        handed_over_.fetch_sub(1, std::memory_order_acquire);
-        return oldest;
+    std::size_t pop(void** into, std::size_t most) noexcept {
+        std::size_t count = 0;
+        for (; count < most && !pointers_.empty(); pointers_.pop_front()) {
+            into[count++] = pointers_.front();
+        }
+        if (count != 0) handed_over_.fetch_sub(count, std::memory_order_acquire);
+        return count;
     }
 
     std::size_t size_approx() const noexcept { return pointers_.size(); }

@@ -1,6 +1,8 @@
 // The public queues: one strict order for any number of producers and consumers.
 
+#include <array>
 #include <cassert>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -40,18 +42,18 @@ public:
     bool push(ItemChain& chain) noexcept {
         Wakeups wakeups;
         const Lock tail(tail_mutex_);
-        if (!(chains_ || open()) || !chains_->push(chain.first)) return false;
+        if (!(chains_ || open()) || !chains_->queue.push(chain.first)) return false;
         chain.first = nullptr;
         publish(chain.size, wakeups);
         return true;
     }
 
     Item* try_pop() noexcept {
-        std::unique_ptr<PointerQueue> spent;
+        std::unique_ptr<Chains> spent;
         const Lock head(head_mutex_);
         const std::uint64_t popped = popped_.load(std::memory_order_relaxed);
         if (popped == pushed_seen_ && !see_new_items()) return nullptr;
-        Item* const item = front_ ? front_ : static_cast<Item*>(chains_->pop());
+        Item* const item = front_ ? front_ : chains_->pop();
         front_ = item->next;
         if (item->position == 0) item->position = popped + 1;
         popped_.store(popped + 1, std::memory_order_release);
@@ -60,7 +62,11 @@ public:
     }
 
     // False if the deadline passed first.
+    //
+    // It pauses first. That is shorter than a sleep, and lets a busy producer get ahead, where a
+    // consumer right behind it would take each cache line as it is written.
     bool wait_while_empty(Deadline deadline) noexcept {
+        spin_for(pause_when_empty);
         Waiter self;
         {
             const Lock tail(tail_mutex_);
@@ -103,6 +109,27 @@ public:
     }
 
 private:
+    // Consumers fetch chains in bulk, so that they seldom touch the lines that producers write.
+    struct Chains {
+        // There must be one.
+        Item* pop() noexcept {
+            if (next == fetched) {
+                next = 0;
+                fetched = queue.pop(ready.data(), ready.size());
+                for (std::size_t i = 0; i < fetched; ++i) prefetch_for_writing(ready[i]);
+            }
+            assert(next < fetched);
+            return static_cast<Item*>(ready[next++]);
+        }
+
+        PointerQueue queue;
+        Padding before_ready{};
+        std::size_t next = 0;
+        std::size_t fetched = 0;
+        std::array<void*, tuned(32)> ready{};
+    };
+
+    static constexpr std::chrono::microseconds pause_when_empty{3};
     static constexpr std::uint64_t large_backlog = tuned(65'536);
 
     static void swap_counts(Atomic<std::uint64_t>& one, Atomic<std::uint64_t>& other) noexcept {
@@ -114,8 +141,8 @@ private:
     std::uint64_t pushed() const noexcept { return pushed_.load(std::memory_order_acquire); }
 
     bool open() noexcept THREADPOOL_REQUIRES(tail_mutex_) {
-        chains_.reset(new (std::nothrow) PointerQueue);
-        if (chains_ && !chains_->valid()) chains_.reset();
+        chains_.reset(new (std::nothrow) Chains);
+        if (chains_ && !chains_->queue.valid()) chains_.reset();
         return chains_ != nullptr;
     }
 
@@ -134,7 +161,7 @@ private:
     }
 
     // moodycamel never frees a block, so its queue is replaced once a large backlog has drained.
-    std::unique_ptr<PointerQueue> trim() noexcept THREADPOOL_REQUIRES(head_mutex_) {
+    std::unique_ptr<Chains> trim() noexcept THREADPOOL_REQUIRES(head_mutex_) {
         const Lock tail(tail_mutex_);
         if (size() != 0) return nullptr;
         grown_large_ = false;
@@ -148,7 +175,7 @@ private:
     [[maybe_unused]] Padding before_chains_;
 
     // Set under the tail lock, and reset under both. A consumer reads it after seeing a push to it.
-    std::unique_ptr<PointerQueue> chains_;
+    std::unique_ptr<Chains> chains_;
     [[maybe_unused]] Padding before_head_;
 
     Mutex head_mutex_;

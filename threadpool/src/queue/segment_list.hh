@@ -35,7 +35,8 @@ public:
 
     ~SegmentList() {
         while (const Segment* segment = in_use_.pop_oldest()) delete segment;
-        while (void* spare = spares_.pop()) delete static_cast<Segment*>(spare);
+        while (take_spare()) {
+        }
     }
 
     // In both, the segment is null if the ticket is void.
@@ -77,9 +78,15 @@ private:
     static constexpr std::size_t look_period = (Segment::length + 3) / 4;
     static constexpr std::size_t look_distance = Segment::length / 2;
 
+    std::unique_ptr<Segment> take_spare() noexcept {
+        void* spare = nullptr;
+        spares_.pop(&spare, 1);
+        return std::unique_ptr<Segment>(static_cast<Segment*>(spare));
+    }
+
     // Null if out of memory.
     std::unique_ptr<Segment> make_segment() noexcept try {
-        std::unique_ptr<Segment> segment(static_cast<Segment*>(spares_.pop()));
+        std::unique_ptr<Segment> segment = take_spare();
         if (!segment) return std::make_unique<Segment>();
         segment->unreleased.store(Segment::length, std::memory_order_relaxed);
         for (Slot& slot : segment->slots) slot.state.store(Slot::empty, std::memory_order_relaxed);

@@ -41,12 +41,10 @@ public:
         return queue_.enqueue(token_, pointer);
     }
 
-    // A lone popper gets null only if the queue is empty.
-    void* pop() noexcept {
+    // Returns how many it took. A lone popper gets none only if the queue is empty.
+    std::size_t pop(void** into, std::size_t most) noexcept {
         [[maybe_unused]] const auto guard = sanitizer_guard();
-        void* pointer = nullptr;
-        queue_.try_dequeue_from_producer(token_, pointer);
-        return pointer;
+        return queue_.try_dequeue_bulk_from_producer(token_, into, most);
     }
 
     std::size_t size_approx() const noexcept { return queue_.size_approx(); }
