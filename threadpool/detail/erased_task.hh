@@ -60,8 +60,10 @@ private:
     };
 
     template <typename T>
-    static constexpr bool is_inline = sizeof(T) <= inline_size &&
-                                      alignof(T) <= alignof(std::uint64_t) && is_relocatable<T>;
+    static constexpr bool is_inline =
+        std::conjunction_v<std::bool_constant<(sizeof(T) <= inline_size)>,
+                           std::bool_constant<(alignof(T) <= alignof(std::uint64_t))>,
+                           std::bool_constant<is_relocatable<T>>>;
 
     template <typename T>
     static T* get(void* storage) noexcept {

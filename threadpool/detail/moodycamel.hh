@@ -1,6 +1,7 @@
 // Finds moodycamel's header, wherever the packager put it. Only thread.cc includes that header.
 #pragma once
 
+// NOLINTBEGIN(bugprone-macro-parentheses): they are names to include
 #if __has_include(<concurrentqueue/concurrentqueue.h>)
 #define THREADPOOL_DETAIL_MOODYCAMEL <concurrentqueue/concurrentqueue.h>
 #elif __has_include(<concurrentqueue/moodycamel/concurrentqueue.h>)
@@ -13,3 +14,4 @@
 #error threadpool needs moodycamel ConcurrentQueue. Install libconcurrentqueue-dev (Debian), \
 or copy concurrentqueue.h from github.com/cameron314/concurrentqueue next to threadpool.hh.
 #endif
+// NOLINTEND(bugprone-macro-parentheses)

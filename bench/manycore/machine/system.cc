@@ -87,8 +87,10 @@ int pthread_create(pthread_t* handle, const pthread_attr_t* /*attributes*/, void
 
     // machine_switch pops six registers, and returns into thread_main.
     constexpr std::size_t stack_words = 1 << 20;
-    void** top = static_cast<void**>(std::malloc(stack_words * sizeof(void*))) + stack_words;
+    void** const stack = static_cast<void**>(std::malloc(stack_words * sizeof(void*)));
+    void** const top = stack + stack_words;
     top[-2] = reinterpret_cast<void*>(thread_main);
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): with no memory, the simulation ends
     threads.push_back(new Thread{top - 8, *handle, threads.size(), body, argument, true});
     spend(cost().thread_start / 2);
     plan(*threads.back(), self().now + cost().thread_start / 2);
