@@ -110,10 +110,9 @@ public:
     // A hint that try_retire() may succeed.
     bool should_shrink() const noexcept { return should_shrink_.load(std::memory_order_relaxed); }
 
-    // Parked workers retire first, so none is left that was counting on this one.
+    // For a worker with no task. Parked workers have been retired before it.
     bool try_retire(WorkerSlot& slot) noexcept {
         const StateGuard guard(*this);
-        retire_unwanted();
         if (!has_too_many()) return false;
         transition(slot, State::retiring);
         return true;
