@@ -115,11 +115,16 @@ TEST_CASE("calling a null function is a bad_function_call") {
     int (Object::*const method)() const = nullptr;
     int Object::*const field = nullptr;
     ThreadPool<> pool("T{}", 1);
-    CHECK_THROWS_AS(pool.async(function, 1).get(), std::bad_function_call);
-    CHECK_THROWS_AS(pool.async(std::cref(function), 1).get(), std::bad_function_call);
-    CHECK_THROWS_AS(pool.async(method, object).get(), std::bad_function_call);
-    CHECK_THROWS_AS(pool.async(field, &object).get(), std::bad_function_call);
-    CHECK_THROWS_AS(pool.async(std::function<void()>()).get(), std::bad_function_call);
+    // The worker lets go of the exception first: TSan cannot see libstdc++ count its owners.
+    const auto get = [&pool](auto future) {
+        pool.wait();
+        future.get();
+    };
+    CHECK_THROWS_AS(get(pool.async(function, 1)), std::bad_function_call);
+    CHECK_THROWS_AS(get(pool.async(std::cref(function), 1)), std::bad_function_call);
+    CHECK_THROWS_AS(get(pool.async(method, object)), std::bad_function_call);
+    CHECK_THROWS_AS(get(pool.async(field, &object)), std::bad_function_call);
+    CHECK_THROWS_AS(get(pool.async(std::function<void()>())), std::bad_function_call);
     auto packaged = pool.package(function, 1);
     packaged();
     CHECK_THROWS_AS(packaged.get_future().get(), std::bad_function_call);
