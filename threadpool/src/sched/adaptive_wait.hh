@@ -35,7 +35,7 @@ public:
     // A spin is worth a few times what a wakeup would cost, so it follows the wakeups of this
     // machine.
     void on_wakeup(std::chrono::nanoseconds latency) noexcept {
-        wakeup_time_ += (std::min(latency, longest_wakeup) - wakeup_time_) / 8;
+        wakeup_time_ += (std::clamp(latency, shortest_wakeup, longest_wakeup) - wakeup_time_) / 8;
     }
 
     template <typename Ready>
@@ -69,6 +69,7 @@ public:
 
 private:
     static constexpr std::chrono::nanoseconds short_spin{1'000};
+    static constexpr std::chrono::nanoseconds shortest_wakeup{5'000};
     static constexpr std::chrono::nanoseconds longest_wakeup{33'000};
     static constexpr int wakeups_per_spin = 3;
 
@@ -78,7 +79,7 @@ private:
     static constexpr std::chrono::microseconds lost_slice{500};
     static constexpr std::chrono::seconds crowd_memory{1};
 
-    std::chrono::nanoseconds wakeup_time_{5'000};  // A moving average.
+    std::chrono::nanoseconds wakeup_time_ = shortest_wakeup;  // A moving average.
     Credit spin_credit_;
     Credit yield_credit_;
     Clock::time_point no_yield_until_;

@@ -41,7 +41,9 @@ public:
 
     std::size_t searching() const noexcept { return searching_.load(std::memory_order_seq_cst); }
 
-    void begin_search() noexcept { searching_.fetch_add(1, std::memory_order_relaxed); }
+    void begin_search(std::size_t workers = 1) noexcept {
+        searching_.fetch_add(workers, std::memory_order_relaxed);
+    }
 
     // The caller must look again.
     void end_search() noexcept {

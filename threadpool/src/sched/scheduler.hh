@@ -83,8 +83,6 @@ public:
 private:
     friend class Worker;
 
-    static constexpr std::size_t fan_out = 4;  // The most workers that one thread wakes at once.
-
     // A submission that has been let in.
     struct Admitted {
         PushGuard guard;

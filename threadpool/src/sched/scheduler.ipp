@@ -74,16 +74,14 @@ void Scheduler::notify_if_work_pending(std::size_t most) noexcept {
 // True if it woke or spawned any.
 bool Scheduler::wake_workers(std::size_t most, std::size_t most_searching) noexcept {
     std::size_t woken = 0;
-    for (; woken < most && workers_.idle().needs_wakeup(most_searching); ++woken) {
+    while (woken < most && workers_.idle().needs_wakeup(most_searching)) {
         const std::size_t wanted = std::min(most_searching, queue_.runnable());
         if (!workers_.idle().needs_wakeup(wanted)) break;
-        const WorkerSet::Claim claim = workers_.claim_worker(wanted);
-        if (claim.woken) {
-            count(Event::wakeups);
-            claim.woken->parker.unpark();
-        } else if (!claim.spawned || !try_start_thread(*claim.spawned)) {
-            break;
-        }
+        const WorkerSet::Claim claim = workers_.claim_workers(most - woken, wanted);
+        if (claim.count == 0 && !(claim.spawned && try_start_thread(*claim.spawned))) break;
+        if (claim.count != 0) count(Event::wakeups, claim.count);
+        for (std::size_t i = 0; i < claim.count; ++i) claim.woken[i]->parker.unpark();
+        woken += std::max<std::size_t>(claim.count, 1);
     }
     return woken != 0;
 }

@@ -153,7 +153,7 @@ bool Scheduler::commit(const Admitted& admitted, Priority priority, Tasks& tasks
     // Step 1 of idle_workers.hh. Past this many searchers, the woken wake the rest.
     const std::size_t most_searching = std::max(cpus_ / 16 + 1, std::min(guard.count(), cpus_));
     if (result == PushResult::queued && workers_.idle().needs_wakeup(most_searching) &&
-        wake_workers(std::min(guard.count(), fan_out), most_searching)) {
+        wake_workers(std::min(guard.count(), WorkerSet::fan_out), most_searching)) {
         guard.notice_lull();
     }
     count_lock_wait();

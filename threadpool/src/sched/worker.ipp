@@ -161,7 +161,7 @@ private:
     void end_search() noexcept {
         searching_ = false;
         workers_.idle().end_search();
-        pool_.notify_if_work_pending(Scheduler::fan_out);
+        pool_.notify_if_work_pending(WorkerSet::fan_out);
     }
 
     // Step 3 of idle_workers.hh. False if the worker is to retire.

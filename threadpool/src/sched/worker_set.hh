@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cassert>
 #include <chrono>
@@ -19,9 +21,12 @@ namespace threadpool::detail {
 // decides; the Scheduler starts threads. idle_workers.hh has the wake protocol.
 class WorkerSet {
 public:
-    // A worker to unpark, a slot to start a thread for, or neither.
+    static constexpr std::size_t fan_out = 4;  // The most workers that one thread wakes at once.
+
+    // Workers to unpark, or else a slot to start a thread for, or neither.
     struct Claim {
-        WorkerSlot* woken = nullptr;
+        std::array<WorkerSlot*, fan_out> woken{};
+        std::size_t count = 0;
         WorkerSlot* spawned = nullptr;
     };
 
@@ -37,17 +42,23 @@ public:
 
     // Spawning. confirm_spawn() or cancel_spawn() follows for every slot that these return.
 
-    // Nothing if `wanted` workers are searching already.
-    Claim claim_worker(std::size_t wanted) noexcept {
+    // At most `most`, and no more than bring the searchers up to `wanted`.
+    Claim claim_workers(std::size_t most, std::size_t wanted) noexcept {
+        assert(most <= fan_out);
         const StateGuard guard(*this);
-        if (idle_.searching() >= wanted) return {};
-        if (WorkerSlot* newest = idle_.parked.newest()) {
-            idle_.begin_search();
-            transition(*newest, State::awake);
-            return {newest, nullptr};
+        const std::size_t missing = std::min(most, wanted - std::min(wanted, idle_.searching()));
+        Claim claim;
+        claim.count = std::min(missing, idle_.parked.size());
+        if (claim.count != 0) {
+            idle_.begin_search(claim.count);
+        } else if (missing != 0 && can_spawn() && serving() < tasks_.outstanding()) {
+            claim.spawned = try_spawn();
         }
-        if (!can_spawn() || serving() >= tasks_.outstanding()) return {};
-        return {nullptr, try_spawn()};
+        for (std::size_t i = 0; i < claim.count; ++i) {
+            claim.woken[i] = idle_.parked.newest();
+            transition(*claim.woken[i], State::awake);
+        }
+        return claim;
     }
 
     // For a producer with a PushGuard. False while another thread's attempt has yet to succeed or
