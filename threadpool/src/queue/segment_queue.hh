@@ -106,14 +106,14 @@ public:
     // and until a consumer skips it, it counts as a task.
     template <typename MayGo>
     bool try_hand_off(const QueuedTask& task, MayGo may_go) noexcept {
-        const auto waiting_below = [&] {
+        const auto waiting_from = [&](Ticket first) {
             const Ticket drawn = head();
-            return may_go() ? drawn : 0;
+            return first < drawn && may_go() ? drawn : 0;
         };
-        Ticket end = waiting_below();
-        for (Ticket next = tail(); next < end;) {
+        Ticket next = tail();
+        for (Ticket end = waiting_from(next); next < end;) {
             const Ticket ticket = tail_.fetch_add(1, std::memory_order_seq_cst);
-            if (ticket >= end) end = waiting_below();
+            if (ticket >= end) end = waiting_from(ticket);
             if (ticket >= end) {
                 abandon_unfilled(ticket);
                 return false;
