@@ -48,7 +48,7 @@ target_link_options(faults_test PRIVATE LINKER:--wrap=malloc,--wrap=free,--wrap=
 
 threadpool_program(soak soak/soak.cc)
 target_include_directories(soak PRIVATE .)
-add_test(NAME soak COMMAND soak mix 1 1000000 1000)
+add_test(NAME soak COMMAND soak mix 1 3000000 3000)
 
 if(THREADPOOL_TEST_NATIVE)
   add_library(plugin MODULE process/plugin.cc)

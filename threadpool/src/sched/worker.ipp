@@ -1,5 +1,6 @@
 // A worker's life: take a task, run it, wait for the next, retire.
 
+#include <cassert>
 #include <chrono>
 #include <cstddef>
 #include <functional>
@@ -58,12 +59,12 @@ private:
             run_task();
             if (pool_.is_forked_child()) return;
             complete_task();
+            if (consumer_.fifo.contended) pace();
         }
     }
 
     // False if the worker is to retire.
     bool next_task() noexcept {
-        if (consumer_.fifo.contended) pace();
         for (;;) {
             if (workers_.should_shrink() && try_retire()) return false;
             const PopResult result = pop();
@@ -77,8 +78,8 @@ private:
         }
     }
 
-    // It counts as searching meanwhile, so producers wake nobody in its place. Only one worker
-    // stands by at a time, or each would leave the work to the other.
+    // After a task. It counts as searching meanwhile, so producers wake nobody in its place. Only
+    // one worker stands by at a time, or each would leave the work to the other.
     void pace() noexcept {
         const Pacer::Advice advice = pacer_.advise(queue_);
         consumer_.fifo.contended = pacer_.is_measuring();
@@ -153,6 +154,7 @@ private:
     }
 
     void begin_search() noexcept {
+        assert(!searching_);
         workers_.idle().begin_search();
         searching_ = true;
     }
