@@ -18,6 +18,7 @@
 
 #include "threadpool/src/metrics/stats_registry.ipp"
 
+#include "threadpool/src/sched/fork_scheduler.ipp"
 #include "threadpool/src/sched/scheduler.ipp"
 #include "threadpool/src/sched/scheduler_handle.ipp"
 #include "threadpool/src/sched/shutdown.ipp"
@@ -25,7 +26,9 @@
 #include "threadpool/src/sched/worker.ipp"
 
 #include "threadpool/src/fork_join/group_handle.ipp"
+#include "threadpool/src/fork_join/invoke.ipp"
 #include "threadpool/src/fork_join/shared_loop.ipp"
+#include "threadpool/src/fork_join/stop.ipp"
 
 namespace threadpool::detail {
 namespace {

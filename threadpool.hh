@@ -62,17 +62,18 @@ public:
     // The queue has no limit. Throws std::invalid_argument, or std::system_error if a thread cannot
     // be made.
     ThreadPool(const char* format, std::size_t num_threads, std::size_t /*queue_size*/ = 1000)
-        : scheduler_(format, num_threads, ThreadPoolThread<TaskType, policy>::hooks()) {}
+        : executor_(Handle(format, num_threads, ThreadPoolThread<TaskType, policy>::hooks())) {}
 
     // Starts workers on demand. Throws std::invalid_argument, naming the field.
     ThreadPool(const char* format, threadpool::Options options)
-        : scheduler_(format, std::move(options), ThreadPoolThread<TaskType, policy>::hooks()) {}
+        : executor_(
+              Handle(format, std::move(options), ThreadPoolThread<TaskType, policy>::hooks())) {}
 
     ThreadPool(const ThreadPool&) = delete;
     ThreadPool& operator=(const ThreadPool&) = delete;
 
     // finish(), then waits for running tasks however long they take. A task may destroy its pool.
-    ~ThreadPool() { scheduler_.shut_down(); }
+    ~ThreadPool() { scheduler().shut_down(); }
 
     // Submitting. A bounded queue makes other threads wait for room.
 
@@ -83,7 +84,7 @@ public:
     }
     template <typename Function>
     bool enqueue(threadpool::Priority priority, Function&& task) {
-        return threadpool::detail::enqueue<TaskType>(scheduler_, priority,
+        return threadpool::detail::enqueue<TaskType>(scheduler(), priority,
                                                      std::forward<Function>(task));
     }
 
@@ -94,7 +95,7 @@ public:
     }
     template <typename Iterator>
     bool enqueue_bulk(threadpool::Priority priority, Iterator first, std::size_t count) {
-        return threadpool::detail::enqueue_bulk<TaskType>(scheduler_, priority, std::move(first),
+        return threadpool::detail::enqueue_bulk<TaskType>(scheduler(), priority, std::move(first),
                                                           count);
     }
 
@@ -105,8 +106,8 @@ public:
     }
     template <typename Function>
     bool try_enqueue(threadpool::Priority priority, Function&& task) {
-        return threadpool::detail::try_enqueue<TaskType>(scheduler_, threadpool::detail::no_waiting,
-                                                         priority, std::forward<Function>(task));
+        return threadpool::detail::try_enqueue<TaskType>(
+            scheduler(), threadpool::detail::no_waiting, priority, std::forward<Function>(task));
     }
     template <typename Rep, typename Period, typename Function>
     bool try_enqueue_for(std::chrono::duration<Rep, Period> timeout, Function&& task) {
@@ -116,7 +117,7 @@ public:
     bool try_enqueue_for(std::chrono::duration<Rep, Period> timeout, threadpool::Priority priority,
                          Function&& task) {
         return threadpool::detail::try_enqueue<TaskType>(
-            scheduler_, threadpool::detail::deadline_after(timeout), priority,
+            scheduler(), threadpool::detail::deadline_after(timeout), priority,
             std::forward<Function>(task));
     }
 
@@ -131,7 +132,7 @@ public:
     }
     template <typename Function, typename... Args>
     auto async(threadpool::Priority priority, Function&& function, Args&&... args) {
-        return threadpool::detail::async(scheduler_, priority, std::forward<Function>(function),
+        return threadpool::detail::async(scheduler(), priority, std::forward<Function>(function),
                                          std::forward<Args>(args)...);
     }
 
@@ -143,66 +144,71 @@ public:
         return PackagedTask<decltype(call())()>(std::move(call));
     }
 
-    threadpool::Executor executor() const noexcept { return threadpool::Executor(scheduler_); }
+    threadpool::Executor executor() const noexcept { return executor_; }
+    operator const threadpool::Executor&() const noexcept { return executor_; }
 
     // Waiting until nothing is queued or running, and finished tasks are destroyed. These throw
     // std::logic_error on the pool's own worker, and what Options::on_error has kept.
 
-    void wait() { scheduler_.wait(threadpool::detail::no_deadline); }
+    void wait() { scheduler().wait(threadpool::detail::no_deadline); }
     template <typename Rep, typename Period>
     bool wait_for(std::chrono::duration<Rep, Period> timeout) {
-        return scheduler_.wait(threadpool::detail::deadline_after(timeout));
+        return scheduler().wait(threadpool::detail::deadline_after(timeout));
     }
     template <typename Clock, typename Duration>
     bool wait_until(std::chrono::time_point<Clock, Duration> time) {
-        return scheduler_.wait(threadpool::detail::deadline_at(time));
+        return scheduler().wait(threadpool::detail::deadline_at(time));
     }
 
     // Stopping.
 
     // Runs what is queued, and what those tasks submit; then the workers leave. Returns at once.
-    void end() noexcept { scheduler_.end(); }
+    void end() noexcept { scheduler().end(); }
 
     // No more tasks start. A leaving worker or join() drops the queued ones. Returns at once.
-    void finish() noexcept { scheduler_.finish(); }
+    void finish() noexcept { scheduler().finish(); }
 
     // True once every worker has ended. It stops nothing. Any duration's max() waits for ever.
     bool join(std::chrono::milliseconds timeout = 60s) {
-        return scheduler_.join(threadpool::detail::deadline_after(timeout));
+        return scheduler().join(threadpool::detail::deadline_after(timeout));
     }
     template <typename Rep, typename Period>
     bool join(std::chrono::duration<Rep, Period> timeout) {
-        return scheduler_.join(threadpool::detail::deadline_after(timeout));
+        return scheduler().join(threadpool::detail::deadline_after(timeout));
     }
 
     // Destroys the queued tasks, which breaks their futures.
-    void clear() noexcept { scheduler_.clear(); }
+    void clear() noexcept { scheduler().clear(); }
 
     // Controls. None interrupts a running task.
 
-    void pause() noexcept { scheduler_.set_paused(true); }
-    void resume() noexcept { scheduler_.set_paused(false); }
-    void set_max_threads(std::size_t count) { scheduler_.set_max_threads(count); }
+    void pause() noexcept { scheduler().set_paused(true); }
+    void resume() noexcept { scheduler().set_paused(false); }
+    void set_max_threads(std::size_t count) { scheduler().set_max_threads(count); }
     void set_max_free_threads(std::size_t count) noexcept {
-        scheduler_.set_max_free_threads(count);
+        scheduler().set_max_free_threads(count);
     }
-    void set_max_queued(std::size_t count) noexcept { scheduler_.set_max_queued(count); }
+    void set_max_queued(std::size_t count) noexcept { scheduler().set_max_queued(count); }
 
     // Queries. None takes a lock.
 
-    std::size_t size() const noexcept { return scheduler_.queued(); }
-    std::size_t running_size() const noexcept { return scheduler_.running(); }
+    std::size_t size() const noexcept { return scheduler().queued(); }
+    std::size_t running_size() const noexcept { return scheduler().running(); }
     std::size_t threadpool_size() const noexcept { return max_threads(); }
     std::size_t threadpool_capacity() const noexcept { return max_threads(); }
-    std::size_t threadpool_workers() const noexcept { return scheduler_.workers(); }
-    std::size_t max_threads() const noexcept { return scheduler_.max_threads(); }
-    std::size_t max_free_threads() const noexcept { return scheduler_.max_free_threads(); }
-    std::size_t max_queued() const noexcept { return scheduler_.max_queued(); }
-    bool paused() const noexcept { return scheduler_.paused(); }
-    bool finished() const noexcept { return scheduler_.finished(); }
-    bool accepting() const noexcept { return scheduler_.accepting(); }  // From the calling thread.
-    threadpool::Stats stats() const noexcept { return scheduler_.stats(); }
+    std::size_t threadpool_workers() const noexcept { return scheduler().workers(); }
+    std::size_t max_threads() const noexcept { return scheduler().max_threads(); }
+    std::size_t max_free_threads() const noexcept { return scheduler().max_free_threads(); }
+    std::size_t max_queued() const noexcept { return scheduler().max_queued(); }
+    bool paused() const noexcept { return scheduler().paused(); }
+    bool finished() const noexcept { return scheduler().finished(); }
+    bool accepting() const noexcept { return scheduler().accepting(); }  // From the calling thread.
+    threadpool::Stats stats() const noexcept { return scheduler().stats(); }
 
 private:
-    threadpool::detail::SchedulerHandle scheduler_;
+    using Handle = threadpool::detail::SchedulerHandle;
+
+    const Handle& scheduler() const noexcept { return scheduler_of(executor_); }
+
+    threadpool::Executor executor_;
 };

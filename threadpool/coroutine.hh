@@ -72,13 +72,12 @@ private:
 
 // `co_await schedule(pool)` resumes on a worker. If the pool refuses or drops the coroutine, it is
 // resumed on the thread that did so, and the co_await throws std::runtime_error.
-inline Schedule schedule(const Executor& executor, Priority priority = {}) noexcept {
-    return {executor, priority};
+inline Schedule schedule(const Executor& where, Priority priority) noexcept {
+    return {where, priority};
 }
 
-template <typename TaskType, ThreadPolicyType policy>
-Schedule schedule(ThreadPool<TaskType, policy>& pool, Priority priority = {}) noexcept {
-    return {pool.executor(), priority};
+inline Schedule schedule(const Executor& where) noexcept {
+    return {where, where.priority()};
 }
 
 }  // namespace threadpool

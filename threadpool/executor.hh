@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <type_traits>
 #include <utility>
 
 #include "detail/scheduler_handle.hh"
@@ -12,18 +13,38 @@
 
 namespace threadpool {
 
-// A copyable handle for submitting any callable to a pool, from ThreadPool::executor(). It may
+// A copyable handle for submitting any callable to a pool. A ThreadPool converts to one. It may
 // outlive the pool, and then refuses everything. Its methods behave as ThreadPool's do.
 class Executor {
 public:
+    // Refuses everything.
+    Executor() noexcept = default;
+
     explicit Executor(const detail::SchedulerHandle& scheduler) noexcept : scheduler_(scheduler) {}
-    Executor(const Executor&) = default;  // Moves copy too, so that no Executor is ever empty.
+    Executor(const Executor&) = default;  // Moves copy too, so a moved-from Executor still works.
     Executor& operator=(const Executor&) = default;
     ~Executor() = default;
 
+    // A handle whose tasks get `priority`, unless a call gives its own.
+    Executor with(Priority priority) const noexcept {
+        Executor changed = *this;
+        changed.priority_ = priority;
+        return changed;
+    }
+
+    Priority priority() const noexcept { return priority_; }
+
+    // True if they submit to the same place at the same priority.
+    friend bool operator==(const Executor& one, const Executor& other) noexcept {
+        return one.scheduler_ == other.scheduler_ && one.priority_.value == other.priority_.value;
+    }
+    friend bool operator!=(const Executor& one, const Executor& other) noexcept {
+        return !(one == other);
+    }
+
     template <typename Function>
     bool enqueue(Function&& task) const {
-        return enqueue(Priority{}, std::forward<Function>(task));
+        return enqueue(priority_, std::forward<Function>(task));
     }
 
     template <typename Function>
@@ -33,7 +54,7 @@ public:
 
     template <typename Function>
     bool try_enqueue(Function&& task) const {
-        return try_enqueue(Priority{}, std::forward<Function>(task));
+        return try_enqueue(priority_, std::forward<Function>(task));
     }
 
     template <typename Function>
@@ -55,6 +76,24 @@ public:
                                  std::forward<Function>(task));
     }
 
+    template <typename Duration, typename Function>
+    bool try_enqueue_until(std::chrono::time_point<std::chrono::steady_clock, Duration> deadline,
+                           Function&& task) const {
+        return try_enqueue_until(deadline, priority_, std::forward<Function>(task));
+    }
+
+    template <typename Function, typename... Args,
+              typename = std::enable_if_t<!std::is_same_v<std::decay_t<Function>, Priority>>>
+    auto async(Function&& function, Args&&... args) const {
+        return async(priority_, std::forward<Function>(function), std::forward<Args>(args)...);
+    }
+
+    template <typename Function, typename... Args>
+    auto async(Priority priority, Function&& function, Args&&... args) const {
+        return detail::async(scheduler_, priority, std::forward<Function>(function),
+                             std::forward<Args>(args)...);
+    }
+
     bool accepting() const noexcept { return scheduler_.accepting(); }
     bool finished() const noexcept { return scheduler_.finished(); }
     std::size_t max_threads() const noexcept { return scheduler_.max_threads(); }
@@ -67,6 +106,7 @@ private:
     using Task = std::function<void()>;
 
     detail::SchedulerHandle scheduler_;
+    Priority priority_;
 };
 
 }  // namespace threadpool

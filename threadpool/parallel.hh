@@ -1,59 +1,130 @@
-// Loops shared between the caller and a pool's workers. See docs/groups.md.
+// Work shared between the caller and a pool's workers. See docs/groups.md.
 //
-// Both take integers or random-access iterators; a reversed range is empty. They may be nested, and
-// finish even if the pool is busy, full or stopped. The first exception skips the chunks that have
-// not begun, and is rethrown. `grain` is the number of positions in a chunk; 0 chooses one.
+// `where` is a pool or an Executor. These may be nested, and finish even if the pool is busy, full
+// or stopped.
+//
+// The loops take integers or random-access iterators; a reversed range is empty. The first
+// exception skips the chunks that have not begun, and is rethrown.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <iterator>
 #include <optional>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "../threadpool.hh"
+#include "detail/invoke_both.hh"
 #include "detail/loop_range.hh"
+#include "detail/quicksort.hh"
 #include "detail/run_chunks.hh"
+#include "stop.hh"
 
 namespace threadpool {
 
+struct LoopOptions {
+    std::size_t grain = 0;  // The least number of positions in a chunk; 0 chooses one.
+    StopToken stop{};       // Skips the chunks that have not begun.
+};
+
+namespace detail {
+
+// The loops also take any class that has an executor().
+template <typename Where>
+decltype(auto) executor_of(Where& where) {
+    if constexpr (std::is_convertible_v<Where&, const Executor&>) {
+        const Executor& executor = where;
+        return executor;
+    } else {
+        return where.executor();
+    }
+}
+
+}  // namespace detail
+
 // Calls `body(index)` or `body(element)` once for each position, from several threads at once.
-template <typename Pool, typename First, typename Last, typename Body>
-void parallel_for(Pool& pool, First first, Last last, Body&& body, std::size_t grain = 0) {
-    const auto range = detail::make_range(first, last);
-    if (range.size() != 0 && detail::is_null(body)) throw std::bad_function_call();
-    const std::uint64_t automatic = 16 * std::clamp<std::uint64_t>(pool.max_threads(), 16, 4096);
-    const detail::Chunks chunks(range.size(), grain, grain == 0 ? automatic : UINT32_MAX);
-    detail::run_chunks(scheduler_of(pool.executor()), chunks.count(), [&](std::uint64_t chunk) {
-        const auto end = range.at(chunks.end(chunk));
-        for (auto position = range.at(chunks.begin(chunk)); position != end; ++position) {
-            static_cast<void>(range.call(body, position));
-        }
+// False if the stop skipped any.
+template <typename Where, typename First, typename Last, typename Body>
+bool parallel_for(Where&& where, First first, Last last, Body&& body, const LoopOptions& options) {
+    const Executor& executor = detail::executor_of(where);
+    return detail::with_range<Body>(first, last, [&](const auto& range) {
+        if (range.size() != 0 && detail::is_null(body)) throw std::bad_function_call();
+        const auto automatic = 16 * std::clamp<std::uint64_t>(executor.max_threads(), 16, 4096);
+        const detail::Chunks chunks(range.size(), options.grain,
+                                    options.grain == 0 ? automatic : UINT32_MAX);
+        return detail::run_chunks(executor, chunks, options.stop, [&](std::uint64_t chunk) {
+            const auto end = range.at(chunks.end(chunk));
+            for (auto position = range.at(chunks.begin(chunk)); position != end; ++position) {
+                static_cast<void>(range.call(body, position));
+            }
+        });
     });
 }
 
-// Folds `map(position)` with `combine`, which must be associative and need not commute. The chunks
-// depend only on the range and the grain, so a floating-point sum repeats exactly on any pool.
-template <typename Pool, typename First, typename Last, typename T, typename Map, typename Combine>
-T parallel_reduce(Pool& pool, First first, Last last, T identity, Map&& map, Combine&& combine,
-                  std::size_t grain = 0) {
-    const auto range = detail::make_range(first, last);
-    if (range.size() != 0 && (detail::is_null(map) || detail::is_null(combine))) {
-        throw std::bad_function_call();
-    }
-    const detail::Chunks chunks(range.size(), grain, grain == 0 ? 256 : 65'536);
-    std::vector<std::optional<T>> partials(static_cast<std::size_t>(chunks.count()));
-    detail::run_chunks(scheduler_of(pool.executor()), chunks.count(), [&](std::uint64_t chunk) {
-        T partial = std::as_const(identity);
-        const auto end = range.at(chunks.end(chunk));
-        for (auto position = range.at(chunks.begin(chunk)); position != end; ++position) {
-            partial = combine(std::move(partial), range.call(map, position));
+template <typename Where, typename First, typename Last, typename Body>
+void parallel_for(Where&& where, First first, Last last, Body&& body, std::size_t grain = 0) {
+    threadpool::parallel_for(where, first, last, body, LoopOptions{grain});
+}
+
+// Folds `map(position)` with `combine`, which must be associative and need not commute. Every chunk
+// starts from `identity`, so combining with it must change nothing.
+//
+// The chunks depend only on the range and the grain, so a floating-point sum repeats exactly on any
+// pool. There are at most 256, or 65,536 with a grain. Throws Cancelled if the stop skipped any.
+template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine>
+T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, Combine&& combine,
+                  const LoopOptions& options) {
+    const Executor& executor = detail::executor_of(where);
+    std::vector<std::optional<T>> partials;
+    const bool complete = detail::with_range<Map>(first, last, [&](const auto& range) {
+        if (range.size() != 0 && (detail::is_null(map) || detail::is_null(combine))) {
+            throw std::bad_function_call();
         }
-        partials[static_cast<std::size_t>(chunk)].emplace(std::move(partial));
+        const detail::Chunks chunks(range.size(), options.grain, options.grain == 0 ? 256 : 65'536);
+        partials = decltype(partials)(static_cast<std::size_t>(chunks.count()));
+        return detail::run_chunks(executor, chunks, options.stop, [&](std::uint64_t chunk) {
+            T partial = std::as_const(identity);
+            const auto end = range.at(chunks.end(chunk));
+            for (auto position = range.at(chunks.begin(chunk)); position != end; ++position) {
+                partial = combine(std::move(partial), range.call(map, position));
+            }
+            partials[static_cast<std::size_t>(chunk)].emplace(std::move(partial));
+        });
     });
+    if (!complete) throw Cancelled();
     for (auto& partial : partials) identity = combine(std::move(identity), std::move(*partial));
     return identity;
+}
+
+template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine>
+T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, Combine&& combine,
+                  std::size_t grain = 0) {
+    return threadpool::parallel_reduce(where, first, last, std::move(identity), map, combine,
+                                       LoopOptions{grain});
+}
+
+// Calls each function once, even if others throw, and then rethrows the exception of the first in
+// the list that did. It neither copies them nor allocates.
+template <typename First, typename... Rest>
+void parallel_invoke(const Executor& where, First&& first, Rest&&... rest) {
+    if ((detail::is_null(first) || ... || detail::is_null(rest))) throw std::bad_function_call();
+    detail::invoke_all(where, first, rest...);
+}
+
+// As std::sort. `less` is called from several threads at once.
+template <typename Iterator, typename Less = std::less<>>
+void parallel_sort(const Executor& where, Iterator first, Iterator last, Less less = {}) {
+    if (last - first < 2) return;
+    if (detail::is_null(less)) throw std::bad_function_call();
+    if constexpr (!std::is_reference_v<typename std::iterator_traits<Iterator>::reference>) {
+        std::sort(first, last, less);  // Neighbours behind proxies may share a word.
+    } else if (!std::is_sorted(first, last, std::ref(less))) {
+        detail::Quicksort<Iterator, Less>(where, less).sort(first, last);
+    }
 }
 
 }  // namespace threadpool

@@ -10,18 +10,30 @@
 
 #include "../threadpool.hh"
 #include "detail/group_handle.hh"
+#include "stop.hh"
 
 namespace threadpool {
 
 // Every method may be called from any thread, and run() and cancel() from the group's own tasks.
-// The group may outlive its pool, which then refuses its tasks.
+// The group may outlive its pool, which then refuses its tasks. They start in no particular order.
 class TaskGroup {
 public:
-    template <typename TaskType, ThreadPolicyType policy>
-    explicit TaskGroup(ThreadPool<TaskType, policy>& pool, Priority priority = {})
-        : TaskGroup(pool.executor(), priority) {}
-    explicit TaskGroup(const Executor& executor, Priority priority = {})
-        : group_(scheduler_of(executor), priority) {}
+    // `where` is a pool or an Executor.
+    explicit TaskGroup(const Executor& where) noexcept : group_(where, where.priority()) {}
+    explicit TaskGroup(const Executor& where, Priority priority) noexcept
+        : group_(where, priority) {}
+
+    // The group is cancelled once `token` stops, for good.
+    TaskGroup(const Executor& where, Priority priority, const StopToken& token) noexcept
+        : group_(where, priority) {
+        group_.follow(token);
+    }
+
+    // A template, so that a `{}` here is a Priority.
+    template <typename Token,
+              typename = std::enable_if_t<std::is_convertible_v<const Token&, StopToken>>>
+    TaskGroup(const Executor& where, const Token& token)
+        : TaskGroup(where, where.priority(), token) {}
 
     TaskGroup(const TaskGroup&) = delete;
     TaskGroup& operator=(const TaskGroup&) = delete;
@@ -29,20 +41,25 @@ public:
     // Cancels, and waits for the tasks that are running. Their exceptions are dropped.
     ~TaskGroup() = default;
 
-    // Never waits, and never runs `task` itself. If the pool's queue is full, the task is left for
-    // wait() or for a worker that is running the group's tasks. A cancelled group drops it.
+    // Never waits, not even on a full queue, and never runs `task` itself. A cancelled group drops
+    // it. Throws std::bad_alloc.
     template <typename Function>
     void run(Function&& task) {
-        auto stored = std::make_unique<detail::GroupTaskOf<std::decay_t<Function>>>(
-            std::in_place, std::forward<Function>(task));
-        if (detail::is_null(detail::without_context(stored->function))) return;
-        group_.run(std::move(stored));
+        detail::ErasedTask erased;
+        const detail::Packed packed =
+            detail::pack<std::decay_t<Function>>(group_, erased, std::forward<Function>(task));
+        if (packed == detail::Packed::out_of_memory) throw std::bad_alloc();
+        if (packed == detail::Packed::task) group_.run(erased);
     }
 
-    // Runs the group's pending tasks, and no others, until all are done and destroyed. Then the
-    // group is as new. Throws the first task's exception, std::runtime_error if the pool refused or
-    // dropped a task, or std::logic_error inside the group's own task.
+    // Runs the group's pending tasks, and those that its running ones must wait for, until all are
+    // done and destroyed. Then the group is as new. Throws the first task's exception,
+    // std::runtime_error if the pool refused or dropped a task, or std::logic_error inside the
+    // group's own task.
     void wait() { group_.wait(); }
+
+    // As wait(), and says whether the group was cancelled.
+    GroupStatus wait_status() { return group_.wait(); }
 
     // As wait(), but it runs no task, since one could outlast the timeout. False if time ran out.
     template <typename Rep, typename Period>
@@ -53,6 +70,9 @@ public:
     // Destroys the pending tasks. Running ones may poll cancelled(), which is true until wait().
     void cancel() noexcept { group_.cancel(); }
     bool cancelled() const noexcept { return group_.cancelled(); }
+
+    // Stops when the group is next cancelled, in any way. Throws std::bad_alloc.
+    StopToken stop_token() const { return group_.stop_token(); }
 
 private:
     detail::GroupHandle group_;

@@ -1,51 +1,50 @@
 #pragma once
 
-#include <memory>
-#include <utility>
+#include <cstddef>
+#include <cstdint>
 
+#include "../executor.hh"
+#include "../stop.hh"
 #include "deadline.hh"
-#include "intrusive_list.hh"
-#include "scheduler_handle.hh"
-#include "task_context.hh"
+#include "erased_task.hh"
 
-namespace threadpool::detail {
+namespace threadpool {
 
-struct GroupTask : ListLinks<GroupTask> {
-    GroupTask() = default;
-    GroupTask(const GroupTask&) = delete;
-    GroupTask& operator=(const GroupTask&) = delete;
-    virtual ~GroupTask() = default;
-    virtual void run() = 0;
-};
+enum class GroupStatus : std::uint8_t { complete, cancelled };
 
-template <typename Function>
-struct GroupTaskOf final : GroupTask {
-    template <typename Source>
-    GroupTaskOf(std::in_place_t /*tag*/, Source&& source)
-        : function(std::forward<Source>(source)) {}
-    void run() override { static_cast<void>(function()); }
+namespace detail {
 
-    WithContext<Function> function;
-};
+class Group;
 
 // A TaskGroup without its templates. Defined in src/fork_join/group_handle.ipp.
 class GroupHandle {
 public:
-    GroupHandle(const SchedulerHandle& scheduler, Priority priority);
+    GroupHandle(const Executor& where, Priority priority) noexcept;
     GroupHandle(const GroupHandle&) = delete;
     GroupHandle& operator=(const GroupHandle&) = delete;
     ~GroupHandle();
 
-    void run(std::unique_ptr<GroupTask> task) noexcept;
-    void wait();
+    // Once, before any other call.
+    void follow(const StopToken& token) noexcept;
+
+    // A cell, or null if out of memory.
+    void* allocate(std::size_t size, std::size_t alignment) const noexcept;
+
+    // Takes the task, even if it throws std::bad_alloc.
+    void run(ErasedTask& task);
+
+    GroupStatus wait();
     bool wait_until(Deadline deadline);
     void cancel() noexcept;
     bool cancelled() const noexcept;
+    StopToken stop_token() const;
 
 private:
-    struct Shared;
+    Group& group() const noexcept;
 
-    const std::shared_ptr<Shared> shared_;
+    // The Group lives here, so that making one allocates nothing.
+    alignas(std::uint64_t) mutable std::byte storage_[320];
 };
 
-}  // namespace threadpool::detail
+}  // namespace detail
+}  // namespace threadpool

@@ -22,11 +22,15 @@ public:
     Node* oldest() const noexcept { return oldest_; }
     bool contains(const Node& node) const noexcept { return node.newer || newest_ == &node; }
 
-    void push(Node& node) noexcept {
+    void push(Node& node) noexcept { insert_after(newest_, node); }
+
+    // After null, it is the oldest.
+    void insert_after(Node* older, Node& node) noexcept {
         assert(!contains(node));
-        node.older = newest_;
-        (newest_ ? newest_->newer : oldest_) = &node;
-        newest_ = &node;
+        node.older = older;
+        node.newer = older ? older->newer : oldest_;
+        (older ? older->newer : oldest_) = &node;
+        (node.newer ? node.newer->older : newest_) = &node;
         ++size_;
     }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <iterator>
+#include <stdexcept>
 #include <type_traits>
 
 namespace threadpool::detail {
@@ -93,12 +94,29 @@ private:
     std::uint64_t size_;
 };
 
-template <typename First, typename Last>
-auto make_range(First first, Last last) {
-    if constexpr (std::is_integral_v<First> && std::is_integral_v<Last>) {
-        return IntegerRange<First, Last>(first, last);
+inline constexpr const char* no_type_for_indices =
+    "threadpool: the loop's indices do not fit one 64-bit type that its body takes";
+
+// Returns `use(range)`, for a range whose positions go to a `Function`.
+template <typename Function, typename First, typename Last, typename Use>
+bool with_range(First first, Last last, Use use) {
+    if constexpr (!std::is_integral_v<First> || !std::is_integral_v<Last>) {
+        return use(IteratorRange<std::common_type_t<First, Last>>(first, last));
     } else {
-        return IteratorRange<std::common_type_t<First, Last>>(first, last);
+        if constexpr (std::is_signed_v<First> && std::is_unsigned_v<Last> && sizeof(Last) == 8) {
+            // The indices go beyond std::int64_t. From a narrower `first`, the loop is endless.
+            if (last > Last{1} << 63U) {
+                if (first < 0) throw std::out_of_range(no_type_for_indices);
+                if constexpr (sizeof(First) == 8) {
+                    if constexpr (std::is_invocable_v<Function&, Last&>) {
+                        return use(IntegerRange<Last, Last>(static_cast<Last>(first), last));
+                    } else {
+                        throw std::out_of_range(no_type_for_indices);
+                    }
+                }
+            }
+        }
+        return use(IntegerRange<First, Last>(first, last));
     }
 }
 
@@ -110,6 +128,11 @@ public:
         : size_(size), length_(std::max({grain, divide_up(size, most), std::uint64_t{1}})) {}
 
     std::uint64_t count() const noexcept { return divide_up(size_, length_); }
+
+    // True of a loop that only an exception or a stop can end. Its later positions may not fit the
+    // type of its indices, so they must never be reached.
+    bool is_endless() const noexcept { return size_ > INT64_MAX / 2; }
+
     std::uint64_t begin(std::uint64_t chunk) const noexcept { return chunk * length_; }
     std::uint64_t end(std::uint64_t chunk) const noexcept {
         return begin(chunk) + std::min(length_, size_ - begin(chunk));

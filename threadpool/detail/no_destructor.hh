@@ -17,4 +17,10 @@ union NoDestructor {
     T value;
 };
 
+// For a forked child, where destroying what the parent shared could wait for ever.
+template <typename T>
+void keep_for_ever(T value) noexcept {
+    [[maybe_unused]] const NoDestructor<T> kept(std::move(value));
+}
+
 }  // namespace threadpool::detail

@@ -3,41 +3,46 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <memory>
-#include <utility>
 
+#include "../executor.hh"
+#include "../stop.hh"
 #include "function_ref.hh"
-#include "scheduler_handle.hh"
-#include "submit.hh"
+#include "loop_range.hh"
+#include "task_context.hh"
 
 namespace threadpool::detail {
 
 class SharedLoop;
 
-// The task that brings a worker into a loop.
+// The task that brings a worker into a loop, as thread number `first`.
 struct LoopHelper {
     void operator()() const;
 
-    std::shared_ptr<SharedLoop> loop;
-    std::uint64_t helpers_to_invite;
+    SharedLoop* loop;
+    std::uint64_t first;
+    std::uint64_t last;
 };
 
-using RunChunk = FunctionRef<void(std::uint64_t chunk)>;
-using SubmitHelper = void (*)(const SchedulerHandle& scheduler, LoopHelper&& helper);
+struct LoopPlan {
+    std::uint64_t chunks;  // Below 2^32.
+    bool in_order;         // Whether chunks must begin in order.
+    FunctionRef<void(std::uint64_t chunk)> run_chunk;
+    const StopToken& stop;
 
-// Throws the first chunk's exception, once no chunk is running.
-void share_chunks(const SchedulerHandle& scheduler, std::uint64_t chunks, RunChunk run_chunk,
-                  SubmitHelper submit);
+    // False if out of memory. It is from the user's own file, where the task context is known.
+    bool (*pack_helper)(const Cells& cells, ErasedTask& into, const LoopHelper& helper);
+};
 
-// Helpers are submitted from the user's own file, which is where the task context is known.
+// False if the stop skipped a chunk. Throws the first chunk's exception, once no chunk is running.
+bool share_chunks(const Executor& where, const LoopPlan& plan);
+
 template <typename Function>
-void run_chunks(const SchedulerHandle& scheduler, std::uint64_t chunks, const Function& run_chunk) {
-    if (chunks == 1) run_chunk(0);
-    if (chunks <= 1) return;
-    share_chunks(scheduler, chunks, run_chunk, [](const SchedulerHandle& pool, LoopHelper&& task) {
-        detail::try_enqueue<std::function<void()>>(pool, no_waiting, {}, std::move(task));
-    });
+bool run_chunks(const Executor& where, const Chunks& chunks, const StopToken& stop,
+                const Function& run_chunk) {
+    const auto pack = [](const Cells& cells, ErasedTask& into, const LoopHelper& helper) {
+        return into.emplace<WithContext<LoopHelper>>(cells, helper) != nullptr;
+    };
+    return share_chunks(where, {chunks.count(), chunks.is_endless(), run_chunk, stop, pack});
 }
 
 }  // namespace threadpool::detail

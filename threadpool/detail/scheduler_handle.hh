@@ -19,16 +19,32 @@ class Scheduler;
 // What came of constructing a task in an ErasedTask.
 enum class Packed : std::uint8_t { task, null, out_of_memory };
 
+// Allocates cells for a caller that keeps `pool` alive. That may be null.
+struct Cells {
+    // Null if out of memory.
+    void* allocate(std::size_t size, std::size_t alignment) const noexcept;
+
+    Scheduler* pool;
+};
+
 // A share of a pool's scheduler, which is compiled once, in thread.cc. It is all that the headers
 // know of it. The methods behave as ThreadPool's do, and any of them may lead to the handle's own
 // destruction before it returns.
 class SchedulerHandle {
 public:
+    SchedulerHandle() noexcept = default;  // Of no pool. It acts as a finished one.
     SchedulerHandle(const char* format, std::size_t threads, PoolHooks hooks);
     SchedulerHandle(const char* format, Options&& options, PoolHooks hooks);
     SchedulerHandle(const SchedulerHandle& other) noexcept;
     SchedulerHandle& operator=(const SchedulerHandle& other) noexcept;
     ~SchedulerHandle();
+
+    bool operator==(const SchedulerHandle& other) const noexcept {
+        return scheduler_ == other.scheduler_;
+    }
+
+    // Null if there is no pool, and in a forked child. Only thread.cc may call it.
+    Scheduler* live() const noexcept;
 
     // A cell, or null if out of memory.
     void* allocate(std::size_t size, std::size_t alignment) const noexcept;
@@ -68,8 +84,6 @@ public:
     Stats stats() const noexcept;
 
 private:
-    // Null in a forked child.
-    Scheduler* live() const noexcept;
     std::shared_ptr<Scheduler> share() const noexcept;
 
     std::shared_ptr<Scheduler> scheduler_;

@@ -25,9 +25,9 @@ using StoredTask = std::conditional_t<std::is_same_v<TaskType, std::function<voi
                                       std::decay_t<Source>, TaskWrapper<TaskType>>;
 
 // Out of memory, it leaves `source` untouched.
-template <typename Task, typename Source>
-Packed pack(const SchedulerHandle& scheduler, ErasedTask& into, Source&& source) {
-    auto* task = into.emplace<WithContext<Task>>(scheduler, std::forward<Source>(source));
+template <typename Task, typename CellSource, typename Source>
+Packed pack(const CellSource& cells, ErasedTask& into, Source&& source) {
+    auto* task = into.emplace<WithContext<Task>>(cells, std::forward<Source>(source));
     if (!task) return Packed::out_of_memory;
     if (!detail::is_null(detail::without_context(*task))) return Packed::task;
     into.destroy();

@@ -1,105 +1,123 @@
 // Runs numbered chunks on the calling thread and on whichever workers come in time.
 //
-// Each thread claims the next chunk until none is left. The caller waits for chunks, never for
-// helpers: one that is late, refused or dropped has claimed nothing, and is not missed.
+// The chunks are dealt into *stripes*, each a run of them with a counter of its own. A thread
+// claims chunks one at a time from its own stripe, and then from the others. So threads meet only
+// where the load is uneven, and no chunk is stranded behind one that blocks.
 
 #include <algorithm>
-#include <chrono>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
-#include <memory>
-#include <utility>
 
 #include "../../detail/run_chunks.hh"
-#include "../../detail/scope_exit.hh"
-#include "../sync/event_count.hh"
-#include "../sync/first_error.hh"
+#include "helpers.hh"
 
 namespace threadpool::detail {
 
-class SharedLoop : public std::enable_shared_from_this<SharedLoop> {
+class SharedLoop {
 public:
-    SharedLoop(const SchedulerHandle& scheduler, std::uint64_t chunks, RunChunk run_chunk,
-               SubmitHelper submit) noexcept
-        : scheduler_(scheduler),
-          chunks_(chunks),
-          run_chunk_(run_chunk),
-          submit_(submit),
-          unfinished_(chunks) {}
+    SharedLoop(const LoopPlan& plan, Scheduler& pool, Runner& runner, Priority priority,
+               std::uint64_t threads) noexcept
+        : plan_(plan),
+          pool_(pool),
+          threads_(threads),
+          stripe_count_(plan.in_order ? 1 : std::min<std::uint64_t>(threads, stripes_.size())),
+          helpers_(pool, runner, priority) {}
 
-    // Throws the first chunk's exception, once no chunk is running.
-    void run() {
-        // The caller is one more thread only if there is a CPU for it.
-        const std::size_t workers = scheduler_.max_threads();
-        const std::size_t helpers = workers < cpu_count() ? workers : workers - 1;
-        {
-            const ScopeExit even_if_unwound([this] { await_chunks(); });
-            take_part(std::min<std::uint64_t>(helpers, chunks_ - 1));
-        }
-        failure_.rethrow();
+    // False if it was stopped. Throws the first chunk's exception, once no chunk is running.
+    bool run() {
+        take_part(0, threads_);
+        helpers_.join();
+        if (failed_.load(std::memory_order_relaxed)) throw_failure(error_);
+        return !stopped_.load(std::memory_order_relaxed);
     }
 
-    // Helpers invite helpers, so a busy pool gets two tasks from a loop and not one for each
-    // worker.
-    void take_part(std::uint64_t helpers) {
-        invite(helpers - helpers / 2);
-        invite(helpers / 2);
-        std::uint64_t claimed = 0;
-        const ScopeExit report([this, &claimed] { finish(claimed); });
+    // As thread number `first`, which invites those before `last`. Helpers invite helpers, so a
+    // busy pool gets two tasks from a loop and not one for each worker.
+    void take_part(std::uint64_t first, std::uint64_t last) {
+        const std::uint64_t middle = first + 1 + (last - first) / 2;
+        invite(first + 1, std::min(middle, last));
+        invite(middle, last);
         try {
-            for (std::uint64_t chunk = claim(); chunk < chunks_; chunk = claim()) {
-                ++claimed;
-                run_chunk_(chunk);
+            const std::uint64_t home = first * stripe_count_ / threads_;
+            for (std::uint64_t i = 0; i < stripe_count_ && drain((home + i) % stripe_count_); ++i) {
             }
+            exhausted_.store(true, std::memory_order_relaxed);
         } catch (...) {
-            claimed += chunks_ - std::min(chunks_, next_.exchange(chunks_));
             const std::exception_ptr error = std::current_exception();
-            failure_.record(error);
+            if (!failed_.exchange(true, std::memory_order_relaxed)) error_ = error;
             if (!error) throw;  // See caught_exception().
         }
     }
 
 private:
-    // The last chunks are usually about to end, and a sleep would add more than this.
-    static constexpr std::chrono::microseconds spin_time{40};
+    struct alignas(false_sharing_range) Stripe {
+        Atomic<std::uint64_t> claimed{0};
+    };
 
-    void invite(std::uint64_t helpers) noexcept try {
-        if (helpers == 0 || next_.load(std::memory_order_relaxed) >= chunks_) return;
-        submit_(scheduler_, {shared_from_this(), helpers - 1});
+    bool is_over() const noexcept {
+        return exhausted_.load(std::memory_order_relaxed) ||
+               failed_.load(std::memory_order_relaxed);
+    }
+
+    void invite(std::uint64_t first, std::uint64_t last) noexcept try {
+        ErasedTask task;
+        if (first >= last || is_over() || pool_.is_forked_child()) return;
+        if (plan_.pack_helper(Cells{&pool_}, task, {this, first, last})) helpers_.offer(task);
     } catch (...) {
-        // The loop needs no helper.
+        // The task context threw. The loop needs no helper.
     }
 
-    std::uint64_t claim() noexcept { return next_.fetch_add(1, std::memory_order_relaxed); }
-
-    void finish(std::uint64_t chunks) noexcept {
-        if (chunks == 0) return;
-        if (unfinished_.fetch_sub(chunks, std::memory_order_release) == chunks) done_.notify();
+    // False if the loop is over.
+    bool drain(std::uint64_t stripe) {
+        const std::uint64_t begin = plan_.chunks * stripe / stripe_count_;
+        const std::uint64_t end = plan_.chunks * (stripe + 1) / stripe_count_;
+        Atomic<std::uint64_t>& claimed = stripes_[stripe].claimed;
+        while (!is_over()) {
+            const std::uint64_t chunk = begin + claimed.fetch_add(1, std::memory_order_relaxed);
+            if (chunk >= end) return true;
+            if (plan_.stop.stop_requested()) {
+                stopped_.store(true, std::memory_order_relaxed);
+                return false;
+            }
+            plan_.run_chunk(chunk);
+        }
+        return false;
     }
 
-    void await_chunks() noexcept {
-        const auto done = [this] { return unfinished_.load(std::memory_order_acquire) == 0; };
-        if (!spin_until(Clock::now() + spin_time, done)) done_.wait_until(no_deadline, done);
-    }
-
-    const SchedulerHandle scheduler_;
-    const std::uint64_t chunks_;
-    const RunChunk run_chunk_;  // Valid while a claimed chunk is unfinished.
-    const SubmitHelper submit_;
-    Atomic<std::uint64_t> next_{0};
-    Atomic<std::uint64_t> unfinished_;
-    FirstError failure_;
-    EventCount done_;
+    std::array<Stripe, tuned(8)> stripes_;
+    const LoopPlan plan_;
+    Scheduler& pool_;
+    const std::uint64_t threads_;
+    const std::uint64_t stripe_count_;
+    Atomic<bool> exhausted_{false};  // No chunk is left to begin.
+    Atomic<bool> stopped_{false};
+    Atomic<bool> failed_{false};
+    std::exception_ptr error_;                      // For whoever set failed_.
+    alignas(false_sharing_range) Helpers helpers_;  // Last: its destructor waits for them.
 };
 
 void LoopHelper::operator()() const {
-    loop->take_part(helpers_to_invite);
+    loop->take_part(first, last);
 }
 
-void share_chunks(const SchedulerHandle& scheduler, std::uint64_t chunks, RunChunk run_chunk,
-                  SubmitHelper submit) {
-    std::make_shared<SharedLoop>(scheduler, chunks, run_chunk, submit)->run();
+bool share_chunks(const Executor& where, const LoopPlan& plan) {
+    // The caller is one more thread only if there is a CPU for it.
+    const std::size_t workers = where.max_threads();
+    const std::uint64_t threads =
+        std::min<std::uint64_t>(workers < cpu_count() ? workers + 1 : workers, plan.chunks);
+    if (Scheduler* const pool = threads > 1 ? scheduler_of(where).live() : nullptr) {
+        const Participant self(*pool);
+        if (self.runner()) {
+            return SharedLoop(plan, *pool, *self.runner(), where.priority(), threads).run();
+        }
+    }
+    for (std::uint64_t chunk = 0; chunk < plan.chunks; ++chunk) {
+        if (plan.stop.stop_requested()) return false;
+        plan.run_chunk(chunk);
+    }
+    return true;
 }
 
 }  // namespace threadpool::detail

@@ -12,6 +12,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 
 #include "../../detail/erased_task.hh"
 #include "../../stats.hh"
@@ -39,8 +40,9 @@ public:
     explicit operator bool() const noexcept { return row_ != nullptr; }
     std::size_t count() const noexcept { return count_; }
 
+    std::uint64_t next_stamp() const noexcept { return row_->sampler.stamp(); }
     void stamp(QueuedTask* tasks) const noexcept {
-        for (std::size_t i = 0; i < count_; ++i) tasks[i].stamp = row_->sampler.stamp();
+        for (std::size_t i = 0; i < count_; ++i) tasks[i].stamp = next_stamp();
     }
     void notice_lull() const noexcept { row_->sampler.notice_lull(); }
 
@@ -55,7 +57,7 @@ private:
     std::size_t count_ = 0;
 };
 
-// Written by one worker at a time, with plain stores.
+// Written by one thread at a time, with plain stores.
 class WorkerCounts {
 public:
     WorkerCounts() noexcept { pushes_.has_one_writer = true; }
@@ -78,7 +80,13 @@ public:
         add_exclusively<std::uint64_t>(steps_, 1);
     }
 
-    bool is_running() const noexcept { return steps() % 2 != 0; }
+    // Forks nest. Each is completed before its set hears of that, and released after.
+    void start_fork() noexcept { add_exclusively<std::uint64_t>(forks_started_, 1); }
+    void complete_fork() noexcept { add_exclusively<std::uint64_t>(forks_completed_, 1); }
+    void release_fork() noexcept { add_exclusively<std::uint64_t>(forks_released_, 1); }
+
+    bool is_running() const noexcept { return has_plain_task() || is_in_fork(forks_released_); }
+    bool has_plain_task() const noexcept { return read(steps_) % 2 != 0; }
 
     void add_wait(const WaitSampler::Sample& sample) noexcept {
         const double seconds = std::chrono::duration<double>(sample.wait).count();
@@ -86,13 +94,34 @@ public:
         wait_seconds_.add(seconds * static_cast<double>(sample.weight));
     }
 
+    bool is_guest = false;  // Set before it is added.
+
 private:
     friend class TaskCounts;
 
-    std::uint64_t steps() const noexcept { return steps_.load(std::memory_order_acquire); }
+    using Count = Atomic<std::uint64_t>;
+
+    static std::uint64_t read(const Count& count) noexcept {
+        return count.load(std::memory_order_acquire);
+    }
+
+    bool is_in_fork(const Count& ended) const noexcept {
+        const std::uint64_t before = read(ended);
+        return read(forks_started_) != before;
+    }
+    std::uint64_t started() const noexcept { return (read(steps_) + 1) / 2 + read(forks_started_); }
+    std::uint64_t completed() const noexcept { return read(steps_) / 2 + read(forks_completed_); }
+    std::uint64_t released() const noexcept { return read(steps_) / 2 + read(forks_released_); }
+    std::uint64_t threads_running() const noexcept {
+        return has_plain_task() || is_in_fork(forks_completed_) ? 1 : 0;
+    }
+    std::uint64_t workers_running() const noexcept { return is_guest ? 0 : threads_running(); }
 
     const WorkerCounts* next_ = nullptr;
-    Atomic<std::uint64_t> steps_{0};  // Two for each task: its start and its completion.
+    Count steps_{0};  // Two for each task of the RunQueue: its start and its completion.
+    Count forks_started_{0};
+    Count forks_completed_{0};
+    Count forks_released_{0};
     PushCounts pushes_;
     Relaxed<double> wait_seconds_;
     std::array<Relaxed<std::uint64_t>, Histogram::bucket_count> wait_buckets_{};
@@ -122,13 +151,14 @@ public:
 
     // Tasks that are being submitted, queued, running or being dropped.
     std::size_t outstanding() const noexcept {
-        return entered_beyond(completed() + destroyed_.load(std::memory_order_acquire));
+        return entered_beyond(sum_workers(&WorkerCounts::released) +
+                              destroyed_.load(std::memory_order_acquire));
     }
 
     // While the pool is busy, this stops at the first running worker.
     bool is_quiescent() const noexcept {
         for (const WorkerCounts* worker = first_worker(); worker; worker = worker->next_) {
-            if (worker->is_running()) return false;
+            if (worker->has_plain_task()) return false;
         }
         return outstanding() == 0;
     }
@@ -140,14 +170,17 @@ public:
         return entered_beyond(total(&PushCounts::accepted)) != 0;
     }
 
+    // Threads that are inside a task, and the workers among them.
     std::size_t running() const noexcept {
-        return static_cast<std::size_t>(
-            sum_workers([](const WorkerCounts& worker) { return worker.steps() % 2; }));
+        return static_cast<std::size_t>(sum_workers(&WorkerCounts::threads_running));
+    }
+    std::uint64_t busy_workers() const noexcept {
+        return sum_workers(&WorkerCounts::workers_running);
     }
 
     // A task can run before its submitter has counted it as accepted, hence the max().
     void read(Stats& stats) const noexcept {
-        stats.completed = completed();
+        stats.completed = sum_workers(&WorkerCounts::completed);
         stats.discarded = discarded();
         stats.submitted = std::max(started() + stats.discarded, total(&PushCounts::accepted));
         for (const WorkerCounts* worker = first_worker(); worker; worker = worker->next_) {
@@ -167,17 +200,12 @@ private:
     std::uint64_t sum_workers(Count count) const noexcept {
         std::uint64_t sum = 0;
         for (const WorkerCounts* worker = first_worker(); worker; worker = worker->next_) {
-            sum += count(*worker);
+            sum += std::invoke(count, *worker);
         }
         return sum;
     }
 
-    std::uint64_t started() const noexcept {
-        return sum_workers([](const WorkerCounts& worker) { return (worker.steps() + 1) / 2; });
-    }
-    std::uint64_t completed() const noexcept {
-        return sum_workers([](const WorkerCounts& worker) { return worker.steps() / 2; });
-    }
+    std::uint64_t started() const noexcept { return sum_workers(&WorkerCounts::started); }
     std::uint64_t discarded() const noexcept { return discarded_.load(std::memory_order_acquire); }
 
     std::uint64_t total(Atomic<std::uint64_t> PushCounts::*count) const noexcept {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -33,6 +34,7 @@ public:
 
     struct Request {
         std::size_t count;
+        std::int64_t priority;
         Phase last_phase;
         bool may_overfill;
         OnGranted on_granted;
@@ -51,7 +53,8 @@ public:
         {
             const TimedLock lock(mutex_);
             if (phase() > request.last_phase) return false;
-            if (request.may_overfill || (waiters_.empty() && fits(request.count))) {
+            if (request.may_overfill ||
+                (waiters_.empty() && fits(request.count, request.priority))) {
                 grant(request);
                 return true;
             }
@@ -74,6 +77,23 @@ public:
         const TimedLock lock(mutex_);
         push();
         reserved_ -= count;
+        admit_waiters(wakeups);
+    }
+
+    // An injected fork never waits, but holds a place if one is free. True if release_place() is
+    // owed. It keeps out only the tasks that would not run before it.
+    bool try_hold_place(std::int64_t priority) noexcept {
+        if (max_queued() == 0) return false;
+        const TimedLock lock(mutex_);
+        if (!waiters_.empty() || !fits(1, INT64_MAX)) return false;
+        best_holder_ = held_++ == 0 ? priority : std::min(best_holder_, priority);
+        return true;
+    }
+
+    void release_place() noexcept {
+        Wakeups wakeups;
+        const TimedLock lock(mutex_);
+        --held_;
         admit_waiters(wakeups);
     }
 
@@ -115,12 +135,12 @@ private:
     };
 
     // A batch above the bound fits an empty queue.
-    bool fits(std::size_t count) noexcept THREADPOOL_REQUIRES(mutex_) {
+    bool fits(std::size_t count, std::int64_t priority) noexcept THREADPOOL_REQUIRES(mutex_) {
         const std::size_t bound = max_queued();
         if (bound == 0) return true;
         const std::size_t most_before = count < bound ? bound - count : 0;
-        return reserved_ <= most_before &&
-               queue_.holds_at_most(most_before - reserved_, head_seen_);
+        const std::size_t taken = reserved_ + (priority < best_holder_ ? 0 : held_);
+        return taken <= most_before && queue_.holds_at_most(most_before - taken, head_seen_);
     }
 
     void grant(const Request& request) noexcept THREADPOOL_REQUIRES(mutex_) {
@@ -135,7 +155,7 @@ private:
 
     void admit_waiters(Wakeups& wakeups) noexcept THREADPOOL_REQUIRES(mutex_) {
         while (auto* oldest = static_cast<WaitingProducer*>(waiters_.oldest())) {
-            if (!fits(oldest->request.count)) return;
+            if (!fits(oldest->request.count, oldest->request.priority)) return;
             grant(oldest->request);
             oldest->granted = true;
             wakeups.choose(waiters_, *oldest);
@@ -155,6 +175,8 @@ private:
     Mutex mutex_;  // Taken before the queue's locks.
     IntrusiveList<Waiter> waiters_ THREADPOOL_GUARDED_BY(mutex_);
     std::size_t reserved_ THREADPOOL_GUARDED_BY(mutex_) = 0;
+    std::size_t held_ THREADPOOL_GUARDED_BY(mutex_) = 0;
+    std::int64_t best_holder_ THREADPOOL_GUARDED_BY(mutex_) = 0;
     Ticket head_seen_ THREADPOOL_GUARDED_BY(mutex_) = 0;
     [[maybe_unused]] Padding after_mutex_{};
 };

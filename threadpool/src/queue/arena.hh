@@ -21,6 +21,9 @@ public:
     // Null if out of memory. release_cell() frees it.
     void* allocate(std::size_t size, std::size_t alignment) noexcept;
 
+    // The same, in an allocation of its own.
+    static void* allocate_alone(std::size_t size, std::size_t alignment) noexcept;
+
     // No other thread may be using either.
     void swap(Arena& other) noexcept;
 
@@ -40,7 +43,6 @@ private:
         std::size_t unused_references = 0;
     };
 
-    static void* allocate_alone(std::size_t size, std::size_t alignment) noexcept;
     void* cut_from_new_chunk(std::size_t size, std::size_t alignment) noexcept;
 
     std::atomic<bool> in_use_{false};

@@ -130,6 +130,16 @@ public:
 
     Flow flow() const noexcept { return flow_.load(std::memory_order_seq_cst); }
 
+    bool is_held() const noexcept { return holds(flow()); }
+
+    // True if a task is better than `priority`, or with `or_equal`, as good.
+    bool has_task_before(std::int64_t priority, bool or_equal) const noexcept {
+        if (!or_equal && priority == INT64_MIN) return false;
+        const std::int64_t worst = or_equal ? priority : priority - 1;
+        return (worst >= 0 && fifo_.size() != 0) ||
+               (!is_plain() && ranked_.has_task_as_good_as(worst));
+    }
+
     // About how many tasks could start now. It is 0 only if none could.
     std::size_t runnable() const noexcept {
         if (is_plain()) return fifo_.size();
@@ -146,6 +156,11 @@ public:
 
     Traffic traffic() const noexcept {
         return {fifo_.tail() + ranked_.pushed(), fifo_.head() + ranked_.popped()};
+    }
+
+    // What Traffic::pops will be once the tasks that are queued now have gone.
+    std::uint64_t end_of_backlog() const noexcept {
+        return std::max(fifo_.tail(), fifo_.head()) + ranked_.pushed();
     }
 
 private:
@@ -173,7 +188,6 @@ private:
     static bool holds(Flow flow) noexcept { return flow == Flow::paused || flow == Flow::stopped; }
 
     bool is_plain() const noexcept { return plain_.load(std::memory_order_seq_cst); }
-    bool is_held() const noexcept { return holds(flow()); }
 
     std::size_t ranked_size() const noexcept {
         const std::uint64_t pushed = ranked_.pushed();

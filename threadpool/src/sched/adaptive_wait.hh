@@ -38,18 +38,23 @@ public:
         wakeup_time_ += (std::clamp(latency, shortest_wakeup, longest_wakeup) - wakeup_time_) / 8;
     }
 
+    // True if `ready()` came true.
     template <typename Ready>
-    void spin(Ready ready) noexcept {
+    bool spin(Ready ready) noexcept {
         const Clock::time_point start = Clock::now();
-        if (spin_until(start + short_spin, ready) || !spin_credit_.should_try()) return;
-        spin_credit_.report(spin_until(start + wakeups_per_spin * wakeup_time_, ready));
+        if (spin_until(start + short_spin, ready)) return true;
+        if (!spin_credit_.should_try()) return false;
+        const bool paid = spin_until(start + wakeups_per_spin * wakeup_time_, ready);
+        spin_credit_.report(paid);
+        return paid;
     }
 
     // This pays when the producer is waiting for the worker's CPU. True if tasks have come.
     //
     // A yield to some other busy thread costs a whole time slice. If only a few tasks came
     // meanwhile, they waited for nothing, and the worker does not yield again for a while.
-    bool yield(const RunQueue& queue) noexcept {
+    template <typename HasWork>
+    bool yield(const RunQueue& queue, HasWork has_work) noexcept {
         if (!yield_credit_.should_try()) return false;
         Clock::time_point time = Clock::now();
         if (time < no_yield_until_) return false;
@@ -58,7 +63,7 @@ public:
         for (int yields = 0; !paid && yields < most_yields; ++yields) {
             yield_cpu();
             const bool flooded = queue.traffic().pushes - earlier >= flood;
-            paid = flooded || queue.runnable() != 0;
+            paid = flooded || has_work();
             const Clock::time_point before = std::exchange(time, Clock::now());
             if (time - before >= lost_slice && !flooded) no_yield_until_ = time + crowd_memory;
             if (time - before < context_switch || time < no_yield_until_) break;

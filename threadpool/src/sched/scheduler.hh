@@ -18,6 +18,7 @@
 #include "../queue/run_queue.hh"
 #include "../sync/event_count.hh"
 #include "../sync/first_error.hh"
+#include "fork_scheduler.hh"
 #include "thread_context.hh"
 #include "worker_set.hh"
 
@@ -80,7 +81,14 @@ public:
     bool is_forked_child() const noexcept { return process_.is_forked_child(); }
     Stats stats() const noexcept;
 
+    // For threads that take part in forks.
+
+    ForkScheduler& forks() noexcept { return forks_; }
+    void notify_if_work_pending(std::size_t most = 1) noexcept;  // In scheduler.ipp.
+    void on_maybe_idle() noexcept;                               // In shutdown.ipp.
+
 private:
+    friend class ForkScheduler;
     friend class Worker;
 
     // A submission that has been let in.
@@ -91,8 +99,26 @@ private:
     };
 
     bool on_own_worker() const noexcept { return ThreadContext::current().owner == this; }
+
+    // True on a worker, and on a guest that is inside a task.
+    bool is_insider() const noexcept {
+        const Runner* const runner = Frame::runner_for(*this);
+        return on_own_worker() || (runner && runner->counts.is_running());
+    }
     Phase last_phase_for_caller() const noexcept {
-        return on_own_worker() ? Phase::ending : Phase::open;
+        return is_insider() ? Phase::ending : Phase::open;
+    }
+
+    // Past this many searchers, the woken wake the rest.
+    std::size_t enough_searchers() const noexcept { return cpus_ / 16 + 1; }
+
+    // About how many tasks could start now, if that is below `enough`. It is 0 only if none could.
+    std::size_t runnable(std::size_t enough = 1) const noexcept {
+        const std::size_t queued = queue_.runnable();
+        return queued >= enough ? queued : queued + runnable_forks(enough - queued);
+    }
+    std::size_t runnable_forks(std::size_t enough = 1) const noexcept {
+        return forks_.in_use() && !queue_.is_held() ? forks_.size(enough) : 0;
     }
 
     // submit.ipp
@@ -105,12 +131,12 @@ private:
     bool commit(const Admitted& admitted, Priority priority, Tasks& tasks) noexcept;
     bool after_push(PushGuard guard, PushResult result) noexcept;
     PushGuard try_enter(std::size_t count, bool may_overfill) noexcept;
-    bool admit(Admitted& admitted, std::size_t count, Deadline deadline, bool may_overfill,
-               FunctionRef<std::optional<PushResult>()> push_at_once) noexcept;
+    PushGuard enter_from_outside(std::size_t count) noexcept;
+    bool admit(Admitted& admitted, std::size_t count, Priority priority, Deadline deadline,
+               bool may_overfill, FunctionRef<std::optional<PushResult>()> push_at_once) noexcept;
     void withdraw(PushGuard guard, bool reserved = false) noexcept;
 
     // scheduler.ipp
-    void notify_if_work_pending(std::size_t most = 1) noexcept;
     bool wake_workers(std::size_t most, std::size_t most_searching) noexcept;
     bool ensure_first_worker() noexcept;
     bool try_start_thread(WorkerSlot& slot) noexcept;
@@ -122,7 +148,6 @@ private:
     bool pool_waits_for_caller() const noexcept;
     template <typename Condition>
     bool await(EventCount& event, Deadline deadline, Condition condition) noexcept;
-    void on_maybe_idle() noexcept;
     void on_tasks_gone() noexcept;
 
     // These fire the user's hook, so no lock may be held.
@@ -132,6 +157,12 @@ private:
     void count(Event event, std::uint64_t amount = 1) noexcept {
         counters_.add(event, amount);
         trace(event, amount);
+    }
+    void count_wait(WorkerCounts& counts, std::uint64_t stamp) const noexcept {
+        if (stamp == 0) return;
+        const WaitSampler::Sample sample = WaitSampler::read(stamp);
+        counts.add_wait(sample);
+        trace(Event::queue_wait, as_amount(sample.wait));
     }
     void count_lock_wait() noexcept {
         if (per_thread<LockWait>().uncounted.count() != 0) count_some_lock_wait();
@@ -152,6 +183,7 @@ private:
 
     RunQueue queue_;
     alignas(false_sharing_range) Admission admission_;
+    ForkScheduler forks_;
     WorkerSet workers_;
     alignas(false_sharing_range) EventCount quiescence_;  // For wait().
     EventCount thread_changes_;  // For join(), and producers that wait for the first worker.

@@ -13,7 +13,8 @@ Scheduler::Scheduler(const char* format, Options options, PoolHooks hooks)
       format_(format),
       options_(std::move(options)),
       admission_(queue_, options_.max_queued),
-      workers_(tasks_, options_),
+      forks_(*this, tasks_),
+      workers_(tasks_, forks_.runners(), options_),
       registration_(options_.parent, this, [](const void* self) noexcept {
           return static_cast<const Scheduler*>(self)->stats();
       }) {}
@@ -50,7 +51,7 @@ void Scheduler::set_max_queued(std::size_t count) noexcept {
 // A task that has been handed to a worker is out of the queue, but is not running yet. It counts
 // here if nothing else does, so that a caller who polls this and then running() misses no task.
 std::size_t Scheduler::queued() const noexcept {
-    const std::size_t in_queue = queue_.size();
+    const std::size_t in_queue = queue_.size() + forks_.size(SIZE_MAX);
     return std::min(std::max<std::size_t>(in_queue, 1), tasks_.not_started());
 }
 
@@ -59,7 +60,7 @@ Stats Scheduler::stats() const noexcept {
     stats.workers = workers_.size();
     stats.queued = queued();
     stats.running = running();
-    stats.idle_workers = stats.workers - std::min(stats.workers, stats.running);
+    stats.idle_workers = stats.workers - std::min(stats.workers, tasks_.busy_workers());
     counters_.read(stats);
     tasks_.read(stats);
     return stats;
@@ -75,7 +76,7 @@ void Scheduler::notify_if_work_pending(std::size_t most) noexcept {
 bool Scheduler::wake_workers(std::size_t most, std::size_t most_searching) noexcept {
     std::size_t woken = 0;
     while (woken < most && workers_.idle().needs_wakeup(most_searching)) {
-        const std::size_t wanted = std::min(most_searching, queue_.runnable());
+        const std::size_t wanted = std::min(most_searching, runnable(most_searching));
         if (!workers_.idle().needs_wakeup(wanted)) break;
         const WorkerSet::Claim claim = workers_.claim_workers(most - woken, wanted);
         if (claim.count == 0 && !(claim.spawned && try_start_thread(*claim.spawned))) break;

@@ -39,6 +39,10 @@ void check(const Options& options) {
 
 }  // namespace
 
+void* Cells::allocate(std::size_t size, std::size_t alignment) const noexcept {
+    return pool ? pool->allocate(size, alignment) : Arena::allocate_alone(size, alignment);
+}
+
 SchedulerHandle::SchedulerHandle(const char* format, std::size_t threads, PoolHooks hooks) {
     os::format_worker_name(format, 0);
     scheduler_ = std::make_shared<Scheduler>(format, Options{threads}, hooks);
@@ -62,12 +66,11 @@ SchedulerHandle& SchedulerHandle::operator=(const SchedulerHandle& other) noexce
 
 // A forked child keeps the scheduler for ever, untouched.
 SchedulerHandle::~SchedulerHandle() {
-    if (live()) return;
-    [[maybe_unused]] const NoDestructor<std::shared_ptr<Scheduler>> kept(std::move(scheduler_));
+    if (!live()) keep_for_ever(std::move(scheduler_));
 }
 
 inline Scheduler* SchedulerHandle::live() const noexcept {
-    return scheduler_->is_forked_child() ? nullptr : scheduler_.get();
+    return scheduler_ && !scheduler_->is_forked_child() ? scheduler_.get() : nullptr;
 }
 
 // For calls whose own effect may lead another thread to destroy the pool before they return.
@@ -76,7 +79,7 @@ std::shared_ptr<Scheduler> SchedulerHandle::share() const noexcept {
 }
 
 void* SchedulerHandle::allocate(std::size_t size, std::size_t alignment) const noexcept {
-    return scheduler_->allocate(size, alignment);
+    return Cells{scheduler_.get()}.allocate(size, alignment);
 }
 
 bool SchedulerHandle::submit(Priority priority, QueuedTask& task) const noexcept {
@@ -100,7 +103,7 @@ bool SchedulerHandle::try_submit(Deadline deadline, Priority priority, Pack pack
 }
 
 bool SchedulerHandle::reject(std::size_t count) const noexcept {
-    return scheduler_->reject(count);
+    return scheduler_ && scheduler_->reject(count);
 }
 
 bool SchedulerHandle::wait(Deadline deadline) const {
@@ -159,7 +162,7 @@ std::size_t SchedulerHandle::workers() const noexcept {
 }
 
 std::size_t SchedulerHandle::max_threads() const noexcept {
-    return scheduler_->workers().max_threads();
+    return scheduler_ ? scheduler_->workers().max_threads() : 0;
 }
 
 std::size_t SchedulerHandle::max_free_threads() const noexcept {

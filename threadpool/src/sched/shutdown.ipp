@@ -36,6 +36,7 @@ void Scheduler::finish() noexcept {
     admission_.advance(Phase::finished);
     close_workers();
     quiescence_.notify();
+    forks_.wake_all_waiters();
     count_lock_wait();
 }
 
@@ -50,16 +51,19 @@ void Scheduler::clear() noexcept {
         tasks_.add_discarded();
         queued.task.destroy();
     }
-    if (dropped == 0) return;
-    trace(Event::discarded, dropped);
-    tasks_.add_destroyed(dropped);
-    on_tasks_gone();
+    if (dropped != 0) {
+        trace(Event::discarded, dropped);
+        tasks_.add_destroyed(dropped);
+        on_tasks_gone();
+    }
+    forks_.clear();
 }
 
 bool Scheduler::wait(Deadline deadline) {
     if (pool_waits_for_caller()) {
         throw std::logic_error(
-            "threadpool: wait() would never return on the pool's own worker, or while the pool is "
+            "threadpool: wait() would never return in the pool's own task or worker, or while the "
+            "pool is "
             "constructing or dropping a task on this thread");
     }
     notify_if_work_pending();  // Tries again to make a thread, if that failed before.
@@ -89,7 +93,7 @@ void Scheduler::close_workers() noexcept {
 }
 
 bool Scheduler::pool_waits_for_caller() const noexcept {
-    return on_own_worker() || InsidePool::is(*this, InsidePool::Kind::dropping) ||
+    return is_insider() || InsidePool::is(*this, InsidePool::Kind::dropping) ||
            InsidePool::is(*this, InsidePool::Kind::reserved);
 }
 
@@ -107,6 +111,7 @@ bool Scheduler::await(EventCount& event, Deadline deadline, Condition condition)
 // Call it after completing a task and finding no other, or after dropping or withdrawing one. Of
 // two threads that do so at once, the fence in has_waiters() lets at least one see both changes.
 void Scheduler::on_maybe_idle() noexcept {
+    if (is_forked_child()) return;
     const bool awaited = quiescence_.has_waiters();
     const bool ending = admission_.phase() == Phase::ending;
     const auto is_quiescent = [this] { return tasks_.is_quiescent(); };

@@ -46,7 +46,7 @@ template <typename Tasks>
         if (!workers_.has_worker()) return std::nullopt;
         return push(admitted.guard, priority, tasks, most_steps_under_lock);
     };
-    if (!admit(admitted, count, no_deadline, true, push_at_once)) return reject(count);
+    if (!admit(admitted, count, priority, no_deadline, true, push_at_once)) return reject(count);
     return commit(admitted, priority, tasks);
 }
 
@@ -54,7 +54,8 @@ template <typename Tasks>
 bool Scheduler::try_submit(Deadline deadline, Priority priority,
                            FunctionRef<Packed(ErasedTask&)> pack) {
     Admitted admitted{try_enter(1, false)};
-    if (!admit(admitted, 1, deadline, false, [] { return std::optional<PushResult>(); })) {
+    if (!admit(admitted, 1, priority, deadline, false,
+               [] { return std::optional<PushResult>(); })) {
         return reject(1);
     }
     QueuedTask queued;
@@ -71,18 +72,21 @@ bool Scheduler::try_submit(Deadline deadline, Priority priority,
 }
 
 // The way in that takes no lock. The guard is empty if the caller must ask Admission.
-//
-// An outsider enters and then reads the phase. end() sets the phase and then reads the task counts.
-// So either the pool waits for this submission, or the submission sees that it is too late.
 [[gnu::always_inline]] inline PushGuard Scheduler::try_enter(std::size_t count,
                                                              bool may_overfill) noexcept {
     const bool bounded = admission_.max_queued() != 0;
     const ThreadContext& context = ThreadContext::current();
-    if (context.owner == this && context.slot && context.slot->counts.is_running()) {
+    if (context.owner == this && context.slot && context.slot->runner.counts.is_running()) {
         if ((bounded && !may_overfill) || finished()) return {};
-        return context.slot->counts.enter(count);
+        return context.slot->runner.counts.enter(count);
     }
-    if (bounded || admission_.phase() != Phase::open) return {};
+    return bounded ? PushGuard() : enter_from_outside(count);
+}
+
+// An outsider enters and then reads the phase. end() sets the phase and then reads the task counts.
+// So either the pool waits for this submission, or the submission sees that it is too late.
+[[gnu::always_inline]] inline PushGuard Scheduler::enter_from_outside(std::size_t count) noexcept {
+    if (admission_.phase() != Phase::open) return {};
     const PushGuard guard = tasks_.enter(count);
     if (admission_.phase() == Phase::open) return guard;
     withdraw(guard);
@@ -91,13 +95,13 @@ bool Scheduler::try_submit(Deadline deadline, Priority priority,
 
 // True once the submission has a guard and the pool has a worker. The caller holds a share.
 //
-// A thread that the queue is waiting for never waits for room: a worker, or a thread that holds a
+// A thread that the queue is waiting for never waits for room: an insider, or a thread that holds a
 // place already. It goes over the bound if it may, and is refused if not.
-bool Scheduler::admit(Admitted& admitted, std::size_t count, Deadline deadline, bool may_overfill,
+bool Scheduler::admit(Admitted& admitted, std::size_t count, Priority priority, Deadline deadline,
+                      bool may_overfill,
                       FunctionRef<std::optional<PushResult>()> push_at_once) noexcept {
     if (!admitted.guard) {
-        const bool never_waits =
-            on_own_worker() || InsidePool::is(*this, InsidePool::Kind::reserved);
+        const bool never_waits = is_insider() || InsidePool::is(*this, InsidePool::Kind::reserved);
         const auto on_granted = [&] {
             admitted.guard = tasks_.enter(count);
             admitted.pushed = push_at_once();
@@ -105,9 +109,10 @@ bool Scheduler::admit(Admitted& admitted, std::size_t count, Deadline deadline, 
             return !admitted.reserved;
         };
         // The queue may be full only because a thread could not be made, so that is tried again.
-        const bool granted = admission_.admit(
-            {count, last_phase_for_caller(), may_overfill && never_waits, on_granted},
-            never_waits ? no_waiting : deadline, [this] { notify_if_work_pending(); });
+        const bool granted = admission_.admit({count, priority.value, last_phase_for_caller(),
+                                               may_overfill && never_waits, on_granted},
+                                              never_waits ? no_waiting : deadline,
+                                              [this] { notify_if_work_pending(); });
         count_lock_wait();
         if (!granted) return false;
     }
@@ -150,8 +155,8 @@ bool Scheduler::commit(const Admitted& admitted, Priority priority, Tasks& tasks
         return false;
     }
 
-    // Step 1 of idle_workers.hh. Past this many searchers, the woken wake the rest.
-    const std::size_t most_searching = std::max(cpus_ / 16 + 1, std::min(guard.count(), cpus_));
+    // Step 1 of idle_workers.hh.
+    const std::size_t most_searching = std::max(enough_searchers(), std::min(guard.count(), cpus_));
     if (result == PushResult::queued && workers_.idle().needs_wakeup(most_searching) &&
         wake_workers(std::min(guard.count(), WorkerSet::fan_out), most_searching)) {
         guard.notice_lull();

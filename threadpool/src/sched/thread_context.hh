@@ -7,6 +7,7 @@
 
 namespace threadpool::detail {
 
+class Frame;
 class Scheduler;
 class InsidePool;
 
@@ -17,6 +18,7 @@ struct ThreadContext {
     const Scheduler* owner = nullptr;  // The pool whose join waits for this thread.
     WorkerSlot* slot = nullptr;        // From before its start hook until after its stop hook.
     const InsidePool* innermost = nullptr;
+    Frame* frame = nullptr;
 };
 
 // Marks user code that a pool is waiting for, on any thread. If that code waited for the pool in

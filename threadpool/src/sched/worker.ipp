@@ -24,6 +24,7 @@ public:
           queue_(pool_.queue_),
           workers_(pool_.workers_),
           slot_(slot),
+          counts_(slot.runner.counts),
           starts_parked_(slot.state.load(std::memory_order_relaxed) != WorkerSlot::State::awake) {}
 
     void run() override {
@@ -48,6 +49,12 @@ public:
     }
 
 private:
+    using Source = ForkScheduler::Source;
+
+    // Thieves that met at a deque come back at different times.
+    static constexpr std::chrono::nanoseconds first_pause{100};
+    static constexpr std::chrono::nanoseconds last_pause{2'000};
+
     // Returns when the worker is to retire, or in the child of a task that forked.
     void serve() {
         if (std::exchange(starts_parked_, false)) {
@@ -55,7 +62,13 @@ private:
         } else {
             begin_search();
         }
+        const Frame frame(&slot_.runner, nullptr);
         while (next_task()) {
+            if (has_fork()) {
+                pool_.forks_.run(slot_.runner, fork_);
+                if (pool_.is_forked_child()) return;
+                continue;
+            }
             run_task();
             if (pool_.is_forked_child()) return;
             complete_task();
@@ -67,16 +80,57 @@ private:
     bool next_task() noexcept {
         for (;;) {
             if (workers_.should_shrink() && try_retire()) return false;
+            if ((has_fork() || pool_.forks_.in_use()) && find_fork()) return true;
             const PopResult result = pop();
             if (result == PopResult::task) return true;
             pool_.on_maybe_idle();
             if (result == PopResult::claimed && watch_slot()) {
-                slot_.counts.start_task();
+                counts_.start_task();
                 return true;
             }
-            if (queue_.runnable() == 0 && !yield() && !park()) return false;
+            if (pool_.runnable() == 0 && !yield() && !park()) return false;
         }
     }
+
+    // Whether the task in hand, or else the last one, is a fork.
+    bool has_fork() const noexcept { return source_ <= Source::injected; }
+
+    // False if the worker is to go to the RunQueue. Where more forks are likely, it spins here, as
+    // a searcher. No task can be handed to it meanwhile, so elsewhere it does not.
+    [[gnu::noinline]] bool find_fork() noexcept {
+        const bool had_turn = source_ == Source::deque;
+        const bool spins =
+            (has_fork() || searching_) && pool_.options_.waiting == Waiting::adaptive;
+        bool has_spun = false;
+        for (Backoff backoff(first_pause, last_pause);;) {
+            source_ = pool_.forks_.take_next(slot_.runner, had_turn, next_victim(), fork_);
+            if (source_ == Source::contended) {
+                backoff.pause();
+            } else if (source_ == Source::none && spins && spin_for_work()) {
+                has_spun = true;
+            } else {
+                break;
+            }
+        }
+        if (has_spun && has_fork()) pool_.count(Event::spin_hits);
+        if (has_fork() && searching_) end_search();
+        if (!has_fork()) slot_.runner.deque.deactivate_if_empty();
+        return has_fork();
+    }
+
+    // True if a fork has come, and nothing else has.
+    bool spin_for_work() noexcept {
+        const auto is_needed = [this] {
+            return queue_.runnable() != 0 || workers_.should_shrink();
+        };
+        if (is_needed()) return false;
+        pool_.on_maybe_idle();
+        if (!searching_) begin_search();
+        return wait_.spin([&] { return pool_.runnable_forks() != 0 || is_needed(); }) &&
+               !is_needed();
+    }
+
+    std::size_t next_victim() noexcept { return slot_.index + (victim_ += 37); }
 
     // After a task. It counts as searching meanwhile, so producers wake nobody in its place. Only
     // one worker stands by at a time, or each would leave the work to the other.
@@ -97,7 +151,7 @@ private:
     [[gnu::always_inline]] PopResult pop() noexcept {
         const bool in_vain = searching_ && queue_.runnable() == 0;
         const PopResult result = in_vain ? PopResult::nothing : queue_.pop(consumer_, task_);
-        if (result == PopResult::task) slot_.counts.start_task();
+        if (result == PopResult::task) counts_.start_task();
         if (searching_) end_search();
         pool_.admission_.on_room();
         pool_.count_lock_wait();
@@ -113,7 +167,7 @@ private:
                 wait_.spin([&] {
                     result = SegmentQueue::poll(consumer_.fifo, task_);
                     return result != PopResult::claimed || queue_.has_news() ||
-                           workers_.should_shrink();
+                           pool_.runnable_forks() != 0 || workers_.should_shrink();
                 });
             }
             if (result == PopResult::task) {
@@ -129,17 +183,13 @@ private:
     // so no task waits for it to get its CPU back while another worker could be woken.
     bool yield() noexcept {
         if (pool_.options_.waiting != Waiting::adaptive) return false;
-        if (!wait_.yield(queue_)) return false;
+        if (!wait_.yield(queue_, [this] { return pool_.runnable() != 0; })) return false;
         pool_.count(Event::yield_hits);
         return true;
     }
 
     [[gnu::always_inline]] void run_task() {
-        if (task_.stamp != 0) {
-            const WaitSampler::Sample sample = WaitSampler::read(task_.stamp);
-            slot_.counts.add_wait(sample);
-            pool_.trace(Event::queue_wait, as_amount(sample.wait));
-        }
+        pool_.count_wait(counts_, task_.stamp);
         const ScopeExit destroy([this] { task_.task.destroy(); });
         try {
             task_.task.run();
@@ -150,7 +200,7 @@ private:
 
     void complete_task() noexcept {
         pool_.trace(Event::completed, 1);
-        slot_.counts.complete_task();
+        counts_.complete_task();
     }
 
     void begin_search() noexcept {
@@ -185,6 +235,8 @@ private:
     bool try_retire() noexcept {
         if (!workers_.try_retire(slot_)) return false;
         if (searching_) end_search();
+        source_ = Source::none;
+        slot_.runner.deque.deactivate_if_empty();
         leave_queue();
         pool_.on_maybe_idle();
         return true;
@@ -206,10 +258,8 @@ private:
     // A task called pthread_exit or was cancelled. A new thread takes over the slot.
     void replace_self() noexcept {
         if (pool_.is_forked_child()) return;
-        if (slot_.counts.is_running()) {
-            call_hook(pool_.options_.on_worker_stop);
-            complete_task();
-        }
+        if (counts_.is_running() || has_fork()) call_hook(pool_.options_.on_worker_stop);
+        if (counts_.is_running()) complete_task();
         leave_queue();
         ThreadContext::current().slot = nullptr;
         if (workers_.respawn(slot_)) {
@@ -242,9 +292,13 @@ private:
     RunQueue& queue_;
     WorkerSet& workers_;
     WorkerSlot& slot_;
+    WorkerCounts& counts_;
     RunQueue::Consumer consumer_;
     AdaptiveWait wait_;
     Pacer pacer_;
+    Fork fork_;
+    Source source_ = Source::none;
+    std::size_t victim_ = 0;
     bool starts_parked_;
     bool searching_ = false;
 };

@@ -30,8 +30,9 @@ public:
         WorkerSlot* spawned = nullptr;
     };
 
-    WorkerSet(TaskCounts& tasks, const Options& options) noexcept
+    WorkerSet(TaskCounts& tasks, Runners& runners, const Options& options) noexcept
         : tasks_(tasks),
+          runners_(runners),
           idle_timeout_(options.idle_timeout),
           max_threads_(options.max_threads),
           max_free_(options.max_free_threads) {
@@ -265,7 +266,7 @@ private:
     }
 
     WorkerSlot& spawn(State first) THREADPOOL_REQUIRES(idle_.mutex) {
-        WorkerSlot& slot = slots_.occupy(tasks_);
+        WorkerSlot& slot = slots_.occupy(runners_);
         ++threads_;
         transition(slot, first);
         return slot;
@@ -303,6 +304,7 @@ private:
 
     // Read for every task, and seldom written. Written under the lock.
     TaskCounts& tasks_;
+    Runners& runners_;
     const std::chrono::milliseconds idle_timeout_;
     Atomic<bool> has_worker_{false};
     Atomic<bool> should_shrink_{false};

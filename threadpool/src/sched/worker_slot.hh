@@ -8,9 +8,10 @@
 #include <vector>
 
 #include "../../detail/intrusive_list.hh"
-#include "../metrics/task_counts.hh"
+#include "../../detail/scope_exit.hh"
 #include "../sync/padding.hh"
 #include "../sync/parker.hh"
+#include "runners.hh"
 
 namespace threadpool::detail {
 
@@ -32,18 +33,20 @@ struct alignas(false_sharing_range) WorkerSlot : ListLinks<WorkerSlot> {
 
     const std::size_t index;
     Parker parker;
-    alignas(false_sharing_range) WorkerCounts counts;
+    Runner runner;
 };
 
 // Hands out the vacant slot with the lowest index. Not thread-safe.
 class WorkerSlots {
 public:
     // Throws std::bad_alloc.
-    WorkerSlot& occupy(TaskCounts& counts) {
+    WorkerSlot& occupy(Runners& runners) {
         if (vacant_.empty()) {
             if (vacant_.capacity() == all_.size()) vacant_.reserve(2 * all_.size() + 1);
             WorkerSlot& slot = *all_.emplace_back(std::make_unique<WorkerSlot>(all_.size()));
-            counts.add_worker(slot.counts);
+            ScopeExit if_failed([this] { all_.pop_back(); });
+            runners.add(slot.runner);
+            if_failed.cancel();
             return slot;
         }
         std::pop_heap(vacant_.begin(), vacant_.end(), std::greater<>());

@@ -8,10 +8,15 @@
 
 namespace threadpool::detail {
 
+// Null stands for a task that was refused, dropped, or unwound by pthread_exit.
+[[noreturn]] inline void throw_failure(const std::exception_ptr& error) {
+    if (error) std::rethrow_exception(error);
+    throw std::runtime_error("threadpool: a task was refused or dropped");
+}
+
 // The first thing that went wrong in a set of tasks. Recording needs no memory.
 class FirstError {
 public:
-    // Null stands for a task that was refused, dropped, or unwound by pthread_exit.
     void record(const std::exception_ptr& error) noexcept {
         const Lock lock(mutex_);
         if (!std::exchange(failed_, true)) error_ = error;
@@ -25,8 +30,7 @@ public:
             if (!std::exchange(failed_, false)) return;
             std::swap(error, error_);
         }
-        if (error) std::rethrow_exception(error);
-        throw std::runtime_error("threadpool: a task was refused or dropped");
+        throw_failure(error);
     }
 
 private:

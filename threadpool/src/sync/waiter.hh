@@ -14,7 +14,7 @@ public:
     // Call it after joining `list` and unlocking. True if a Wakeups chose this waiter. Otherwise
     // the deadline passed, and it has left the list.
     bool wait_until(Deadline deadline, Mutex& mutex, IntrusiveList<Waiter>* list) noexcept {
-        if (parker_.park_until(deadline)) return true;
+        if (deadline != no_waiting && parker_.park_until(deadline)) return true;
         {
             const Lock lock(mutex);
             if (!chosen_) {

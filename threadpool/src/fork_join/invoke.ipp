@@ -1,0 +1,51 @@
+// Two calls: the caller makes the first, and offers the second to the pool.
+
+#include <exception>
+
+#include "../../detail/invoke_both.hh"
+#include "../../detail/scope_exit.hh"
+#include "helpers.hh"
+
+namespace threadpool::detail {
+namespace {
+
+struct Call {
+    void operator()() {
+        started = true;
+        try {
+            function();
+            returned = true;
+        } catch (...) {
+            error = caught_exception();
+        }
+    }
+
+    const FunctionRef<void()>& function;
+    bool started = false;
+    bool returned = false;
+    std::exception_ptr error{};
+};
+
+}  // namespace
+
+void invoke_both(const Executor& where, FunctionRef<void()> first, FunctionRef<void()> second) {
+    Call mine{first};
+    Call offered{second};
+    if (Scheduler* const pool = scheduler_of(where).live()) {
+        const Participant self(*pool);
+        if (self.runner()) {
+            Helpers helpers(*pool, *self.runner(), where.priority());
+            ErasedTask task;
+            task.emplace<std::reference_wrapper<Call>>(Cells{pool}, offered);
+            helpers.offer(task);
+            mine();
+            helpers.join();
+        }
+    }
+    if (!mine.started) mine();
+    if (!offered.started) offered();
+    if (!mine.returned) throw_failure(mine.error);
+    if (!offered.returned) throw_failure(offered.error);
+}
+
+}  // namespace threadpool::detail

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "../../detail/intrusive_list.hh"
+#include "../../stop.hh"
+#include "../sync/mutex.hh"
+
+namespace threadpool::detail {
+
+// Hears of a stop once, in two steps, because the second runs user code.
+class StopListener : public ListLinks<StopListener> {
+public:
+    // Under the state's lock. It must keep the listener alive until on_stop().
+    virtual void pin() noexcept = 0;
+    virtual void on_stop() noexcept = 0;
+
+protected:
+    ~StopListener() = default;
+};
+
+// What a StopSource shares with its tokens. A child owns its parent, and the parent lists it.
+// Nothing here recurses, so a chain may be of any length.
+class StopState : public ListLinks<StopState>, public std::enable_shared_from_this<StopState> {
+public:
+    StopState() = default;
+    StopState(const StopState&) = delete;
+    StopState& operator=(const StopState&) = delete;
+
+    ~StopState() {
+        for (auto ancestor = leave_parent(); ancestor.use_count() == 1;) {
+            ancestor = ancestor->leave_parent();
+        }
+    }
+
+    static std::shared_ptr<StopState> make(const std::shared_ptr<StopState>& parent) {
+        auto state = std::make_shared<StopState>();
+        if (!parent) return state;
+        state->parent_ = parent;
+        const Lock lock(parent->mutex_);
+        parent->children_.push(*state);
+        return state;
+    }
+
+    // It asks the ancestors, so a child is stopped from the same moment as they are.
+    bool is_stopped() const noexcept {
+        for (const StopState* state = this; state; state = state->parent_.get()) {
+            if (state->stopped_.load(std::memory_order_seq_cst)) return true;
+        }
+        return false;
+    }
+
+    // True for the call that stopped it.
+    static bool stop(std::shared_ptr<StopState> state) noexcept {
+        const bool inherited = state->parent_ && state->parent_->is_stopped();
+        if (inherited || !state->mark()) return false;
+        for (; state; state = std::exchange(state->next_to_tell_, nullptr)) {
+            state->mark_children();
+            while (StopListener* listener = state->pin_listener()) listener->on_stop();
+        }
+        return true;
+    }
+
+    // One that comes after the stop is not told.
+    void listen(StopListener& listener) noexcept {
+        const Lock lock(mutex_);
+        listeners_.push(listener);
+    }
+
+    // It may have been pinned by now.
+    void unlisten(StopListener& listener) noexcept {
+        const Lock lock(mutex_);
+        if (listeners_.contains(listener)) listeners_.remove(listener);
+    }
+
+private:
+    // True for one caller, which must tell the listeners and the children.
+    bool mark() noexcept { return !stopped_.exchange(true, std::memory_order_seq_cst); }
+
+    void mark_children() noexcept {
+        const Lock lock(mutex_);
+        for (StopState* child = children_.oldest(); child; child = child->newer) {
+            auto alive = child->mark() ? child->weak_from_this().lock() : nullptr;
+            if (alive) child->next_to_tell_ = std::exchange(next_to_tell_, std::move(alive));
+        }
+    }
+
+    StopListener* pin_listener() noexcept {
+        const Lock lock(mutex_);
+        StopListener* const listener = listeners_.pop_oldest();
+        if (listener) listener->pin();
+        return listener;
+    }
+
+    // For a state that has no token, listener or child left.
+    std::shared_ptr<StopState> leave_parent() noexcept {
+        if (!parent_) return nullptr;
+        const Lock lock(parent_->mutex_);
+        parent_->children_.remove(*this);
+        return std::move(parent_);
+    }
+
+    std::shared_ptr<StopState> parent_;
+    Atomic<bool> stopped_{false};
+    std::shared_ptr<StopState> next_to_tell_;  // For whoever marked it.
+
+    Mutex mutex_;
+    IntrusiveList<StopState> children_ THREADPOOL_GUARDED_BY(mutex_);
+    IntrusiveList<StopListener> listeners_ THREADPOOL_GUARDED_BY(mutex_);
+};
+
+}  // namespace threadpool::detail

@@ -1,0 +1,202 @@
+// One thread's forks. Its owner pushes and pops at the tail, with no lock. Thieves take the oldest
+// that they want, under a lock.
+//
+// This is the protocol of Cilk-5 (Frigo, Leiserson and Randall), and not Chase and Lev's, because a
+// thief has to look at a task before it takes it, and cancel() takes tasks from the middle.
+//
+// A thief sets `frozen_` and then reads the tail. The owner lowers the tail and then reads
+// `frozen_`. So either the thief stays off the entry, or the owner waits for the lock.
+//
+// An entry that was taken is a *hole*. The head never rests on one.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cassert>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <new>
+
+#include "../sync/mutex.hh"
+#include "../sync/padding.hh"
+#include "task_set.hh"
+
+namespace threadpool::detail {
+
+class WorkDeque {
+public:
+    using Index = std::uint64_t;
+
+    enum class Growth : bool { forbidden, allowed };
+
+    // For the owner.
+
+    // All the tasks in a deque have one priority. False if it has tasks of another.
+    bool adopt_priority(std::int64_t wanted) noexcept {
+        if (priority() == wanted) return true;
+        if (size() != 0) return false;
+        priority_.store(wanted, std::memory_order_relaxed);
+        return true;
+    }
+
+    // False if there is no room.
+    [[gnu::always_inline]] bool push(TaskSet& set, const ErasedTask& task, Growth growth) noexcept {
+        const bool full = own_tail() - head_.load(std::memory_order_acquire) == capacity_;
+        if (full && (growth == Growth::forbidden || !make_room())) return false;
+        const Index tail = own_tail();
+        at(tail).task.write() = task;
+        at(tail).set.store(&set, std::memory_order_relaxed);
+        tail_.store(tail + 1, std::memory_order_seq_cst);
+        return true;
+    }
+
+    // Takes the newest entry if it is a task of `only`, or of any set if that is null.
+    [[gnu::always_inline]] bool pop(const TaskSet* only, Fork& fork) noexcept {
+        const Index last = own_tail() - 1;
+        Entry& entry = at(last);
+        const TaskSet* const set = entry.owner();
+        if (!set || (only && set != only)) return false;
+        tail_.store(last, std::memory_order_seq_cst);
+        const bool contested = frozen_.load(std::memory_order_seq_cst) || !entry.owner();
+        if (contested && !survived_thief(last)) return false;
+        entry.move_to(fork);
+        return true;
+    }
+
+    // Frees what an empty deque has grown.
+    void shrink() noexcept {
+        assert(size() == 0);
+        if (grown_) move_to_ring(nullptr, first_ring_.size());
+    }
+
+    // For any thread.
+
+    // Takes the first task, from `cursor` on and round again, for which `wanted(set)` is true. That
+    // runs under the lock. Keep the cursor between calls, or many takes cost quadratic time.
+    template <typename Wanted>
+    bool steal(Wanted wanted, Index& cursor, Fork& fork) noexcept {
+        const Lock lock(mutex_);
+        return steal_locked(wanted, cursor, fork);
+    }
+
+    // The same from the oldest, and false if another thief is there.
+    template <typename Wanted>
+    bool try_steal(Wanted wanted, Fork& fork) noexcept {
+        if (frozen_.load(std::memory_order_relaxed) || !mutex_.try_lock()) return false;
+        Index cursor = 0;
+        const bool taken = steal_locked(wanted, cursor, fork);
+        mutex_.unlock();
+        return taken;
+    }
+
+    // It counts holes too. It is 0 only if each task pushed before the call has been taken.
+    std::size_t size() const noexcept {
+        const Index tail = tail_.load(std::memory_order_seq_cst);
+        return distance(head_.load(std::memory_order_seq_cst), tail);
+    }
+
+    std::int64_t priority() const noexcept { return priority_.load(std::memory_order_relaxed); }
+
+private:
+    struct Entry {
+        TaskSet* owner() const noexcept { return set.load(std::memory_order_relaxed); }
+
+        void move_to(Fork& fork) noexcept {
+            fork = {owner(), task.read()};
+            set.store(nullptr, std::memory_order_relaxed);
+        }
+
+        Atomic<TaskSet*> set{nullptr};  // Null in a hole, and outside the deque.
+        Plain<ErasedTask> task;
+    };
+
+    using Ring = std::unique_ptr<Entry[]>;  // NOLINT(modernize-avoid-c-arrays)
+
+    static std::size_t distance(Index head, Index tail) noexcept {
+        return tail > head ? static_cast<std::size_t>(tail - head) : 0;
+    }
+
+    Index own_tail() const noexcept { return tail_.load(std::memory_order_relaxed); }
+    Entry& at(Index index) const noexcept { return ring_[index & (capacity_ - 1)]; }
+
+    template <typename Wanted>
+    bool steal_locked(Wanted& wanted, Index& cursor, Fork& fork) noexcept
+        THREADPOOL_REQUIRES(mutex_) {
+        frozen_.store(true, std::memory_order_seq_cst);
+        const Index tail = tail_.load(std::memory_order_seq_cst);
+        Index head = head_.load(std::memory_order_relaxed);
+        bool taken = false;
+        for (std::size_t left = distance(head, tail); left != 0 && !taken; --left, ++cursor) {
+            if (cursor < head || cursor >= tail) cursor = head;
+            const TaskSet* const set = at(cursor).owner();
+            taken = set && wanted(*set);
+            if (taken) at(cursor).move_to(fork);
+        }
+        while (head < tail && !at(head).owner()) ++head;
+        head_.store(head, std::memory_order_release);
+        frozen_.store(false, std::memory_order_release);
+        return taken;
+    }
+
+    // The tail is at `last`. A thief that took that entry may have moved the head past it.
+    [[gnu::noinline]] bool survived_thief(Index last) noexcept {
+        const Lock lock(mutex_);
+        if (at(last).owner()) return true;
+        tail_.store(std::max(last, head_.load(std::memory_order_relaxed)),
+                    std::memory_order_release);
+        return false;
+    }
+
+    // Closes the holes, and doubles the ring unless they were half of it. False if out of memory.
+    [[gnu::noinline]] bool make_room() noexcept {
+        {
+            const Lock lock(mutex_);
+            compact_into(ring_, capacity_);
+        }
+        if (size() > capacity_ / 2) {
+            Ring larger(new (std::nothrow) Entry[2 * capacity_]);
+            if (larger) move_to_ring(std::move(larger), 2 * capacity_);
+        }
+        return size() < capacity_;
+    }
+
+    // Null is the first ring.
+    void move_to_ring(Ring ring, std::size_t capacity) noexcept {
+        const Lock lock(mutex_);
+        Entry* const entries = ring ? ring.get() : first_ring_.data();
+        compact_into(entries, capacity);
+        ring_ = entries;
+        capacity_ = capacity;
+        grown_.swap(ring);
+    }
+
+    void compact_into(Entry* entries, std::size_t capacity) noexcept THREADPOOL_REQUIRES(mutex_) {
+        Index kept = head_.load(std::memory_order_relaxed);
+        for (Index index = kept, tail = own_tail(); index != tail; ++index) {
+            if (!at(index).owner()) continue;
+            Fork fork;
+            at(index).move_to(fork);
+            Entry& entry = entries[kept++ & (capacity - 1)];
+            entry.task.write() = fork.task;
+            entry.set.store(fork.set, std::memory_order_relaxed);
+        }
+        tail_.store(kept, std::memory_order_release);
+    }
+
+    alignas(false_sharing_range) std::array<Entry, tuned(64)> first_ring_;
+
+    // Seldom written: by the owner, and all but the priority under the lock.
+    Entry* ring_ = first_ring_.data();
+    std::size_t capacity_ = first_ring_.size();  // A power of two.
+    Ring grown_;
+    Atomic<std::int64_t> priority_{0};
+
+    alignas(false_sharing_range) Atomic<Index> tail_{0};
+    Atomic<Index> head_{0};       // Written under the lock.
+    Atomic<bool> frozen_{false};  // Written under the lock.
+    Mutex mutex_;
+};
+
+}  // namespace threadpool::detail

@@ -1,0 +1,218 @@
+// A fork's life: it is spawned, taken, and then run or dropped.
+
+#include <cstdint>
+#include <exception>
+#include <new>
+
+#include "../../detail/scope_exit.hh"
+#include "scheduler.hh"
+
+namespace threadpool::detail {
+
+[[gnu::always_inline]] inline ForkScheduler::Spawned ForkScheduler::spawn(
+    TaskSet& set, const ErasedTask& task, WorkDeque::Growth growth) noexcept {
+    Runner* const runner = Frame::runner_for(pool_);
+    const PushGuard guard = enter(runner);
+    if (!guard) return Spawned::refused;
+    set.count_up();
+    if (!runner || !runner->deque.adopt_priority(set.priority)) return inject(guard, set, task);
+
+    const bool scoped_here = set.scope == Frame::innermost();
+    set.add_deque(runner->deque.bit());
+    runner->deque.activate();
+    if (!runner->deque.push(set, task, growth)) return withdraw(guard, set);
+    if (!waiters_.empty() && scoped_here && runner->deque.size() == 1) wake_helpers();
+    announce(guard, &set);
+    return Spawned::yes;
+}
+
+// As Scheduler::try_enter, but a fork never waits for room.
+[[gnu::always_inline]] inline PushGuard ForkScheduler::enter(Runner* runner) noexcept {
+    if (runner && runner->counts.is_running()) {
+        return pool_.finished() ? PushGuard() : runner->counts.enter(1);
+    }
+    return pool_.enter_from_outside(1);
+}
+
+[[gnu::noinline]] ForkScheduler::Spawned ForkScheduler::inject(PushGuard guard, TaskSet& set,
+                                                               const ErasedTask& task) noexcept {
+    const auto share = pool_.shared_from_this();  // The task may destroy the set, and the pool.
+    void* const cell = pool_.allocate(sizeof(Injected), alignof(Injected));
+    if (!cell) return withdraw(guard, set);
+    injected_.push(*::new (cell) Injected{{},
+                                          {&set, task},
+                                          guard.next_stamp(),
+                                          pool_.queue_.end_of_backlog(),
+                                          pool_.admission_.try_hold_place(set.priority)});
+    announce(guard, &set);
+    pool_.count_lock_wait();
+    return Spawned::yes;
+}
+
+[[gnu::noinline]] ForkScheduler::Spawned ForkScheduler::withdraw(PushGuard guard,
+                                                                 TaskSet& set) noexcept {
+    count_down(&set);
+    pool_.withdraw(guard);
+    return Spawned::no_room;
+}
+
+// Step 1 of idle_workers.hh. `set` is only an address by now.
+[[gnu::always_inline]] inline void ForkScheduler::announce(PushGuard guard,
+                                                           const TaskSet* set) noexcept {
+    if (!waiters_.empty()) waiters_.unpark(key_of(set, true));
+    const std::size_t most_searching = pool_.enough_searchers();
+    if (pool_.workers_.idle().needs_wakeup(most_searching)) pool_.wake_workers(1, most_searching);
+    guard.accept();
+    pool_.trace(Event::submitted, 1);
+    if (pool_.finished()) pool_.clear();  // Whoever dropped the rest may have come too early.
+}
+
+// Those who wait for this thread's tasks may help with the new one. Nothing depends on it.
+[[gnu::noinline]] void ForkScheduler::wake_helpers() noexcept {
+    for (const Frame* frame = Frame::innermost(); frame; frame = frame->outer()) {
+        if (const TaskSet* set = frame->set()) waiters_.unpark_if_alone(key_of(set, true));
+    }
+}
+
+[[gnu::noinline]] void ForkScheduler::wake_waiters(const TaskSet* set) noexcept {
+    waiters_.unpark(key_of(set, true));
+    waiters_.unpark(key_of(set, false));
+}
+
+ForkScheduler::Source ForkScheduler::take_next(Runner& self, bool had_turn, std::size_t start,
+                                               Fork& fork) noexcept {
+    const RunQueue& queue = pool_.queue_;
+    WorkDeque* victim = nullptr;
+    std::int64_t best = INT64_MAX;
+    const auto consider = [&victim, &best](WorkDeque& deque) {
+        if ((!victim || deque.priority() < best) && deque.size() != 0) {
+            victim = &deque;
+            best = deque.priority();
+        }
+        return false;
+    };
+    consider(self.deque);
+    runners_.deques().find(DequeSet::all_bits, start, consider);
+
+    // The injected tasks and the RunQueue share one turn.
+    const auto goes_before = [](std::int64_t one, std::int64_t other, bool wins_ties) {
+        return one < other || (one == other && wins_ties);
+    };
+    const bool injected =
+        injected_.size() != 0 && (!victim || goes_before(injected_.priority(), best, had_turn));
+    if ((!victim && !injected) || queue.is_held()) return Source::none;
+    if (injected) best = injected_.priority();
+    const bool queue_wins_ties = injected ? queue.traffic().pops < injected_.due() : had_turn;
+    if (queue.has_task_before(best, queue_wins_ties)) return Source::run_queue;
+
+    if (injected) {
+        return unpack(injected_.pop_best(best), fork, &self) ? Source::injected : Source::contended;
+    }
+    const auto as_good = [best](const TaskSet& set) { return set.priority <= best; };
+    const bool taken = (victim == &self.deque && self.deque.pop(nullptr, fork)) ||
+                       victim->try_steal(as_good, fork);
+    return taken ? Source::deque : Source::contended;
+}
+
+bool ForkScheduler::take_for(TaskSet& set, bool nested, Cursor& cursor, Fork& fork) noexcept {
+    const auto wanted = [&set, nested](const TaskSet& other) {
+        return &other == &set || (nested && other.scope && other.scope->is_within(set));
+    };
+    const auto steal = [&](WorkDeque& deque) {
+        if (deque.size() == 0) return false;
+        if (cursor.deque != &deque) cursor = {&deque, 0};
+        return deque.steal(wanted, cursor.index, fork);
+    };
+    if (unpack(injected_.pop(set), fork)) return true;
+    WorkDeque* const last = cursor.deque;
+    return (last && steal(*last)) || runners_.deques().find(set.deques(), 0, [&](WorkDeque& deque) {
+        return &deque != last && steal(deque);
+    });
+}
+
+// False if `task` is null. Its wait is counted if a worker took it.
+bool ForkScheduler::unpack(Injected* task, Fork& fork, Runner* taker) noexcept {
+    if (task) {
+        fork = task->fork;
+        if (task->holds_place) pool_.admission_.release_place();
+        if (taker) pool_.count_wait(taker->counts, task->stamp);
+        release_cell(task);
+    }
+    pool_.count_lock_wait();
+    return task != nullptr;
+}
+
+// A waiter that sees the set done finds the task counted as completed, and one that sees the pool
+// quiescent finds the set counted down.
+[[gnu::always_inline]] inline void ForkScheduler::run(Runner& runner, Fork& fork) {
+    if (fork.set->cancelled() || pool_.finished()) return drop(fork);
+    runner.counts.start_fork();
+    fork.set->add_deque(runner.deque.bit());
+    const Frame frame(&runner, fork.set);
+    const ScopeExit even_if_unwound([this, &runner, &fork, &frame] {
+        fork.task.destroy();
+        if (pool_.is_forked_child()) return;
+        pool_.trace(Event::completed, 1);
+        runner.counts.complete_fork();
+        count_down(frame.set());
+        runner.counts.release_fork();
+    });
+    try {
+        fork.task.run();
+    } catch (...) {
+        const std::exception_ptr error = std::current_exception();
+        if (error) pool_.count(Event::failed);
+        if (frame.set()) frame.set()->fail(error);
+        if (!error) throw;  // See caught_exception().
+    }
+}
+
+[[gnu::noinline]] void ForkScheduler::drop(Fork& fork) noexcept {
+    {
+        const InsidePool inside(pool_, InsidePool::Kind::dropping);
+        const Frame frame(nullptr, fork.set);
+        pool_.tasks_.add_discarded();
+        if (fork.set && !fork.set->cancelled()) fork.set->fail(nullptr);
+        fork.task.destroy();
+        pool_.trace(Event::discarded, 1);
+        count_down(frame.set());
+    }
+    pool_.tasks_.add_destroyed(1);
+    pool_.on_tasks_gone();
+}
+
+void ForkScheduler::discard(ErasedTask& task) noexcept {
+    const auto share = pool_.shared_from_this();
+    pool_.tasks_.enter(1).accept();
+    pool_.trace(Event::submitted, 1);
+    Fork fork{nullptr, task};
+    drop(fork);
+}
+
+// It takes no more than it first saw in each place, so it ends though spawning goes on.
+void ForkScheduler::clear() noexcept {
+    Fork fork;
+    for (std::size_t left = injected_.size();
+         left != 0 && unpack(injected_.pop_best(INT64_MAX), fork); --left) {
+        drop(fork);
+    }
+    runners_.deques().find(DequeSet::all_bits, 0, [this, &fork](WorkDeque& deque) {
+        WorkDeque::Index cursor = 0;
+        const auto any = [](const TaskSet& /*set*/) { return true; };
+        for (std::size_t left = deque.size(); left != 0 && deque.steal(any, cursor, fork); --left) {
+            drop(fork);
+        }
+        return false;
+    });
+}
+
+std::size_t ForkScheduler::size(std::size_t enough) const noexcept {
+    std::size_t count = injected_.size();
+    runners_.deques().find(DequeSet::all_bits, 0, [&count, enough](const WorkDeque& deque) {
+        count += deque.size();
+        return count >= enough;
+    });
+    return count;
+}
+
+}  // namespace threadpool::detail
