@@ -57,13 +57,11 @@ public:
     }
 
 private:
-    [[maybe_unused]] Padding before_{};
-    Atomic<bool> available_{false};
+    alignas(false_sharing_range) Atomic<bool> available_{false};
     Atomic<std::size_t> searching_{0};
-    [[maybe_unused]] Padding before_mutex_{};
 
 public:
-    Mutex mutex;
+    alignas(false_sharing_range) Mutex mutex;  // It shares a cache line with the stack.
 
     // The newest is woken for work, since its caches are warm. The oldest is retired.
     IntrusiveList<WorkerSlot> parked THREADPOOL_GUARDED_BY(mutex);

@@ -313,7 +313,6 @@ private:
     std::atomic<std::size_t> max_free_;
 
     IdleWorkers idle_;
-    [[maybe_unused]] Padding after_idle_{};
     WorkerSlots slots_ THREADPOOL_GUARDED_BY(idle_.mutex);
     std::size_t retiring_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;
     bool closed_ THREADPOOL_GUARDED_BY(idle_.mutex) = false;
