@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <ctime>
 #include <fstream>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -59,6 +60,15 @@ inline double resident_bytes() {
     double pages = 0;
     std::ifstream("/proc/self/statm") >> pages >> pages;
     return pages * static_cast<double>(sysconf(_SC_PAGESIZE));
+}
+
+inline double peak_resident_bytes() {
+    std::ifstream status("/proc/self/status");
+    for (std::string word; status >> word && word != "VmHWM:";) {
+    }
+    double kilobytes = 0;
+    status >> kilobytes;
+    return 1024 * kilobytes;
 }
 
 // A chain of multiplications that the compiler cannot shorten. 600 steps take about 1 µs.

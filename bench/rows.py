@@ -28,10 +28,12 @@ ROWS = [
     Row("Chain", "chain"),
     Row("Binary tree", "tree"),
     Row(f"CPU time, trickle to {8 * CPUS}", "trickle", 1, 8 * CPUS),
-    Row("Loop of 1 ms, even", "loop_even"),
-    Row("Loop of 1 ms, skewed", "loop_skewed"),
-    Row("Loop of 10 ms, even", "loop_even_long"),
-    Row("Loop of 10 ms, skewed", "loop_skewed_long"),
+    Row("Fork and join, in a group", "group_forks"),
+    Row("Fork and join, parallel_invoke", "invoke_forks"),
+    Row("Sort, for each of 10 million", "sort"),
+    *(Row(f"Loop of {length}, {load}", f"loop_{load}_{microseconds}")
+      for length, microseconds in [("10 µs", 10), ("100 µs", 100), ("1 ms", 1000), ("10 ms", 10000)]
+      for load in ("even", "skewed", "nested")),
     Row("Bulk, 100 at a time", "bulk"),
     Row("Three priorities", "priorities"),
     Row("Urgent task's wait", "urgent"),

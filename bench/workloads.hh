@@ -216,38 +216,12 @@ void urgent(Pool& pool, Shape shape) {
     report("cost", quantile(waits, 0.5));
 }
 
-// For pools with `parallel_for(count, body)`. About a millisecond on two cores, times `scale`.
-template <typename Pool, bool skewed, std::size_t scale>
-void loop(Pool& pool, Shape shape) {
-    const std::size_t count = 5000 * shape.workers * scale;
-    std::vector<std::uint16_t> visits(count);
-    std::vector<double> times(200 / scale);
-    for (double& time : times) {
-        time = nanoseconds_each(1, [&] {
-            pool.parallel_for(count, [&visits, count](std::size_t i) {
-                work(!skewed ? 180 : (i < count / 16 ? 2430 : 30));
-                ++visits[i];
-            });
-        });
-    }
-    for (const std::size_t seen : visits) require(seen == times.size(), "an index was missed");
-    report("cost", quantile(times, 0.5));
-}
-
 template <typename Pool>
 using Workloads = std::map<std::string, void (*)(Pool&, Shape)>;
 
 template <typename Pool>
 Workloads<Pool> priority_workloads() {
     return {{"priorities", priorities<Pool>}, {"urgent", urgent<Pool>}};
-}
-
-template <typename Pool>
-Workloads<Pool> loop_workloads() {
-    return {{"loop_even", loop<Pool, false, 1>},
-            {"loop_skewed", loop<Pool, true, 1>},
-            {"loop_even_long", loop<Pool, false, 10>},
-            {"loop_skewed_long", loop<Pool, true, 10>}};
 }
 
 // The main() of a pool's program. It reports nothing for a workload that the pool lacks. One in

@@ -2,10 +2,12 @@
 // no slot kept for it. A producer that joins the arena to call run() is no faster.
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/parallel_invoke.h>
+#include <oneapi/tbb/parallel_sort.h>
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
 
-#include "../workloads.hh"
+#include "../fork_join.hh"
 #include "post_packaged.hh"
 
 namespace {
@@ -36,7 +38,29 @@ public:
     }
     template <typename Body>
     void parallel_for(std::size_t count, Body body) {
-        loops_.execute([&] { tbb::parallel_for(std::size_t{0}, count, body); });
+        enter([&] { nested_for(count, body); });
+    }
+    template <typename Body>
+    static void nested_for(std::size_t count, Body body) {
+        tbb::parallel_for(std::size_t{0}, count, body);
+    }
+    template <typename Task>
+    void enter(Task task) {
+        loops_.execute(task);
+    }
+    template <typename First, typename Second>
+    static void in_group(First first, Second second) {
+        tbb::task_group group;
+        group.run(first);
+        second();
+        group.wait();
+    }
+    template <typename First, typename Second>
+    static void invoke(First first, Second second) {
+        tbb::parallel_invoke(first, second);
+    }
+    void sort(std::vector<std::uint32_t>& numbers) {
+        enter([&numbers] { tbb::parallel_sort(numbers); });
     }
 
 private:
@@ -49,5 +73,8 @@ private:
 }  // namespace
 
 int main(int argc, char** argv) {
-    return bench::run<Pool>(argc, argv, bench::loop_workloads<Pool>());
+    const bench::Workloads<Pool> forks{{"group_forks", bench::group_forks<Pool>},
+                                       {"invoke_forks", bench::invoke_forks<Pool>},
+                                       {"sort", bench::sort<Pool>}};
+    return bench::run<Pool>(argc, argv, forks, bench::loop_workloads<Pool>());
 }

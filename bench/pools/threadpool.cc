@@ -2,8 +2,9 @@
 // earlier revision.
 #include "threadpool.hh"
 
-#include "../workloads.hh"
+#include "../fork_join.hh"
 #include "threadpool/parallel.hh"
+#include "threadpool/task_group.hh"
 #ifndef BENCH_BEFORE
 #include "counting.hh"
 #endif
@@ -35,6 +36,30 @@ struct Pool : ThreadPool<> {
     void parallel_for(std::size_t count, Body body) {
         threadpool::parallel_for(*this, std::size_t{0}, count, body);
     }
+    template <typename Body>
+    void nested_for(std::size_t count, Body body) {
+        parallel_for(count, body);
+    }
+    template <typename Task>
+    void enter(Task task) {
+        async(task).get();
+    }
+    template <typename First, typename Second>
+    void in_group(First first, Second second) {
+        threadpool::TaskGroup group(*this);
+        group.run(first);
+        second();
+        group.wait();
+    }
+#ifndef BENCH_BEFORE
+    template <typename First, typename Second>
+    void invoke(First first, Second second) {
+        threadpool::parallel_invoke(*this, first, second);
+    }
+    void sort(std::vector<std::uint32_t>& numbers) {
+        threadpool::parallel_sort(*this, numbers.begin(), numbers.end());
+    }
+#endif
 };
 
 void bulk(Pool& pool, bench::Shape shape) {
@@ -90,10 +115,12 @@ int main(int argc, char** argv) {
     bench::Workloads<Pool> own{{"bulk", bulk},
                                {"shared_jobs", shared_jobs},
                                {"bounded", bounded},
+                               {"group_forks", bench::group_forks<Pool>},
                                {"few_tenants", tenants<600>},
                                {"many_tenants", tenants<6000>}};
 #ifndef BENCH_BEFORE
     own.merge(bench::counting_workloads<Pool>());
+    own.insert({{"invoke_forks", bench::invoke_forks<Pool>}, {"sort", bench::sort<Pool>}});
 #endif
     return bench::run<Pool>(argc, argv, own, bench::priority_workloads<Pool>(),
                             bench::loop_workloads<Pool>());

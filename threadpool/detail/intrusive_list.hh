@@ -22,16 +22,12 @@ public:
     Node* oldest() const noexcept { return oldest_; }
     bool contains(const Node& node) const noexcept { return node.newer || newest_ == &node; }
 
-    void push(Node& node) noexcept { insert_after(newest_, node); }
+    // It reads no other node, whose cache line may be another thread's.
+    void push(Node& node) noexcept { link(newest_, node, nullptr); }
 
     // After null, it is the oldest.
     void insert_after(Node* older, Node& node) noexcept {
-        assert(!contains(node));
-        node.older = older;
-        node.newer = older ? older->newer : oldest_;
-        (older ? older->newer : oldest_) = &node;
-        (node.newer ? node.newer->older : newest_) = &node;
-        ++size_;
+        link(older, node, older ? older->newer : oldest_);
     }
 
     void remove(Node& node) noexcept {
@@ -47,6 +43,15 @@ public:
     Node* pop_oldest() noexcept { return pop(oldest_); }
 
 private:
+    void link(Node* older, Node& node, Node* newer) noexcept {
+        assert(!contains(node));
+        node.older = older;
+        node.newer = newer;
+        (older ? older->newer : oldest_) = &node;
+        (newer ? newer->older : newest_) = &node;
+        ++size_;
+    }
+
     Node* pop(Node* node) noexcept {
         if (node) remove(*node);
         return node;
