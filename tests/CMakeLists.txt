@@ -30,7 +30,8 @@ function(threadpool_doctest name)
   endforeach()
 endfunction()
 
-set(unit waking queue thread submit shutdown order options admission limits counters cpus group)
+set(unit waking queue thread submit shutdown order options admission limits counters cpus group
+  stealing stop parallel executor)
 list(TRANSFORM unit REPLACE ".+" "unit/\\0_test.cc")
 threadpool_doctest(unit ${unit})
 

@@ -4,7 +4,8 @@ import shutil
 
 from scratch import CXX, HERE, ROOT, ScratchTest, moodycamel_header
 
-OPT_IN = ["threadpool/task_group.hh", "threadpool/parallel.hh", "threadpool/prometheus.hh"]
+OPT_IN = ["threadpool/task_group.hh", "threadpool/parallel.hh", "threadpool/prometheus.hh",
+          "threadpool/stop.hh"]
 
 
 def includes(*headers: str) -> str:

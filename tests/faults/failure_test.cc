@@ -210,6 +210,34 @@ TEST_CASE("a group or a loop either does all its work, or throws") {
     }
 }
 
+TEST_CASE("so too when a deque must grow, or a second guest needs a runner") {
+    for_every_failure(memory, [](auto arm) {
+        ThreadPool<> pool("W", 0);
+        const auto token = std::make_shared<int>();
+        int ran = 0;
+        bool grouped = false;
+        bool failed = false;
+        const auto second_guest = [&] {
+            arm();
+            grouped = succeeds([&] {
+                threadpool::TaskGroup group(pool);
+                group.run([&, stop = group.stop_token()] {
+                    for (int i = 0; i < 200; ++i) group.run([&ran, token] { ++ran; });
+                });
+                return group.wait(), true;
+            });
+            failed = memory.restore();
+        };
+        threadpool::parallel_invoke(
+            pool, [&] { std::thread(second_guest).join(); }, nothing);
+        CHECK((grouped ? ran == 200 : failed));
+        CHECK(token.use_count() == 1);
+        pool.wait();
+        CHECK(pool.stats().submitted == pool.stats().completed + pool.stats().discarded);
+        return failed;
+    });
+}
+
 TEST_CASE("a pool that could not grow tries again wherever a caller would wait for it") {
     ThreadPool<> pool("W", elastic(4, 1));
     Gate gate(pool);

@@ -1,6 +1,8 @@
 // What is allocated, and when.
 #include "injector.hh"
 #include "support/support.hh"
+#include "threadpool/parallel.hh"
+#include "threadpool/task_group.hh"
 
 namespace {
 
@@ -146,4 +148,62 @@ TEST_CASE("a queued task takes at most 72 bytes, whether it waits for a worker o
         }
         CHECK(allocated_bytes() - before <= std::int64_t{72} * count);
     }
+}
+
+TEST_CASE("forks, loops and a group inside a task allocate nothing") {
+    ThreadPool<> pool("W", 2);
+    warm_up(pool);
+    std::atomic<int> calls{0};
+    const auto call = [&calls] { ++calls; };
+    const auto in_group = [&] {
+        threadpool::TaskGroup group(pool);
+        group.run(call);
+        group.wait();
+    };
+    pool.pause();  // Idle workers would turn the queue's segments over.
+    CHECK(allocations_in([&] {
+              threadpool::parallel_invoke(pool, call, call, in_group, in_group);
+              threadpool::parallel_for(pool, 0, 1000, [&](int) {
+                  threadpool::parallel_for(pool, 0, 10, [&](int) { call(); });
+              });
+          }) == 0);
+    CHECK(calls == 10'004);
+}
+
+TEST_CASE("groups and loops leave nothing behind, though no worker ever comes") {
+    ThreadPool<> pool("W", 2);
+    const Gate gate(pool, 2);
+    const auto rounds = [&pool] {
+        threadpool::TaskGroup untouched(pool);
+        untouched.run(nothing);
+        const std::int64_t before = allocated_bytes();
+        for (int i = 0; i < 50'000; ++i) {
+            threadpool::TaskGroup first(pool);
+            threadpool::TaskGroup second(pool);
+            first.run(nothing);
+            second.run(nothing);
+            first.wait();
+            if (i % 2 == 0) second.wait();
+            threadpool::parallel_for(pool, 0, 2, [](int) {});
+        }
+        CHECK(allocated_bytes() - before < 50'000);
+        CHECK(pool.size() == 1);
+    };
+    rounds();
+    threadpool::parallel_invoke(pool, nothing, rounds);  // On a deque.
+}
+
+TEST_CASE("a deque that has grown is freed when it is empty") {
+    ThreadPool<> pool("W", 1);
+    warm_up(pool);
+    const std::int64_t before = allocated_bytes();
+    pool.enqueue([&] {
+        threadpool::TaskGroup group(pool);
+        for (int i = 0; i < 100'000; ++i) group.run(nothing);
+        CHECK(allocated_bytes() - before > 5'000'000);
+        group.wait();
+    });
+    pool.wait();
+    until_all_asleep(pool);
+    CHECK(allocated_bytes() - before < 100'000);
 }

@@ -122,6 +122,11 @@ TEST_CASE("the event hook's amounts add up to the counters") {
         for (int i = 0; i < 5000; ++i) pool.enqueue(nothing);
     });
     pool.enqueue([] { throw Boom{}; });
+    threadpool::TaskGroup group(pool);
+    group.run([&pool] { threadpool::parallel_invoke(pool, nothing, nothing, nothing); });
+    group.wait();
+    group.cancel();
+    group.run(nothing);
     pool.wait();
     pool.pause();
     pool.enqueue(nothing);
@@ -135,7 +140,7 @@ TEST_CASE("the event hook's amounts add up to the counters") {
     for (std::size_t i = 0; i < seen.totals.size(); ++i) {
         hooked[name(static_cast<threadpool::Event>(i))] = seen.totals[i];
     }
-    CHECK(stats.failed + stats.rejected + stats.discarded == 3);
+    CHECK(stats.failed + stats.rejected + stats.discarded == 4);
     CHECK(hooked["queue_wait"] > 0);
     stats.for_each([&hooked](const char* field, const auto& value) {
         using Value = std::decay_t<decltype(value)>;
@@ -184,6 +189,16 @@ TEST_CASE("the task context reaches tasks from every way of submitting") {
         sum += recorder::request;
     });
     CHECK(sum == 24);
+
+    Latch all_three(3);
+    const auto meet = [&] { all_three.arrive_and_wait(), sum += recorder::request; };
+    threadpool::parallel_invoke(helpers, meet, meet, meet);
+    CHECK(sum == 60);
+
+    threadpool::TaskGroup outlasts(pool);  // Its task waits in the worker's deque.
+    pool.enqueue([&] { next(), outlasts.run(task); });
+    pool.wait();
+    CHECK(seen.back() == 13);
 }
 
 TEST_CASE("the task context is left when a task throws") {

@@ -5,7 +5,8 @@ if(NOT THREADPOOL_RELACY_DIR)
 endif()
 
 threadpool_doctest(model
-  shutdown_model.cc waking_model.cc order_model.cc queue_model.cc group_model.cc primitives_model.cc
+  shutdown_model.cc waking_model.cc order_model.cc queue_model.cc group_model.cc deque_model.cc
+  primitives_model.cc
   WITH checker.cc allocator.cc ../../thread.cc)
 target_link_libraries(model_test PRIVATE ${threadpool_fmt})
 target_include_directories(model_test PRIVATE .)

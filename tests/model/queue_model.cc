@@ -218,7 +218,7 @@ TEST_CASE("producers that wait for room enter first come, first served") {
                 for (std::size_t i = 0; i < count; ++i) require(queue.put(0, id));
                 return true;
             };
-            require(admission.admit({count, threadpool::detail::Phase::open, false, push},
+            require(admission.admit({count, 0, threadpool::detail::Phase::open, false, push},
                                     threadpool::detail::no_deadline,
                                     [&in_line] { in_line.count_down(); }));
         };

@@ -51,6 +51,9 @@ public:
     T fetch_sub(T amount, std::memory_order order, model::Place place = {}) noexcept {
         return value_of(word_.fetch_add(0 - bits(amount), order, place));
     }
+    T fetch_or(T mask, std::memory_order order, model::Place place = {}) noexcept {
+        return value_of(word_.fetch_or(bits(mask), order, place));
+    }
 
 private:
     static std::uint64_t bits(T value) noexcept {

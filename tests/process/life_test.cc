@@ -9,6 +9,8 @@
 #include <fstream>
 
 #include "support/support.hh"
+#include "threadpool/parallel.hh"
+#include "threadpool/task_group.hh"
 
 namespace {
 
@@ -104,6 +106,48 @@ TEST_CASE("in a forked child an inherited pool refuses work, and the parent's go
     CHECK(pool->stats().completed == runs);
     CHECK(pool->stats().rejected == 0);
     CHECK(pool->async([] { return true; }).get());
+}
+
+TEST_CASE("in a forked child an inherited group fails at once, and loops run on the caller") {
+    ThreadPool<> pool("W", 1);
+    std::optional<threadpool::TaskGroup> group(pool);
+    Latch started;
+    Latch forked;
+    group->run([&] { started.count_down(), forked.wait(); });
+    started.wait();
+    group->run(nothing);
+    CHECK(holds_in_child([&group] { return group.reset(), true; }));
+    CHECK(holds_in_child([&] {
+        const auto fails = [](auto wait) { return !message_of<std::runtime_error>(wait).empty(); };
+        group->run(nothing);
+        group->cancel();
+        int sum = 0;
+        threadpool::parallel_for(pool, 0, 4, [&sum](int i) { sum += i; });
+        threadpool::parallel_invoke(
+            pool, [&sum] { sum += 10; }, [&sum] { sum += 20; });
+        return sum == 36 && fails([&] { group->wait(); }) && fails([&] { group->wait_for(1h); });
+    }));
+    forked.count_down();
+    group->wait();
+}
+
+TEST_CASE("a child forked inside parallel_invoke does not wait for the parent's workers") {
+    ThreadPool<> pool("W", 1);
+    Latch started;
+    Latch forked;
+    pid_t child = -1;
+    const auto fork_here = [&] {
+        started.wait();
+        std::fflush(nullptr);
+        child = fork();
+        child == 0 ? static_cast<void>(alarm(60)) : forked.count_down();
+    };
+    const std::string error = message_of<std::runtime_error>([&] {
+        threadpool::parallel_invoke(pool, fork_here, [&] { started.count_down(), forked.wait(); });
+    });
+    if (child == 0) _exit(error.empty() ? 1 : success);
+    CHECK(error.empty());
+    CHECK(exit_code_of(child) == success);
 }
 
 TEST_CASE("when a task forks and returns, the child runs none of the parent's tasks") {

@@ -1,4 +1,6 @@
 #include "threadpool/coroutine.hh"
+#include "threadpool/parallel.hh"
+#include "threadpool/task_group.hh"
 
 #include "support/support.hh"
 
@@ -74,3 +76,18 @@ TEST_CASE("no frame leaks when finish races with hopping coroutines") {
         REQUIRE(logs[0].use_count() + logs[1].use_count() == 2);
     }
 }
+
+#ifdef __cpp_lib_jthread
+TEST_CASE("a std::stop_token stops a group and a loop") {
+    ThreadPool<> pool("W", 0);
+    std::stop_source source;
+    threadpool::TaskGroup group(pool, source.get_token());
+    group.run(nothing);
+    CHECK(pool.size() == 1);
+    source.request_stop();
+    CHECK(pool.size() == 0);
+    CHECK(group.wait_status() == threadpool::GroupStatus::cancelled);
+    CHECK(!threadpool::parallel_for(pool, 0, 9, [](int) {}, {.stop = source.get_token()}));
+    CHECK(!threadpool::StopToken(std::stop_token()).stop_requested());
+}
+#endif

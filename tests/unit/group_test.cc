@@ -126,7 +126,7 @@ TEST_CASE("a group's tasks keep their priority and their place") {
     TaskGroup plain(pool);
     TaskGroup urgent(pool, threadpool::Priority{-1});
     plain.run([&ran] { ran.push_back(0); });
-    plain.wait();  // Leaves a void ticket at the front.
+    plain.wait();
     pool.enqueue([&ran] { ran.push_back(2); });
     plain.run([&ran] { ran.push_back(3); });
     urgent.run([&ran] { ran.push_back(1); });
@@ -143,7 +143,7 @@ TEST_CASE("the first exception cancels the rest and is rethrown, and the group i
     group.run([&ran] { ran += 10; });
     CHECK_THROWS_AS(group.wait(), Boom);
     CHECK(!group.cancelled());
-    pool.clear();  // Void tickets, which are not missed.
+    pool.clear();  // Nothing of the group is left in it.
     group.run([&ran] { ++ran; });
     group.run(std::function<void()>());
     group.wait();

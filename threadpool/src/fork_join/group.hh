@@ -49,7 +49,7 @@ public:
     [[gnu::always_inline]] void run(ErasedTask& task) {
         if (!has_pool()) return refuse(task);
         if (cancelled()) return pool_->forks().discard(task);
-        const auto spawned = pool_->forks().spawn(*this, task, WorkDeque::Growth::allowed);
+        const auto spawned = pool_->forks().spawn(*this, task);
         if (spawned == ForkScheduler::Spawned::yes) return;
         pool_->reject(1);
         if (spawned == ForkScheduler::Spawned::refused) return refuse(task);

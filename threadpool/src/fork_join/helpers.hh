@@ -22,12 +22,22 @@ public:
 
     // Takes the task. A helper may call this too.
     [[gnu::always_inline]] void offer(ErasedTask& task) noexcept {
-        const auto spawned = pool_.forks().spawn(*this, task, WorkDeque::Growth::forbidden);
-        if (spawned != ForkScheduler::Spawned::yes) task.destroy();
+        if (!pool_.forks().offer(*this, task)) task.destroy();
+    }
+
+    // For a set of one offer, which has nothing to destroy. True if nobody had taken it. A guest
+    // runs it through join() instead, which makes that thread an insider meanwhile.
+    [[gnu::always_inline]] bool take_back() noexcept {
+        Fork fork;
+        if (pool_.is_forked_child() || !runner_.counts.is_running()) return false;
+        if (!runner_.deque.pop(this, fork)) return false;
+        forget_pending();
+        pool_.forks().count_taken_back(runner_);
+        return true;
     }
 
     // Throws std::runtime_error in a forked child, where the helpers' work is lost.
-    [[gnu::always_inline]] void join() {
+    [[gnu::noinline]] void join() {
         if (!Join(pool_, *this).help(runner_)) throw_failure(nullptr);
     }
 

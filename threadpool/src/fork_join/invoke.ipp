@@ -2,6 +2,7 @@
 
 #include <exception>
 
+#include "../../../likely.h"
 #include "../../detail/invoke_both.hh"
 #include "../../detail/scope_exit.hh"
 #include "helpers.hh"
@@ -10,7 +11,7 @@ namespace threadpool::detail {
 namespace {
 
 struct Call {
-    void operator()() {
+    [[gnu::always_inline]] void operator()() {
         started = true;
         try {
             function();
@@ -31,15 +32,16 @@ struct Call {
 void invoke_both(const Executor& where, FunctionRef<void()> first, FunctionRef<void()> second) {
     Call mine{first};
     Call offered{second};
-    if (Scheduler* const pool = scheduler_of(where).live()) {
+    Scheduler* const pool = scheduler_of(where).live();
+    if (likely(pool)) {
         const Participant self(*pool);
-        if (self.runner()) {
+        if (likely(self.runner())) {
             Helpers helpers(*pool, *self.runner(), where.priority());
             ErasedTask task;
             task.emplace<std::reference_wrapper<Call>>(Cells{pool}, offered);
             helpers.offer(task);
             mine();
-            helpers.join();
+            if (!helpers.take_back()) helpers.join();
         }
     }
     if (!mine.started) mine();

@@ -28,10 +28,17 @@ public:
     StopState(const StopState&) = delete;
     StopState& operator=(const StopState&) = delete;
 
+    // The outermost destructor on a thread releases the ancestors, one at a time.
     ~StopState() {
-        for (auto ancestor = leave_parent(); ancestor.use_count() == 1;) {
-            ancestor = ancestor->leave_parent();
+        std::shared_ptr<StopState> ancestor = leave_parent();
+        std::shared_ptr<StopState>*& outermost = per_thread<Unwinding>().ancestor;
+        if (outermost) {
+            outermost->swap(ancestor);
+            return;
         }
+        outermost = &ancestor;
+        while (ancestor) std::exchange(ancestor, nullptr).reset();
+        outermost = nullptr;
     }
 
     static std::shared_ptr<StopState> make(const std::shared_ptr<StopState>& parent) {
@@ -75,6 +82,10 @@ public:
     }
 
 private:
+    struct Unwinding {
+        std::shared_ptr<StopState>* ancestor = nullptr;
+    };
+
     // True for one caller, which must tell the listeners and the children.
     bool mark() noexcept { return !stopped_.exchange(true, std::memory_order_seq_cst); }
 
@@ -93,7 +104,6 @@ private:
         return listener;
     }
 
-    // For a state that has no token, listener or child left.
     std::shared_ptr<StopState> leave_parent() noexcept {
         if (!parent_) return nullptr;
         const Lock lock(parent_->mutex_);

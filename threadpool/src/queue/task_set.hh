@@ -50,13 +50,8 @@ public:
 
     // The bits of the deques whose owners have spawned or run its tasks. A waiter looks only there.
     std::uint64_t deques() const noexcept { return deques_.load(std::memory_order_seq_cst); }
-    void add_deque(std::uint64_t bit) noexcept {
-        for (std::uint64_t seen = deques(); (seen & bit) == 0;) {
-            if (deques_.compare_exchange_strong(seen, seen | bit, std::memory_order_seq_cst,
-                                                std::memory_order_seq_cst)) {
-                return;
-            }
-        }
+    [[gnu::always_inline]] void add_deque(std::uint64_t bit) noexcept {
+        if ((deques() & bit) == 0) deques_.fetch_or(bit, std::memory_order_seq_cst);
     }
 
     const std::int64_t priority;
@@ -70,6 +65,9 @@ public:
 
 protected:
     ~TaskSet() = default;
+
+    // For a set that no other thread has seen.
+    void forget_pending() noexcept { pending_.store(0, std::memory_order_relaxed); }
 
 private:
     Atomic<std::size_t> pending_{0};

@@ -29,8 +29,6 @@ class WorkDeque {
 public:
     using Index = std::uint64_t;
 
-    enum class Growth : bool { forbidden, allowed };
-
     // For the owner.
 
     // All the tasks in a deque have one priority. False if it has tasks of another.
@@ -41,10 +39,14 @@ public:
         return true;
     }
 
-    // False if there is no room.
-    [[gnu::always_inline]] bool push(TaskSet& set, const ErasedTask& task, Growth growth) noexcept {
-        const bool full = own_tail() - head_.load(std::memory_order_acquire) == capacity_;
-        if (full && (growth == Growth::forbidden || !make_room())) return false;
+    // True if a push might allocate.
+    bool is_full() const noexcept {
+        return own_tail() - head_.load(std::memory_order_acquire) == capacity_;
+    }
+
+    // False if out of memory.
+    [[gnu::always_inline]] bool push(TaskSet& set, const ErasedTask& task) noexcept {
+        if (is_full() && !make_room()) return false;
         const Index tail = own_tail();
         at(tail).task.write() = task;
         at(tail).set.store(&set, std::memory_order_relaxed);

@@ -18,7 +18,7 @@ namespace threadpool::detail {
 // Except in spawn(), the caller keeps the scheduler alive.
 class ForkScheduler {
 public:
-    enum class Spawned : std::uint8_t { yes, refused, no_room };
+    enum class Spawned : std::uint8_t { yes, refused, out_of_memory };
 
     enum class Source : std::uint8_t {
         deque,
@@ -28,7 +28,13 @@ public:
         none,
     };
 
-    // Where a search last found a task.
+    struct Search {
+        std::size_t start;  // See DequeSet::find.
+        bool had_turn;      // The worker's last task came from a deque.
+        bool waits;         // For its turn at a deque that has another thief.
+    };
+
+    // Where take_for() last found a task.
     struct Cursor {
         WorkDeque* deque = nullptr;
         WorkDeque::Index index = 0;
@@ -39,12 +45,15 @@ public:
     Runners& runners() noexcept { return runners_; }
 
     // Unless it says yes, the task is still the caller's. If it does, the set may be gone.
-    Spawned spawn(TaskSet& set, const ErasedTask& task, WorkDeque::Growth growth) noexcept;
+    Spawned spawn(TaskSet& set, const ErasedTask& task) noexcept;
+
+    // The same for a thread that has a runner, but false where its deque would have to grow.
+    bool offer(TaskSet& set, const ErasedTask& task) noexcept;
 
     // Taking. Each fork that is taken goes to run() or to drop().
 
     // The best for a worker. Among equals, the deques go first unless they had the last turn.
-    Source take_next(Runner& self, bool had_turn, std::size_t start, Fork& fork) noexcept;
+    Source take_next(Runner& self, const Search& search, Fork& fork) noexcept;
 
     // A task of `set`. With `nested`, also one of a set that such a task has on its stack.
     bool take_for(TaskSet& set, bool nested, Cursor& cursor, Fork& fork) noexcept;
@@ -52,6 +61,9 @@ public:
     // Drops it if its set is cancelled, or the pool has finished.
     void run(Runner& runner, Fork& fork);
     void drop(Fork& fork) noexcept;
+
+    // For an offer that its spawner, inside a task, has popped again.
+    void count_taken_back(Runner& runner) const noexcept;
 
     // Counts a task as accepted and dropped.
     void discard(ErasedTask& task) noexcept;

@@ -4,31 +4,38 @@
 #include <exception>
 #include <new>
 
+#include "../../../likely.h"
 #include "../../detail/scope_exit.hh"
 #include "scheduler.hh"
 
 namespace threadpool::detail {
 
 [[gnu::always_inline]] inline ForkScheduler::Spawned ForkScheduler::spawn(
-    TaskSet& set, const ErasedTask& task, WorkDeque::Growth growth) noexcept {
+    TaskSet& set, const ErasedTask& task) noexcept {
     Runner* const runner = Frame::runner_for(pool_);
     const PushGuard guard = enter(runner);
-    if (!guard) return Spawned::refused;
+    if (unlikely(!guard)) return Spawned::refused;
     set.count_up();
-    if (!runner || !runner->deque.adopt_priority(set.priority)) return inject(guard, set, task);
+    if (unlikely(!runner || !runner->deque.adopt_priority(set.priority)))
+        return inject(guard, set, task);
 
     const bool scoped_here = set.scope == Frame::innermost();
     set.add_deque(runner->deque.bit());
     runner->deque.activate();
-    if (!runner->deque.push(set, task, growth)) return withdraw(guard, set);
+    if (!runner->deque.push(set, task)) return withdraw(guard, set);
     if (!waiters_.empty() && scoped_here && runner->deque.size() == 1) wake_helpers();
     announce(guard, &set);
     return Spawned::yes;
 }
 
+[[gnu::always_inline]] inline bool ForkScheduler::offer(TaskSet& set,
+                                                        const ErasedTask& task) noexcept {
+    return !Frame::runner_for(pool_)->deque.is_full() && spawn(set, task) == Spawned::yes;
+}
+
 // As Scheduler::try_enter, but a fork never waits for room.
 [[gnu::always_inline]] inline PushGuard ForkScheduler::enter(Runner* runner) noexcept {
-    if (runner && runner->counts.is_running()) {
+    if (likely(runner && runner->counts.is_running())) {
         return pool_.finished() ? PushGuard() : runner->counts.enter(1);
     }
     return pool_.enter_from_outside(1);
@@ -53,7 +60,7 @@ namespace threadpool::detail {
                                                                  TaskSet& set) noexcept {
     count_down(&set);
     pool_.withdraw(guard);
-    return Spawned::no_room;
+    return Spawned::out_of_memory;
 }
 
 // Step 1 of idle_workers.hh. `set` is only an address by now.
@@ -79,7 +86,7 @@ namespace threadpool::detail {
     waiters_.unpark(key_of(set, false));
 }
 
-ForkScheduler::Source ForkScheduler::take_next(Runner& self, bool had_turn, std::size_t start,
+ForkScheduler::Source ForkScheduler::take_next(Runner& self, const Search& search,
                                                Fork& fork) noexcept {
     const RunQueue& queue = pool_.queue_;
     WorkDeque* victim = nullptr;
@@ -92,25 +99,28 @@ ForkScheduler::Source ForkScheduler::take_next(Runner& self, bool had_turn, std:
         return false;
     };
     consider(self.deque);
-    runners_.deques().find(DequeSet::all_bits, start, consider);
+    runners_.deques().find(DequeSet::all_bits, search.start, consider);
 
     // The injected tasks and the RunQueue share one turn.
     const auto goes_before = [](std::int64_t one, std::int64_t other, bool wins_ties) {
         return one < other || (one == other && wins_ties);
     };
-    const bool injected =
-        injected_.size() != 0 && (!victim || goes_before(injected_.priority(), best, had_turn));
+    const bool injected = injected_.size() != 0 &&
+                          (!victim || goes_before(injected_.priority(), best, search.had_turn));
     if ((!victim && !injected) || queue.is_held()) return Source::none;
     if (injected) best = injected_.priority();
-    const bool queue_wins_ties = injected ? queue.traffic().pops < injected_.due() : had_turn;
+    const bool queue_wins_ties =
+        injected ? queue.traffic().pops < injected_.due() : search.had_turn;
     if (queue.has_task_before(best, queue_wins_ties)) return Source::run_queue;
 
     if (injected) {
         return unpack(injected_.pop_best(best), fork, &self) ? Source::injected : Source::contended;
     }
     const auto as_good = [best](const TaskSet& set) { return set.priority <= best; };
-    const bool taken = (victim == &self.deque && self.deque.pop(nullptr, fork)) ||
-                       victim->try_steal(as_good, fork);
+    WorkDeque::Index oldest = 0;
+    const bool taken =
+        (victim == &self.deque && self.deque.pop(nullptr, fork)) ||
+        (search.waits ? victim->steal(as_good, oldest, fork) : victim->try_steal(as_good, fork));
     return taken ? Source::deque : Source::contended;
 }
 
@@ -179,6 +189,13 @@ bool ForkScheduler::unpack(Injected* task, Fork& fork, Runner* taker) noexcept {
     }
     pool_.tasks_.add_destroyed(1);
     pool_.on_tasks_gone();
+}
+
+[[gnu::always_inline]] inline void ForkScheduler::count_taken_back(Runner& runner) const noexcept {
+    pool_.trace(Event::completed, 1);
+    runner.counts.start_fork();
+    runner.counts.complete_fork();
+    runner.counts.release_fork();
 }
 
 void ForkScheduler::discard(ErasedTask& task) noexcept {

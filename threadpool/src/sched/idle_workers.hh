@@ -61,10 +61,11 @@ private:
     Atomic<std::size_t> searching_{0};
 
 public:
-    alignas(false_sharing_range) Mutex mutex;  // It shares a cache line with the stack.
+    // Apart from the stack, or its contenders would take the stack from the holder.
+    alignas(false_sharing_range) Mutex mutex;
 
     // The newest is woken for work, since its caches are warm. The oldest is retired.
-    IntrusiveList<WorkerSlot> parked THREADPOOL_GUARDED_BY(mutex);
+    alignas(false_sharing_range) IntrusiveList<WorkerSlot> parked THREADPOOL_GUARDED_BY(mutex);
 };
 
 }  // namespace threadpool::detail

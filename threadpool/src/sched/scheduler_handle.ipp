@@ -10,6 +10,7 @@
 #include <string>
 #include <utility>
 
+#include "../../../likely.h"
 #include "../../detail/no_destructor.hh"
 #include "../../detail/scheduler_handle.hh"
 #include "../../detail/submit.hh"
@@ -70,7 +71,7 @@ SchedulerHandle::~SchedulerHandle() {
 }
 
 inline Scheduler* SchedulerHandle::live() const noexcept {
-    return scheduler_ && !scheduler_->is_forked_child() ? scheduler_.get() : nullptr;
+    return likely(scheduler_ && !scheduler_->is_forked_child()) ? scheduler_.get() : nullptr;
 }
 
 // For calls whose own effect may lead another thread to destroy the pool before they return.

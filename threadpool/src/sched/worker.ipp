@@ -98,14 +98,15 @@ private:
     // False if the worker is to go to the RunQueue. Where more forks are likely, it spins here, as
     // a searcher. No task can be handed to it meanwhile, so elsewhere it does not.
     [[gnu::noinline]] bool find_fork() noexcept {
-        const bool had_turn = source_ == Source::deque;
+        ForkScheduler::Search search{next_victim(), source_ == Source::deque, false};
         const bool spins =
             (has_fork() || searching_) && pool_.options_.waiting == Waiting::adaptive;
         bool has_spun = false;
         for (Backoff backoff(first_pause, last_pause);;) {
-            source_ = pool_.forks_.take_next(slot_.runner, had_turn, next_victim(), fork_);
+            source_ = pool_.forks_.take_next(slot_.runner, search, fork_);
             if (source_ == Source::contended) {
-                backoff.pause();
+                search.waits = !backoff.pause();
+                search.start = next_victim();
             } else if (source_ == Source::none && spins && spin_for_work()) {
                 has_spun = true;
             } else {

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstddef>
 #include <exception>
+#include <mutex>
 
 #include "../../detail/deadline.hh"
 #include "../../options.hh"
@@ -46,7 +47,8 @@ public:
     // At most `most`, and no more than bring the searchers up to `wanted`.
     Claim claim_workers(std::size_t most, std::size_t wanted) noexcept {
         assert(most <= fan_out);
-        const StateGuard guard(*this);
+        if (!idle_.mutex.lock_if([this, wanted] { return idle_.needs_wakeup(wanted); })) return {};
+        const StateGuard guard(*this, std::adopt_lock);
         const std::size_t missing = std::min(most, wanted - std::min(wanted, idle_.searching()));
         Claim claim;
         claim.count = std::min(missing, idle_.parked.size());
@@ -214,6 +216,9 @@ private:
             : set_(set) {
             set.idle_.mutex.lock();
         }
+        StateGuard(WorkerSet& set, std::adopt_lock_t /*tag*/) noexcept
+            THREADPOOL_REQUIRES(set.idle_.mutex)
+            : set_(set) {}
         StateGuard(const StateGuard&) = delete;
         StateGuard& operator=(const StateGuard&) = delete;
         ~StateGuard() THREADPOOL_RELEASES() THREADPOOL_UNCHECKED {

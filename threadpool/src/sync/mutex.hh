@@ -22,6 +22,13 @@ public:
         return raw_.try_lock();
     }
 
+    // False if `needed()` came false while it waited its turn.
+    template <typename Needed>
+    bool lock_if(Needed needed) noexcept
+        THREADPOOL_ANNOTATE(try_acquire_capability(true)) THREADPOOL_UNCHECKED {
+        return raw_.try_lock() || contend_while(needed);
+    }
+
     void unlock() noexcept THREADPOOL_RELEASES() THREADPOOL_UNCHECKED { raw_.unlock(); }
 
     // False once the deadline has passed. May return early.
@@ -36,12 +43,18 @@ private:
 
     [[gnu::noinline]] std::chrono::nanoseconds contend() noexcept THREADPOOL_UNCHECKED {
         const Clock::time_point start = Clock::now();
-        Backoff backoff(first_pause, last_pause);
-        while (backoff.pause()) {
-            if (raw_.try_lock()) return Clock::now() - start;
+        contend_while([] { return true; });
+        return Clock::now() - start;
+    }
+
+    template <typename Needed>
+    bool contend_while(Needed needed) noexcept THREADPOOL_UNCHECKED {
+        for (Backoff backoff(first_pause, last_pause); backoff.pause();) {
+            if (!needed()) return false;
+            if (raw_.try_lock()) return true;
         }
         raw_.lock();
-        return Clock::now() - start;
+        return true;
     }
 
     RawMutex raw_;
@@ -82,7 +95,7 @@ private:
 
 // For an atomic that has one writer at a time, and so needs no locked instruction.
 template <typename T>
-void add_exclusively(Atomic<T>& value, T amount) noexcept {
+[[gnu::always_inline]] inline void add_exclusively(Atomic<T>& value, T amount) noexcept {
     value.store(value.load(std::memory_order_relaxed) + amount, std::memory_order_release);
 }
 
