@@ -115,11 +115,26 @@ TEST_CASE("a guest's offer and an outsider's task each wake a worker that is goi
     }));
 }
 
+TEST_CASE("a worker that was kept for a guest's task retires after it") {
+    CHECK(holds_in_random_schedules([] {
+        Latch stopped;
+        threadpool::Options retires = retiring(1);
+        retires.on_worker_stop = [&stopped, first = true](std::size_t /*index*/) mutable {
+            if (std::exchange(first, false)) stopped.count_down();
+        };
+        Pool pool("W", retires);
+        TaskGroup group(pool);
+        group.run([] {});
+        group.wait();
+        if (pool.stats().threads_started != 0) stopped.wait();
+    }));
+}
+
 TEST_CASE("wakeups spread until every blocking fork has a thread") {
     CHECK(holds_in_random_schedules([] {
-        Pool pool("W", options(3));
         Latch all(4);
         const auto meet = [&all] { all.arrive_and_wait(); };
+        Pool pool("W", options(3));
         TaskGroup group(pool);
         pool.enqueue(meet);
         group.run([&] { group.run(meet), group.run(meet), meet(); });
@@ -129,9 +144,9 @@ TEST_CASE("wakeups spread until every blocking fork has a thread") {
 
 TEST_CASE("a worker that spins for forks does not keep a queued task waiting") {
     CHECK(holds_in_random_schedules([] {
-        Pool pool("W", 2);
         Latch all(3);
         const auto meet = [&all] { all.arrive_and_wait(); };
+        Pool pool("W", 2);
         TaskGroup group(pool);
         group.run([] {});
         pool.enqueue(meet);

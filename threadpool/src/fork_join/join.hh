@@ -46,6 +46,7 @@ private:
     [[gnu::noinline]] void leave() noexcept {
         if (visit_->pool->is_forked_child()) return keep_for_ever(std::move(visit_->pool));
         visit_->guest.release();
+        visit_->pool->on_guest_gone();
     }
 
     Runner* runner_;

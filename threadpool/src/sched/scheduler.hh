@@ -86,6 +86,7 @@ public:
     ForkScheduler& forks() noexcept { return forks_; }
     void notify_if_work_pending(std::size_t most = 1) noexcept;  // In scheduler.ipp.
     void on_maybe_idle() noexcept;                               // In shutdown.ipp.
+    void on_guest_gone() noexcept { workers_.review(); }
 
 private:
     friend class ForkScheduler;

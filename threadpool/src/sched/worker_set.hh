@@ -93,6 +93,7 @@ public:
     void confirm_spawn() noexcept {
         const StateGuard guard(*this);
         ++confirmed_;
+        retire_unwanted();
     }
 
     void cancel_spawn(WorkerSlot& slot) noexcept {
@@ -190,8 +191,9 @@ public:
         }
     }
 
-    // For when the task that the last worker was being kept for has gone without running.
+    // For when the task that the last worker was being kept for has gone to no worker.
     void review() noexcept {
+        if (max_free() >= max_threads()) return;
         const StateGuard guard(*this);
         retire_unwanted();
     }
@@ -295,8 +297,8 @@ private:
 
     // The last worker is kept while a task is paused or on its way: it would only be sent back.
     bool has_idled_enough(const WorkerSlot& slot) const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        return has_too_many_parked() && is_overdue(slot) &&
-               (serving() > 1 || tasks_.outstanding() == 0);
+        const bool is_last = confirmed_ <= static_cast<std::ptrdiff_t>(retiring_) + 1;
+        return has_too_many_parked() && is_overdue(slot) && (!is_last || tasks_.outstanding() == 0);
     }
 
     void retire_unwanted() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
