@@ -10,6 +10,7 @@
 #include "threadpool/src/os/cpus.ipp"
 #include "threadpool/src/os/names.ipp"
 #include "threadpool/src/os/thread_handle.ipp"
+#include "threadpool/src/os/thread_settings.ipp"
 #include "threadpool/src/os/threads.ipp"
 
 #include "threadpool/src/queue/arena.ipp"
@@ -19,11 +20,14 @@
 #include "threadpool/src/metrics/stats_registry.ipp"
 
 #include "threadpool/src/sched/fork_scheduler.ipp"
+#include "threadpool/src/sched/lender.ipp"
+#include "threadpool/src/sched/limit.ipp"
 #include "threadpool/src/sched/scheduler.ipp"
 #include "threadpool/src/sched/scheduler_handle.ipp"
+#include "threadpool/src/sched/shared_threads.ipp"
 #include "threadpool/src/sched/shutdown.ipp"
 #include "threadpool/src/sched/submit.ipp"
-#include "threadpool/src/sched/worker.ipp"
+#include "threadpool/src/sched/worker_threads.ipp"
 
 #include "threadpool/src/fork_join/group_handle.ipp"
 #include "threadpool/src/fork_join/invoke.ipp"

@@ -12,6 +12,7 @@
 #include <future>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -157,7 +158,8 @@ public:
     }
     template <typename Clock, typename Duration>
     bool wait_until(std::chrono::time_point<Clock, Duration> time) {
-        return scheduler().wait(threadpool::detail::deadline_at(time));
+        return threadpool::detail::wait_by_clock(
+            time, [pool = scheduler()](auto deadline) { return pool.wait(deadline); });
     }
 
     // Stopping.
@@ -175,6 +177,13 @@ public:
     template <typename Rep, typename Period>
     bool join(std::chrono::duration<Rep, Period> timeout) {
         return scheduler().join(threadpool::detail::deadline_after(timeout));
+    }
+
+    // end(), then finish() if tasks are left after `timeout`, then a join with no timeout. Returns
+    // how many tasks were discarded meanwhile. Throws std::logic_error where wait() would.
+    template <typename Rep, typename Period>
+    std::size_t shutdown(std::chrono::duration<Rep, Period> timeout) {
+        return scheduler().drain(threadpool::detail::deadline_after(timeout));
     }
 
     // Destroys the queued tasks, which breaks their futures.
@@ -204,6 +213,9 @@ public:
     bool finished() const noexcept { return scheduler().finished(); }
     bool accepting() const noexcept { return scheduler().accepting(); }  // From the calling thread.
     threadpool::Stats stats() const noexcept { return scheduler().stats(); }
+
+    // The calling thread's index, if it is a worker of this pool.
+    std::optional<std::size_t> worker_index() const noexcept { return scheduler().worker_index(); }
 
 private:
     using Handle = threadpool::detail::SchedulerHandle;

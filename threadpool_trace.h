@@ -49,4 +49,4 @@
 #endif
 
 // THREADPOOL_TASK_CONTEXT has no default. It names a type that is default-constructed on the
-// submitting thread; the worker holds the result of its `enter()` while the task runs.
+// submitting thread; the worker holds the result of its `enter()` until it has destroyed the task.

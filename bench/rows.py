@@ -34,6 +34,9 @@ ROWS = [
     *(Row(f"Loop of {length}, {load}", f"loop_{load}_{microseconds}")
       for length, microseconds in [("10 µs", 10), ("100 µs", 100), ("1 ms", 1000), ("10 ms", 10000)]
       for load in ("even", "skewed", "nested")),
+    Row("A strand's empty task", "strand"),
+    Row("A borrowing pool for four tasks", "query_pools"),
+    Row("Wait beside a flood, 1,000 pools on 8 threads", "beside_a_flood", unit="task lengths"),
     Row("Bulk, 100 at a time", "bulk"),
     Row("Three priorities", "priorities"),
     Row("Urgent task's wait", "urgent"),

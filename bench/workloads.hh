@@ -216,6 +216,13 @@ void urgent(Pool& pool, Shape shape) {
     report("cost", quantile(waits, 0.5));
 }
 
+// For pools with `strand()`, which returns a function that posts to a new one.
+template <typename Pool>
+void strand(Pool& pool, Shape shape) {
+    const auto post = pool.strand();
+    report("cost", throughput(shape, 1'000'000, [&](auto) { post([] { Tally::add(); }); }));
+}
+
 template <typename Pool>
 using Workloads = std::map<std::string, void (*)(Pool&, Shape)>;
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -97,6 +98,7 @@ public:
     bool accepting() const noexcept { return scheduler_.accepting(); }
     bool finished() const noexcept { return scheduler_.finished(); }
     std::size_t max_threads() const noexcept { return scheduler_.max_threads(); }
+    std::optional<std::size_t> worker_index() const noexcept { return scheduler_.worker_index(); }
 
 private:
     friend const detail::SchedulerHandle& scheduler_of(const Executor& executor) noexcept {

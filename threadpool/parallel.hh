@@ -1,7 +1,8 @@
 // Work shared between the caller and a pool's workers. See docs/groups.md.
 //
 // `where` is a pool or an Executor. These may be nested, and finish even if the pool is busy, full
-// or stopped.
+// or stopped. On a limit they wait their turn, and throw std::runtime_error if the pool has
+// stopped.
 //
 // The loops take integers or random-access iterators; a reversed range is empty. The first
 // exception skips the chunks that have not begun, and is rethrown.
@@ -22,6 +23,7 @@
 #include "detail/loop_range.hh"
 #include "detail/quicksort.hh"
 #include "detail/run_chunks.hh"
+#include "detail/within_limit.hh"
 #include "stop.hh"
 
 namespace threadpool {
@@ -112,7 +114,7 @@ T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, 
 template <typename First, typename... Rest>
 void parallel_invoke(const Executor& where, First&& first, Rest&&... rest) {
     if ((detail::is_null(first) || ... || detail::is_null(rest))) throw std::bad_function_call();
-    detail::invoke_all(where, first, rest...);
+    detail::within_limit(where, [&] { detail::invoke_all(where, first, rest...); });
 }
 
 // As std::sort. `less` is called from several threads at once.
@@ -120,11 +122,13 @@ template <typename Iterator, typename Less = std::less<>>
 void parallel_sort(const Executor& where, Iterator first, Iterator last, Less less = {}) {
     if (last - first < 2) return;
     if (detail::is_null(less)) throw std::bad_function_call();
-    if constexpr (!std::is_reference_v<typename std::iterator_traits<Iterator>::reference>) {
-        std::sort(first, last, less);  // Neighbours behind proxies may share a word.
-    } else if (!std::is_sorted(first, last, std::ref(less))) {
-        detail::Quicksort<Iterator, Less>(where, less).sort(first, last);
-    }
+    detail::within_limit(where, [&] {
+        if constexpr (!std::is_reference_v<typename std::iterator_traits<Iterator>::reference>) {
+            std::sort(first, last, less);  // Neighbours behind proxies may share a word.
+        } else if (!std::is_sorted(first, last, std::ref(less))) {
+            detail::Quicksort<Iterator, Less>(where, less).sort(first, last);
+        }
+    });
 }
 
 }  // namespace threadpool

@@ -1,6 +1,7 @@
 // Boost.Asio's thread_pool: post, which takes a std::packaged_task and returns its future.
 #include <boost/asio/packaged_task.hpp>
 #include <boost/asio/post.hpp>
+#include <boost/asio/strand.hpp>
 #include <boost/asio/thread_pool.hpp>
 
 #include "../workloads.hh"
@@ -14,6 +15,11 @@ struct Pool : boost::asio::thread_pool {
     void post(Task task) {
         boost::asio::post(get_executor(), std::move(task));
     }
+    auto strand() {
+        return [serial = boost::asio::make_strand(*this)](auto task) {
+            boost::asio::post(serial, task);
+        };
+    }
     template <typename Task>
     auto async(Task task) {
         return boost::asio::post(get_executor(), std::packaged_task<decltype(task())()>(task));
@@ -23,5 +29,5 @@ struct Pool : boost::asio::thread_pool {
 }  // namespace
 
 int main(int argc, char** argv) {
-    return bench::run<Pool>(argc, argv);
+    return bench::run<Pool>(argc, argv, bench::Workloads<Pool>{{"strand", bench::strand<Pool>}});
 }

@@ -7,6 +7,8 @@
 #include "threadpool/task_group.hh"
 #ifndef BENCH_BEFORE
 #include "counting.hh"
+#include "sharing.hh"
+#include "threadpool/limit.hh"
 #endif
 
 namespace {
@@ -52,6 +54,9 @@ struct Pool : ThreadPool<> {
         group.wait();
     }
 #ifndef BENCH_BEFORE
+    auto strand() {
+        return [serial = threadpool::strand(*this)](auto task) { serial.enqueue(task); };
+    }
     template <typename First, typename Second>
     void invoke(First first, Second second) {
         threadpool::parallel_invoke(*this, first, second);
@@ -120,7 +125,10 @@ int main(int argc, char** argv) {
                                {"many_tenants", tenants<6000>}};
 #ifndef BENCH_BEFORE
     own.merge(bench::counting_workloads<Pool>());
-    own.insert({{"invoke_forks", bench::invoke_forks<Pool>}, {"sort", bench::sort<Pool>}});
+    own.merge(bench::sharing_workloads<Pool>());
+    own.insert({{"strand", bench::strand<Pool>},
+                {"invoke_forks", bench::invoke_forks<Pool>},
+                {"sort", bench::sort<Pool>}});
 #endif
     return bench::run<Pool>(argc, argv, own, bench::priority_workloads<Pool>(),
                             bench::loop_workloads<Pool>());

@@ -1,22 +1,12 @@
 // The k-th allocation or thread creation fails, for every k: once, and from then on.
 #include <system_error>
 
-#include "injector.hh"
+#include "every_failure.hh"
 #include "support/support.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
 
 namespace {
-
-// `trial(arm)` sets up, calls `arm()`, and returns what Resource::restore() does.
-template <typename Trial>
-void for_every_failure(Resource& resource, Trial trial) {
-    for (const std::int64_t failures : {std::int64_t{1}, Resource::never}) {
-        std::int64_t k = 0;
-        while (trial([&] { resource.fail_after(k, failures); })) ++k;
-        CHECK(k > 0);
-    }
-}
 
 struct Slot {
     bool accepted = false;
@@ -39,16 +29,6 @@ const std::array<Submit, 5> ways_to_submit{
     [](auto& pool, auto priority, auto&& task) { return pool.try_enqueue_for(1h, priority, task); },
     [](auto& pool, auto priority, auto&& task) { return pool.async(priority, task).valid(); },
 };
-
-// Any other exception fails the test.
-template <typename Action>
-bool succeeds(Action action) try {
-    return action();
-} catch (const std::bad_alloc&) {
-    return false;
-} catch (const std::runtime_error&) {
-    return false;
-}
 
 void check_still_works(ThreadPool<>& pool) {
     const Gate all_workers(pool, pool.max_threads());

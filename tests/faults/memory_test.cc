@@ -1,6 +1,7 @@
 // What is allocated, and when.
 #include "injector.hh"
 #include "support/support.hh"
+#include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
 
@@ -206,4 +207,21 @@ TEST_CASE("a deque that has grown is freed when it is empty") {
     pool.wait();
     until_all_asleep(pool);
     CHECK(allocated_bytes() - before < 100'000);
+}
+
+TEST_CASE("an idle strand costs under 200 bytes, its handle included") {
+    constexpr std::int64_t count = 100'000;
+    ThreadPool<> pool("W", 1);
+    warm_up(pool);
+    const std::int64_t before = allocated_bytes();
+    {
+        std::vector<threadpool::Executor> strands(count);
+        for (threadpool::Executor& strand : strands) {
+            strand = threadpool::strand(pool);
+            strand.enqueue(nothing);
+        }
+        until_all_asleep(pool);
+        CHECK((allocated_bytes() - before) / count < 200);
+    }
+    CHECK(allocated_bytes() - before < 2'000'000);
 }

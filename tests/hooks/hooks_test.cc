@@ -4,13 +4,16 @@
 
 #include "support/support.hh"
 #include "threadpool/coroutine.hh"
+#include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
+#include "threadpool/shared_threads.hh"
 #include "threadpool/task_group.hh"
 
 namespace {
 
 struct Record {
     std::vector<int> booms;
+    std::vector<int> requests_at_booms;
     std::vector<const char*> names;
     std::size_t registered_elsewhere = 0;
     std::vector<std::string> unregistered;
@@ -48,6 +51,7 @@ void recorder::exception(const char* /*message*/) {
     } catch (const Boom& boom) {
         const std::lock_guard lock(mutex);
         record.booms.push_back(boom.code);
+        record.requests_at_booms.push_back(request);
     }
 }
 
@@ -212,4 +216,49 @@ TEST_CASE("the task context is left when a task throws") {
     REQUIRE(pool.join());
     CHECK(take_record().booms.back() == 5);
     CHECK(afterwards == 0);
+}
+
+TEST_CASE("the task context covers L_EXC, on_exception and the task's destructor") {
+    std::vector<int> seen;
+    threadpool::Options options = elastic(1);
+    options.on_exception = [&seen](auto /*error*/) { seen.push_back(recorder::request); };
+    ThreadPool<> pool("W", options);
+    threadpool::TaskGroup group(pool);
+    const auto task = [&seen] {
+        ++recorder::request;
+        return [capture = on_destruction([&seen] { seen.push_back(recorder::request); })] {
+            throw Boom();
+        };
+    };
+    take_record();
+    recorder::request = 0;
+    pool.pause();
+    pool.enqueue(task());
+    pool.async(task());
+    group.run(task());
+    threadpool::strand(pool).enqueue(threadpool::Priority{1}, task());
+    pool.resume();
+    pool.wait();
+    CHECK(seen == std::vector{1, 1, 2, 3, 4, 4});
+    CHECK(take_record().requests_at_booms == std::vector{1, 4});
+}
+
+TEST_CASE("a lent thread registers for each loan, and a strand's events are its tasks'") {
+    threadpool::SharedThreads shared(1);
+    threadpool::Options options = elastic(1);
+    options.threads_from = &shared;
+    take_record();
+    for (const char* name : {"first", "second"}) {
+        ThreadPool<> pool(name, options);
+        const threadpool::Executor serial = threadpool::strand(pool);
+        pool.pause();
+        for (int i = 0; i < 100; ++i) serial.enqueue(nothing);
+        pool.shutdown(1h);
+    }
+    const Record seen = take_record();
+    CHECK((seen.unregistered.front() == "first" && seen.unregistered.back() == "second"));
+    CHECK(seen.names.size() == seen.unregistered.size());
+    for (const auto event : {threadpool::Event::submitted, threadpool::Event::completed}) {
+        CHECK(seen.totals[static_cast<std::size_t>(event)] == 200);
+    }
 }

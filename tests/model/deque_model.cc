@@ -13,7 +13,7 @@ using threadpool::detail::TaskSet;
 using threadpool::detail::WorkDeque;
 
 struct BareSet final : TaskSet {
-    BareSet() : TaskSet(0, nullptr, 0) {}
+    BareSet() : TaskSet(0, nullptr, nullptr, 0) {}
 };
 
 // A deque whose tasks belong to two sets in turn. Each must be taken exactly once.

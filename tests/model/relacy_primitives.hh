@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "checker.hh"
+#include "threadpool/options.hh"
 #include "threadpool/src/os/os.hh"
 
 namespace model {
@@ -136,7 +137,12 @@ T& per_thread() noexcept {
     return value;
 }
 
-inline void start_thread(std::unique_ptr<os::ThreadBody> body, std::size_t /*stack_size*/) {
+struct ThreadSettings {
+    explicit ThreadSettings(const Options& /*options*/) noexcept {}
+    void apply(std::size_t /*index*/) const noexcept {}
+};
+
+inline void start_worker_thread(std::unique_ptr<os::ThreadBody> body, std::size_t /*stack_size*/) {
     if (model::failing_thread_starts != 0) {
         --model::failing_thread_starts;
         throw std::system_error(EAGAIN, std::generic_category());

@@ -9,7 +9,9 @@
 #include <fstream>
 
 #include "support/support.hh"
+#include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
+#include "threadpool/shared_threads.hh"
 #include "threadpool/task_group.hh"
 
 namespace {
@@ -198,4 +200,39 @@ TEST_CASE("under an address-space limit, an endless producer is refused") {
             return accepted > 100'000 && runs == accepted && pool.enqueue(nothing);
         }));
     }
+}
+
+TEST_CASE("a forked child can borrow from an inherited budget, and drop inherited strands") {
+    auto shared = std::make_unique<threadpool::SharedThreads>(1);
+    threadpool::Options options = elastic(1);
+    options.threads_from = shared.get();
+    auto pool = std::make_unique<ThreadPool<>>("old", options);
+    threadpool::Executor serial = threadpool::strand(*pool);
+    const Gate gate(serial);
+    CHECK(holds_in_child([&] {
+        const bool refused = !serial.enqueue(nothing);
+        const bool worked = ThreadPool<>("new", options).async([] { return true; }).get();
+        serial = {};
+        pool.reset();
+        shared.reset();
+        return refused && worked;
+    }));
+}
+
+TEST_CASE("stack_size is stack that a task can use, beside large thread_locals") {
+    static constexpr std::size_t size = std::size_t{256} * 1024;
+    static thread_local std::array<volatile char, 4 * size> large;
+    const auto fill_stack = [] {
+        std::array<volatile char, size> buffer;
+        for (std::size_t i = size; i != 0; i -= 512) buffer[i - 1] = large[i];
+        return buffer[size - 1] == 0;
+    };
+    CHECK(holds_in_child([&fill_stack] {
+        threadpool::SharedThreads shared(1, 1, size);
+        threadpool::Options options = elastic(1);
+        options.stack_size = size;
+        const bool on_own_thread = ThreadPool<>("own", options).async(fill_stack).get();
+        options.threads_from = &shared;
+        return on_own_thread && ThreadPool<>("lent", options).async(fill_stack).get();
+    }));
 }

@@ -7,6 +7,10 @@
 #include <random>
 
 #include "threadpool.hh"
+#include "threadpool/limit.hh"
+#include "threadpool/parallel.hh"
+#include "threadpool/shared_threads.hh"
+#include "threadpool/task_group.hh"
 
 namespace soak {
 
@@ -36,10 +40,25 @@ public:
         options.idle_timeout = std::chrono::milliseconds(random_.below(2));
         options.max_queued = random_.one_in(2) ? 0 : most_queued;
         if (random_.one_in(2)) options.waiting = threadpool::Waiting::sleep;
+        if (random_.one_in(8)) options.ageing = 100us;
         if (random_.one_in(3)) {
+            options.threads_from = &shared_.emplace(1 + random_.below(4), random_.below(4));
+            neighbour_.emplace("next{}", options);
+        } else {
+            options.min_threads = random_.below(2);
+        }
+        if (!shared_ && random_.one_in(2)) {
             pool_.emplace("soak{}", options.max_threads);
         } else {
             pool_.emplace("soak{}", options);
+        }
+        uses_limits_ = random_.one_in(2);
+        uses_groups_ = random_.one_in(2);
+        uses_loops_ = random_.one_in(4);
+        limits_ = {pool_->executor(), pool_->executor(), pool_->executor()};
+        if (uses_limits_) {
+            limits_[1] = threadpool::limit(*pool_, 2);
+            limits_[2] = threadpool::strand(limits_[random_.below(2)]);
         }
         bounded_ = pool_->max_queued() != 0;
         own_tasks_submit_ = random_.one_in(2);
@@ -52,8 +71,12 @@ public:
         for (auto& client : clients) client.join();
         stop(random_);
         require(pool_->join(std::chrono::milliseconds::max()), "join succeeds");
-        const threadpool::Stats stats = pool_->stats();
+        threadpool::Stats stats = pool_->stats();
         check(stats);
+        if (neighbour_) {
+            require(neighbour_->shutdown(std::chrono::hours::max()) == 0, "the neighbour drains");
+            stats += neighbour_->stats();
+        }
         return stats;
     }
 
@@ -66,6 +89,7 @@ private:
         std::atomic<std::uint8_t> destructions{0};
         bool offered = false;
         bool accepted = false;
+        bool in_group = false;  // Which does not say whether it accepts a task.
     };
 
     struct CountDestruction {
@@ -75,6 +99,8 @@ private:
     struct Task {
         void operator()() const {
             ++fate->runs;
+            std::optional<threadpool::Blocking> blocking;
+            if (parent_of) blocking.emplace();
             if (parent_of)
                 parent_of->submit_one(nullptr, [&](Task child) {
                     return parent_of->pool_->enqueue(std::move(child));
@@ -107,7 +133,59 @@ private:
         for (std::size_t i = 0; i < count; ++i) first[i].accepted = accepted;
     }
 
+    // Counts the overlaps of what the strand runs.
+    template <typename Function>
+    auto guarded(std::size_t limit, Function function) {
+        return [this, is_serial = uses_limits_ && limit == 2, function = std::move(function)] {
+            if (is_serial && in_strand_.exchange(true)) overlapped_ = true;
+            function();
+            if (is_serial) in_strand_ = false;
+        };
+    }
+
+    // A group, inside another if `depth` allows, that is waited for, stopped or abandoned.
+    void fork(Random& random, int depth) {
+        const std::size_t limit = depth == 0 ? random.below(limits_.size()) : 0;
+        const threadpool::StopSource stop;
+        threadpool::TaskGroup group(limits_[limit], stop.token());
+        for (std::size_t left = 1 + random.below(largest_batch); left != 0; --left) {
+            Fate* const fate = take_fates(1);
+            if (!fate) break;
+            fate->in_group = true;
+            Task task{{fate, {}}, nullptr};
+            if (depth == 0 || !random.one_in(4)) {
+                group.run(guarded(limit, std::move(task)));
+                continue;
+            }
+            group.run([this, task = std::move(task), seed = random.below(UINT64_MAX), depth] {
+                Random inner(seed);
+                task();
+                fork(inner, depth - 1);
+            });
+        }
+        if (random.one_in(8)) stop.request_stop();
+        try {
+            if (!random.one_in(8)) group.wait();
+        } catch (const std::runtime_error&) {
+            // The pool was cleared or stopped.
+        }
+    }
+
+    void loop(Random& random) try {
+        const auto count = static_cast<int>(random.below(100));
+        const int sum = threadpool::parallel_reduce(
+            limits_[random.below(limits_.size())], 0, count, 0, [](int i) { return i; },
+            std::plus<>());
+        require(sum == count * (count - 1) / 2, "a loop visits each position once");
+    } catch (const std::runtime_error&) {
+        require(uses_limits_, "a loop is refused only by a limit");
+    }
+
     void submit(Random& random) {
+        if (uses_groups_ && random.one_in(32))
+            return fork(random, static_cast<int>(random.below(3)));
+        if (uses_loops_ && random.one_in(64)) return loop(random);
+        if (neighbour_ && random.one_in(16)) neighbour_->enqueue([] {});
         const threadpool::Priority priority{
             random.one_in(8) ? static_cast<std::int64_t>(random.below(5)) - 2 : 0};
         const std::size_t way = random.below(16);
@@ -116,6 +194,10 @@ private:
         submit_one(parent_of, [&](Task task) {
             if (way == 1) return pool_->try_enqueue(priority, std::move(task));
             if (way == 2) return pool_->try_enqueue_for(50us, priority, std::move(task));
+            if (way >= 12) {
+                const std::size_t limit = 1 + way % 2;
+                return limits_[limit].enqueue(priority, guarded(limit, std::move(task)));
+            }
             if (way != 3) return pool_->enqueue(priority, std::move(task));
             try {
                 return pool_->async(priority, std::move(task)).valid();
@@ -126,7 +208,7 @@ private:
     }
 
     void control(Random& random) {
-        switch (random.below(7)) {
+        switch (random.below(8)) {
             case 0:
                 return pool_->set_max_threads(1 + random.below(6));
             case 1:
@@ -141,6 +223,8 @@ private:
                 pool_->pause();
                 std::this_thread::yield();
                 return pool_->resume();
+            case 6:
+                return shared_ ? shared_->set_max_threads(1 + random.below(4)) : void();
             default:
                 // With no other call to wake a worker, a lost wakeup is a stall.
                 while (pool_->size() != 0 && !pool_->finished()) std::this_thread::yield();
@@ -153,26 +237,35 @@ private:
         while (next_fate_ < fates_.size()) {
             if (next_fate_ > stop_at_ && random.one_in(16)) return stop(random);
             random.one_in(200) ? control(random) : submit(random);
-            if (bounded_ && !own_tasks_submit_ && pool_->size() > most_queued) overfilled_ = true;
+            const bool may_overfill =
+                own_tasks_submit_ || uses_limits_ || uses_groups_ || uses_loops_;
+            if (bounded_ && !may_overfill && pool_->size() > most_queued) overfilled_ = true;
         }
     }
 
     void check(const threadpool::Stats& stats) const {
         std::uint64_t offered = 0;
         std::uint64_t accepted = 0;
+        std::uint64_t in_groups = 0;
         std::uint64_t runs = 0;
         for (const Fate& fate : fates_) {
-            require(fate.runs <= (fate.accepted ? 1 : 0), "a task runs once, if accepted");
+            require(fate.runs <= (fate.accepted || fate.in_group ? 1 : 0),
+                    "a task runs once, if accepted");
             require(fate.destructions == (fate.offered ? 1 : 0), "a task is destroyed once");
             offered += fate.offered ? 1 : 0;
             accepted += fate.accepted ? 1 : 0;
+            in_groups += fate.in_group ? 1 : 0;
             runs += fate.runs;
         }
         require(!overfilled_, "other threads keep within the bound");
-        require(stats.submitted == accepted, "submitted counts the accepted");
-        require(stats.completed == runs, "completed counts the runs");
-        require(stats.discarded == accepted - runs, "discarded counts the rest");
-        require(stats.rejected == offered - accepted, "rejected counts the refused");
+        require(!overlapped_, "a strand runs one task at a time");
+        require(stats.submitted == stats.completed + stats.discarded, "the counts balance");
+        require(stats.submitted >= accepted && stats.completed >= runs, "no task goes uncounted");
+        if (!uses_loops_) {  // A loop's helpers are tasks too, of a number that is not known.
+            require(stats.submitted <= accepted + in_groups, "submitted counts the accepted");
+            require(stats.completed == runs, "completed counts the runs");
+            require(stats.rejected == offered - stats.submitted, "rejected counts the refused");
+        }
         require(stats.threads_started == stats.threads_retired, "every worker has left");
     }
 
@@ -183,7 +276,15 @@ private:
     bool bounded_ = false;
     bool own_tasks_submit_ = false;
     std::atomic<bool> overfilled_{false};
+    bool uses_limits_ = false;
+    bool uses_groups_ = false;
+    bool uses_loops_ = false;
+    std::atomic<bool> in_strand_{false};
+    std::atomic<bool> overlapped_{false};
+    std::optional<threadpool::SharedThreads> shared_;
+    std::optional<ThreadPool<>> neighbour_;  // It competes for the shared threads.
     std::optional<ThreadPool<>> pool_;
+    std::array<threadpool::Executor, 3> limits_;  // The pool, a limit of two, and a strand.
 };
 
 }  // namespace soak

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <type_traits>
 
 namespace threadpool::detail {
 
@@ -26,6 +27,29 @@ Deadline deadline_at(std::chrono::time_point<AnyClock, Duration> time) noexcept 
     const Seconds left =
         Seconds(time.time_since_epoch()) - Seconds(AnyClock::now().time_since_epoch());
     return deadline_after(left);
+}
+
+// When to look at `time`'s clock again, or no_waiting once it has got there. Any clock but the
+// steady one may jump, or run at another rate.
+template <typename AnyClock, typename Duration>
+Deadline next_look_at(std::chrono::time_point<AnyClock, Duration> time) noexcept {
+    if (time == decltype(time)::max()) return no_deadline;
+    const Deadline deadline = deadline_at(time);
+    if (std::is_same_v<AnyClock, Deadline::clock> || deadline == no_waiting) return deadline;
+    const Deadline now = Deadline::clock::now();
+    const Deadline soonest = now + std::chrono::microseconds(200);
+    const Deadline latest = now + std::chrono::milliseconds(50);
+    return deadline < soonest ? soonest : deadline < latest ? deadline : latest;
+}
+
+// Calls `wait(deadline)` until it is true, or the clock has reached `time`.
+template <typename TimePoint, typename Wait>
+bool wait_by_clock(TimePoint time, Wait wait) {
+    for (;;) {
+        const Deadline deadline = detail::next_look_at(time);
+        if (wait(deadline)) return true;
+        if (deadline == no_waiting) return false;
+    }
 }
 
 }  // namespace threadpool::detail

@@ -96,6 +96,11 @@ private:
 
 // A task, and the stamp that times its wait. The stamp is 0 unless the task is sampled.
 struct QueuedTask {
+    // The stamp of an entry that is the library's own, and is in none of the pool's counts.
+    static constexpr std::uint64_t uncounted = 15;
+
+    bool is_counted() const noexcept { return stamp != uncounted; }
+
     ErasedTask task;
     std::uint64_t stamp = 0;
 };

@@ -18,7 +18,7 @@ void invoke_all(const Executor& /*where*/, Only& only) {
 template <typename First, typename... Rest>
 void invoke_all(const Executor& where, First& first, Rest&... rest) {
     const auto call_rest = [&] { detail::invoke_all(where, rest...); };
-    WithContext<decltype(call_rest)> offered(call_rest);
+    auto&& offered = detail::in_context(call_rest);
     invoke_both(
         where, [&first] { static_cast<void>(first()); }, [&offered] { offered(); });
 }

@@ -9,6 +9,7 @@
 #include "function_ref.hh"
 #include "loop_range.hh"
 #include "task_context.hh"
+#include "within_limit.hh"
 
 namespace threadpool::detail {
 
@@ -42,7 +43,13 @@ bool run_chunks(const Executor& where, const Chunks& chunks, const StopToken& st
     const auto pack = [](const Cells& cells, ErasedTask& into, const LoopHelper& helper) {
         return into.emplace<WithContext<LoopHelper>>(cells, helper) != nullptr;
     };
-    return share_chunks(where, {chunks.count(), chunks.is_endless(), run_chunk, stop, pack});
+    bool complete = true;
+    if (chunks.count() == 0) return complete;
+    detail::within_limit(where, [&] {
+        complete =
+            share_chunks(where, {chunks.count(), chunks.is_endless(), run_chunk, stop, pack});
+    });
+    return complete;
 }
 
 }  // namespace threadpool::detail

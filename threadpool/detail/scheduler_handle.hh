@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "../options.hh"
 #include "../stats.hh"
@@ -14,6 +15,7 @@
 
 namespace threadpool::detail {
 
+class Limit;
 class Scheduler;
 
 // What came of constructing a task in an ErasedTask.
@@ -27,9 +29,9 @@ struct Cells {
     Scheduler* pool;
 };
 
-// A share of a pool's scheduler, which is compiled once, in thread.cc. It is all that the headers
-// know of it. The methods behave as ThreadPool's do, and any of them may lead to the handle's own
-// destruction before it returns.
+// A share of a pool's scheduler, and perhaps of a limit on it. Those are compiled once, in
+// thread.cc, and this is all that the headers know of them. The methods behave as ThreadPool's do,
+// and any of them may lead to the handle's own destruction before it returns.
 class SchedulerHandle {
 public:
     SchedulerHandle() noexcept = default;  // Of no pool. It acts as a finished one.
@@ -40,16 +42,25 @@ public:
     ~SchedulerHandle();
 
     bool operator==(const SchedulerHandle& other) const noexcept {
-        return scheduler_ == other.scheduler_;
+        return scheduler_ == other.scheduler_ && limit_ == other.limit_;
     }
 
     // Null if there is no pool, and in a forked child. Only thread.cc may call it.
     Scheduler* live() const noexcept;
 
+    // Null if tasks go straight to the pool.
+    Limit* limit() const noexcept { return limit_; }
+
+    // A handle of a new limit, inside this one's.
+    SchedulerHandle limited(std::size_t count) const;
+
+    // True if there is a limit, and the calling thread is not running one of its tasks.
+    bool is_outside_limit() const noexcept { return limit_ && lacks_permit(); }
+
     // A cell, or null if out of memory.
     void* allocate(std::size_t size, std::size_t alignment) const noexcept;
 
-    // These take the tasks, and destroy them if they are refused.
+    // These take the tasks, and destroy them if they are refused. A limit takes no block.
     bool submit(Priority priority, QueuedTask& task) const noexcept;
     bool submit(Priority priority, TaskBlock* tasks) const noexcept;
 
@@ -62,6 +73,7 @@ public:
 
     bool wait(Deadline deadline) const;
     bool join(Deadline deadline) const noexcept;
+    std::size_t drain(Deadline deadline) const;
     void end() const noexcept;
     void finish() const noexcept;
     void clear() const noexcept;
@@ -82,11 +94,14 @@ public:
     bool finished() const noexcept;
     bool accepting() const noexcept;
     Stats stats() const noexcept;
+    std::optional<std::size_t> worker_index() const noexcept;
 
 private:
     std::shared_ptr<Scheduler> share() const noexcept;
+    bool lacks_permit() const noexcept;
 
     std::shared_ptr<Scheduler> scheduler_;
+    Limit* limit_ = nullptr;  // Retained.
 };
 
 }  // namespace threadpool::detail

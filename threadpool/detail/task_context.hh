@@ -1,6 +1,7 @@
 // Makes THREADPOOL_TASK_CONTEXT travel with a task. Without it, a task is left as it is.
 #pragma once
 
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -17,6 +18,21 @@ Task& without_context(Task& task) noexcept {
 
 using TaskContext = THREADPOOL_TASK_CONTEXT;
 
+// Holds what enter() returns, which may be a reference, immovable or void.
+template <typename Context, typename Result = decltype(std::declval<Context&>().enter())>
+struct Entered {
+    explicit Entered(Context& context) : result(context.enter()) {}
+
+    Result result;
+};
+
+template <typename Context>
+struct Entered<Context, void> {
+    explicit Entered(Context& context) { context.enter(); }
+};
+
+// A task that runs once, and is destroyed on the same thread. The context stays entered until
+// then, so it covers the report of an exception, and the task's destructor.
 template <typename Task, typename Context = TaskContext>
 struct WithContext {
     template <typename First, typename... Rest,
@@ -25,18 +41,29 @@ struct WithContext {
         : context(), task(std::forward<First>(first), std::forward<Rest>(rest)...) {}
 
     void operator()() {
-        if constexpr (std::is_void_v<decltype(context.enter())>) {
-            context.enter();
-            static_cast<void>(task());
-        } else {
-            [[maybe_unused]] auto&& entered = context.enter();
-            static_cast<void>(task());
-        }
+        entered.emplace(context);
+        static_cast<void>(task());
     }
 
     Context context;
+    std::optional<Entered<Context>> entered;
     Task task;
 };
+
+// The same for a call that its submitter destroys.
+template <typename Function>
+auto in_context(const Function& function) {
+    struct Call {
+        void operator()() {
+            [[maybe_unused]] const Entered<TaskContext> entered(context);
+            function();
+        }
+
+        const Function& function;
+        TaskContext context = TaskContext();
+    };
+    return Call{function};
+}
 
 template <typename Task>
 Task& without_context(WithContext<Task>& carried) noexcept {
@@ -47,6 +74,11 @@ Task& without_context(WithContext<Task>& carried) noexcept {
 
 template <typename Task>
 using WithContext = Task;
+
+template <typename Function>
+const Function& in_context(const Function& function) noexcept {
+    return function;
+}
 
 #endif
 

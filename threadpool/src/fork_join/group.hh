@@ -23,8 +23,10 @@ namespace threadpool::detail {
 class Group final : public TaskSet, private StopListener {
 public:
     // `pool` is null if there is none in this process.
-    [[gnu::always_inline]] Group(Scheduler* pool, const Frame* frame, Priority rank) noexcept
-        : TaskSet(rank.value, frame, frame ? frame->runner()->deque.bit() : 0), pool_(pool) {
+    [[gnu::always_inline]] Group(Scheduler* pool, Limit* gate, const Frame* frame,
+                                 Priority rank) noexcept
+        : TaskSet(rank.value, Limit::retain(gate), frame, frame ? frame->runner()->deque.bit() : 0),
+          pool_(pool) {
         if (pool && !frame) share_ = pool->shared_from_this();
     }
 
@@ -42,6 +44,7 @@ public:
         }
         if (state_of(parent_)) state_of(parent_)->unlisten(*this);
         if (!is_done() || source_) shut_down();
+        Limit::release(limit);
     }
 
     Scheduler* pool() const noexcept { return pool_; }

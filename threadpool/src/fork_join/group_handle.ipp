@@ -15,7 +15,7 @@ inline Group& GroupHandle::group() const noexcept {
 // Not inlined, so that its own frame is the top of the stack.
 [[gnu::noinline]] GroupHandle::GroupHandle(const Executor& where, Priority priority) noexcept {
     Scheduler* const pool = scheduler_of(where).live();
-    ::new (storage_) Group(pool, Frame::holding(this, pool), priority);
+    ::new (storage_) Group(pool, scheduler_of(where).limit(), Frame::holding(this, pool), priority);
 }
 
 GroupHandle::~GroupHandle() {

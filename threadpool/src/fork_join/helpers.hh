@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../../executor.hh"
 #include "../sync/first_error.hh"
 #include "join.hh"
 
@@ -10,8 +11,9 @@ namespace threadpool::detail {
 class Helpers final : public TaskSet {
 public:
     // The calling thread is a Participant, with that runner.
-    Helpers(Scheduler& pool, Runner& runner, Priority rank) noexcept
-        : TaskSet(rank.value, Frame::innermost(), runner.deque.bit()),
+    Helpers(Scheduler& pool, Runner& runner, const Executor& where) noexcept
+        : TaskSet(where.priority().value, scheduler_of(where).limit(), Frame::innermost(),
+                  runner.deque.bit()),
           pool_(pool),
           runner_(runner) {}
 

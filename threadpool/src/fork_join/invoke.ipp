@@ -36,7 +36,7 @@ void invoke_both(const Executor& where, FunctionRef<void()> first, FunctionRef<v
     if (likely(pool)) {
         const Participant self(*pool);
         if (likely(self.runner())) {
-            Helpers helpers(*pool, *self.runner(), where.priority());
+            Helpers helpers(*pool, *self.runner(), where);
             ErasedTask task;
             task.emplace<std::reference_wrapper<Call>>(Cells{pool}, offered);
             helpers.offer(task);

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "../../detail/no_destructor.hh"
+#include "../../detail/scope_exit.hh"
 #include "../sched/scheduler.hh"
 
 namespace threadpool::detail {
@@ -60,6 +61,7 @@ public:
 
     // Runs the set's tasks, and those that they are waiting for, until it is done.
     [[gnu::always_inline]] bool help(Runner& runner) {
+        if (set_.limit) return help_within_limit(runner);
         while (!set_.is_done()) {
             if (pool_.is_forked_child()) return false;
             if (!runner.deque.pop(&set_, fork_) && !await_task(true)) break;
@@ -86,6 +88,7 @@ public:
             bool taken = drops && take(false);
             if (!taken && (deadline == no_waiting || Clock::now() >= deadline)) return false;
             if (!taken) {
+                const SuspendedLoan while_waiting;
                 forks_.sleep(set_, drops, deadline, [&] {
                     return set_.is_done() || drops != is_doomed() ||
                            (drops && (taken = take(false)));
@@ -108,10 +111,42 @@ private:
         bool taken = false;
         const auto ready = [&] { return set_.is_done() || (taken = take(nested)); };
         while (!ready() && !spin_until(Clock::now() + spin_time, ready)) {
-            forks_.sleep(set_, true, no_deadline, ready);
+            sleep_unless(ready);
             if (taken) break;
         }
         return taken;
+    }
+
+    // It runs a task only with a permit. A thread that the pool cannot spare may pass the tasks
+    // that are ahead in the line, since no other may be left to run them.
+    [[gnu::noinline]] bool help_within_limit(Runner& runner) {
+        Limit& limit = *Limit::retain(set_.limit);
+        const ScopeExit release([&limit] { Limit::release(&limit); });
+        const bool may_pass_others = pool_.is_insider();
+        while (!set_.is_done()) {
+            if (pool_.is_forked_child()) return false;
+            bool dropped = false;
+            bool taken = false;
+            const auto ready = [&] {
+                return set_.is_done() || (is_doomed() && (dropped = take(false))) ||
+                       (taken = limit.take_with_permit(set_, may_pass_others, fork_));
+            };
+            if (!ready()) sleep_unless(ready);
+            if (dropped) forks_.drop(fork_);
+            if (!taken) continue;
+            const Permit permit(limit);
+            forks_.run(runner, fork_);
+            if (!runner.counts.is_running()) pool_.on_maybe_idle();
+        }
+        return true;
+    }
+
+    // The pool's own worker waits only for threads that are running, and so keeps its loan.
+    template <typename Ready>
+    void sleep_unless(Ready ready) noexcept {
+        std::optional<SuspendedLoan> while_waiting;
+        if (!pool_.on_own_worker()) while_waiting.emplace();
+        forks_.sleep(set_, true, no_deadline, ready);
     }
 
     Scheduler& pool_;

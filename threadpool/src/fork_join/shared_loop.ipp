@@ -17,13 +17,13 @@ namespace threadpool::detail {
 
 class SharedLoop {
 public:
-    SharedLoop(const LoopPlan& plan, Scheduler& pool, Runner& runner, Priority priority,
+    SharedLoop(const LoopPlan& plan, Scheduler& pool, Runner& runner, const Executor& where,
                std::uint64_t threads) noexcept
         : plan_(plan),
           pool_(pool),
           threads_(threads),
           stripe_count_(plan.in_order ? 1 : std::min<std::uint64_t>(threads, stripes_.size())),
-          helpers_(pool, runner, priority) {}
+          helpers_(pool, runner, where) {}
 
     // False if it was stopped. Throws the first chunk's exception, once no chunk is running.
     bool run() {
@@ -103,14 +103,15 @@ void LoopHelper::operator()() const {
 }
 
 bool share_chunks(const Executor& where, const LoopPlan& plan) {
-    // The caller is one more thread only if there is a CPU for it.
+    // The caller is one more thread only if there is a CPU for it, and no limit.
     const std::size_t workers = where.max_threads();
+    const bool is_extra = workers < cpu_count() && !scheduler_of(where).limit();
     const std::uint64_t threads =
-        std::min<std::uint64_t>(workers < cpu_count() ? workers + 1 : workers, plan.chunks);
+        std::min<std::uint64_t>(workers + (is_extra ? 1 : 0), plan.chunks);
     if (Scheduler* const pool = threads > 1 ? scheduler_of(where).live() : nullptr) {
         const Participant self(*pool);
         if (self.runner()) {
-            return SharedLoop(plan, *pool, *self.runner(), where.priority(), threads).run();
+            return SharedLoop(plan, *pool, *self.runner(), where, threads).run();
         }
     }
     for (std::uint64_t chunk = 0; chunk < plan.chunks; ++chunk) {

@@ -166,6 +166,8 @@ public:
     // At least the tasks that have been accepted, and have neither started nor been discarded.
     std::size_t not_started() const noexcept { return entered_beyond(started() + discarded()); }
 
+    std::uint64_t discarded() const noexcept { return discarded_.load(std::memory_order_acquire); }
+
     bool has_push_guards() const noexcept {
         return entered_beyond(total(&PushCounts::accepted)) != 0;
     }
@@ -206,7 +208,6 @@ private:
     }
 
     std::uint64_t started() const noexcept { return sum_workers(&WorkerCounts::started); }
-    std::uint64_t discarded() const noexcept { return discarded_.load(std::memory_order_acquire); }
 
     std::uint64_t total(Atomic<std::uint64_t> PushCounts::*count) const noexcept {
         const auto read = [count](const PushCounts& row) {

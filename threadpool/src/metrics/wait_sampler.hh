@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 
+#include "../../detail/erased_task.hh"
 #include "../sync/primitives.hh"
 #include "../sync/relaxed.hh"
 
@@ -49,6 +50,8 @@ private:
     static constexpr std::uint64_t level_bits = 4;
     static constexpr std::uint64_t time_mask = UINT64_MAX >> (level_bits + 1);
     static constexpr std::uint64_t top_level = 8;
+    static_assert(top_level + 1 < QueuedTask::uncounted &&
+                  QueuedTask::uncounted < 1U << level_bits);
     static constexpr std::uint64_t samples_per_level = 128;
     static constexpr std::uint64_t sample_gap_ns = 10'000;  // A sample costs about 0.1 µs.
 

@@ -123,6 +123,10 @@ void os::name_worker(const char* format, std::size_t index) {
     name_this_thread(name, index_in(name, format));
 }
 
+void os::name_idle_thread() noexcept {
+    set_system_name("idle");
+}
+
 bool use_thread_hooks(const ThreadHooks& hooks) noexcept {
     thread_hooks.store(&hooks);
     return true;

@@ -62,10 +62,18 @@ public:
     virtual void exited(ExitedThread& self) noexcept = 0;
 };
 
-// Throws std::system_error. A `stack_size` of 0 is the system's.
-void start_thread(std::unique_ptr<ThreadBody> body, std::size_t stack_size);
+// Throws std::system_error.
+void start_thread(std::unique_ptr<ThreadBody> body);
 
-std::size_t min_stack_size() noexcept;
+// The same for a thread that is to apply its own ThreadSettings, and has signals blocked until
+// then. It can use `stack_size` bytes of stack, or the system's default for 0.
+void start_worker_thread(std::unique_ptr<ThreadBody> body, std::size_t stack_size);
+
+// Throws std::invalid_argument, naming stack_size, if no thread can have it.
+void check_stack_size(std::size_t stack_size);
+
+// What a thread that is started with 0 can use.
+std::size_t default_stack_size() noexcept;
 
 // CPUs that the machine has, at least 1. Cached.
 std::size_t cpu_count() noexcept;
@@ -78,5 +86,8 @@ std::string format_worker_name(const char* format, std::size_t index);
 
 // Names the calling thread. If the system's name must be shortened, the index stays in it.
 void name_worker(const char* format, std::size_t index);
+
+// For a lent thread between loans. Only the system's name changes, and no hook fires.
+void name_idle_thread() noexcept;
 
 }  // namespace threadpool::detail::os

@@ -25,7 +25,7 @@ public:
     void start(void (*function)(void*), void* argument) {
         const std::lock_guard lock(mutex_);
         if (started_ != ended_) return;
-        os::start_thread(std::make_unique<Body>(shared_from_this(), function, argument), 0);
+        os::start_thread(std::make_unique<Body>(shared_from_this(), function, argument));
         ++started_;
     }
 

@@ -47,7 +47,7 @@ public:
     // These take no lock. The last two are of the task that pop_best() would give.
     std::size_t size() const noexcept { return size_.load(std::memory_order_seq_cst); }
     std::int64_t priority() const noexcept { return priority_.load(std::memory_order_relaxed); }
-    std::uint64_t due() const noexcept { return due_.load(std::memory_order_relaxed); }
+    std::int64_t due() const noexcept { return due_.load(std::memory_order_relaxed); }
 
 private:
     void insert(TaskSet& set) noexcept THREADPOOL_REQUIRES(mutex_) {
@@ -81,7 +81,7 @@ private:
     // Written under mutex_.
     Atomic<std::size_t> size_{0};
     Atomic<std::int64_t> priority_{0};
-    Atomic<std::uint64_t> due_{0};
+    Atomic<std::int64_t> due_{0};
 };
 
 }  // namespace threadpool::detail

@@ -65,7 +65,8 @@ public:
         PriorityHeap heap_;
     };
 
-    RankedQueue() = default;
+    // Levels are no use where priorities do not recur.
+    explicit RankedQueue(bool priorities_recur) noexcept : priorities_recur_(priorities_recur) {}
     RankedQueue(const RankedQueue&) = delete;
     RankedQueue& operator=(const RankedQueue&) = delete;
 
@@ -163,6 +164,7 @@ private:
 
     // The two worst priorities look alike in heap_best(), so neither has a level.
     bool may_add_level(std::int64_t priority) const noexcept {
+        if (!priorities_recur_) return false;
         const std::size_t others = level_count() - (find_level(0) ? 1 : 0);
         return priority == 0 || (others < most_levels - 1 && priority < none - 1);
     }
@@ -201,6 +203,8 @@ private:
         store_if_changed(heap_best_,
                          heap_.empty() ? none : std::min(heap_.best_priority(), none - 1));
     }
+
+    const bool priorities_recur_;
 
     // Written under mutex_.
     Atomic<Level*> levels_{nullptr};  // Best first. A level stays as long as the queue.

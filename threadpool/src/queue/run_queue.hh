@@ -58,6 +58,8 @@ public:
         RankedQueue::Backlog ranked_;
     };
 
+    explicit RunQueue(bool priorities_recur = true) : ranked_(priorities_recur) {}
+
     // Out of memory, the task is still the caller's.
     [[gnu::always_inline]] PushResult push(Priority priority, const QueuedTask& task) noexcept {
         return priority.value == 0 && is_plain() ? fifo_.push(task) : push_by_rank(priority, task);

@@ -11,6 +11,7 @@
 namespace threadpool::detail {
 
 class Frame;
+class Limit;
 class TaskSet;
 
 // A task that belongs to a set. Like an ErasedTask, it does not clean up.
@@ -19,11 +20,11 @@ struct Fork {
     ErasedTask task;
 };
 
-// A fork in the InjectionQueue.
+// A fork in the InjectionQueue, or in a Limit.
 struct Injected : ListLinks<Injected> {
     Fork fork;
     std::uint64_t stamp = 0;   // See QueuedTask.
-    std::uint64_t due = 0;     // Its turn among equals comes after that many pops of the RunQueue.
+    std::int64_t due = 0;      // See ForkScheduler::due_time().
     bool holds_place = false;  // In a bounded queue.
 };
 
@@ -31,8 +32,8 @@ struct Injected : ListLinks<Injected> {
 // is pending, so whoever has one of its forks may use it.
 class TaskSet : public ListLinks<TaskSet> {
 public:
-    TaskSet(std::int64_t rank, const Frame* frame, std::uint64_t first_deque) noexcept
-        : priority(rank), scope(frame), deques_(first_deque) {}
+    TaskSet(std::int64_t rank, Limit* gate, const Frame* frame, std::uint64_t first_deque) noexcept
+        : priority(rank), limit(gate), scope(frame), deques_(first_deque) {}
     TaskSet(const TaskSet&) = delete;
     TaskSet& operator=(const TaskSet&) = delete;
 
@@ -55,11 +56,12 @@ public:
     }
 
     const std::int64_t priority;
+    Limit* const limit;  // If it is not null, all the set's tasks wait there.
 
     // The frame whose task has the set on its stack, and so cannot return before it. May be null.
     const Frame* const scope;
 
-    // The InjectionQueue's, and written under its lock.
+    // The InjectionQueue's or the limit's, and written under its lock.
     Atomic<bool> has_injected{false};
     IntrusiveList<Injected> injected;
 

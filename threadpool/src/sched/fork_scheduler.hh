@@ -12,7 +12,8 @@ namespace threadpool::detail {
 
 // The part of a pool's scheduler that handles forks, which promise no order.
 //
-// A fork goes on its spawner's deque, or in the InjectionQueue if the spawner has none for it. It
+// A fork goes on its spawner's deque, or in the InjectionQueue if the spawner has none for it, or
+// in its set's Limit. It
 // is counted as any task is, and takes part in the wake protocol of idle_workers.hh.
 //
 // Except in spawn(), the caller keeps the scheduler alive.
@@ -101,6 +102,9 @@ private:
 
     PushGuard enter(Runner* runner) noexcept;
     Spawned inject(PushGuard guard, TaskSet& set, const ErasedTask& task) noexcept;
+    Spawned spawn_limited(PushGuard guard, TaskSet& set, const ErasedTask& task) noexcept;
+    std::int64_t due_time(const TaskSet& set) const noexcept;
+    bool queue_goes_first(std::int64_t priority, bool injected, bool had_turn) const noexcept;
     Spawned withdraw(PushGuard guard, TaskSet& set) noexcept;
     void announce(PushGuard guard, const TaskSet* set) noexcept;
     void wake_helpers() noexcept;

@@ -16,6 +16,7 @@ namespace threadpool::detail {
     const PushGuard guard = enter(runner);
     if (unlikely(!guard)) return Spawned::refused;
     set.count_up();
+    if (unlikely(set.limit)) return spawn_limited(guard, set, task);
     if (unlikely(!runner || !runner->deque.adopt_priority(set.priority)))
         return inject(guard, set, task);
 
@@ -49,11 +50,43 @@ namespace threadpool::detail {
     injected_.push(*::new (cell) Injected{{},
                                           {&set, task},
                                           guard.next_stamp(),
-                                          pool_.queue_.end_of_backlog(),
+                                          due_time(set),
                                           pool_.admission_.try_hold_place(set.priority)});
     announce(guard, &set);
     pool_.count_lock_wait();
     return Spawned::yes;
+}
+
+[[gnu::noinline]] ForkScheduler::Spawned ForkScheduler::spawn_limited(
+    PushGuard guard, TaskSet& set, const ErasedTask& task) noexcept {
+    const auto share = pool_.shared_from_this();
+    const PushResult result = set.limit->push({set.priority}, &set, {task});
+    if (result == PushResult::out_of_memory) return withdraw(guard, set);
+    announce(guard, &set);
+    pool_.count_lock_wait();
+    return Spawned::yes;
+}
+
+// An injected fork keeps the place that it would have had in the RunQueue. With ageing that is its
+// key. Otherwise its turn among equals comes after this many pops.
+std::int64_t ForkScheduler::due_time(const TaskSet& set) const noexcept {
+    return pool_.ageing_.is_on() ? pool_.ageing_.key({set.priority}).value
+                                 : static_cast<std::int64_t>(pool_.queue_.end_of_backlog());
+}
+
+// Than the best fork. One on a deque does not age, and takes turns with the tasks of its level.
+bool ForkScheduler::queue_goes_first(std::int64_t priority, bool injected,
+                                     bool had_turn) const noexcept {
+    const RunQueue& queue = pool_.queue_;
+    if (pool_.ageing_.is_on()) {
+        const Priority level{had_turn ? priority : std::max(priority, INT64_MIN + 1) - 1};
+        return queue.has_task_before(injected ? injected_.due() : pool_.ageing_.key(level).value,
+                                     true);
+    }
+    const auto is_early = [&] {
+        return static_cast<std::int64_t>(queue.traffic().pops) < injected_.due();
+    };
+    return queue.has_task_before(priority, injected ? is_early() : had_turn);
 }
 
 [[gnu::noinline]] ForkScheduler::Spawned ForkScheduler::withdraw(PushGuard guard,
@@ -88,7 +121,6 @@ namespace threadpool::detail {
 
 ForkScheduler::Source ForkScheduler::take_next(Runner& self, const Search& search,
                                                Fork& fork) noexcept {
-    const RunQueue& queue = pool_.queue_;
     WorkDeque* victim = nullptr;
     std::int64_t best = INT64_MAX;
     const auto consider = [&victim, &best](WorkDeque& deque) {
@@ -107,11 +139,9 @@ ForkScheduler::Source ForkScheduler::take_next(Runner& self, const Search& searc
     };
     const bool injected = injected_.size() != 0 &&
                           (!victim || goes_before(injected_.priority(), best, search.had_turn));
-    if ((!victim && !injected) || queue.is_held()) return Source::none;
+    if ((!victim && !injected) || pool_.queue_.is_held()) return Source::none;
     if (injected) best = injected_.priority();
-    const bool queue_wins_ties =
-        injected ? queue.traffic().pops < injected_.due() : search.had_turn;
-    if (queue.has_task_before(best, queue_wins_ties)) return Source::run_queue;
+    if (queue_goes_first(best, injected, search.had_turn)) return Source::run_queue;
 
     if (injected) {
         return unpack(injected_.pop_best(best), fork, &self) ? Source::injected : Source::contended;
@@ -125,6 +155,7 @@ ForkScheduler::Source ForkScheduler::take_next(Runner& self, const Search& searc
 }
 
 bool ForkScheduler::take_for(TaskSet& set, bool nested, Cursor& cursor, Fork& fork) noexcept {
+    if (set.limit) return set.limit->take(set, fork);
     const auto wanted = [&set, nested](const TaskSet& other) {
         return &other == &set || (nested && other.scope && other.scope->is_within(set));
     };

@@ -19,7 +19,8 @@
 //
 // With nobody parked, a pool may spawn a worker instead. It does not if there are as many workers
 // as outstanding tasks, because then an awake worker is free for each, and will look before it
-// parks.
+// parks. A borrowing pool's workers never park: they retire, and look again when their slot is
+// free.
 #pragma once
 
 #include <cassert>
@@ -52,8 +53,8 @@ public:
         assert(before != 0);
     }
 
-    void publish(bool can_spawn) noexcept THREADPOOL_REQUIRES(mutex) {
-        store_if_changed(available_, can_spawn || !parked.empty());
+    void publish(bool available) noexcept THREADPOOL_REQUIRES(mutex) {
+        store_if_changed(available_, available);
     }
 
 private:

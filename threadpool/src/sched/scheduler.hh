@@ -3,26 +3,39 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "../../detail/scheduler_handle.hh"
+#include "../../detail/scope_exit.hh"
 #include "../../options.hh"
 #include "../metrics/per_cpu_counters.hh"
 #include "../metrics/registration.hh"
 #include "../metrics/task_counts.hh"
 #include "../os/os.hh"
 #include "../queue/admission.hh"
+#include "../queue/ageing.hh"
 #include "../queue/arena.hh"
 #include "../queue/run_queue.hh"
 #include "../sync/event_count.hh"
 #include "../sync/first_error.hh"
 #include "fork_scheduler.hh"
+#include "lender.hh"
+#include "limit.hh"
 #include "thread_context.hh"
 #include "worker_set.hh"
 
 namespace threadpool::detail {
+
+// The user's functions among the Options. The pool and its workers share them, and not the
+// scheduler, so that destroying that runs no user code.
+struct Callbacks {
+    std::function<void(std::size_t)> on_worker_start;
+    std::function<void(std::size_t)> on_worker_stop;
+    std::function<void(std::exception_ptr)> on_exception;
+};
 
 // Joins a pool's queue to its workers.
 //
@@ -38,12 +51,13 @@ public:
     // Submitting, in submit.ipp. On false the tasks are still the caller's, and are counted as
     // rejected.
 
-    // `Tasks` is a QueuedTask or a TaskBlock.
+    // `Tasks` is a QueuedTask, a LimitedTask or a TaskBlock.
     template <typename Tasks>
     bool submit(Priority priority, Tasks& tasks) noexcept;
 
-    // The caller holds a share.
-    bool try_submit(Deadline deadline, Priority priority, FunctionRef<Packed(ErasedTask&)> pack);
+    // The caller holds a share. `limit` may be null.
+    bool try_submit(Deadline deadline, Priority priority, Limit* limit,
+                    FunctionRef<Packed(ErasedTask&)> pack);
 
     bool reject(std::size_t tasks) noexcept {
         count(Event::rejected, tasks);
@@ -58,6 +72,7 @@ public:
 
     bool wait(Deadline deadline);
     bool join(Deadline deadline) noexcept;
+    std::size_t drain(Deadline deadline);
     void end() noexcept;
     void finish() noexcept;
     void clear() noexcept;
@@ -65,7 +80,7 @@ public:
 
     // Controls and queries, in scheduler.ipp. No query takes a lock.
 
-    void spawn_all_workers();  // If it throws, call shut_down().
+    void spawn_workers(std::size_t workers);  // If it throws, call shut_down().
     void set_paused(bool paused) noexcept;
     void set_max_threads(std::size_t count) noexcept;
     void set_max_free_threads(std::size_t count) noexcept { workers_.set_max_free(count); }
@@ -74,12 +89,23 @@ public:
     std::size_t queued() const noexcept;
     std::size_t running() const noexcept { return tasks_.running(); }
     const WorkerSet& workers() const noexcept { return workers_; }
+    std::size_t threads() const noexcept {
+        return borrower_ ? borrower_->threads() : workers_.size();
+    }
+    std::size_t min_threads() const noexcept { return options_.min_threads; }
     std::size_t max_queued() const noexcept { return admission_.max_queued(); }
     bool paused() const noexcept { return queue_.flow() == RunQueue::Flow::paused; }
     bool finished() const noexcept { return admission_.phase() == Phase::finished; }
     bool accepting() const noexcept { return admission_.phase() <= last_phase_for_caller(); }
     bool is_forked_child() const noexcept { return process_.is_forked_child(); }
     Stats stats() const noexcept;
+
+    // For a worker. After true, end_blocking() is owed.
+    bool begin_blocking() noexcept;
+    void end_blocking() noexcept;
+
+    // For a lent thread, in worker_threads.ipp. It gives the thread back, even if it is unwound.
+    void serve_loan(WorkerSlot& slot);
 
     // For threads that take part in forks.
 
@@ -88,8 +114,18 @@ public:
     void on_maybe_idle() noexcept;                               // In shutdown.ipp.
     void on_guest_gone() noexcept { workers_.review(); }
 
+    bool on_own_worker() const noexcept { return ThreadContext::current().owner == this; }
+
+    // True on a worker, and on a guest that is inside a task.
+    bool is_insider() const noexcept {
+        const Runner* const runner = Frame::runner_for(*this);
+        return on_own_worker() || (runner && runner->counts.is_running());
+    }
+
 private:
     friend class ForkScheduler;
+    friend class Limit;
+    friend class OwnThread;
     friend class Worker;
 
     // A submission that has been let in.
@@ -99,13 +135,6 @@ private:
         std::optional<PushResult> pushed{};  // Set if whoever let it in has pushed its tasks too.
     };
 
-    bool on_own_worker() const noexcept { return ThreadContext::current().owner == this; }
-
-    // True on a worker, and on a guest that is inside a task.
-    bool is_insider() const noexcept {
-        const Runner* const runner = Frame::runner_for(*this);
-        return on_own_worker() || (runner && runner->counts.is_running());
-    }
     Phase last_phase_for_caller() const noexcept {
         return is_insider() ? Phase::ending : Phase::open;
     }
@@ -122,6 +151,45 @@ private:
         return forks_.in_use() && !queue_.is_held() ? forks_.size(enough) : 0;
     }
 
+    // Runs and destroys a task that the calling worker has counted as started.
+    [[gnu::always_inline]] void run_task(WorkerCounts& counts, ErasedTask& task,
+                                         std::uint64_t stamp) {
+        count_wait(counts, stamp);
+        const ScopeExit even_if_unwound([this, &counts, &task] {
+            task.destroy();
+            if (is_forked_child()) return;
+            trace(Event::completed, 1);
+            counts.complete_task();
+        });
+        try {
+            task.run();
+        } catch (...) {
+            on_task_failed(caught_exception());
+        }
+    }
+
+    static void run_uncounted(ErasedTask& task) {
+        const ScopeExit even_if_unwound([&task] { task.destroy(); });
+        task.run();
+    }
+
+    // Whether a worker may run another task of that priority without going back to the queue.
+    bool may_go_on(Priority priority) const noexcept {
+        return !is_forked_child() && !queue_.is_held() && !workers_.should_shrink() &&
+               !queue_.has_task_before(ageing_.key(priority).value, false) &&
+               !Lender::is_recalled();
+    }
+
+    template <typename Function>
+    void logging_errors(Function function) const {
+        try {
+            function();
+        } catch (...) {
+            caught_exception();
+            hooks_.log_exception();
+        }
+    }
+
     // submit.ipp
     template <typename Tasks>
     bool submit_slowly(Priority priority, Tasks& tasks, PushGuard guard) noexcept;
@@ -131,7 +199,7 @@ private:
     template <typename Tasks>
     bool commit(const Admitted& admitted, Priority priority, Tasks& tasks) noexcept;
     bool after_push(PushGuard guard, PushResult result) noexcept;
-    PushGuard try_enter(std::size_t count, bool may_overfill) noexcept;
+    PushGuard try_enter(std::size_t count, const Limit* limit, bool may_overfill) noexcept;
     PushGuard enter_from_outside(std::size_t count) noexcept;
     bool admit(Admitted& admitted, std::size_t count, Priority priority, Deadline deadline,
                bool may_overfill, FunctionRef<std::optional<PushResult>()> push_at_once) noexcept;
@@ -140,13 +208,17 @@ private:
     // scheduler.ipp
     bool wake_workers(std::size_t most, std::size_t most_searching) noexcept;
     bool ensure_first_worker() noexcept;
+    void on_task_failed(const std::exception_ptr& error);
+
+    // worker_threads.ipp
+    void start_thread(WorkerSlot& slot);
     bool try_start_thread(WorkerSlot& slot) noexcept;
-    void start_thread(WorkerSlot& slot);  // In worker.ipp.
-    void on_task_failed(const std::exception_ptr& error) noexcept;
+    bool request_thread(WorkerSlot& slot) noexcept;
 
     // shutdown.ipp
     void close_workers() noexcept;
     bool pool_waits_for_caller() const noexcept;
+    void refuse_own_wait(const char* call) const;
     template <typename Condition>
     bool await(EventCount& event, Deadline deadline, Condition condition) noexcept;
     void on_tasks_gone() noexcept;
@@ -177,7 +249,10 @@ private:
     const PoolHooks hooks_;
     const std::size_t cpus_ = cpu_count();
     const std::string format_;
+    std::shared_ptr<const Callbacks> callbacks_share_;  // Until shut_down() returns.
+    const Callbacks* const callbacks_;                  // For workers. Null if there are none.
     const Options options_;
+    const Ageing ageing_;
     PerCpu<Arena> arenas_;
     PerCpuCounters counters_;
     TaskCounts tasks_;
@@ -190,6 +265,9 @@ private:
     EventCount thread_changes_;  // For join(), and producers that wait for the first worker.
     std::atomic<bool> has_standby_{false};  // See Pacer.
     FirstError first_error_;
+    const ThreadSettings settings_;
+    std::optional<Borrower> borrower_;
+    alignas(false_sharing_range) LimitList limits_;
     Registration registration_;  // Last: it reads the rest when it is made and destroyed.
 };
 

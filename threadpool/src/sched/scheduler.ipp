@@ -7,14 +7,32 @@
 #include "scheduler.hh"
 
 namespace threadpool::detail {
+namespace {
+
+std::shared_ptr<const Callbacks> take_callbacks(Options& options) {
+    if (!options.on_worker_start && !options.on_worker_stop && !options.on_exception) return {};
+    return std::make_shared<Callbacks>(Callbacks{std::exchange(options.on_worker_start, nullptr),
+                                                 std::exchange(options.on_worker_stop, nullptr),
+                                                 std::exchange(options.on_exception, nullptr)});
+}
+
+}  // namespace
 
 Scheduler::Scheduler(const char* format, Options options, PoolHooks hooks)
     : hooks_(hooks),
       format_(format),
+      callbacks_share_(take_callbacks(options)),
+      callbacks_(callbacks_share_.get()),
       options_(std::move(options)),
+      ageing_(options_.ageing),
+      queue_(!ageing_.is_on()),
       admission_(queue_, options_.max_queued),
       forks_(*this, tasks_),
       workers_(tasks_, forks_.runners(), options_),
+      settings_(options_),
+      borrower_(options_.threads_from
+                    ? std::make_optional<Borrower>(*this, Lender::of(*options_.threads_from))
+                    : std::nullopt),
       registration_(options_.parent, this, [](const void* self) noexcept {
           return static_cast<const Scheduler*>(self)->stats();
       }) {}
@@ -25,8 +43,8 @@ Scheduler::~Scheduler() {
     while (tasks_.has_push_guards()) nap(std::chrono::microseconds(10));
 }
 
-void Scheduler::spawn_all_workers() {
-    for (std::size_t i = 0; i < workers_.max_threads(); ++i) {
+void Scheduler::spawn_workers(std::size_t workers) {
+    for (std::size_t i = 0; i < workers; ++i) {
         start_thread(workers_.spawn_parked());
         count(Event::parks);
     }
@@ -48,16 +66,28 @@ void Scheduler::set_max_queued(std::size_t count) noexcept {
     count_lock_wait();
 }
 
+bool Scheduler::begin_blocking() noexcept {
+    if (options_.max_spare_threads == 0 || is_forked_child()) return false;
+    workers_.begin_blocking();
+    notify_if_work_pending();
+    return true;
+}
+
+void Scheduler::end_blocking() noexcept {
+    if (!is_forked_child()) workers_.end_blocking();
+}
+
 // A task that has been handed to a worker is out of the queue, but is not running yet. It counts
 // here if nothing else does, so that a caller who polls this and then running() misses no task.
 std::size_t Scheduler::queued() const noexcept {
+    if (!limits_.empty()) return tasks_.not_started();
     const std::size_t in_queue = queue_.size() + forks_.size(SIZE_MAX);
     return std::min(std::max<std::size_t>(in_queue, 1), tasks_.not_started());
 }
 
 Stats Scheduler::stats() const noexcept {
     Stats stats;
-    stats.workers = workers_.size();
+    stats.workers = threads();
     stats.queued = queued();
     stats.running = running();
     stats.idle_workers = stats.workers - std::min(stats.workers, tasks_.busy_workers());
@@ -78,7 +108,9 @@ bool Scheduler::wake_workers(std::size_t most, std::size_t most_searching) noexc
     while (woken < most && workers_.idle().needs_wakeup(most_searching)) {
         const std::size_t wanted = std::min(most_searching, runnable(most_searching));
         if (!workers_.idle().needs_wakeup(wanted)) break;
-        const WorkerSet::Claim claim = workers_.claim_workers(most - woken, wanted);
+        // A limit's invoker can outlast its task, and must not be left to fill a bounded queue.
+        const std::size_t uncounted = max_queued() != 0 && !limits_.empty() ? 1 : 0;
+        const WorkerSet::Claim claim = workers_.claim_workers(most - woken, wanted, uncounted);
         if (claim.count == 0 && !(claim.spawned && try_start_thread(*claim.spawned))) break;
         if (claim.count != 0) count(Event::wakeups, claim.count);
         for (std::size_t i = 0; i < claim.count; ++i) claim.woken[i]->parker.unpark();
@@ -89,22 +121,19 @@ bool Scheduler::wake_workers(std::size_t most, std::size_t most_searching) noexc
 
 // For a producer with a PushGuard. False if there is no worker, and none can be made.
 bool Scheduler::ensure_first_worker() noexcept {
-    if (workers_.has_worker()) return true;
+    if (workers_.has_worker() || (borrower_ && borrower_->lender->has_thread())) return true;
     WorkerSlot* spawned = nullptr;
     thread_changes_.wait_until(no_deadline, [&] { return workers_.claim_first_worker(spawned); });
     return spawned ? try_start_thread(*spawned) : workers_.has_worker();
 }
 
-bool Scheduler::try_start_thread(WorkerSlot& slot) noexcept try {
-    start_thread(slot);
-    return true;
-} catch (const std::exception&) {
-    return false;
-}
-
-void Scheduler::on_task_failed(const std::exception_ptr& error) noexcept {
+// On a worker, inside the catch block.
+void Scheduler::on_task_failed(const std::exception_ptr& error) {
     count(Event::failed);
     hooks_.log_exception();
+    if (callbacks_ && callbacks_->on_exception) {
+        logging_errors([this, &error] { callbacks_->on_exception(error); });
+    }
     if (options_.on_error == OnError::log || is_forked_child()) return;
     first_error_.record(error);
     if (options_.on_error == OnError::finish) finish();

@@ -1,30 +1,35 @@
 // The door to the scheduler. Arguments are checked here, and a forked child gets no further: there
 // the workers are gone and the locks may be held for ever, so the pool acts as a finished one.
 
+#include <algorithm>
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <future>
 #include <memory>
+#include <optional>
 #include <stdexcept>
-#include <string>
 #include <utility>
 
 #include "../../../likely.h"
 #include "../../detail/no_destructor.hh"
 #include "../../detail/scheduler_handle.hh"
 #include "../../detail/submit.hh"
+#include "../os/require.hh"
 #include "scheduler.hh"
 
 namespace threadpool::detail {
 namespace {
 
-void require(bool condition, const char* complaint) {
-    if (!condition) throw std::invalid_argument(std::string("threadpool: ") + complaint);
-}
-
-void check_max_threads(std::size_t count) {
-    require(count != 0, "max_threads must be at least 1");
+// A lent thread cannot change its stack, or take back a higher nice value.
+void check_borrowing(const Options& options) {
+    require(options.min_threads == 0, "min_threads cannot be used with threads_from");
+    require(!options.nice, "nice cannot be used with threads_from");
+    if (options.stack_size == 0) return;
+    const std::size_t lent = Lender::of(*options.threads_from)->stack_size();
+    require(options.stack_size <= (lent != 0 ? lent : os::default_stack_size()),
+            "stack_size is more than the threads of threads_from have");
 }
 
 void check(const Options& options) {
@@ -33,9 +38,20 @@ void check(const Options& options) {
             "idle_timeout must not be negative, or above milliseconds::max()");
     require(options.on_error <= OnError::finish, "on_error is not an OnError");
     require(options.waiting <= Waiting::sleep, "waiting is not a Waiting");
-    require(options.stack_size == 0 || options.stack_size >= os::min_stack_size(),
-            "stack_size is below the system's least, PTHREAD_STACK_MIN");
-    require(options.stack_size <= SIZE_MAX / 2, "stack_size is larger than any address space");
+    os::check_stack_size(options.stack_size);
+    require(options.min_threads <= options.max_threads, "min_threads is above max_threads");
+    require(options.ageing.count() >= 0,
+            "ageing must not be negative, or above nanoseconds::max()");
+    if (options.threads_from) check_borrowing(options);
+}
+
+std::shared_ptr<Scheduler> start(const char* format, Options&& options, std::size_t workers,
+                                 PoolHooks hooks) {
+    auto scheduler = std::make_shared<Scheduler>(format, std::move(options), hooks);
+    ScopeExit if_failed([&scheduler] { scheduler->shut_down(); });
+    scheduler->spawn_workers(workers);
+    if_failed.cancel();
+    return scheduler;
 }
 
 }  // namespace
@@ -46,27 +62,31 @@ void* Cells::allocate(std::size_t size, std::size_t alignment) const noexcept {
 
 SchedulerHandle::SchedulerHandle(const char* format, std::size_t threads, PoolHooks hooks) {
     os::format_worker_name(format, 0);
-    scheduler_ = std::make_shared<Scheduler>(format, Options{threads}, hooks);
-    ScopeExit if_failed([this] { scheduler_->shut_down(); });
-    scheduler_->spawn_all_workers();
-    if_failed.cancel();
+    Options options{threads};
+    options.max_spare_threads = 0;
+    scheduler_ = start(format, std::move(options), threads, hooks);
 }
 
 SchedulerHandle::SchedulerHandle(const char* format, Options&& options, PoolHooks hooks) {
     os::format_worker_name(format, 0);
     check(options);
-    scheduler_ = std::make_shared<Scheduler>(format, std::move(options), hooks);
+    const std::size_t workers = options.min_threads;
+    scheduler_ = start(format, std::move(options), workers, hooks);
 }
 
-SchedulerHandle::SchedulerHandle(const SchedulerHandle& other) noexcept = default;
+SchedulerHandle::SchedulerHandle(const SchedulerHandle& other) noexcept
+    : scheduler_(other.scheduler_), limit_(Limit::retain(other.limit_)) {}
 
 SchedulerHandle& SchedulerHandle::operator=(const SchedulerHandle& other) noexcept {
-    SchedulerHandle(other).scheduler_.swap(scheduler_);
+    SchedulerHandle copy(other);
+    scheduler_.swap(copy.scheduler_);
+    std::swap(limit_, copy.limit_);
     return *this;
 }
 
 // A forked child keeps the scheduler for ever, untouched.
 SchedulerHandle::~SchedulerHandle() {
+    Limit::release(limit_);
     if (!live()) keep_for_ever(std::move(scheduler_));
 }
 
@@ -79,17 +99,35 @@ std::shared_ptr<Scheduler> SchedulerHandle::share() const noexcept {
     return live() ? scheduler_ : nullptr;
 }
 
+SchedulerHandle SchedulerHandle::limited(std::size_t count) const {
+    require(count != 0, "a limit must be at least 1");
+    SchedulerHandle inner = *this;
+    if (live()) Limit::release(std::exchange(inner.limit_, new Limit(scheduler_, limit_, count)));
+    return inner;
+}
+
+bool SchedulerHandle::lacks_permit() const noexcept {
+    return live() && !limit_->is_held();
+}
+
 void* SchedulerHandle::allocate(std::size_t size, std::size_t alignment) const noexcept {
     return Cells{scheduler_.get()}.allocate(size, alignment);
 }
 
 bool SchedulerHandle::submit(Priority priority, QueuedTask& task) const noexcept {
-    if (live() ? scheduler_->submit(priority, task) : reject(1)) return true;
+    if (unlikely(!live())) {
+        reject(1);
+    } else if (likely(!limit_)) {
+        if (scheduler_->submit(priority, task)) return true;
+    } else if (LimitedTask limited{*limit_, task}; scheduler_->submit(priority, limited)) {
+        return true;
+    }
     task.task.destroy();
     return false;
 }
 
 bool SchedulerHandle::submit(Priority priority, TaskBlock* tasks) const noexcept {
+    assert(!limit_);
     const auto scheduler = share();  // The first task may destroy the pool before the last is in.
     if (scheduler ? scheduler->submit(priority, *tasks) : reject(tasks->size())) return true;
     TaskBlock::destroy(tasks);
@@ -100,7 +138,7 @@ bool SchedulerHandle::try_submit(Deadline deadline, Priority priority, Pack pack
     if (!live()) return reject(1);
     const SchedulerHandle alive = *this;
     return alive.scheduler_->try_submit(
-        deadline, priority, [&alive, pack](ErasedTask& into) { return pack(alive, into); });
+        deadline, priority, limit_, [&alive, pack](ErasedTask& into) { return pack(alive, into); });
 }
 
 bool SchedulerHandle::reject(std::size_t count) const noexcept {
@@ -115,6 +153,11 @@ bool SchedulerHandle::wait(Deadline deadline) const {
 bool SchedulerHandle::join(Deadline deadline) const noexcept {
     const auto scheduler = share();
     return !scheduler || scheduler->join(deadline);
+}
+
+std::size_t SchedulerHandle::drain(Deadline deadline) const {
+    const auto scheduler = share();
+    return scheduler ? scheduler->drain(deadline) : 0;
 }
 
 void SchedulerHandle::end() const noexcept {
@@ -139,6 +182,7 @@ void SchedulerHandle::set_paused(bool paused) const noexcept {
 
 void SchedulerHandle::set_max_threads(std::size_t count) const {
     check_max_threads(count);
+    require(count >= scheduler_->min_threads(), "max_threads is below min_threads");
     if (const auto scheduler = share()) scheduler->set_max_threads(count);
 }
 
@@ -159,11 +203,12 @@ std::size_t SchedulerHandle::running() const noexcept {
 }
 
 std::size_t SchedulerHandle::workers() const noexcept {
-    return scheduler_->workers().size();
+    return scheduler_->threads();
 }
 
 std::size_t SchedulerHandle::max_threads() const noexcept {
-    return scheduler_ ? scheduler_->workers().max_threads() : 0;
+    const std::size_t of_pool = scheduler_ ? scheduler_->workers().max_threads() : 0;
+    return limit_ ? std::min(of_pool, limit_->most()) : of_pool;
 }
 
 std::size_t SchedulerHandle::max_free_threads() const noexcept {
@@ -188,6 +233,10 @@ bool SchedulerHandle::accepting() const noexcept {
 
 Stats SchedulerHandle::stats() const noexcept {
     return scheduler_->stats();
+}
+
+std::optional<std::size_t> SchedulerHandle::worker_index() const noexcept {
+    return scheduler_ && scheduler_->on_own_worker() ? threadpool::worker_index() : std::nullopt;
 }
 
 void throw_task_refused() {

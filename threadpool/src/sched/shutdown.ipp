@@ -18,6 +18,7 @@
 //  7. The last share frees the scheduler, once no producer has a PushGuard.
 
 #include <stdexcept>
+#include <string>
 
 #include "scheduler.hh"
 
@@ -41,14 +42,18 @@ void Scheduler::finish() noexcept {
 }
 
 void Scheduler::clear() noexcept {
+    if (!limits_.empty() && tasks_.not_started() != 0) limits_.drop_tasks();
     RunQueue::Backlog backlog;
     queue_.detach(backlog);
     admission_.on_room();  // First, because the destructors may wait for that room.
     count_lock_wait();
     std::size_t dropped = 0;
-    for (QueuedTask queued; backlog.take(queued); ++dropped) {
+    for (QueuedTask queued; backlog.take(queued);) {
         const InsidePool inside(*this, InsidePool::Kind::dropping);
-        tasks_.add_discarded();
+        if (queued.is_counted()) {
+            tasks_.add_discarded();
+            ++dropped;
+        }
         queued.task.destroy();
     }
     if (dropped != 0) {
@@ -60,12 +65,7 @@ void Scheduler::clear() noexcept {
 }
 
 bool Scheduler::wait(Deadline deadline) {
-    if (pool_waits_for_caller()) {
-        throw std::logic_error(
-            "threadpool: wait() would never return in the pool's own task or worker, or while the "
-            "pool is "
-            "constructing or dropping a task on this thread");
-    }
+    refuse_own_wait("wait()");
     notify_if_work_pending();  // Tries again to make a thread, if that failed before.
     if (!await(quiescence_, deadline, [this] { return tasks_.is_quiescent(); })) return false;
     first_error_.rethrow();
@@ -79,16 +79,29 @@ bool Scheduler::join(Deadline deadline) noexcept {
     return !finished() || await(quiescence_, deadline, [this] { return tasks_.is_quiescent(); });
 }
 
+std::size_t Scheduler::drain(Deadline deadline) {
+    refuse_own_wait("shutdown()");
+    const std::uint64_t before = tasks_.discarded();
+    end();
+    if (!await(quiescence_, deadline, [this] { return tasks_.is_quiescent(); })) finish();
+    join(no_deadline);
+    return static_cast<std::size_t>(tasks_.discarded() - before);
+}
+
 // Waits for every worker but the calling one.
 void Scheduler::shut_down() noexcept {
     finish();
     const std::size_t self = on_own_worker() ? 1 : 0;
     await(thread_changes_, no_deadline, [this, self] { return workers_.join(self); });
+    callbacks_share_.reset();
 }
 
 // If there is no worker, no exit will wake join().
 void Scheduler::close_workers() noexcept {
     workers_.close();
+    while (WorkerSlot* slot = borrower_ ? borrower_->lender->withdraw(*borrower_) : nullptr) {
+        workers_.end_request(*slot);
+    }
     thread_changes_.notify();
 }
 
@@ -97,15 +110,27 @@ bool Scheduler::pool_waits_for_caller() const noexcept {
            InsidePool::is(*this, InsidePool::Kind::reserved);
 }
 
+void Scheduler::refuse_own_wait(const char* call) const {
+    if (!pool_waits_for_caller()) return;
+    throw std::logic_error(std::string("threadpool: ") + call +
+                           " would never return in the pool's own task or worker, or while the "
+                           "pool is constructing or dropping a task on this thread");
+}
+
 // A running task may be waiting for a dropped one's future, so dropping comes first.
 template <typename Condition>
 bool Scheduler::await(EventCount& event, Deadline deadline, Condition condition) noexcept {
-    return event.wait_until(deadline, [this, &condition] {
+    const auto is_met = [this, &condition] {
         const bool met = condition();
         if (!finished()) return met;
         clear();
         return condition();
-    });
+    };
+    if (is_met()) return true;
+    if (deadline == no_waiting) return false;
+    const SuspendedLoan while_waiting;
+    if (borrower_) borrower_->lender->retry();
+    return event.wait_until(deadline, is_met);
 }
 
 // Call it after completing a task and finding no other, or after dropping or withdrawing one. Of

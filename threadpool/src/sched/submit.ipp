@@ -19,6 +19,19 @@ std::size_t count_of(const QueuedTask& /*task*/) noexcept {
 std::size_t count_of(const TaskBlock& block) noexcept {
     return block.size();
 }
+std::size_t count_of(const LimitedTask& /*task*/) noexcept {
+    return 1;
+}
+template <typename Tasks>
+const Limit* limit_of(const Tasks& /*tasks*/) noexcept {
+    return nullptr;
+}
+const Limit* limit_of(const LimitedTask& task) noexcept {
+    return &task.limit;
+}
+QueuedTask* first_of(LimitedTask& task) noexcept {
+    return &task.task;
+}
 QueuedTask* first_of(QueuedTask& task) noexcept {
     return &task;
 }
@@ -30,7 +43,7 @@ QueuedTask* first_of(TaskBlock& block) noexcept {
 
 template <typename Tasks>
 [[gnu::always_inline]] inline bool Scheduler::submit(Priority priority, Tasks& tasks) noexcept {
-    const PushGuard guard = try_enter(count_of(tasks), true);
+    const PushGuard guard = try_enter(count_of(tasks), limit_of(tasks), true);
     if (!guard || !workers_.has_worker()) return submit_slowly(priority, tasks, guard);
     return after_push(guard, push(guard, priority, tasks, SIZE_MAX));
 }
@@ -51,9 +64,9 @@ template <typename Tasks>
 }
 
 // The place is found first, so that a refusal leaves the caller's task untouched.
-bool Scheduler::try_submit(Deadline deadline, Priority priority,
+bool Scheduler::try_submit(Deadline deadline, Priority priority, Limit* limit,
                            FunctionRef<Packed(ErasedTask&)> pack) {
-    Admitted admitted{try_enter(1, false)};
+    Admitted admitted{try_enter(1, limit, false)};
     if (!admit(admitted, 1, priority, deadline, false,
                [] { return std::optional<PushResult>(); })) {
         return reject(1);
@@ -66,15 +79,20 @@ bool Scheduler::try_submit(Deadline deadline, Priority priority,
         if (packed != Packed::task) return packed == Packed::null || reject(1);
         unless_packed.cancel();
     }
-    if (commit(admitted, priority, queued)) return true;
+    if (limit) {
+        LimitedTask limited{*limit, queued};
+        if (commit(admitted, priority, limited)) return true;
+    } else if (commit(admitted, priority, queued)) {
+        return true;
+    }
     queued.task.destroy();
     throw std::bad_alloc();  // Not false, which would say that the caller still has its task.
 }
 
 // The way in that takes no lock. The guard is empty if the caller must ask Admission.
-[[gnu::always_inline]] inline PushGuard Scheduler::try_enter(std::size_t count,
+[[gnu::always_inline]] inline PushGuard Scheduler::try_enter(std::size_t count, const Limit* limit,
                                                              bool may_overfill) noexcept {
-    const bool bounded = admission_.max_queued() != 0;
+    const bool bounded = admission_.max_queued() != 0 && !(limit && limit->is_saturated());
     const ThreadContext& context = ThreadContext::current();
     if (context.owner == this && context.slot && context.slot->runner.counts.is_running()) {
         if ((bounded && !may_overfill) || finished()) return {};
@@ -108,11 +126,15 @@ bool Scheduler::admit(Admitted& admitted, std::size_t count, Priority priority, 
             admitted.reserved = !admitted.pushed;
             return !admitted.reserved;
         };
-        // The queue may be full only because a thread could not be made, so that is tried again.
+        if (never_waits) deadline = no_waiting;
+        std::optional<SuspendedLoan> while_waiting;
+        const auto when_full = [&] {
+            if (deadline != no_waiting) while_waiting.emplace();
+            notify_if_work_pending();  // It may be full only because a thread could not be made.
+        };
         const bool granted = admission_.admit({count, priority.value, last_phase_for_caller(),
                                                may_overfill && never_waits, on_granted},
-                                              never_waits ? no_waiting : deadline,
-                                              [this] { notify_if_work_pending(); });
+                                              deadline, when_full);
         count_lock_wait();
         if (!granted) return false;
     }
@@ -127,9 +149,11 @@ template <typename Tasks>
     [[maybe_unused]] std::size_t most_steps) noexcept {
     guard.stamp(first_of(tasks));
     if constexpr (std::is_same_v<Tasks, TaskBlock>) {
-        return queue_.push(priority, tasks, most_steps);
+        return queue_.push(ageing_.key(priority), tasks, most_steps);
+    } else if constexpr (std::is_same_v<Tasks, LimitedTask>) {
+        return tasks.limit.push(priority, nullptr, tasks.task);
     } else {
-        return queue_.push(priority, tasks);
+        return queue_.push(ageing_.key(priority), tasks);
     }
 }
 

@@ -7,18 +7,25 @@
 
 namespace threadpool::detail {
 
+class Borrower;
 class Frame;
-class Scheduler;
 class InsidePool;
+class Lender;
+class Permit;
+class Scheduler;
 
 // What the calling thread is doing for the pools.
 struct ThreadContext {
     static ThreadContext& current() noexcept { return per_thread<ThreadContext>(); }
 
-    const Scheduler* owner = nullptr;  // The pool whose join waits for this thread.
-    WorkerSlot* slot = nullptr;        // From before its start hook until after its stop hook.
+    Scheduler* owner = nullptr;  // The pool whose join waits for this thread.
+    WorkerSlot* slot = nullptr;  // From before its start hook until after its stop hook.
     const InsidePool* innermost = nullptr;
     Frame* frame = nullptr;
+    const Permit* permit = nullptr;  // The innermost.
+    const Lender* lender = nullptr;  // Whose thread this is.
+    Borrower* borrower = nullptr;    // While this thread counts against the lender's budget.
+    bool has_spare = false;          // Inside a Blocking scope that its pool knows of.
 };
 
 // Marks user code that a pool is waiting for, on any thread. If that code waited for the pool in

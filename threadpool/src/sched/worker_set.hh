@@ -6,6 +6,7 @@
 #include <cassert>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <mutex>
 
@@ -14,6 +15,7 @@
 #include "../metrics/per_cpu_counters.hh"
 #include "../metrics/task_counts.hh"
 #include "idle_workers.hh"
+#include "worker_limits.hh"
 #include "worker_slot.hh"
 
 namespace threadpool::detail {
@@ -31,12 +33,10 @@ public:
         WorkerSlot* spawned = nullptr;
     };
 
+    enum class Verdict : std::uint8_t { work, park, retire };
+
     WorkerSet(TaskCounts& tasks, Runners& runners, const Options& options) noexcept
-        : tasks_(tasks),
-          runners_(runners),
-          idle_timeout_(options.idle_timeout),
-          max_threads_(options.max_threads),
-          max_free_(options.max_free_threads) {
+        : tasks_(tasks), runners_(runners), idle_timeout_(options.idle_timeout), limits_(options) {
         const StateGuard guard(*this);
     }
 
@@ -44,17 +44,19 @@ public:
 
     // Spawning. confirm_spawn() or cancel_spawn() follows for every slot that these return.
 
-    // At most `most`, and no more than bring the searchers up to `wanted`.
-    Claim claim_workers(std::size_t most, std::size_t wanted) noexcept {
+    // At most `most`, and no more than bring the searchers up to `wanted`. `uncounted` is work that
+    // is in none of the task counts.
+    Claim claim_workers(std::size_t most, std::size_t wanted, std::size_t uncounted) noexcept {
         assert(most <= fan_out);
         if (!idle_.mutex.lock_if([this, wanted] { return idle_.needs_wakeup(wanted); })) return {};
         const StateGuard guard(*this, std::adopt_lock);
-        const std::size_t missing = std::min(most, wanted - std::min(wanted, idle_.searching()));
+        const std::size_t missing =
+            std::min({most, wanted - std::min(wanted, idle_.searching()), room_to_wake()});
         Claim claim;
         claim.count = std::min(missing, idle_.parked.size());
         if (claim.count != 0) {
             idle_.begin_search(claim.count);
-        } else if (missing != 0 && can_spawn() && serving() < tasks_.outstanding()) {
+        } else if (missing != 0 && can_spawn() && serving() < tasks_.outstanding() + uncounted) {
             claim.spawned = try_spawn();
         }
         for (std::size_t i = 0; i < claim.count; ++i) {
@@ -74,7 +76,7 @@ public:
         return true;
     }
 
-    // A fixed pool's workers begin parked, so starting them does not shuffle the idle stack.
+    // A pool's first workers begin parked, so starting them does not shuffle the idle stack.
     WorkerSlot& spawn_parked() {
         const StateGuard guard(*this);
         return spawn(State::parked);
@@ -102,6 +104,14 @@ public:
         transition(slot, State::vacant);
     }
 
+    // For a borrowing pool's slot, whose thread has gone back or never came. Look again after it.
+    void end_request(WorkerSlot& slot) noexcept {
+        const StateGuard guard(*this);
+        --confirmed_;
+        --threads_;
+        transition(slot, State::vacant);
+    }
+
     // A worker's transitions, in the order of its life.
 
     // Returns the deadline for wait_while_parked().
@@ -122,15 +132,31 @@ public:
         }
     }
 
-    // A hint that try_retire() may succeed.
+    // The caller of begin_blocking() must look again.
+    void begin_blocking() noexcept {
+        const StateGuard guard(*this);
+        limits_.begin_blocking();
+    }
+    void end_blocking() noexcept {
+        const StateGuard guard(*this);
+        limits_.end_blocking();
+    }
+
+    // A hint that review_awake() would not say `work`.
     bool should_shrink() const noexcept { return should_shrink_.load(std::memory_order_relaxed); }
 
     // For a worker with no task. Parked workers have been retired before it.
-    bool try_retire(WorkerSlot& slot) noexcept {
+    Verdict review_awake(WorkerSlot& slot) noexcept {
         const StateGuard guard(*this);
-        if (!has_too_many()) return false;
+        if (!has_too_many()) return has_too_many_awake() ? Verdict::park : Verdict::work;
         transition(slot, State::retiring);
-        return true;
+        return Verdict::retire;
+    }
+
+    // For a worker that gives its thread back.
+    void retire(WorkerSlot& slot) noexcept {
+        const StateGuard guard(*this);
+        transition(slot, State::retiring);
     }
 
     // False if this is the last worker and a task came while it was retiring. Then it stays.
@@ -178,13 +204,13 @@ public:
 
     void set_max_threads(std::size_t count) noexcept {
         const StateGuard guard(*this);
-        max_threads_.store(count, std::memory_order_relaxed);
+        limits_.set_max_threads(count);
         retire_unwanted();
     }
 
     void set_max_free(std::size_t count) noexcept {
         const StateGuard guard(*this);
-        max_free_.store(count, std::memory_order_relaxed);
+        limits_.set_max_free(count);
         if (idle_.parked.size() <= count) return;
         for (WorkerSlot* slot = idle_.parked.oldest(); slot; slot = slot->newer) {
             slot->parker.unpark();
@@ -193,7 +219,7 @@ public:
 
     // For when the task that the last worker was being kept for has gone to no worker.
     void review() noexcept {
-        if (max_free() >= max_threads()) return;
+        if (max_free() != 0) return;
         const StateGuard guard(*this);
         retire_unwanted();
     }
@@ -203,10 +229,8 @@ public:
     // Whether a task accepted now is sure to have a worker.
     bool has_worker() const noexcept { return has_worker_.load(std::memory_order_seq_cst); }
     std::size_t size() const noexcept { return size_.load(std::memory_order_acquire); }
-    std::size_t max_threads() const noexcept {
-        return max_threads_.load(std::memory_order_relaxed);
-    }
-    std::size_t max_free() const noexcept { return max_free_.load(std::memory_order_relaxed); }
+    std::size_t max_threads() const noexcept { return limits_.max_threads(); }
+    std::size_t max_free() const noexcept { return limits_.max_free(); }
 
 private:
     using State = WorkerSlot::State;
@@ -233,9 +257,10 @@ private:
     };
 
     void publish() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        idle_.publish(can_spawn());
+        limits_.count_spares(serving());
+        idle_.publish(room_to_wake() != 0 && (can_spawn() || !idle_.parked.empty()));
         store_if_changed(has_worker_, confirmed_ > 0 || max_threads() == 0);
-        store_if_changed(should_shrink_, has_too_many());
+        store_if_changed(should_shrink_, has_too_many() || has_too_many_awake());
         if (size() != slots_.occupied()) size_.store(slots_.occupied(), std::memory_order_release);
     }
 
@@ -243,13 +268,22 @@ private:
         return slots_.occupied() - retiring_;
     }
     bool has_too_many() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        return closed_ || serving() > max_threads();
+        return closed_ || limits_.are_too_many(serving());
+    }
+    std::size_t awake() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return serving() - idle_.parked.size();
+    }
+    bool has_too_many_awake() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return awake() > limits_.most_awake();
+    }
+    std::size_t room_to_wake() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return has_too_many_awake() ? 0 : limits_.most_awake() - awake();
     }
     bool can_spawn() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        return !closed_ && slots_.occupied() < max_threads();
+        return !closed_ && slots_.occupied() < limits_.most_awake();
     }
     bool has_too_many_parked() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        return idle_.parked.size() > max_free();
+        return limits_.are_too_many_parked(serving(), idle_.parked.size());
     }
 
     Deadline retirement_time(const WorkerSlot& slot) const noexcept {
@@ -316,8 +350,7 @@ private:
     Atomic<bool> has_worker_{false};
     Atomic<bool> should_shrink_{false};
     std::atomic<std::size_t> size_{0};
-    std::atomic<std::size_t> max_threads_;
-    std::atomic<std::size_t> max_free_;
+    WorkerLimits limits_;
 
     IdleWorkers idle_;
     WorkerSlots slots_ THREADPOOL_GUARDED_BY(idle_.mutex);

@@ -17,6 +17,7 @@
 
 #include "../os/cancellation.hh"
 #include "../os/os.hh"
+#include "../os/thread_settings.hh"
 #include "pointer_queue.hh"
 
 namespace threadpool::detail {
@@ -27,7 +28,8 @@ using RawMutex = std::mutex;
 using Clock = std::chrono::steady_clock;
 using os::cpu_count;
 using os::current_cpu;
-using os::start_thread;
+using os::start_worker_thread;
+using os::ThreadSettings;
 
 // A length or a count that was chosen for speed. The model shrinks it, so that a few tasks reach
 // it.

@@ -1,11 +1,11 @@
-// A worker's life: take a task, run it, wait for the next, retire.
+// A worker's loop: take a task, run it, wait for the next, retire.
+#pragma once
 
 #include <cassert>
 #include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <utility>
 
 #include "../../../thread.hh"
@@ -16,36 +16,53 @@
 
 namespace threadpool::detail {
 
-class alignas(false_sharing_range) Worker final : public os::ThreadBody {
+class alignas(false_sharing_range) Worker {
 public:
     Worker(std::shared_ptr<Scheduler> scheduler, WorkerSlot& slot) noexcept
         : share_(std::move(scheduler)),
           pool_(*share_),
+          callbacks_(pool_.callbacks_share_),
           queue_(pool_.queue_),
           workers_(pool_.workers_),
           slot_(slot),
           counts_(slot.runner.counts),
-          starts_parked_(slot.state.load(std::memory_order_relaxed) != WorkerSlot::State::awake) {}
+          starts_parked_(slot.state.load(std::memory_order_relaxed) != WorkerSlot::State::awake),
+          is_lent_(pool_.borrower_.has_value()) {}
 
-    void run() override {
+    Scheduler& pool() const noexcept { return pool_; }
+    WorkerSlot& slot() const noexcept { return slot_; }
+
+    // Makes the calling thread this worker.
+    void enter() {
         ThreadContext::current().owner = &pool_;
-        ScopeExit if_unwound([this] { replace_self(); });
-        logging_errors([this] { os::name_worker(pool_.format_.c_str(), slot_.index); });
+        pool_.settings_.apply(slot_.index);
+        pool_.logging_errors([this] { os::name_worker(pool_.format_.c_str(), slot_.index); });
         ThreadContext::current().slot = &slot_;
-        do {
-            call_hook(pool_.options_.on_worker_start);
-            serve();
-            if (pool_.is_forked_child()) return;
-            call_hook(pool_.options_.on_worker_stop);
-        } while (!workers_.release_slot(slot_, pool_.counters_));
-        if_unwound.cancel();
-        depart();
     }
 
-    void exited(os::ExitedThread& self) noexcept override {
-        if (pool_.is_forked_child()) return;
-        workers_.on_thread_exit(self);
-        pool_.thread_changes_.notify();
+    // From the start hook to the stop hook. False in the child of a task that forked.
+    bool work() {
+        call_hook(&Callbacks::on_worker_start);
+        ScopeExit if_unwound([this] {
+            if (pool_.is_forked_child()) return;
+            call_hook(&Callbacks::on_worker_stop);
+            leave_queue();
+            pool_.on_maybe_idle();
+        });
+        serve();
+        if_unwound.cancel();
+        if (pool_.is_forked_child()) return false;
+        call_hook(&Callbacks::on_worker_stop);
+        return !pool_.is_forked_child();
+    }
+
+    // The last user code that it runs.
+    void leave() noexcept {
+        ThreadContext::current().slot = nullptr;
+        pool_.trace(Event::threads_retired, 1);
+        if (pool_.finished()) pool_.clear();
+        pool_.logging_errors([] { teardown_thread(ThreadPolicyType::regular); });
+        callbacks_.reset();
     }
 
 private:
@@ -66,26 +83,27 @@ private:
         while (next_task()) {
             if (has_fork()) {
                 pool_.forks_.run(slot_.runner, fork_);
-                if (pool_.is_forked_child()) return;
-                continue;
+            } else if (task_.is_counted()) {
+                pool_.run_task(counts_, task_.task, task_.stamp);
+            } else {
+                Scheduler::run_uncounted(task_.task);
             }
-            run_task();
             if (pool_.is_forked_child()) return;
-            complete_task();
-            if (consumer_.fifo.contended) pace();
+            if (is_recalled()) return retire();
+            if (consumer_.fifo.contended && !has_fork()) pace();
         }
     }
 
     // False if the worker is to retire.
     bool next_task() noexcept {
         for (;;) {
-            if (workers_.should_shrink() && try_retire()) return false;
+            if (workers_.should_shrink() && !shrink()) return false;
             if ((has_fork() || pool_.forks_.in_use()) && find_fork()) return true;
             const PopResult result = pop();
             if (result == PopResult::task) return true;
             pool_.on_maybe_idle();
             if (result == PopResult::claimed && watch_slot()) {
-                counts_.start_task();
+                start_task();
                 return true;
             }
             if (pool_.runnable() == 0 && !yield() && !park()) return false;
@@ -122,7 +140,7 @@ private:
     // True if a fork has come, and nothing else has.
     bool spin_for_work() noexcept {
         const auto is_needed = [this] {
-            return queue_.runnable() != 0 || workers_.should_shrink();
+            return queue_.runnable() != 0 || workers_.should_shrink() || is_recalled();
         };
         if (is_needed()) return false;
         pool_.on_maybe_idle();
@@ -152,7 +170,7 @@ private:
     [[gnu::always_inline]] PopResult pop() noexcept {
         const bool in_vain = searching_ && queue_.runnable() == 0;
         const PopResult result = in_vain ? PopResult::nothing : queue_.pop(consumer_, task_);
-        if (result == PopResult::task) counts_.start_task();
+        if (result == PopResult::task) start_task();
         if (searching_) end_search();
         pool_.admission_.on_room();
         pool_.count_lock_wait();
@@ -168,7 +186,7 @@ private:
                 wait_.spin([&] {
                     result = SegmentQueue::poll(consumer_.fifo, task_);
                     return result != PopResult::claimed || queue_.has_news() ||
-                           pool_.runnable_forks() != 0 || workers_.should_shrink();
+                           pool_.runnable_forks() != 0 || workers_.should_shrink() || is_recalled();
                 });
             }
             if (result == PopResult::task) {
@@ -183,26 +201,17 @@ private:
     // True if tasks have come. A worker holds no slot while it yields, and is not searching,
     // so no task waits for it to get its CPU back while another worker could be woken.
     bool yield() noexcept {
-        if (pool_.options_.waiting != Waiting::adaptive) return false;
+        if (pool_.options_.waiting != Waiting::adaptive || is_lent_) return false;
         if (!wait_.yield(queue_, [this] { return pool_.runnable() != 0; })) return false;
         pool_.count(Event::yield_hits);
         return true;
     }
 
-    [[gnu::always_inline]] void run_task() {
-        pool_.count_wait(counts_, task_.stamp);
-        const ScopeExit destroy([this] { task_.task.destroy(); });
-        try {
-            task_.task.run();
-        } catch (...) {
-            pool_.on_task_failed(caught_exception());
-        }
+    void start_task() noexcept {
+        if (task_.is_counted()) counts_.start_task();
     }
 
-    void complete_task() noexcept {
-        pool_.trace(Event::completed, 1);
-        counts_.complete_task();
-    }
+    bool is_recalled() const noexcept { return is_lent_ && Lender::is_recalled(); }
 
     void begin_search() noexcept {
         assert(!searching_);
@@ -219,6 +228,10 @@ private:
 
     // Step 3 of idle_workers.hh. False if the worker is to retire.
     bool park() noexcept {
+        if (is_lent_) {
+            retire();
+            return false;
+        }
         leave_queue();
         queue_.prepare_while_idle(consumer_);
         const Deadline deadline = workers_.transition_to_parked(slot_);
@@ -233,14 +246,25 @@ private:
         return searching_;
     }
 
-    bool try_retire() noexcept {
-        if (!workers_.try_retire(slot_)) return false;
+    // False if the worker is to retire.
+    [[gnu::noinline]] bool shrink() noexcept {
+        const WorkerSet::Verdict verdict = workers_.review_awake(slot_);
+        if (verdict == WorkerSet::Verdict::work) return true;
+        stop_looking();
+        return verdict == WorkerSet::Verdict::park && park();
+    }
+
+    [[gnu::noinline]] void retire() noexcept {
+        workers_.retire(slot_);
+        stop_looking();
+    }
+
+    void stop_looking() noexcept {
         if (searching_) end_search();
         source_ = Source::none;
         slot_.runner.deque.deactivate_if_empty();
         leave_queue();
         pool_.on_maybe_idle();
-        return true;
     }
 
     void leave_queue() noexcept {
@@ -248,48 +272,15 @@ private:
         pool_.count_lock_wait();
     }
 
-    void depart() noexcept {
-        ThreadContext::current().slot = nullptr;
-        pool_.trace(Event::threads_retired, 1);
-        pool_.notify_if_work_pending();
-        if (pool_.finished()) pool_.clear();
-        logging_errors([] { teardown_thread(ThreadPolicyType::regular); });
-    }
-
-    // A task called pthread_exit or was cancelled. A new thread takes over the slot.
-    void replace_self() noexcept {
-        if (pool_.is_forked_child()) return;
-        if (counts_.is_running() || has_fork()) call_hook(pool_.options_.on_worker_stop);
-        if (counts_.is_running()) complete_task();
-        leave_queue();
-        ThreadContext::current().slot = nullptr;
-        if (workers_.respawn(slot_)) {
-            pool_.counters_.add(Event::threads_retired, 1);
-            pool_.try_start_thread(slot_);
-        } else {
-            workers_.release_slot(slot_, pool_.counters_);
-        }
-        pool_.on_maybe_idle();
-        depart();
-    }
-
-    void call_hook(const std::function<void(std::size_t)>& hook) {
-        if (hook) logging_errors([this, &hook] { hook(slot_.index); });
-    }
-
-    template <typename Function>
-    void logging_errors(Function function) {
-        try {
-            function();
-        } catch (...) {
-            caught_exception();
-            pool_.hooks_.log_exception();
-        }
+    void call_hook(std::function<void(std::size_t)> Callbacks::*which) {
+        if (!callbacks_ || !(*callbacks_.*which)) return;
+        pool_.logging_errors([this, which] { (*callbacks_.*which)(slot_.index); });
     }
 
     QueuedTask task_;
     const std::shared_ptr<Scheduler> share_;
     Scheduler& pool_;
+    std::shared_ptr<const Callbacks> callbacks_;
     RunQueue& queue_;
     WorkerSet& workers_;
     WorkerSlot& slot_;
@@ -301,26 +292,8 @@ private:
     Source source_ = Source::none;
     std::size_t victim_ = 0;
     bool starts_parked_;
+    const bool is_lent_;
     bool searching_ = false;
 };
 
-void Scheduler::start_thread(WorkerSlot& slot) {
-    const auto start = Clock::now();
-    ScopeExit if_failed([this, &slot] {
-        workers_.cancel_spawn(slot);
-        thread_changes_.notify();
-    });
-    detail::start_thread(std::make_unique<Worker>(shared_from_this(), slot), options_.stack_size);
-    if_failed.cancel();
-    count(Event::thread_creation, as_amount(Clock::now() - start));
-    count(Event::threads_started);
-    workers_.confirm_spawn();
-    thread_changes_.notify();
-}
-
 }  // namespace threadpool::detail
-
-std::optional<std::size_t> threadpool::worker_index() noexcept {
-    const detail::WorkerSlot* slot = detail::ThreadContext::current().slot;
-    return slot ? std::optional(slot->index) : std::nullopt;
-}

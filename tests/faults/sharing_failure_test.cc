@@ -1,0 +1,109 @@
+// Lending, limits and Blocking, short of memory or threads.
+#include "every_failure.hh"
+#include "threadpool/limit.hh"
+#include "threadpool/shared_threads.hh"
+#include "threadpool/task_group.hh"
+
+TEST_CASE("borrowing pools run what they accept, and the budget is whole afterwards") {
+    for (Resource* resource : {&memory, &thread_starts}) {
+        for_every_failure(*resource, [resource](auto arm) {
+            threadpool::SharedThreads shared(3);
+            threadpool::Options options = elastic(3);
+            options.threads_from = &shared;
+            std::atomic<int> runs{0};
+            int accepted = 0;
+            std::array<std::optional<ThreadPool<>>, 2> pools;
+            arm();
+            for (auto& pool : pools) {
+                if (!succeeds([&] { return pool.emplace("W{}", options), true; })) continue;
+                for (int i = 0; i < 4; ++i) accepted += pool->enqueue([&runs] { ++runs; }) ? 1 : 0;
+            }
+            const bool failed = resource->restore();
+            for (auto& pool : pools) {
+                if (pool) pool->wait();
+            }
+            CHECK(runs == accepted);
+            CHECK((failed || accepted == 8));
+            ThreadPool<> after("A{}", options);
+            const Gate all_threads(after, 3);
+            return failed;
+        });
+    }
+}
+
+TEST_CASE("with no thread to lend a task is refused, and with one it waits") {
+    threadpool::SharedThreads shared(2);
+    threadpool::Options options = elastic(2);
+    options.threads_from = &shared;
+    ThreadPool<> pool("W{}", options);
+    thread_starts.fail_after(0, Resource::never);
+    CHECK(!pool.enqueue(nothing));
+    thread_starts.restore();
+
+    const Gate gate(pool);
+    ThreadPool<> other("O{}", options);
+    thread_starts.fail_after(0, Resource::never);
+    auto waiting = other.async(nothing);
+    CHECK(thread_starts.restore());
+    other.wait();
+    CHECK(is_ready(waiting));
+}
+
+TEST_CASE("a strand runs all that it accepts, in order, though memory runs out as it goes") {
+    for (const bool nested : {false, true}) {
+        for_every_failure(memory, [nested](auto arm) {
+            ThreadPool<> pool("W", 1);
+            std::vector<int> accepted;
+            std::vector<int> order;
+            accepted.reserve(300), order.reserve(300);
+            threadpool::Executor serial;
+            Gate gate(pool);
+            arm();
+            succeeds([&] {
+                serial = threadpool::strand(nested ? threadpool::limit(pool, 2) : pool.executor());
+                return true;
+            });
+            for (int i = 0; i < 300; ++i) {
+                const auto task = [&order, i] { order.push_back(i); };
+                if (serial.enqueue(threadpool::Priority{i}, task)) accepted.push_back(i);
+            }
+            gate.open();
+            pool.wait();
+            const bool failed = memory.restore();
+            CHECK(order == accepted);
+            CHECK((failed || accepted.size() == 300));
+            return failed;
+        });
+    }
+}
+
+TEST_CASE("a group on a strand runs what it accepts") {
+    for_every_failure(memory, [](auto arm) {
+        ThreadPool<> pool("W", 1);
+        threadpool::TaskGroup group(threadpool::strand(pool));
+        int accepted = 0;
+        int runs = 0;
+        arm();
+        for (int i = 0; i < 100; ++i) {
+            accepted += succeeds([&] { return group.run([&runs] { ++runs; }), true; }) ? 1 : 0;
+        }
+        const bool complete = succeeds([&group] { return group.wait(), true; });
+        const bool failed = memory.restore();
+        CHECK((complete ? runs == accepted : failed));
+        return failed;
+    });
+}
+
+TEST_CASE("a spare that cannot be made leaves its task for the blocked worker") {
+    ThreadPool<> pool("W", elastic(1));
+    std::future<void> behind;
+    pool.async([&] {
+            thread_starts.fail_after(0, Resource::never);
+            behind = pool.async(nothing);
+            const threadpool::Blocking blocking;
+            CHECK(!is_ready(behind));
+        })
+        .get();
+    behind.get();
+    CHECK(thread_starts.restore());
+}

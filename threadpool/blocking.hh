@@ -1,0 +1,26 @@
+// For a task that is about to wait. See docs/sharing.md.
+#pragma once
+
+namespace threadpool {
+
+namespace detail {
+class Borrower;
+class Scheduler;
+}  // namespace detail
+
+// While it lasts, the calling worker's pool may use a spare worker, and a lent thread does not
+// count against its budget. It does nothing on any other thread, or inside another. Destroy it on
+// the thread that made it, in the same task.
+class [[nodiscard]] Blocking {
+public:
+    Blocking() noexcept;
+    Blocking(const Blocking&) = delete;
+    Blocking& operator=(const Blocking&) = delete;
+    ~Blocking();
+
+private:
+    detail::Borrower* borrower_;
+    detail::Scheduler* pool_ = nullptr;
+};
+
+}  // namespace threadpool

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <new>
+
+#include "../executor.hh"
+#include "group_handle.hh"
+#include "task_context.hh"
+
+namespace threadpool::detail {
+
+// Calls `function` and waits for it. If `where` is a limit, the call counts as one of its tasks,
+// and may be made on a worker. Then it throws std::runtime_error if the pool refuses or drops it.
+template <typename Function>
+void within_limit(const Executor& where, const Function& function) {
+    if (!scheduler_of(where).is_outside_limit()) return function();
+    GroupHandle group(where, where.priority());
+    ErasedTask task;
+    if (!task.emplace<WithContext<std::reference_wrapper<const Function>>>(group, function)) {
+        throw std::bad_alloc();
+    }
+    group.run(task);
+    group.wait();
+}
+
+}  // namespace threadpool::detail

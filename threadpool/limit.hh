@@ -1,0 +1,23 @@
+// Executors that run only a few of their tasks at once. See docs/sharing.md.
+#pragma once
+
+#include <cstddef>
+
+#include "../threadpool.hh"
+#include "blocking.hh"
+
+namespace threadpool {
+
+// At most `count` of its tasks run at once. They start in the order submitted, and hold no worker
+// while they wait. Copies share the limit, and its tasks still run when the last copy has gone.
+// `where` may be a limit too. Throws std::invalid_argument for 0.
+inline Executor limit(const Executor& where, std::size_t count) {
+    return Executor(scheduler_of(where).limited(count)).with(where.priority());
+}
+
+// One task at a time. Each sees the writes of the one before, and starts after that is destroyed.
+inline Executor strand(const Executor& where) {
+    return limit(where, 1);
+}
+
+}  // namespace threadpool

@@ -1,0 +1,172 @@
+// What is behind a SharedThreads.
+//
+// A borrowing pool spawns a worker as any pool does, but its slot waits here for a thread. A thread
+// is *lent*, or *searching* for a slot, or *parked*. No slot is promised to a thread before that
+// takes it, so a pool can always withdraw its requests and end. The invariant:
+//
+//     While a slot waits and the budget has room, a thread is searching, or none can be made.
+//
+// The pool that holds the fewest threads is served first, and equals in turn. A thread is
+// *recalled*, between tasks, for a pool that holds none, or two fewer than its own.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "../../detail/intrusive_list.hh"
+#include "../../stats.hh"
+#include "../sync/event_count.hh"
+#include "../sync/relaxed.hh"
+#include "../sync/waiter.hh"
+#include "thread_context.hh"
+
+namespace threadpool::detail {
+
+// A pool's account with its lender.
+class Borrower : public ListLinks<Borrower> {
+public:
+    Borrower(Scheduler& owner, std::shared_ptr<Lender> source) noexcept
+        : pool(owner), lender(std::move(source)) {}
+
+    std::size_t threads() const noexcept { return lent_.get(); }
+
+    Scheduler& pool;
+    const std::shared_ptr<Lender> lender;
+
+private:
+    friend class Lender;
+
+    // Written under the lender's lock.
+    IntrusiveList<WorkerSlot> requests_;
+    Relaxed<std::size_t> lent_;
+    Relaxed<std::size_t> held_;  // Those that are lent, and count against the budget.
+    bool closed_ = false;
+};
+
+class Lender : public std::enable_shared_from_this<Lender> {
+public:
+    Lender(std::size_t max_threads, std::size_t max_free, std::size_t stack_size,
+           ThreadSettings settings) noexcept
+        : stack_size_(stack_size),
+          settings_(std::move(settings)),
+          max_threads_(max_threads),
+          max_free_(max_free) {}
+
+    // A forked child has none of the threads, so it gets a lender of its own at first use.
+    static const std::shared_ptr<Lender>& of(const SharedThreads& shared);
+
+    // For the SharedThreads' destructor.
+    static void close(std::shared_ptr<Lender> lender) noexcept;
+
+    // For a pool.
+
+    // A thread will call Scheduler::serve_loan(slot). False if the borrower has withdrawn, or if
+    // there is no thread and none can be made.
+    bool request(Borrower& borrower, WorkerSlot& slot) noexcept;
+
+    // Refuses its requests from now on. Returns one that was waiting, or null.
+    WorkerSlot* withdraw(Borrower& borrower) noexcept;
+
+    // Tries again to make a thread, if that failed before.
+    void retry() noexcept;
+
+    // For a lent thread.
+
+    // It is searching from now on, so it must soon return from serve_loan().
+    void give_back(Borrower& borrower) noexcept;
+
+    // Takes the calling thread off its budget. Null if it was on none, and else for resume_loan().
+    static Borrower* suspend_loan() noexcept;
+
+    // It never waits. The budget may be exceeded until a thread is given back.
+    static void resume_loan(Borrower* borrower) noexcept;
+
+    // A hint, and false if the calling thread is on no budget.
+    static bool is_recalled() noexcept {
+        const Borrower* const borrower = ThreadContext::current().borrower;
+        return borrower && borrower->held_.get() > borrower->lender->fair_share_.get();
+    }
+
+    // For anyone.
+
+    void set_max_threads(std::size_t count) noexcept;
+    void set_max_free(std::size_t count) noexcept;
+    Stats stats() noexcept;
+
+    bool has_thread() const noexcept { return threads_.get() != 0; }
+    std::size_t max_threads() const noexcept { return max_threads_.get(); }
+    std::size_t max_free() const noexcept { return max_free_.get(); }
+    std::size_t stack_size() const noexcept { return stack_size_; }
+
+private:
+    class Thread;
+    class StateGuard;
+
+    struct Loan {
+        Borrower* borrower = nullptr;  // Null if the thread is to exit.
+        WorkerSlot* slot = nullptr;
+    };
+
+    Loan await_loan() noexcept;
+    void on_thread_unwound() noexcept;
+    void on_thread_exit(os::ExitedThread& thread) noexcept;
+
+    bool can_lend() const noexcept THREADPOOL_REQUIRES(mutex_) {
+        return !waiting_.empty() && held_ < max_threads();
+    }
+    std::size_t unlent() const noexcept THREADPOOL_REQUIRES(mutex_) {
+        return searching_ + parked_.size();
+    }
+    bool is_beyond_limits(std::size_t free) const noexcept THREADPOOL_REQUIRES(mutex_) {
+        return free > max_free() || held_ + free > max_threads();
+    }
+
+    Loan lend() noexcept THREADPOOL_REQUIRES(mutex_);
+    void set_held(Borrower& borrower, std::size_t held) noexcept THREADPOOL_REQUIRES(mutex_);
+    void join_line(Borrower& borrower) noexcept THREADPOOL_REQUIRES(mutex_);
+    void wake(Waiter& thread, Wakeups& wakeups) noexcept THREADPOOL_REQUIRES(mutex_);
+    void wake_surplus(Wakeups& wakeups) noexcept THREADPOOL_REQUIRES(mutex_);
+    void begin_exit() noexcept THREADPOOL_REQUIRES(mutex_);
+    void ensure_searcher(Wakeups& wakeups) noexcept THREADPOOL_REQUIRES(mutex_);
+    void publish() noexcept THREADPOOL_REQUIRES(mutex_);
+
+    const os::ProcessStamp process_;
+    const std::size_t stack_size_;
+    const ThreadSettings settings_;
+    std::atomic<const std::shared_ptr<Lender>*> in_child_{nullptr};
+    EventCount exits_;
+
+    // Written under mutex_.
+    Relaxed<std::size_t> max_threads_;
+    Relaxed<std::size_t> max_free_;
+    Relaxed<std::size_t> fair_share_{SIZE_MAX};  // A pool that holds more gives one back.
+    Relaxed<std::size_t> threads_;               // Not those that are exiting.
+    [[maybe_unused]] Padding before_can_lend_{};
+    Relaxed<bool> can_lend_;
+
+    Mutex mutex_;
+    IntrusiveList<Borrower> waiting_ THREADPOOL_GUARDED_BY(mutex_);  // The next to serve first.
+    IntrusiveList<Waiter> parked_ THREADPOOL_GUARDED_BY(mutex_);
+    std::size_t held_ THREADPOOL_GUARDED_BY(mutex_) = 0;
+    std::size_t searching_ THREADPOOL_GUARDED_BY(mutex_) = 0;
+    std::size_t exiting_ THREADPOOL_GUARDED_BY(mutex_) = 0;
+    Stats stats_ THREADPOOL_GUARDED_BY(mutex_);
+    os::ExitedThread last_exited_ THREADPOOL_GUARDED_BY(mutex_);
+};
+
+// Around a wait for a pool, so that the pool can have a thread even if this one was the last.
+class SuspendedLoan {
+public:
+    SuspendedLoan() noexcept : borrower_(Lender::suspend_loan()) {}
+    SuspendedLoan(const SuspendedLoan&) = delete;
+    SuspendedLoan& operator=(const SuspendedLoan&) = delete;
+    ~SuspendedLoan() { Lender::resume_loan(borrower_); }
+
+private:
+    Borrower* borrower_;
+};
+
+}  // namespace threadpool::detail

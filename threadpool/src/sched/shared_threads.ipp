@@ -1,0 +1,68 @@
+// The doors of SharedThreads and Blocking.
+
+#include <cstddef>
+#include <memory>
+#include <utility>
+
+#include "../../blocking.hh"
+#include "../../shared_threads.hh"
+#include "../os/require.hh"
+#include "lender.hh"
+#include "scheduler.hh"
+
+namespace threadpool {
+
+SharedThreads::SharedThreads(std::size_t max_threads, std::size_t max_free_threads,
+                             std::size_t stack_size) {
+    detail::check_max_threads(max_threads);
+    detail::os::check_stack_size(stack_size);
+    lender_ = std::make_shared<detail::Lender>(max_threads, max_free_threads, stack_size,
+                                               detail::ThreadSettings(Options{1}));
+}
+
+SharedThreads::~SharedThreads() {
+    detail::Lender::close(std::move(lender_));
+}
+
+SharedThreads& SharedThreads::global() {
+    static auto* const shared = new SharedThreads(10'000, 1'000);
+    return *shared;
+}
+
+void SharedThreads::set_max_threads(std::size_t count) {
+    detail::check_max_threads(count);
+    detail::Lender::of(*this)->set_max_threads(count);
+}
+
+void SharedThreads::set_max_free_threads(std::size_t count) {
+    detail::Lender::of(*this)->set_max_free(count);
+}
+
+std::size_t SharedThreads::max_threads() const {
+    return detail::Lender::of(*this)->max_threads();
+}
+
+std::size_t SharedThreads::max_free_threads() const {
+    return detail::Lender::of(*this)->max_free();
+}
+
+Stats SharedThreads::stats() const {
+    return detail::Lender::of(*this)->stats();
+}
+
+Blocking::Blocking() noexcept : borrower_(detail::Lender::suspend_loan()) {
+    detail::ThreadContext& context = detail::ThreadContext::current();
+    if (!context.slot || context.has_spare || !context.owner->begin_blocking()) return;
+    context.has_spare = true;
+    pool_ = context.owner;
+}
+
+Blocking::~Blocking() {
+    if (pool_) {
+        detail::ThreadContext::current().has_spare = false;
+        pool_->end_blocking();
+    }
+    detail::Lender::resume_loan(borrower_);
+}
+
+}  // namespace threadpool
