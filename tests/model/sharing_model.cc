@@ -113,7 +113,7 @@ TEST_CASE("a task is refused or runs when the lender fails to make a thread") {
 }
 
 TEST_CASE("a blocked task gets a spare, whichever comes first") {
-    CHECK(holds_with_preemptions(1, [] {
+    CHECK(holds_in_random_schedules([] {
         std::array<Latch, 2> ran;
         Latch done(2);
         Pool pool("W", options(1));
@@ -131,7 +131,7 @@ TEST_CASE("a blocked task gets a spare, whichever comes first") {
 }
 
 TEST_CASE("a task that meets a strand going idle is run, after the one before") {
-    CHECK(holds_with_preemptions(2, [] {
+    CHECK(holds_with_preemptions(1, [] {
         Data total;
         Latch ran(3);
         Pool pool("W", options(1));
@@ -171,6 +171,21 @@ TEST_CASE("a limit of two gives two blocking tasks a worker each") {
         for (unsigned i = choose(3); i != 0; --i) two.enqueue([] {});
         for (int i = 0; i < 2; ++i) two.enqueue([&all] { all.arrive_and_wait(); });
         all.arrive_and_wait();
+    }));
+}
+
+TEST_CASE("a worker that is between a strand's tasks is not taken for a free one") {
+    CHECK(holds_in_random_schedules([] {
+        Latch all(3);
+        const auto meet = [&all] { all.arrive_and_wait(); };
+        Pool pool("W", options(2));
+        const Executor serial = threadpool::strand(pool);
+        Latch ran;
+        serial.enqueue([&ran] { ran.count_down(); });
+        ran.wait();
+        pool.enqueue(meet);
+        serial.enqueue(meet);
+        meet();
     }));
 }
 

@@ -18,9 +18,9 @@
 // producer sees the change that came before the look.
 //
 // With nobody parked, a pool may spawn a worker instead. It does not if there are as many workers
-// as outstanding tasks, because then an awake worker is free for each, and will look before it
-// parks. A borrowing pool's workers never park: they retire, and look again when their slot is
-// free.
+// as outstanding tasks and invokers, because then an awake worker is free for each, and will look
+// before it parks. A borrowing pool's workers never park: they retire, and look again when their
+// slot is free.
 #pragma once
 
 #include <cassert>

@@ -20,6 +20,7 @@
 #include "../queue/segment_queue.hh"
 #include "../queue/task_set.hh"
 #include "../sync/mutex.hh"
+#include "../sync/padding.hh"
 #include "thread_context.hh"
 
 namespace threadpool::detail {
@@ -145,12 +146,19 @@ public:
     void remove(Limit& limit) noexcept;
     void drop_tasks() noexcept;
 
+    // Those that are in the pool's queue or on a worker. Each needs a worker as a task does, even
+    // while its limit has no task, since one can come without a wakeup.
+    std::size_t invokers() const noexcept { return invokers_.load(std::memory_order_seq_cst); }
+    void add_invoker() noexcept { invokers_.fetch_add(1, std::memory_order_seq_cst); }
+    void remove_invoker() noexcept { invokers_.fetch_sub(1, std::memory_order_seq_cst); }
+
 private:
     Limit* retain_next_with_tasks(const Limit* last) noexcept;
 
     std::atomic<bool> in_use_{false};  // Written under mutex_.
     Mutex mutex_;                      // Taken before a limit's.
     IntrusiveList<Limit> limits_ THREADPOOL_GUARDED_BY(mutex_);
+    alignas(false_sharing_range) Atomic<std::size_t> invokers_{0};
 };
 
 // A task on its way through Scheduler::submit to a limit.

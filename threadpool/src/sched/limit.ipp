@@ -15,11 +15,14 @@ namespace threadpool::detail {
 class Limit::Invoker {
 public:
     Invoker(Limit& limit, Priority priority) noexcept
-        : limit_(retain(&limit)), priority_(priority) {}
+        : limit_(retain(&limit)), priority_(priority) {
+        if (!limit.outer_) limit.pool_->limits_.add_invoker();
+    }
     Invoker(const Invoker&) = delete;
     Invoker& operator=(const Invoker&) = delete;
     ~Invoker() {
         if (!has_run_) limit_->give_up(&Limit::invokers_, false);
+        if (!limit_->outer_) limit_->pool_->limits_.remove_invoker();
         release(limit_);
     }
 
@@ -28,8 +31,8 @@ public:
         limit_->invoke(priority_);
     }
 
-    // For one that could not be queued, and will not be destroyed.
-    void cancel() noexcept { limit_->references_.fetch_sub(1, std::memory_order_relaxed); }
+    // For one that could not be queued.
+    void cancel() noexcept { has_run_ = true; }
 
 private:
     Limit* limit_;
@@ -301,7 +304,12 @@ PushResult Limit::queue_invoker(Priority priority) noexcept {
     Invoker& invoker = *queued.task.emplace<Invoker>(Cells{}, *this, priority);
     const PushResult result = outer_ ? outer_->push(priority, nullptr, queued)
                                      : pool_->queue_.push(pool_->ageing_.key(priority), queued);
-    result == PushResult::out_of_memory ? invoker.cancel() : static_cast<void>(++invokers_);
+    if (result != PushResult::out_of_memory) {
+        ++invokers_;
+    } else {
+        invoker.cancel();
+        queued.task.destroy();  // The caller has a reference too.
+    }
     return result;
 }
 

@@ -108,9 +108,7 @@ bool Scheduler::wake_workers(std::size_t most, std::size_t most_searching) noexc
     while (woken < most && workers_.idle().needs_wakeup(most_searching)) {
         const std::size_t wanted = std::min(most_searching, runnable(most_searching));
         if (!workers_.idle().needs_wakeup(wanted)) break;
-        // A limit's invoker can outlast its task, and must not be left to fill a bounded queue.
-        const std::size_t uncounted = max_queued() != 0 && !limits_.empty() ? 1 : 0;
-        const WorkerSet::Claim claim = workers_.claim_workers(most - woken, wanted, uncounted);
+        const WorkerSet::Claim claim = workers_.claim_workers(most - woken, wanted, limits_);
         if (claim.count == 0 && !(claim.spawned && try_start_thread(*claim.spawned))) break;
         if (claim.count != 0) count(Event::wakeups, claim.count);
         for (std::size_t i = 0; i < claim.count; ++i) claim.woken[i]->parker.unpark();

@@ -15,6 +15,7 @@
 #include "../metrics/per_cpu_counters.hh"
 #include "../metrics/task_counts.hh"
 #include "idle_workers.hh"
+#include "limit.hh"
 #include "worker_limits.hh"
 #include "worker_slot.hh"
 
@@ -44,9 +45,8 @@ public:
 
     // Spawning. confirm_spawn() or cancel_spawn() follows for every slot that these return.
 
-    // At most `most`, and no more than bring the searchers up to `wanted`. `uncounted` is work that
-    // is in none of the task counts.
-    Claim claim_workers(std::size_t most, std::size_t wanted, std::size_t uncounted) noexcept {
+    // At most `most`, and no more than bring the searchers up to `wanted`.
+    Claim claim_workers(std::size_t most, std::size_t wanted, const LimitList& limits) noexcept {
         assert(most <= fan_out);
         if (!idle_.mutex.lock_if([this, wanted] { return idle_.needs_wakeup(wanted); })) return {};
         const StateGuard guard(*this, std::adopt_lock);
@@ -56,7 +56,8 @@ public:
         claim.count = std::min(missing, idle_.parked.size());
         if (claim.count != 0) {
             idle_.begin_search(claim.count);
-        } else if (missing != 0 && can_spawn() && serving() < tasks_.outstanding() + uncounted) {
+        } else if (missing != 0 && can_spawn() &&
+                   serving() < tasks_.outstanding() + limits.invokers()) {
             claim.spawned = try_spawn();
         }
         for (std::size_t i = 0; i < claim.count; ++i) {
