@@ -82,14 +82,16 @@ TEST_CASE("a pool that waits at the budget ends, against the thread that comes f
 }
 
 TEST_CASE("nested pools on a budget of one do not deadlock") {
-    CHECK(holds_with_preemptions(1, [] {
+    CHECK(holds_in_random_schedules([] {
         Latch done;
         SharedThreads shared(1);
         Pool outer("O", borrowing(shared, 1));
         outer.enqueue([&] {
             Job job;
             Pool inner("I", borrowing(shared, 1));
+            inner.set_max_queued(choose(2));
             inner.enqueue(job.task());
+            if (inner.max_queued() != 0) inner.enqueue([] {});
             inner.wait();
             require(job.done());
             done.count_down();

@@ -20,6 +20,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "brief_wait.hh"
 #include "scheduler.hh"
 
 namespace threadpool::detail {
@@ -129,7 +130,11 @@ bool Scheduler::await(EventCount& event, Deadline deadline, Condition condition)
     if (is_met()) return true;
     if (deadline == no_waiting) return false;
     const SuspendedLoan while_waiting;
-    if (borrower_) borrower_->lender->retry();
+    if (borrower_) {
+        borrower_->lender->retry();
+        const bool is_adaptive = options_.waiting == Waiting::adaptive;
+        if (is_adaptive && per_thread<BriefWait>().yield_until(is_met)) return true;
+    }
     return event.wait_until(deadline, is_met);
 }
 

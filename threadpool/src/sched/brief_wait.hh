@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <utility>
+
+#include "../sync/primitives.hh"
+
+namespace threadpool::detail {
+
+// What a thread does before it sleeps for a borrowing pool, whose whole life may be shorter than a
+// wakeup. It yields, since the lent thread may need its CPU. After a yield that lost a time slice,
+// it does not yield again for a while.
+class BriefWait {
+public:
+    // True if `ready()` came true.
+    template <typename Ready>
+    bool yield_until(Ready ready) noexcept {
+        const Clock::time_point start = Clock::now();
+        for (Clock::time_point time = start; time >= no_yield_until_ && time - start < longest;) {
+            yield_cpu();
+            const Clock::time_point before = std::exchange(time, Clock::now());
+            if (time - before >= lost_slice) no_yield_until_ = time + crowd_memory;
+            if (ready()) return true;
+        }
+        return false;
+    }
+
+private:
+    static constexpr std::chrono::microseconds longest{50};
+    static constexpr std::chrono::microseconds lost_slice{500};
+    static constexpr std::chrono::milliseconds crowd_memory{50};
+
+    Clock::time_point no_yield_until_;
+};
+
+}  // namespace threadpool::detail
