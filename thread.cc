@@ -34,6 +34,11 @@
 #include "threadpool/src/fork_join/shared_loop.ipp"
 #include "threadpool/src/fork_join/stop.ipp"
 
+#include "threadpool/src/async/future_gather.ipp"
+#include "threadpool/src/async/future_state.ipp"
+#include "threadpool/src/async/future_step.ipp"
+#include "threadpool/src/async/timer_queue.ipp"
+
 namespace threadpool::detail {
 namespace {
 

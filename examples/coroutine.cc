@@ -1,31 +1,25 @@
-// A coroutine moves onto a worker, and is told when the pool will not have it.
+// A coroutine moves onto a worker and awaits a future. It is told when the pool will not have it.
 #include "threadpool/coroutine.hh"
 
 #include <cstdio>
 
-struct Detached {
-    struct promise_type {
-        Detached get_return_object() { return {}; }
-        std::suspend_never initial_suspend() { return {}; }
-        std::suspend_never final_suspend() noexcept { return {}; }
-        void return_void() {}
-        void unhandled_exception() { std::terminate(); }
-    };
-};
+static int seven() {
+    return 7;
+}
 
-static Detached greet(ThreadPool<>& pool) {
-    try {
-        co_await threadpool::schedule(pool);
-        std::printf("resumed on %s\n", get_thread_name().c_str());
-    } catch (const std::runtime_error& error) {
-        std::puts(error.what());
-    }
+static threadpool::Future<int> answer(ThreadPool<>& pool) {
+    co_await threadpool::schedule(pool);
+    std::printf("resumed on %s\n", get_thread_name().c_str());
+    co_return 6 * co_await threadpool::spawn(pool, seven);
 }
 
 int main() {
     ThreadPool<> pool("C{}", 1);
-    greet(pool);
-    pool.wait();
+    std::printf("%d\n", answer(pool).get());
     pool.finish();
-    greet(pool);
+    try {
+        answer(pool).get();
+    } catch (const std::runtime_error& error) {
+        std::puts(error.what());
+    }
 }

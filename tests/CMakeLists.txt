@@ -31,7 +31,7 @@ function(threadpool_doctest name)
 endfunction()
 
 set(unit waking queue thread submit shutdown order options admission limits counters cpus group
-  stealing stop parallel executor workers blocking sharing strand)
+  stealing stop parallel executor workers blocking sharing strand future timers)
 list(TRANSFORM unit REPLACE ".+" "unit/\\0_test.cc")
 threadpool_doctest(unit ${unit})
 
@@ -45,7 +45,8 @@ target_compile_definitions(hooks_test PRIVATE THREADPOOL_TRACE_HEADER="hooks/rec
 target_link_libraries(hooks_test PRIVATE ${threadpool_fmt})
 
 threadpool_doctest(faults faults/memory_test.cc faults/failure_test.cc
-  faults/sharing_failure_test.cc WITH faults/injector.cc)
+  faults/sharing_failure_test.cc faults/async_failure_test.cc WITH faults/injector.cc)
+target_compile_features(faults_test PRIVATE cxx_std_20)
 target_link_options(faults_test PRIVATE LINKER:--wrap=malloc,--wrap=free,--wrap=pthread_create)
 
 threadpool_program(soak soak/soak.cc)
@@ -61,6 +62,21 @@ if(THREADPOOL_TEST_NATIVE)
   target_link_libraries(life_test PRIVATE ${CMAKE_DL_LIBS})
   add_dependencies(life_test plugin)
   add_subdirectory(build)
+
+  # The same cases with each Asio that is installed. They are slow to optimise.
+  find_path(THREADPOOL_boost_asio_DIR boost/asio/execution.hpp)
+  find_path(THREADPOOL_standalone_asio_DIR asio/execution.hpp)
+  foreach(asio boost_asio standalone_asio)
+    if(THREADPOOL_${asio}_DIR)
+      threadpool_program(${asio}_test asio/asio_test.cc)
+      target_link_libraries(${asio}_test PRIVATE test_main)
+      target_include_directories(${asio}_test SYSTEM PRIVATE ${THREADPOOL_${asio}_DIR})
+      target_compile_definitions(${asio}_test PRIVATE TEST_${asio})
+      target_compile_features(${asio}_test PRIVATE cxx_std_20)
+      target_compile_options(${asio}_test PRIVATE -O0)
+      add_test(NAME ${asio} COMMAND ${asio}_test)
+    endif()
+  endforeach()
 endif()
 
 if(THREADPOOL_TEST_MODEL)

@@ -1,4 +1,5 @@
-// Moves a coroutine onto a pool. Needs C++20. See docs/groups.md.
+// Coroutines: moving onto a pool, and awaiting or returning a Future. Needs C++20. See
+// docs/futures.md.
 #pragma once
 
 #ifndef __cpp_impl_coroutine
@@ -10,6 +11,8 @@
 #include <utility>
 
 #include "../threadpool.hh"
+#include "detail/future_coroutine.hh"
+#include "future.hh"
 
 namespace threadpool {
 
@@ -19,17 +22,23 @@ public:
     Schedule(const Executor& executor, Priority priority) noexcept
         : executor_(executor), priority_(priority) {}
 
-    // A stopped pool is refused without suspending, so a coroutine that retries does not recurse.
     bool await_ready() noexcept {
         on_worker_ = false;
         return !executor_.accepting();
     }
 
-    // Once the ticket is handed over, the coroutine may end and take `this` with it.
-    void await_suspend(std::coroutine_handle<> coroutine) {
-        Ticket ticket(coroutine, on_worker_);
-        const detail::ScopeExit if_not_handed_over([&ticket] { ticket.disarm(); });
-        Executor(executor_).enqueue(Priority(priority_), std::move(ticket));
+    // A refused coroutine goes on without being resumed, so one that retries does not recurse. Once
+    // the ticket is accepted, the coroutine may end and take `this` with it.
+    bool await_suspend(std::coroutine_handle<> coroutine) {
+        const detail::SchedulerHandle pool = scheduler_of(executor_);
+        detail::QueuedTask queued;
+        auto* ticket =
+            queued.task.emplace<detail::WithContext<Ticket>>(pool, coroutine, on_worker_);
+        if (!ticket) return pool.reject(1);
+        if (pool.offer(priority_, queued, detail::IfFull::wait)) return true;
+        detail::without_context(*ticket).disarm();
+        queued.task.destroy();
+        return false;
     }
 
     void await_resume() const {
@@ -42,9 +51,8 @@ private:
     public:
         Ticket(std::coroutine_handle<> coroutine, bool& on_worker) noexcept
             : coroutine_(coroutine), on_worker_(&on_worker) {}
-        Ticket(Ticket&& other) noexcept
-            : coroutine_(other.disarm()), on_worker_(other.on_worker_) {}
-        Ticket& operator=(Ticket&&) = delete;
+        Ticket(const Ticket&) = delete;
+        Ticket& operator=(const Ticket&) = delete;
         ~Ticket() {
             try {
                 if (coroutine_) coroutine_.resume();
@@ -80,6 +88,24 @@ inline Schedule schedule(const Executor& where) noexcept {
     return {where, where.priority()};
 }
 
+// Uses the future up, as get() does. The coroutine is resumed on the thread that makes it ready.
+template <typename T>
+detail::FutureAwaiter<T> operator co_await(Future<T>& future) {
+    return detail::FutureAwaiter<T>(std::move(detail::FutureAccess::state(future)));
+}
+
+template <typename T>
+detail::FutureAwaiter<T> operator co_await(Future<T>&& future) {
+    return operator co_await(future);
+}
+
 }  // namespace threadpool
+
+// A coroutine that returns a Future starts at once, on the caller's thread. Its frame is destroyed
+// before the future is ready.
+template <typename T, typename... Args>
+struct std::coroutine_traits<threadpool::Future<T>, Args...> {
+    using promise_type = threadpool::detail::FuturePromise<T>;
+};
 
 #endif

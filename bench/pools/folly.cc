@@ -2,7 +2,7 @@
 #include <folly/executors/CPUThreadPoolExecutor.h>
 #include <folly/futures/Future.h>
 
-#include "../workloads.hh"
+#include "../later.hh"
 
 namespace {
 
@@ -17,10 +17,19 @@ struct Pool : folly::CPUThreadPoolExecutor {
     auto async(Task task) {
         return folly::via(this, std::move(task));
     }
+    template <typename Task>
+    auto spawn(Task task) {
+        return async(task);
+    }
+    template <typename Task>
+    static auto then(folly::Future<int> future, Task task) {
+        return std::move(future).thenValue(task);
+    }
 };
 
 }  // namespace
 
 int main(int argc, char** argv) {
-    return bench::run<Pool>(argc, argv);
+    return bench::run<Pool>(argc, argv,
+                            bench::Workloads<Pool>{{"future_chains", bench::future_chains<Pool>}});
 }

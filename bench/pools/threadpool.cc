@@ -6,9 +6,11 @@
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
 #ifndef BENCH_BEFORE
+#include "../later.hh"
 #include "counting.hh"
 #include "sharing.hh"
 #include "threadpool/limit.hh"
+#include "threadpool/timers.hh"
 #endif
 
 namespace {
@@ -64,6 +66,21 @@ struct Pool : ThreadPool<> {
     void sort(std::vector<std::uint32_t>& numbers) {
         threadpool::parallel_sort(*this, numbers.begin(), numbers.end());
     }
+    template <typename Task>
+    auto spawn(Task task) {
+        return threadpool::spawn(*this, task);
+    }
+    template <typename Task>
+    auto then(threadpool::Future<int> future, Task task) {
+        return future.then(*this, task);
+    }
+    template <typename Task>
+    threadpool::Timer at(bench::Clock::time_point time, Task task) {
+        return timers.at(*this, time, task);
+    }
+    static void drain() {}
+
+    threadpool::Timers timers;
 #endif
 };
 
@@ -126,7 +143,9 @@ int main(int argc, char** argv) {
 #ifndef BENCH_BEFORE
     own.merge(bench::counting_workloads<Pool>());
     own.merge(bench::sharing_workloads<Pool>());
-    own.insert({{"strand", bench::strand<Pool>},
+    own.merge(bench::timer_workloads<Pool>());
+    own.insert({{"future_chains", bench::future_chains<Pool>},
+                {"strand", bench::strand<Pool>},
                 {"invoke_forks", bench::invoke_forks<Pool>},
                 {"sort", bench::sort<Pool>}});
 #endif

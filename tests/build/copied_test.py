@@ -5,7 +5,8 @@ import shutil
 from scratch import CXX, HERE, ROOT, ScratchTest, moodycamel_header
 
 OPT_IN = ["threadpool/task_group.hh", "threadpool/parallel.hh", "threadpool/prometheus.hh",
-          "threadpool/stop.hh"]
+          "threadpool/stop.hh", "threadpool/shared_threads.hh", "threadpool/limit.hh",
+          "threadpool/future.hh", "threadpool/timers.hh"]
 
 
 def includes(*headers: str) -> str:

@@ -40,7 +40,7 @@ class ExamplesTest(ScratchTest):
 
     def test_the_short_examples_give_their_answers(self) -> None:
         for name, answer in [("hello", "42"), ("task_group", "6765"), ("parallel", "3.14159"),
-                             ("coroutine", "resumed on C0")]:
+                             ("fan_out", "406 rows"), ("coroutine", "resumed on C0")]:
             self.assertIn(answer, self.call(EXAMPLES / name))
 
     def test_the_job_server_answers_every_query_in_order(self) -> None:

@@ -8,6 +8,7 @@
 #include "threadpool/parallel.hh"
 #include "threadpool/shared_threads.hh"
 #include "threadpool/task_group.hh"
+#include "threadpool/timers.hh"
 
 namespace {
 
@@ -41,6 +42,11 @@ struct Detached {
 Detached hop(ThreadPool<>& pool, std::function<void()> then) {
     co_await threadpool::schedule(pool);
     then();
+}
+
+threadpool::Future<int> request_after(threadpool::Future<void> event) {
+    co_await event;
+    co_return recorder::request;
 }
 
 }  // namespace
@@ -261,4 +267,29 @@ TEST_CASE("a lent thread registers for each loan, and a strand's events are its 
     for (const auto event : {threadpool::Event::submitted, threadpool::Event::completed}) {
         CHECK(seen.totals[static_cast<std::size_t>(event)] == 200);
     }
+}
+
+TEST_CASE("futures, timers and awaits carry the context of whoever set them up") {
+    ThreadPool<> pool("W", 1);
+    threadpool::Timers timers;
+    const auto read = [] { return recorder::request; };
+    std::array<threadpool::Promise<void>, 2> events;
+    recorder::request = 1;
+    auto spawned = threadpool::spawn(pool, read);
+    recorder::request = 2;
+    auto continued = events[0].future().then(pool, read);
+    recorder::request = 3;
+    auto awaited = request_after(events[1].future());
+    take_record();
+    recorder::request = 4;
+    const threadpool::Timer timer = timers.every(pool, 1ms, [] { throw Boom(); });
+    recorder::request = 0;
+    for (auto& event : events) event.set_value();
+    CHECK(recorder::request == 0);
+    CHECK((spawned.get() == 1 && continued.get() == 2 && awaited.get() == 3));
+    until([&pool] { return pool.stats().failed >= 2; });
+    timer.cancel();
+    pool.wait();
+    const std::vector<int> logged = take_record().requests_at_booms;
+    CHECK(logged == std::vector<int>(pool.stats().failed, 4));
 }

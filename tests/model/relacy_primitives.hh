@@ -140,6 +140,7 @@ T& per_thread() noexcept {
 struct ThreadSettings {
     explicit ThreadSettings(const Options& /*options*/) noexcept {}
     void apply(std::size_t /*index*/) const noexcept {}
+    static void sharpen_timeouts() noexcept {}
 };
 
 inline void start_worker_thread(std::unique_ptr<os::ThreadBody> body, std::size_t /*stack_size*/) {

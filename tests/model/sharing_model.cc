@@ -60,6 +60,24 @@ TEST_CASE("blocking tasks each get a lent thread, as the budget is raised") {
     }));
 }
 
+TEST_CASE("threads that come back to a lowered budget keep within it") {
+    CHECK(holds_in_random_schedules([] {
+        Latch held(2);
+        Latch release;
+        Latch ran(2);
+        Data total;
+        SharedThreads shared(2);
+        Pool holder("H", borrowing(shared, 2));
+        for (int i = 0; i < 2; ++i) holder.enqueue([&] { held.count_down(), release.wait(); });
+        held.wait();
+        shared.set_max_threads(1);
+        Pool pool("W", borrowing(shared, 2));
+        for (int i = 0; i < 2; ++i) pool.enqueue([&] { add_one(total)(), ran.count_down(); });
+        release.count_down();
+        ran.wait();
+    }));
+}
+
 TEST_CASE("a pool that waits at the budget ends, against the thread that comes for it") {
     CHECK(holds_in_random_schedules([] {
         Latch release;
@@ -209,6 +227,18 @@ TEST_CASE("a strand's tasks against end, finish and clear") {
         for (const Job& job : jobs) require(job.destroyed());
         require_balanced(pool);
         require(way != 0 || pool.stats().discarded == 0);
+    }));
+}
+
+TEST_CASE("a waiter that hands a strand back wakes a worker for the task behind") {
+    CHECK(holds_in_random_schedules([] {
+        Latch ran;
+        Pool pool("W", options(1));
+        const Executor serial = threadpool::strand(pool);
+        threadpool::TaskGroup group(serial);
+        group.run([&] { serial.enqueue([&ran] { ran.count_down(); }); });
+        group.wait();
+        ran.wait();
     }));
 }
 

@@ -13,6 +13,7 @@
 #include "threadpool/parallel.hh"
 #include "threadpool/shared_threads.hh"
 #include "threadpool/task_group.hh"
+#include "threadpool/timers.hh"
 
 namespace {
 
@@ -234,5 +235,42 @@ TEST_CASE("stack_size is stack that a task can use, beside large thread_locals")
         const bool on_own_thread = ThreadPool<>("own", options).async(fill_stack).get();
         options.threads_from = &shared;
         return on_own_thread && ThreadPool<>("lent", options).async(fill_stack).get();
+    }));
+}
+
+TEST_CASE("a Timers starts its thread at first use, and makes no context switch while idle") {
+    const auto timer_threads = [] {
+        std::vector<std::filesystem::path> found;
+        for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+            std::string name;
+            std::ifstream(task.path() / "comm") >> name;
+            if (name == "timers") found.push_back(task.path());
+        }
+        return found;
+    };
+    const auto field = [](const std::filesystem::path& task, const std::string& key) {
+        std::ifstream status(task / "status");
+        std::string word;
+        while (status >> word && word != key) {
+        }
+        status >> word;
+        return word;
+    };
+    ThreadPool<> pool("W", 1);
+    auto timers = std::make_unique<threadpool::Timers>();
+    CHECK(timer_threads().empty());
+    timers->after(pool, 1h, nothing);
+    timers->sleep(pool, 0s).get();
+    const std::filesystem::path thread = timer_threads().at(0);
+    until([&] { return field(thread, "State:") == "S"; });
+    const std::string switches = field(thread, "voluntary_ctxt_switches:");
+    threadpool::Timers().sleep(pool, 200ms).get();
+    CHECK(field(thread, "voluntary_ctxt_switches:") == switches);
+
+    CHECK(holds_in_child([&] {
+        const bool refused =
+            !message_of<std::runtime_error>([&] { timers->after(pool, 0s, nothing); }).empty();
+        timers.reset();
+        return refused;
     }));
 }

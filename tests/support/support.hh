@@ -150,3 +150,42 @@ inline constexpr bool threads_can_unwind = true;
 struct Boom {
     int code = 0;
 };
+
+// It moves only when a test moves it.
+struct ManualClock {
+    using duration = std::chrono::milliseconds;
+    using rep = duration::rep;
+    using period = duration::period;
+    using time_point = std::chrono::time_point<ManualClock>;
+    [[maybe_unused]] static constexpr bool is_steady = false;
+
+    static time_point now() noexcept {
+        ++readings;
+        return time_point(duration(ticks));
+    }
+
+    static inline std::atomic<rep> ticks{0};
+    static inline std::atomic<int> readings{0};
+};
+
+// Runs `body(pool)` on that pool's one worker, whose stack a recursion through `long_chain`
+// links would overflow.
+inline constexpr int long_chain = 100'000;
+template <typename Body>
+void on_small_stack(Body body) {
+    threadpool::Options options = elastic(1);
+    options.stack_size = std::size_t{512} * 1024;
+    ThreadPool<> pool("small", options);
+    pool.async(body, std::ref(pool)).get();
+}
+
+// The code of the std::future_error that `action` throws, or none.
+template <typename Action>
+std::error_code future_error_of(Action action) {
+    try {
+        action();
+    } catch (const std::future_error& error) {
+        return error.code();
+    }
+    return {};
+}

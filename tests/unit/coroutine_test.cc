@@ -1,6 +1,7 @@
 #include "threadpool/coroutine.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
+#include "threadpool/timers.hh"
 
 #include "support/support.hh"
 
@@ -30,7 +31,72 @@ Detached hop(ThreadPool<>& pool, Log log, std::int64_t priority = 0, int times =
     }
 }
 
+using threadpool::Future;
+using threadpool::Promise;
+
+Future<int> plus_one(Future<int> number) {
+    co_return 1 + co_await number;
+}
+
+Future<int> sum_of_ready(int count) {
+    int sum = 0;
+    for (int i = 0; i < count; ++i) {
+        Promise<int> one;
+        one.set_value(1);
+        sum += co_await one.future();
+    }
+    co_return sum;
+}
+
+Future<void> relay(Future<int> from, Promise<int> to) {
+    to.set_value(1 + co_await from);
+}
+
+Future<int&> store(threadpool::Executor where, threadpool::Timers& timers, Log /*log*/, int& into) {
+    co_await timers.sleep(where, 1ms);
+    into = *co_await threadpool::spawn(where, [] { return std::make_unique<int>(7); });
+    co_return into;
+}
+
 }  // namespace
+
+TEST_CASE("a coroutine awaits and returns futures, and its frame is gone when its own is ready") {
+    ThreadPool<> pool("C{}", 1);
+    threadpool::Timers timers;
+    const Log log = std::make_shared<std::string>();
+    int target = 0;
+    CHECK((&store(pool, timers, log, target).get() == &target && target == 7));
+    CHECK(log.use_count() == 1);
+    pool.finish();
+    CHECK_THROWS_AS(store(pool, timers, log, target).get(), std::future_error);
+    CHECK(log.use_count() == 1);
+    CHECK(future_error_of([] { plus_one({}).get(); }) == std::future_errc::no_state);
+}
+
+TEST_CASE("long loops and chains of coroutines need no stack") {
+    on_small_stack([](ThreadPool<>& /*pool*/) {
+        CHECK(sum_of_ready(long_chain).get() == long_chain);
+        for (const bool is_relayed : {false, true}) {
+            for (const bool completes : {true, false}) {
+                Promise<int> start;
+                Future<int> last = start.future();
+                for (int i = 0; i < long_chain; ++i) {
+                    if (!is_relayed) {
+                        last = plus_one(std::exchange(last, {}));
+                        continue;
+                    }
+                    Promise<int> next;
+                    Future<int> source = std::exchange(last, next.future());
+                    relay(std::move(source), std::move(next));
+                }
+                completes ? start.set_value(0) : void(start = {});
+                REQUIRE(last.ready());
+                if (completes) CHECK(last.get() == long_chain);
+                if (!completes) CHECK_THROWS_AS(last.get(), std::future_error);
+            }
+        }
+    });
+}
 
 TEST_CASE("a coroutine resumes on a worker, by its priority") {
     ThreadPool<> pool("C{}", 1);

@@ -38,23 +38,6 @@ std::string refusal_of(Change change) {
     return message_of<std::invalid_argument>([&options] { ThreadPool<>("T{}", options); });
 }
 
-// It moves only when a test moves it.
-struct ManualClock {
-    using duration = std::chrono::milliseconds;
-    using rep = duration::rep;
-    using period = duration::period;
-    using time_point = std::chrono::time_point<ManualClock>;
-    [[maybe_unused]] static constexpr bool is_steady = false;
-
-    static time_point now() noexcept {
-        ++readings;
-        return time_point(duration(ticks));
-    }
-
-    static inline std::atomic<rep> ticks{0};
-    static inline std::atomic<int> readings{0};
-};
-
 }  // namespace
 
 TEST_CASE("an impossible option for workers is named") {

@@ -29,17 +29,21 @@ Deadline deadline_at(std::chrono::time_point<AnyClock, Duration> time) noexcept 
     return deadline_after(left);
 }
 
-// When to look at `time`'s clock again, or no_waiting once it has got there. Any clock but the
-// steady one may jump, or run at another rate.
+// When to look again at a clock that may jump, or run at another rate, if it should get there at
+// `expected`.
+inline Deadline soon_enough(Deadline expected, Deadline now) noexcept {
+    const Deadline soonest = now + std::chrono::microseconds(200);
+    const Deadline latest = now + std::chrono::milliseconds(50);
+    return expected < soonest ? soonest : expected < latest ? expected : latest;
+}
+
+// When to look at `time`'s clock again, or no_waiting once it has got there.
 template <typename AnyClock, typename Duration>
 Deadline next_look_at(std::chrono::time_point<AnyClock, Duration> time) noexcept {
     if (time == decltype(time)::max()) return no_deadline;
     const Deadline deadline = deadline_at(time);
     if (std::is_same_v<AnyClock, Deadline::clock> || deadline == no_waiting) return deadline;
-    const Deadline now = Deadline::clock::now();
-    const Deadline soonest = now + std::chrono::microseconds(200);
-    const Deadline latest = now + std::chrono::milliseconds(50);
-    return deadline < soonest ? soonest : deadline < latest ? deadline : latest;
+    return soon_enough(deadline, Deadline::clock::now());
 }
 
 // Calls `wait(deadline)` until it is true, or the clock has reached `time`.

@@ -2,6 +2,7 @@
 
 #include "../executor.hh"
 #include "function_ref.hh"
+#include "scope_exit.hh"
 #include "task_context.hh"
 
 namespace threadpool::detail {
@@ -17,10 +18,14 @@ void invoke_all(const Executor& /*where*/, Only& only) {
 
 template <typename First, typename... Rest>
 void invoke_all(const Executor& where, First& first, Rest&... rest) {
-    const auto call_rest = [&] { detail::invoke_all(where, rest...); };
-    auto&& offered = detail::in_context(call_rest);
+    CarriedContext context;
+    const auto call_rest = [&] {
+        context.enter();
+        const ScopeExit leave([&context] { context.leave(); });
+        detail::invoke_all(where, rest...);
+    };
     invoke_both(
-        where, [&first] { static_cast<void>(first()); }, [&offered] { offered(); });
+        where, [&first] { static_cast<void>(first()); }, call_rest);
 }
 
 }  // namespace threadpool::detail

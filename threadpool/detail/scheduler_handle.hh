@@ -21,6 +21,10 @@ class Scheduler;
 // What came of constructing a task in an ErasedTask.
 enum class Packed : std::uint8_t { task, null, out_of_memory };
 
+// What a submission does when a bounded queue is full. Work that was let in earlier, such as a
+// timer or a continuation, goes over the bound.
+enum class IfFull : std::uint8_t { wait, overfill };
+
 // Allocates cells for a caller that keeps `pool` alive. That may be null.
 struct Cells {
     // Null if out of memory.
@@ -40,6 +44,8 @@ public:
     SchedulerHandle(const SchedulerHandle& other) noexcept;
     SchedulerHandle& operator=(const SchedulerHandle& other) noexcept;
     ~SchedulerHandle();
+
+    void swap(SchedulerHandle& other) noexcept;
 
     bool operator==(const SchedulerHandle& other) const noexcept {
         return scheduler_ == other.scheduler_ && limit_ == other.limit_;
@@ -63,6 +69,9 @@ public:
     // These take the tasks, and destroy them if they are refused. A limit takes no block.
     bool submit(Priority priority, QueuedTask& task) const noexcept;
     bool submit(Priority priority, TaskBlock* tasks) const noexcept;
+
+    // If it is refused, the task is still the caller's.
+    bool offer(Priority priority, QueuedTask& task, IfFull if_full) const noexcept;
 
     // Calls `pack` only once there is a place for the task, and passes it a handle that is alive.
     using Pack = FunctionRef<Packed(const SchedulerHandle&, ErasedTask&)>;
@@ -98,6 +107,7 @@ public:
 
 private:
     std::shared_ptr<Scheduler> share() const noexcept;
+    bool offer(Priority priority, QueuedTask& task) const noexcept;
     bool lacks_permit() const noexcept;
 
     std::shared_ptr<Scheduler> scheduler_;

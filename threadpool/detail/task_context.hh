@@ -16,8 +16,6 @@ Task& without_context(Task& task) noexcept {
 
 #ifdef THREADPOOL_TASK_CONTEXT
 
-using TaskContext = THREADPOOL_TASK_CONTEXT;
-
 // Holds what enter() returns, which may be a reference, immovable or void.
 template <typename Context, typename Result = decltype(std::declval<Context&>().enter())>
 struct Entered {
@@ -31,39 +29,37 @@ struct Entered<Context, void> {
     explicit Entered(Context& context) { context.enter(); }
 };
 
+// The context of the thread that constructs it. A thread that enters it must leave or destroy it.
+template <typename Context>
+class Carried {
+public:
+    void enter() { entered_.emplace(context_); }
+    void leave() noexcept { entered_.reset(); }
+
+private:
+    Context context_ = Context();
+    std::optional<Entered<Context>> entered_;
+};
+
+using CarriedContext = Carried<THREADPOOL_TASK_CONTEXT>;
+
 // A task that runs once, and is destroyed on the same thread. The context stays entered until
 // then, so it covers the report of an exception, and the task's destructor.
-template <typename Task, typename Context = TaskContext>
+template <typename Task>
 struct WithContext {
     template <typename First, typename... Rest,
               typename = std::enable_if_t<!std::is_same_v<std::decay_t<First>, WithContext>>>
     explicit WithContext(First&& first, Rest&&... rest)
-        : context(), task(std::forward<First>(first), std::forward<Rest>(rest)...) {}
+        : task(std::forward<First>(first), std::forward<Rest>(rest)...) {}
 
     void operator()() {
-        entered.emplace(context);
+        context.enter();
         static_cast<void>(task());
     }
 
-    Context context;
-    std::optional<Entered<Context>> entered;
+    CarriedContext context;
     Task task;
 };
-
-// The same for a call that its submitter destroys.
-template <typename Function>
-auto in_context(const Function& function) {
-    struct Call {
-        void operator()() {
-            [[maybe_unused]] const Entered<TaskContext> entered(context);
-            function();
-        }
-
-        const Function& function;
-        TaskContext context = TaskContext();
-    };
-    return Call{function};
-}
 
 template <typename Task>
 Task& without_context(WithContext<Task>& carried) noexcept {
@@ -72,13 +68,15 @@ Task& without_context(WithContext<Task>& carried) noexcept {
 
 #else
 
+struct NoContext {
+    static void enter() noexcept {}
+    static void leave() noexcept {}
+};
+
+using CarriedContext = NoContext;
+
 template <typename Task>
 using WithContext = Task;
-
-template <typename Function>
-const Function& in_context(const Function& function) noexcept {
-    return function;
-}
 
 #endif
 

@@ -24,6 +24,9 @@ public:
     // To the calling thread, as worker `index`. What the system refuses stays as it is.
     void apply(std::size_t index) const noexcept;
 
+    // Has the system end the calling thread's timed waits as promptly as it can.
+    static void sharpen_timeouts() noexcept;
+
 private:
 #ifdef __linux__
     using CpuMask = std::array<cpu_set_t, 8>;  // 8,192 CPUs, the kernel's most.

@@ -63,6 +63,12 @@ void ThreadSettings::apply([[maybe_unused]] std::size_t index) const noexcept {
     pthread_sigmask(SIG_SETMASK, &signals_, nullptr);
 }
 
+void ThreadSettings::sharpen_timeouts() noexcept {
+#ifdef __linux__
+    prctl(PR_SET_TIMERSLACK, 1UL);
+#endif
+}
+
 #ifdef __linux__
 
 // Only the system knows what it allows, so a wish that goes beyond what the caller has is tried on

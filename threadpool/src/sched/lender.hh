@@ -10,6 +10,7 @@
 // *recalled*, between tasks, for a pool that holds none, or two fewer than its own.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -120,8 +121,10 @@ private:
     std::size_t unlent() const noexcept THREADPOOL_REQUIRES(mutex_) {
         return searching_ + parked_.size();
     }
+
+    // A thread that is off the budget may have a stand-in kept for it, even while that is idle.
     bool is_beyond_limits(std::size_t free) const noexcept THREADPOOL_REQUIRES(mutex_) {
-        return free > max_free() || held_ + free > max_threads();
+        return free > max_free() || held_ + free - std::min(free, lent_ - held_) > max_threads();
     }
 
     Loan lend() noexcept THREADPOOL_REQUIRES(mutex_);
@@ -150,6 +153,7 @@ private:
     Mutex mutex_;
     IntrusiveList<Borrower> waiting_ THREADPOOL_GUARDED_BY(mutex_);  // The next to serve first.
     IntrusiveList<Waiter> parked_ THREADPOOL_GUARDED_BY(mutex_);
+    std::size_t lent_ THREADPOOL_GUARDED_BY(mutex_) = 0;
     std::size_t held_ THREADPOOL_GUARDED_BY(mutex_) = 0;
     std::size_t searching_ THREADPOOL_GUARDED_BY(mutex_) = 0;
     std::size_t exiting_ THREADPOOL_GUARDED_BY(mutex_) = 0;

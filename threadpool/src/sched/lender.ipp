@@ -132,6 +132,7 @@ void Lender::give_back(Borrower& borrower) noexcept {
     const StateGuard guard(*this);
     set_held(borrower, borrower.held_.get() - 1);
     borrower.lent_.set(borrower.lent_.get() - 1);
+    --lent_;
     ++searching_;
     ++stats_.completed;
 }
@@ -170,7 +171,7 @@ Stats Lender::stats() noexcept {
     Stats stats = stats_;
     stats.workers = threads_.get();
     stats.idle_workers = unlent();
-    stats.running = stats.workers - stats.idle_workers;
+    stats.running = lent_;
     return stats;
 }
 
@@ -178,12 +179,13 @@ Lender::Loan Lender::await_loan() noexcept {
     for (bool named = false;; named = true) {
         Waiter self;
         {
-            const StateGuard guard(*this);
+            StateGuard guard(*this);
             assert(searching_ != 0);
             --searching_;
             if (can_lend()) return lend();
             if (is_beyond_limits(parked_.size() + 1)) {
                 begin_exit();
+                wake_surplus(guard.wakeups);
                 return {};
             }
             parked_.push(self);
@@ -217,6 +219,7 @@ Lender::Loan Lender::lend() noexcept {
     if (borrower.requests_.empty()) waiting_.remove(borrower);
     set_held(borrower, borrower.held_.get() + 1);
     borrower.lent_.set(borrower.lent_.get() + 1);
+    ++lent_;
     --stats_.queued;
     if (max_free() == 0) exits_.notify();  // close() may have been waiting for this searcher.
     return {&borrower, slot};

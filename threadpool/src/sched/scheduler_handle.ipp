@@ -78,10 +78,13 @@ SchedulerHandle::SchedulerHandle(const SchedulerHandle& other) noexcept
     : scheduler_(other.scheduler_), limit_(Limit::retain(other.limit_)) {}
 
 SchedulerHandle& SchedulerHandle::operator=(const SchedulerHandle& other) noexcept {
-    SchedulerHandle copy(other);
-    scheduler_.swap(copy.scheduler_);
-    std::swap(limit_, copy.limit_);
+    SchedulerHandle(other).swap(*this);
     return *this;
+}
+
+void SchedulerHandle::swap(SchedulerHandle& other) noexcept {
+    scheduler_.swap(other.scheduler_);
+    std::swap(limit_, other.limit_);
 }
 
 // A forked child keeps the scheduler for ever, untouched.
@@ -114,14 +117,24 @@ void* SchedulerHandle::allocate(std::size_t size, std::size_t alignment) const n
     return Cells{scheduler_.get()}.allocate(size, alignment);
 }
 
-bool SchedulerHandle::submit(Priority priority, QueuedTask& task) const noexcept {
-    if (unlikely(!live())) {
-        reject(1);
-    } else if (likely(!limit_)) {
-        if (scheduler_->submit(priority, task)) return true;
-    } else if (LimitedTask limited{*limit_, task}; scheduler_->submit(priority, limited)) {
-        return true;
+[[gnu::always_inline]] inline bool SchedulerHandle::offer(Priority priority,
+                                                          QueuedTask& task) const noexcept {
+    if (unlikely(!live())) return reject(1);
+    if (likely(!limit_)) return scheduler_->submit(priority, task);
+    LimitedTask limited{*limit_, task};
+    return scheduler_->submit(priority, limited);
+}
+
+bool SchedulerHandle::offer(Priority priority, QueuedTask& task, IfFull if_full) const noexcept {
+    std::optional<InsidePool> has_place;
+    if (if_full == IfFull::overfill && live()) {
+        has_place.emplace(*scheduler_, InsidePool::Kind::reserved);
     }
+    return offer(priority, task);
+}
+
+bool SchedulerHandle::submit(Priority priority, QueuedTask& task) const noexcept {
+    if (offer(priority, task)) return true;
     task.task.destroy();
     return false;
 }

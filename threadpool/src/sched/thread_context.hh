@@ -34,7 +34,7 @@ class InsidePool {
 public:
     enum class Kind : unsigned char {
         dropping,  // The destructors of discarded tasks.
-        reserved,  // The constructor of a task that has a place in the queue.
+        reserved,  // The submission of a task that is sure of a place in the queue.
     };
 
     InsidePool(const Scheduler& pool, Kind kind) noexcept

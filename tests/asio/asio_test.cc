@@ -1,0 +1,130 @@
+// AsioExecutor, with Boost's Asio or the standalone one.
+#include <utility>  // Boost 1.74 needs it first.
+
+#ifdef TEST_boost_asio
+#include <boost/asio.hpp>
+namespace asio = boost::asio;
+using ErrorCode = boost::system::error_code;
+#else
+#include <asio.hpp>
+using ErrorCode = std::error_code;
+#endif
+
+#include "support/support.hh"
+#include "threadpool/asio.hh"
+#include "threadpool/limit.hh"
+
+namespace {
+
+using asio::ip::tcp;
+using threadpool::AsioExecutor;
+
+// Echoes until the client hangs up. Its handlers run in a strand on the pool.
+class Session : public std::enable_shared_from_this<Session> {
+public:
+    Session(tcp::socket socket, ThreadPool<>& pool)
+        : socket_(std::move(socket)), pool_(pool), strand_(asio::make_strand(AsioExecutor(pool))) {}
+
+    void read() {
+        const auto echo = [self = shared_from_this()](ErrorCode error, std::size_t size) {
+            CHECK((self->pool_.worker_index() && self->strand_.running_in_this_thread()));
+            if (!error) self->write(size);
+        };
+        socket_.async_read_some(asio::buffer(buffer_), asio::bind_executor(strand_, echo));
+    }
+
+private:
+    void write(std::size_t size) {
+        const auto go_on = [self = shared_from_this()](ErrorCode error, std::size_t /*size*/) {
+            if (!error) self->read();
+        };
+        asio::async_write(socket_, asio::buffer(buffer_, size),
+                          asio::bind_executor(strand_, go_on));
+    }
+
+    tcp::socket socket_;
+    ThreadPool<>& pool_;
+    asio::strand<AsioExecutor> strand_;
+    std::array<char, 512> buffer_{};
+};
+
+#if defined(ASIO_HAS_CO_AWAIT) || defined(BOOST_ASIO_HAS_CO_AWAIT)
+asio::awaitable<bool> is_on_pool_after_a_wait(asio::io_context& io, ThreadPool<>& pool) {
+    asio::steady_timer timer(io, 1ms);
+    co_await timer.async_wait(asio::use_awaitable);
+    co_return pool.worker_index().has_value();
+}
+#endif
+
+// An io_context, and a thread that runs it.
+struct Reactor {
+    ~Reactor() {
+        io.stop();
+        thread.join();
+    }
+
+    asio::io_context io;
+    asio::executor_work_guard<asio::io_context::executor_type> work{io.get_executor()};
+    std::thread thread{[this] { io.run(); }};
+};
+
+}  // namespace
+
+TEST_CASE("post never waits on a full pool, and a stopped one destroys the handler") {
+    static_assert(asio::execution::is_executor<AsioExecutor>::value);
+    ThreadPool<> pool("A{}", elastic(1, 1));
+    const AsioExecutor plain(pool);
+    const AsioExecutor urgent(pool.executor().with(threadpool::Priority{-1}));
+    CHECK((plain == AsioExecutor(pool) && plain != urgent));
+    std::string order;
+    Gate gate(pool);
+    asio::post(plain, [&order, letter = std::make_unique<char>('b')] { order += *letter; });
+    asio::dispatch(asio::any_io_executor(plain), [&order] { order += 'c'; });
+    asio::post(AsioExecutor(threadpool::strand(pool)), [&order] { order += 'd'; });
+    asio::defer(urgent, [&order] { order += 'a'; });
+    gate.open();
+    CHECK((pool.shutdown(1h) == 0 && order == "abcd"));
+
+    const auto capture = std::make_shared<int>();
+    asio::post(plain, task_holding(capture));
+    CHECK((capture.use_count() == 1 && pool.stats().rejected == 1));
+}
+
+TEST_CASE("an echo server's handlers run on the pool") {
+    constexpr std::size_t clients = 4;
+    Reactor reactor;
+    ThreadPool<> pool("A{}", 3);
+    tcp::acceptor acceptor(reactor.io, tcp::endpoint(asio::ip::address_v4::loopback(), 0));
+    const tcp::endpoint server = acceptor.local_endpoint();
+    Latch closed(clients);
+    for (std::size_t i = 0; i < clients; ++i) {
+        const auto serve = [&](ErrorCode error, tcp::socket socket) {
+            CHECK((!error && pool.worker_index()));
+            const auto close = [&closed](Session* session) { delete session, closed.count_down(); };
+            std::shared_ptr<Session>(new Session(std::move(socket), pool), close)->read();
+        };
+        acceptor.async_accept(asio::bind_executor(AsioExecutor(pool), serve));
+    }
+    on_threads(clients, [&](std::size_t client) {
+        tcp::socket socket(reactor.io);
+        socket.connect(server);
+        for (std::size_t round = 0; round < 50; ++round) {
+            const std::string sent(1 + 10 * round, static_cast<char>('a' + client));
+            std::string echoed(sent.size(), ' ');
+            asio::write(socket, asio::buffer(sent));
+            asio::read(socket, asio::buffer(echoed));
+            CHECK(echoed == sent);
+        }
+    });
+    closed.wait();
+}
+
+#if defined(ASIO_HAS_CO_AWAIT) || defined(BOOST_ASIO_HAS_CO_AWAIT)
+TEST_CASE("co_spawn runs a coroutine on the pool") {
+    Reactor reactor;
+    ThreadPool<> pool("A{}", 2);
+    CHECK(asio::co_spawn(AsioExecutor(pool), is_on_pool_after_a_wait(reactor.io, pool),
+                         asio::use_future)
+              .get());
+}
+#endif

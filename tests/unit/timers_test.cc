@@ -1,0 +1,206 @@
+#include "threadpool/timers.hh"
+
+#include <random>
+
+#include "support/support.hh"
+#include "threadpool/limit.hh"
+
+namespace {
+
+using threadpool::Priority;
+using threadpool::Timer;
+using threadpool::Timers;
+using Steady = std::chrono::steady_clock;
+
+// Returns once every timer that is due after `delay` from now has been submitted.
+void until_submitted(Timers& timers, std::chrono::milliseconds delay = 0ms) {
+    ThreadPool<> pool("sync", 1);
+    timers.sleep(pool, delay).get();
+}
+
+}  // namespace
+
+TEST_CASE("timers fire in order of time, equals in the order set, and cancelled ones never") {
+    ThreadPool<> pool("T{}", 1);
+    Timers timers;
+    std::mt19937 random(1);
+    std::vector<std::pair<int, int>> expected;
+    std::vector<std::pair<int, int>> fired;
+    std::vector<std::pair<Timer, std::pair<int, int>>> all;
+    const ManualClock::time_point start = ManualClock::now();
+    for (int i = 0; i < 2000; ++i) {
+        const std::pair key(1 + static_cast<int>(random() % 50), i);
+        const auto record = [&fired, key] { fired.push_back(key); };
+        all.emplace_back(timers.at(pool, start + std::chrono::hours(key.first), record), key);
+    }
+    for (const auto& [timer, key] : all) {
+        if (random() % 2 == 0)
+            expected.push_back(key);
+        else
+            REQUIRE(timer.cancel());
+    }
+    until_submitted(timers);
+    CHECK(pool.stats().submitted == 0);
+    ManualClock::ticks += std::chrono::milliseconds(50h).count();
+    until([&] { return pool.stats().completed == expected.size(); });
+    std::sort(expected.begin(), expected.end());
+    CHECK(fired == expected);
+}
+
+TEST_CASE("a timer is never early, on any clock, and runs on its pool") {
+    ThreadPool<> pool("T{}", 2);
+    Timers timers;
+    Latch fired(3);
+    const auto not_before = [&](auto time) {
+        return [&, time] {
+            CHECK((decltype(time)::clock::now() >= time && pool.worker_index()));
+            fired.count_down();
+        };
+    };
+    timers.after(pool, 1h, nothing);
+    timers.after(pool, 2.5ms, not_before(Steady::now() + 2.5ms));
+    const auto steady = Steady::now() + 3ms;
+    timers.at(pool, steady, not_before(steady));
+    const auto system = std::chrono::system_clock::now() + 3ms;
+    timers.at(pool, system, not_before(system));
+    fired.wait();
+}
+
+TEST_CASE("zero, negative and endless delays work, and a period must be above 0") {
+    ThreadPool<> pool("T{}", 1);
+    Timers timers;
+    std::vector<int> order;
+    const auto record = [&order](int i) { return [&order, i] { order.push_back(i); }; };
+    const std::array endless{timers.after(pool, std::chrono::hours::max(), record(9)),
+                             timers.after(pool, std::chrono::nanoseconds::max(), record(9)),
+                             timers.every(pool, std::chrono::seconds::max(), record(9)),
+                             timers.at(pool, Steady::time_point::max(), record(9)),
+                             timers.at(pool, ManualClock::time_point::max(), record(9))};
+    timers.at(pool, Steady::time_point::min(), record(0));
+    timers.after(pool, 0s, record(1));
+    timers.after(pool, -1s, record(2));
+    timers.after(pool, std::chrono::hours::min(), record(3));
+    timers.sleep(pool, 0s).get();
+    CHECK(order == numbers_below(4));
+    for (const Timer& timer : endless) CHECK(timer.cancel());
+    CHECK_THROWS_AS(timers.every(pool, 0s, nothing), std::invalid_argument);
+    CHECK_THROWS_AS(timers.every(pool, -1s, nothing), std::invalid_argument);
+    CHECK_THROWS_AS(timers.after(pool, 0s, std::function<void()>()), std::invalid_argument);
+}
+
+TEST_CASE("cancel frees the function at once, pending or submitted, and is false too late") {
+    ThreadPool<> pool("T{}", 1);
+    Timers timers;
+    const auto capture = std::make_shared<int>();
+    Gate gate(pool);
+    const Timer pending = timers.after(pool, 1h, task_holding(capture));
+    const Timer submitted = timers.after(pool, 0s, [capture] { ++*capture; });
+    const Timer done = timers.after(pool, 0s, nothing);
+    until_submitted(timers);
+    CHECK((pending.cancel() && submitted.cancel() && capture.use_count() == 1));
+    CHECK((!pending.cancel() && !Timer().cancel()));
+    gate.open();
+    pool.wait();
+    CHECK((*capture == 0 && !done.cancel()));
+}
+
+TEST_CASE("a repeating timer skips the beats that it misses, and survives exceptions and clear") {
+    ThreadPool<> pool("T{}", 2);
+    Timers timers;
+    Gate gate(pool, 2);
+    std::atomic<int> runs{0};
+    const Timer timer = timers.every(pool, 1ms, [&runs] { throw Boom{++runs}; });
+    until_submitted(timers, 20ms);
+    CHECK(pool.size() == 1);
+    pool.clear();
+    gate.open();
+    until([&runs] { return runs >= 3; });
+    CHECK(timer.cancel());
+    pool.wait();
+    const int stopped_at = runs;
+    until_submitted(timers, 5ms);
+    pool.wait();
+    CHECK(runs == stopped_at);
+}
+
+TEST_CASE("a repeating timer never overlaps itself, and keeps to its beats") {
+    ThreadPool<> pool("T{}", 4);
+    Timers timers;
+    const Steady::time_point start = Steady::now();
+    std::atomic<int> runs{0};
+    std::atomic<bool> inside{false};
+    const Timer timer = timers.every(pool, 1ms, [&] {
+        CHECK(!inside.exchange(true));
+        CHECK(Steady::now() - start >= 1ms * ++runs);
+        if (runs == 2) until_submitted(timers, 5ms);
+        inside = false;
+    });
+    until([&runs] { return runs >= 6; });
+    timer.cancel();
+    pool.wait();
+}
+
+TEST_CASE("a timer may cancel itself, set another, or destroy its Timers") {
+    ThreadPool<> pool("T{}", 1);
+    auto timers = std::make_unique<Timers>();
+    const auto capture = std::make_shared<int>();
+    Latch destroyed;
+    Timer self;
+    pool.pause();
+    timers->after(pool, 1h, task_holding(capture));
+    self = timers->every(pool, 1ms, [&, capture] {
+        CHECK((self.cancel() && ++*capture == 1));
+        timers->every(pool, 1ms, [&, capture] { timers.reset(), destroyed.count_down(); });
+    });
+    pool.resume();
+    destroyed.wait();
+    pool.wait();
+    CHECK((capture.use_count() == 1 && !self.cancel()));
+}
+
+TEST_CASE("a refused function's destructor may destroy the Timers, on its own thread") {
+    Latch destroyed;
+    auto timers = std::make_unique<Timers>();
+    timers->after({}, 0s,
+                  [last = on_destruction([&] { timers.reset(), destroyed.count_down(); })] {});
+    destroyed.wait();
+    CHECK(!timers);
+}
+
+TEST_CASE("a full pool holds up no timer, and priorities and limits carry through") {
+    ThreadPool<> pool("T{}", elastic(1, 1));
+    Timers timers;
+    std::string order;
+    Gate gate(pool);
+    pool.enqueue([&order] { order += 'b'; });
+    timers.after(threadpool::strand(pool), 0s, [&order] { order += 'c'; });
+    timers.after(pool.executor().with(Priority{-1}), 0s, [&order] { order += 'a'; });
+    until_submitted(timers);
+    gate.open();
+    pool.wait();
+    CHECK(order == "abc");
+}
+
+TEST_CASE("timers end with their pool or their Timers, and their futures hear of it") {
+    auto pool = std::make_unique<ThreadPool<>>("T{}", 0);
+    auto timers = std::make_unique<Timers>();
+    Latch ended;
+    timers->every(*pool, 1ms, [last = on_destruction([&ended] { ended.count_down(); })] {});
+    auto soon = timers->sleep(*pool, 1ms);
+    auto late = timers->sleep(*pool, 1h);
+    pool.reset();
+    ended.wait();
+    CHECK(future_error_of([&soon] { soon.get(); }) == std::future_errc::broken_promise);
+    timers.reset();
+    CHECK(future_error_of([&late] { late.get(); }) == std::future_errc::broken_promise);
+}
+
+TEST_CASE("sleep and when_any make a timeout") {
+    ThreadPool<> pool("T{}", 1);
+    Timers timers;
+    threadpool::Promise<void> slow;
+    std::vector<threadpool::Future<void>> race;
+    race.push_back(slow.future());
+    race.push_back(timers.sleep(pool, 1ms));
+    CHECK(when_any(std::move(race)).get().index == 1);
+}

@@ -1,0 +1,107 @@
+// A Future as what a coroutine awaits, and as what it returns. Needs C++20.
+#pragma once
+
+#include <coroutine>
+#include <exception>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+#include "../future.hh"
+
+namespace threadpool::detail {
+
+template <typename T>
+class FutureAwaiter final : private Continuation {
+public:
+    explicit FutureAwaiter(StatePointer<State<T>> state) noexcept : state_(std::move(state)) {}
+
+    bool await_ready() const noexcept { return state_->is_ready(); }
+
+    bool await_suspend(std::coroutine_handle<> coroutine) {
+        coroutine_ = coroutine;
+        if constexpr (!std::is_empty_v<CarriedContext>)
+            context_ = std::make_unique<CarriedContext>();
+        return state_->attach(*this);
+    }
+
+    T await_resume() { return state_->take(); }
+
+private:
+    // The coroutine destroys `this` as it goes on.
+    Continuation* resume() noexcept override {
+        const std::coroutine_handle<> coroutine = coroutine_;
+        const std::unique_ptr<CarriedContext> context = std::move(context_);
+        try {
+            if (context) context->enter();
+        } catch (...) {
+            state_->error = std::current_exception();
+        }
+        return resume_coroutine(coroutine.address(), [coroutine] {
+            try {
+                coroutine.resume();
+            } catch (...) {
+                L_EXC("ERROR: A coroutine that awaited a future threw an exception");
+            }
+        });
+    }
+
+    StatePointer<State<T>> state_;
+    std::coroutine_handle<> coroutine_;
+    std::unique_ptr<CarriedContext> context_;
+};
+
+template <typename T>
+class FuturePromiseBase {
+public:
+    FuturePromiseBase() = default;
+    FuturePromiseBase(const FuturePromiseBase&) = delete;
+    FuturePromiseBase& operator=(const FuturePromiseBase&) = delete;
+
+    // The state is still here only if something else has destroyed the suspended frame.
+    ~FuturePromiseBase() {
+        if (!state_) return;
+        state_->error = dropped_error();
+        run_continuations(state_->publish());
+    }
+
+    Future<T> get_return_object() noexcept {
+        state_->retain();
+        return FutureAccess::make<Future<T>>(StatePointer<State<T>>(state_.get()));
+    }
+
+    std::suspend_never initial_suspend() const noexcept { return {}; }
+    void unhandled_exception() { state_->error = caught_exception(); }
+
+    auto final_suspend() noexcept {
+        struct Publish : std::suspend_always {
+            void await_suspend(std::coroutine_handle<> coroutine) const noexcept {
+                FutureState* const ended = state;
+                coroutine.destroy();
+                end_coroutine(coroutine.address(), ended->publish_and_release());
+            }
+
+            FutureState* state;
+        };
+        return Publish{{}, state_.release()};
+    }
+
+protected:
+    StatePointer<State<T>> state_ = make_state<State<T>>(Cells{});
+};
+
+template <typename T>
+struct FuturePromise : FuturePromiseBase<T> {
+    template <typename Value = T,
+              typename = std::enable_if_t<std::is_convertible_v<Value, Stored<T>>>>
+    void return_value(Value&& value) {
+        this->state_->value.emplace(std::forward<Value>(value));
+    }
+};
+
+template <>
+struct FuturePromise<void> : FuturePromiseBase<void> {
+    void return_void() noexcept { state_->value.emplace(); }
+};
+
+}  // namespace threadpool::detail

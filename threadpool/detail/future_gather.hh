@@ -1,0 +1,80 @@
+// What is behind when_all() and when_any(). Defined in src/async/future_gather.ipp.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "future_state.hh"
+
+namespace threadpool::detail {
+
+// Completes a state when all of some others are ready, or the first of them.
+class Gather {
+public:
+    enum class Mode : std::uint8_t { all, any };
+
+    // Call it for each input, with its consumer's reference, and then start().
+    void set_input(std::size_t index, FutureState& source) noexcept {
+        inputs_[index].source = &source;
+    }
+    void start() noexcept;
+
+    std::size_t size() const noexcept { return inputs_.size(); }
+
+    // Moves a ready input's value out, or throws its exception.
+    template <typename T>
+    Stored<T>&& take(std::size_t index) const {
+        auto& input = *static_cast<State<T>*>(inputs_[index].source);
+        if (input.error) std::rethrow_exception(std::exchange(input.error, nullptr));
+        return std::move(*input.value);
+    }
+
+protected:
+    Gather(Mode mode, std::size_t count) : mode_(mode), inputs_(count), pending_(count + 1) {}
+    ~Gather() = default;
+
+    FutureState* next_dependency() noexcept;
+
+private:
+    struct Input final : Continuation {
+        Continuation* resume() noexcept override;
+
+        Gather* owner = nullptr;
+        FutureState* source = nullptr;  // Retained.
+        Dependency dependency;
+    };
+
+    virtual FutureState& state() noexcept = 0;
+
+    // Stores the result. `first` is for Mode::any.
+    virtual void collect(std::size_t first) = 0;
+
+    Continuation* on_ready(Input& input) noexcept;
+    Continuation* count_down() noexcept;
+    void collect_or_fail(std::size_t first) noexcept;
+
+    const Mode mode_;
+    std::vector<Input> inputs_;
+    SharedWord pending_;  // The inputs, and start().
+    std::size_t helped_ = 0;
+};
+
+// `Collect` is `T(const Gather&, size_t first)`.
+template <typename T, typename Collect>
+class GatherOf final : public State<T>, public Gather {
+public:
+    GatherOf(Mode mode, std::size_t count, Collect how) : Gather(mode, count), collect_(how) {}
+
+private:
+    FutureState& state() noexcept override { return *this; }
+    FutureState* take_dependency() noexcept override { return next_dependency(); }
+    void collect(std::size_t first) override {
+        this->store([this, first] { return collect_(*this, first); });
+    }
+
+    Collect collect_;
+};
+
+}  // namespace threadpool::detail

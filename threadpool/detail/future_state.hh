@@ -1,0 +1,189 @@
+// What a future shares with whoever completes it. Defined in src/async/future_state.ipp.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <future>
+#include <memory>
+#include <new>
+#include <optional>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+#include "cell.hh"
+#include "deadline.hh"
+#include "function_ref.hh"
+
+namespace threadpool::detail {
+
+// An atomic word that only thread.cc operates on, so that the model checker sees it.
+class SharedWord {
+public:
+    explicit SharedWord(std::uintptr_t value = 0) noexcept;
+    SharedWord(const SharedWord&) = delete;
+    SharedWord& operator=(const SharedWord&) = delete;
+    ~SharedWord();
+
+    auto* operator->() const noexcept;
+
+private:
+    alignas(std::uint64_t) mutable std::byte storage_[sizeof(std::uint64_t)];
+};
+
+// What happens when a future is ready.
+class alignas(8) Continuation {
+public:
+    // If this makes another future ready, it returns that one's continuation and does not call it.
+    // So a chain of any length needs no stack.
+    virtual Continuation* resume() noexcept = 0;
+
+    bool source_failed = false;
+    Continuation* next_deferred = nullptr;
+
+protected:
+    ~Continuation() = default;
+};
+
+// Until one returns null. `first` may be null.
+void run_continuations(Continuation* first) noexcept;
+
+// The same protocol for a coroutine, whose resumption can return nothing. If the one at `address`
+// ends inside `resume`, what it passes to end_coroutine() is returned.
+Continuation* resume_coroutine(void* address, FunctionRef<void()> resume) noexcept;
+void end_coroutine(void* address, Continuation* next) noexcept;
+
+// It has one consumer, and lives in a cell.
+class FutureState {
+public:
+    FutureState(const FutureState&) = delete;
+    FutureState& operator=(const FutureState&) = delete;
+
+    // NOLINTNEXTLINE(misc-new-delete-overloads)
+    static void operator delete(void* cell) noexcept { release_cell(cell); }
+
+    void retain() noexcept;
+    void release() noexcept;
+
+    // For producers. The one that claims it stores the result, and then publishes that.
+
+    bool claim() noexcept;
+    void unclaim() noexcept;
+
+    // Returns the continuation, for the caller to run. The state may be gone by then.
+    [[nodiscard]] Continuation* publish() noexcept;
+    [[nodiscard]] Continuation* publish_and_release() noexcept;
+
+    // For the consumer.
+
+    bool is_ready() const noexcept;
+
+    // False if it is ready, and then nobody will resume `continuation`.
+    bool attach(Continuation& continuation) noexcept;
+
+    bool wait_until(Deadline deadline) noexcept;
+
+    // Waits, and on a worker runs those of its pool's tasks that this depends on.
+    void help_until_ready();
+
+    std::exception_ptr error;
+
+protected:
+    FutureState() noexcept;  // With one reference.
+    virtual ~FutureState();
+
+private:
+    // For help_until_ready(). The next state that this one waits for, retained, or null.
+    virtual FutureState* take_dependency() noexcept { return nullptr; }
+
+    // For help_until_ready(), once the dependencies are ready. False if it did nothing.
+    virtual bool try_run_here() { return false; }
+
+    SharedWord word_;  // The continuation, and flags.
+    SharedWord references_{1};
+    SharedWord claimed_;
+    void* sleeper_ = nullptr;           // The consumer's Parker.
+    FutureState* dependent_ = nullptr;  // The way back, for help_until_ready().
+};
+
+// A reference that either of two threads may take: the one that is done with a dependency, or one
+// that wants to help with it.
+class Dependency {
+public:
+    void set(FutureState& state) noexcept;
+    FutureState* take() noexcept;
+    void drop() noexcept;
+
+private:
+    SharedWord state_;
+};
+
+// For a producer that has gone, and for a task that its pool refused.
+std::exception_ptr dropped_error() noexcept;
+std::exception_ptr refused_error() noexcept;
+
+// A result as an object.
+template <typename T>
+using Stored = std::conditional_t<
+    std::is_void_v<T>, std::monostate,
+    std::conditional_t<std::is_reference_v<T>, std::reference_wrapper<std::remove_reference_t<T>>,
+                       std::remove_cv_t<T>>>;
+
+template <typename T>
+class State : public FutureState {
+public:
+    // Stores what `function` returns.
+    template <typename Function>
+    void store(const Function& function) {
+        if constexpr (std::is_void_v<T>) {
+            static_cast<void>(function());
+            value.emplace();
+        } else {
+            value.emplace(function());
+        }
+    }
+
+    // The result of a ready state.
+    T take() {
+        if (error) std::rethrow_exception(std::exchange(error, nullptr));
+        if constexpr (!std::is_void_v<T>) return std::move(*value);
+    }
+
+    std::optional<Stored<T>> value;
+};
+
+struct ReleaseState {
+    void operator()(FutureState* state) const noexcept { state->release(); }
+};
+
+template <typename Derived>
+using StatePointer = std::unique_ptr<Derived, ReleaseState>;
+
+template <typename Derived, typename Cells, typename... Args>
+StatePointer<Derived> make_state(const Cells& cells, Args&&... args) {
+    CellGuard guard{cells.allocate(sizeof(Derived), alignof(Derived))};
+    if (!guard.cell) throw std::bad_alloc();
+    StatePointer<Derived> state(::new (guard.cell) Derived(std::forward<Args>(args)...));
+    guard.cell = nullptr;
+    return state;
+}
+
+// The library's way into a Future.
+struct FutureAccess {
+    template <typename Future>
+    static auto& state(Future& future) {
+        if (!future.state_) throw std::future_error(std::future_errc::no_state);
+        return future.state_;
+    }
+
+    template <typename Future, typename Derived>
+    static Future make(StatePointer<Derived> state) noexcept {
+        Future future;
+        future.state_ = std::move(state);
+        return future;
+    }
+};
+
+}  // namespace threadpool::detail

@@ -1,0 +1,169 @@
+// The call behind spawn(), then() and recover(). Defined in src/async/future_step.ipp.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "../executor.hh"
+#include "future_state.hh"
+#include "task_context.hh"
+
+namespace threadpool {
+
+template <typename T>
+class Future;
+
+namespace detail {
+
+// Submits a call when its source is ready, and completes a state with the result. Whoever claims
+// that state makes the call: the pool's task, or a worker that is waiting for it.
+class Step : private Continuation {
+public:
+    class Task;
+
+    // One of these, once. `source` comes with its consumer's reference.
+    void submit(const Executor& where) noexcept;
+    void follow(const Executor& where, FutureState& source, bool recovers) noexcept;
+
+protected:
+    Step() noexcept = default;
+    ~Step() = default;
+
+    bool run_if_own_pool();
+
+    Dependency dependency_;
+
+private:
+    // Waits for the future that the call returned.
+    struct Unwrapping final : Continuation {
+        explicit Unwrapping(Step& owner) noexcept : step(owner) {}
+        Continuation* resume() noexcept override;
+
+        Step& step;
+    };
+
+    virtual FutureState& state() noexcept = 0;
+
+    // Stores the result, or returns the state of a future that will have it.
+    virtual FutureState* call(FutureState* source) = 0;
+
+    // Stores the value of a state of the same type.
+    virtual void adopt(FutureState& other) = 0;
+
+    virtual void destroy_call() noexcept = 0;
+
+    // Each of these takes over one reference to the state.
+    Continuation* resume() noexcept override;
+    Continuation* offer(const SchedulerHandle& where, IfFull if_full) noexcept;
+    Continuation* execute();
+    Continuation* pass_through() noexcept;
+    Continuation* fail(std::exception_ptr error) noexcept;
+    Continuation* conclude() noexcept;
+
+    void aim_at(const Executor& where) noexcept;
+    bool claim_or_release() noexcept;
+
+    SchedulerHandle where_;  // Only until the source is ready.
+    Priority priority_;
+    const Scheduler* pool_ = nullptr;  // Only compared. Null if the task is under a limit.
+    FutureState* source_ = nullptr;    // Retained.
+    bool recovers_ = false;
+    Unwrapping unwrapping_{*this};
+};
+
+template <typename Result>
+struct Unwrap {
+    static constexpr bool is_future = false;
+    using Type = std::conditional_t<std::is_lvalue_reference_v<Result>, Result,
+                                    std::remove_cv_t<std::remove_reference_t<Result>>>;
+};
+
+template <typename T>
+struct Unwrap<Future<T>> {
+    static constexpr bool is_future = true;
+    using Type = T;
+};
+
+template <typename T>
+struct Unwrap<Future<T>&&> : Unwrap<Future<T>> {};
+
+// The ways to pass a source's result to a function.
+
+struct NoArgument {
+    template <typename Function>
+    static decltype(auto) call(Function& function, FutureState* /*source*/) {
+        return std::invoke(std::move(function));
+    }
+};
+
+template <typename T>
+struct ValueArgument {
+    template <typename Function>
+    static decltype(auto) call(Function& function, FutureState* source) {
+        return std::invoke(std::move(function),
+                           static_cast<T&&>(*static_cast<State<T>*>(source)->value));
+    }
+};
+
+template <>
+struct ValueArgument<void> : NoArgument {};
+
+struct ErrorArgument {
+    template <typename Function>
+    static decltype(auto) call(Function& function, FutureState* source) {
+        return std::invoke(std::move(function), std::exchange(source->error, nullptr));
+    }
+};
+
+template <typename Argument, typename Function>
+using ResultOf = decltype(Argument::call(std::declval<Function&>(), nullptr));
+
+// The state, the step and the function, in one allocation.
+template <typename T, typename Argument, typename Function>
+class StepOf final : public State<T>, public Step {
+public:
+    template <typename... Given>
+    explicit StepOf(Given&&... given) : call_(std::in_place, std::forward<Given>(given)...) {}
+
+private:
+    struct Call {
+        template <typename... Given>
+        explicit Call(Given&&... given) : function(std::forward<Given>(given)...) {}
+
+        CarriedContext context;
+        Function function;
+    };
+
+    FutureState& state() noexcept override { return *this; }
+    FutureState* take_dependency() noexcept override { return dependency_.take(); }
+    bool try_run_here() override { return run_if_own_pool(); }
+    void destroy_call() noexcept override { call_.reset(); }
+
+    FutureState* call(FutureState* source) override {
+        call_->context.enter();
+        if (detail::is_null(call_->function)) throw std::bad_function_call();
+        const auto invoke = [&]() -> decltype(auto) {
+            return Argument::call(call_->function, source);
+        };
+        if constexpr (Unwrap<ResultOf<Argument, Function>>::is_future) {
+            Future<T> inner = invoke();
+            return FutureAccess::state(inner).release();
+        } else {
+            this->store(invoke);
+            return nullptr;
+        }
+    }
+
+    void adopt(FutureState& other) override {
+        this->value.emplace(std::move(*static_cast<State<T>&>(other).value));
+    }
+
+    std::optional<Call> call_;
+};
+
+}  // namespace detail
+}  // namespace threadpool

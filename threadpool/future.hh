@@ -1,0 +1,255 @@
+// Futures that compose. See docs/futures.md.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <exception>
+#include <future>
+#include <stdexcept>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "../threadpool.hh"
+#include "detail/future_gather.hh"
+#include "detail/future_state.hh"
+#include "detail/future_step.hh"
+
+namespace threadpool {
+
+// A value or an exception that is to come. T may be void, move-only or an lvalue reference.
+//
+// One thread at a time may use it. get(), then() and recover() use it up, and any later call but
+// valid() throws std::future_error. Destroying it neither waits nor cancels.
+template <typename T>
+class Future {
+public:
+    bool valid() const noexcept { return state_ != nullptr; }
+    bool ready() const { return Access::state(*this)->is_ready(); }
+
+    // Returns the value or throws the exception. A worker runs the tasks that this depends on, if
+    // they are its own pool's, have not started and are under no limit. It waits as Blocking.
+    T get() {
+        const auto state = std::move(Access::state(*this));
+        state->help_until_ready();
+        return state->take();
+    }
+
+    // As get(), but it leaves the result in the future.
+    void wait() const { Access::state(*this)->help_until_ready(); }
+
+    // False if time ran out. These run no task, since one could outlast the timeout.
+    template <typename Rep, typename Period>
+    bool wait_for(std::chrono::duration<Rep, Period> timeout) const {
+        return Access::state(*this)->wait_until(detail::deadline_after(timeout));
+    }
+    template <typename Clock, typename Duration>
+    bool wait_until(std::chrono::time_point<Clock, Duration> time) const {
+        return detail::wait_by_clock(
+            time, [this](auto deadline) { return Access::state(*this)->wait_until(deadline); });
+    }
+
+    // Submits `function(value)` when there is one; an exception passes through. If the function
+    // returns a Future, the result is that one's. The task goes over a queue's bound.
+    template <typename Function>
+    auto then(const Executor& where, Function&& function) {
+        using Argument = detail::ValueArgument<T>;
+        using Result = detail::ResultOf<Argument, std::decay_t<Function>>;
+        return continue_with<typename detail::Unwrap<Result>::Type, Argument>(
+            where, std::forward<Function>(function));
+    }
+
+    // The same for `function(std::exception_ptr)`, which returns a T or a Future<T>. A value passes
+    // through.
+    template <typename Function>
+    Future recover(const Executor& where, Function&& function) {
+        return continue_with<T, detail::ErrorArgument>(where, std::forward<Function>(function));
+    }
+
+private:
+    using Access = detail::FutureAccess;
+    friend Access;
+
+    template <typename Next, typename Argument, typename Function>
+    Future<Next> continue_with(const Executor& where, Function&& function) {
+        auto& source = Access::state(*this);
+        auto step = detail::make_state<detail::StepOf<Next, Argument, std::decay_t<Function>>>(
+            scheduler_of(where), std::forward<Function>(function));
+        step->follow(where, *source.release(), std::is_same_v<Argument, detail::ErrorArgument>);
+        return Access::make<Future<Next>>(std::move(step));
+    }
+
+    detail::StatePointer<detail::State<T>> state_;
+};
+
+// Completes a Future by hand. Threads may race to set it: one wins, and the rest throw
+// std::future_error. If it is destroyed unset, the future gets std::future_errc::broken_promise.
+template <typename T>
+class Promise {
+public:
+    Promise() : state_(detail::make_state<detail::State<T>>(detail::Cells{})) {}
+    Promise(Promise&&) noexcept = default;
+    Promise& operator=(Promise&& other) noexcept {
+        Promise old(std::move(other));
+        std::swap(state_, old.state_);
+        std::swap(has_future_, old.has_future_);
+        return *this;
+    }
+    ~Promise() {
+        if (!state_ || !state_->claim()) return;
+        state_->error = detail::dropped_error();
+        detail::run_continuations(state_->publish());
+    }
+
+    // Once.
+    Future<T> future() {
+        detail::State<T>& state = checked_state();
+        if (std::exchange(has_future_, true)) {
+            throw std::future_error(std::future_errc::future_already_retrieved);
+        }
+        state.retain();
+        return detail::FutureAccess::make<Future<T>>(
+            detail::StatePointer<detail::State<T>>(&state));
+    }
+
+    // If the value's constructor throws, the promise is still unset.
+    template <typename Value = T,
+              typename = std::enable_if_t<std::is_convertible_v<Value, detail::Stored<T>>>>
+    void set_value(Value&& value) {
+        set([&value](detail::State<T>& state) { state.value.emplace(std::forward<Value>(value)); });
+    }
+    template <typename Void = T, typename = std::enable_if_t<std::is_void_v<Void>>>
+    void set_value() {
+        set([](detail::State<T>& state) { state.value.emplace(); });
+    }
+
+    void set_exception(std::exception_ptr error) {
+        if (!error) throw std::invalid_argument("threadpool: set_exception's error is null");
+        set([&error](detail::State<T>& state) { state.error = std::move(error); });
+    }
+
+private:
+    detail::State<T>& checked_state() const {
+        if (!state_) throw std::future_error(std::future_errc::no_state);
+        return *state_;
+    }
+
+    // The future's owner may destroy the promise as soon as the result is published.
+    template <typename Store>
+    void set(Store store) {
+        detail::State<T>& state = checked_state();
+        if (!state.claim()) throw std::future_error(std::future_errc::promise_already_satisfied);
+        detail::ScopeExit if_failed([&state] { state.unclaim(); });
+        store(state);
+        if_failed.cancel();
+        detail::run_continuations(state.publish());
+    }
+
+    detail::StatePointer<detail::State<T>> state_;
+    bool has_future_ = false;
+};
+
+// Submits `function(args...)`, which it copies or moves as std::async does. It waits for room as
+// enqueue does. A refused task is a std::runtime_error in the future, and a dropped one a broken
+// promise. If the function returns a Future, the result is that one's.
+template <typename Function, typename... Args,
+          typename = std::invoke_result_t<std::decay_t<Function>,
+                                          typename detail::Unwrapped<std::decay_t<Args>>::Type...>>
+auto spawn(const Executor& where, Function&& function, Args&&... args) {
+    using Call = detail::BoundCallOf<Function, Args...>;
+    using T = typename detail::Unwrap<detail::ResultOf<detail::NoArgument, Call>>::Type;
+    auto step = detail::make_state<detail::StepOf<T, detail::NoArgument, Call>>(
+        scheduler_of(where), std::in_place, std::forward<Function>(function),
+        std::forward<Args>(args)...);
+    step->submit(where);
+    return detail::FutureAccess::make<Future<T>>(std::move(step));
+}
+
+// What when_any() gives: which future was first, and its value.
+template <typename T>
+struct Indexed {
+    std::size_t index;
+    T value;
+};
+
+template <>
+struct Indexed<void> {
+    std::size_t index;
+};
+
+namespace detail {
+
+// `for_each(visit)` visits the futures. If this throws, they are as they were.
+template <typename T, typename ForEach, typename Collect>
+Future<T> gather(Gather::Mode mode, ForEach for_each, Collect collect) {
+    std::size_t count = 0;
+    for_each([&count](auto& future) { FutureAccess::state(future), ++count; });
+    auto state = make_state<GatherOf<T, Collect>>(Cells{}, mode, count, collect);
+    std::size_t index = 0;
+    for_each(
+        [&](auto& future) { state->set_input(index++, *FutureAccess::state(future).release()); });
+    state->start();
+    return FutureAccess::make<Future<T>>(std::move(state));
+}
+
+template <typename T, typename Input, typename Collect>
+Future<T> gather_vector(Gather::Mode mode, std::vector<Input>& futures, Collect collect) {
+    const auto for_each = [&futures](auto visit) {
+        for (Input& future : futures) visit(future);
+    };
+    return detail::gather<T>(mode, for_each, collect);
+}
+
+template <typename Tuple, typename... T, std::size_t... index>
+Tuple take_each([[maybe_unused]] const Gather& inputs, std::index_sequence<index...> /*indices*/) {
+    (static_cast<void>(inputs.take<T>(index)), ...);  // So that the first exception is thrown.
+    return Tuple(inputs.take<T>(index)...);
+}
+
+}  // namespace detail
+
+// Ready when all are. It has their values, with a std::monostate for each void, or else the
+// exception of the first in the list that has one.
+template <typename... T>
+auto when_all(Future<T>... futures) {
+    using Tuple = std::tuple<std::conditional_t<std::is_void_v<T>, std::monostate, T>...>;
+    return detail::gather<Tuple>(
+        detail::Gather::Mode::all, [&]([[maybe_unused]] auto visit) { (visit(futures), ...); },
+        [](const detail::Gather& inputs, std::size_t /*first*/) {
+            return detail::take_each<Tuple, T...>(inputs, std::index_sequence_for<T...>());
+        });
+}
+
+// The same as a vector, of std::reference_wrapper for references. For void it is a Future<void>.
+template <typename T>
+auto when_all(std::vector<Future<T>> futures) {
+    using Values = std::vector<detail::Stored<T>>;
+    return detail::gather_vector<std::conditional_t<std::is_void_v<T>, void, Values>>(
+        detail::Gather::Mode::all, futures,
+        [](const detail::Gather& inputs, std::size_t /*first*/) {
+            Values values;
+            values.reserve(inputs.size());
+            for (std::size_t i = 0; i < inputs.size(); ++i) values.push_back(inputs.take<T>(i));
+            return values;
+        });
+}
+
+// Ready when the first is, with its value or its exception. The others go on, and their results are
+// dropped. Throws std::invalid_argument if there is none.
+template <typename T>
+Future<Indexed<T>> when_any(std::vector<Future<T>> futures) {
+    if (futures.empty()) throw std::invalid_argument("threadpool: when_any needs a future");
+    return detail::gather_vector<Indexed<T>>(
+        detail::Gather::Mode::any, futures, [](const detail::Gather& inputs, std::size_t first) {
+            if constexpr (std::is_void_v<T>) {
+                inputs.take<T>(first);
+                return Indexed<T>{first};
+            } else {
+                return Indexed<T>{first, inputs.take<T>(first)};
+            }
+        });
+}
+
+}  // namespace threadpool

@@ -1,0 +1,63 @@
+// Waiting for all of some futures, or for the first.
+
+#include <exception>
+
+#include "../../detail/future_gather.hh"
+#include "shared_word.hh"
+
+namespace threadpool::detail {
+
+// The inputs share one reference to the state.
+void Gather::start() noexcept {
+    state().retain();
+    for (Input& input : inputs_) {
+        input.owner = this;
+        if (mode_ == Mode::all) input.dependency.set(*input.source);
+        if (!input.source->attach(input)) run_continuations(&input);
+    }
+    run_continuations(count_down());
+}
+
+// None for Mode::any, where a helper could be kept from seeing the first.
+FutureState* Gather::next_dependency() noexcept {
+    while (helped_ < inputs_.size()) {
+        if (FutureState* const source = inputs_[helped_++].dependency.take()) return source;
+    }
+    return nullptr;
+}
+
+Continuation* Gather::Input::resume() noexcept {
+    return owner->on_ready(*this);
+}
+
+Continuation* Gather::on_ready(Input& input) noexcept {
+    input.dependency.drop();
+    if (mode_ == Mode::all) return count_down();
+    const bool is_first = state().claim();
+    if (is_first) collect_or_fail(static_cast<std::size_t>(&input - inputs_.data()));
+    input.source->release();
+    Continuation* const next = is_first ? state().publish() : nullptr;
+    count_down();
+    return next;
+}
+
+Continuation* Gather::count_down() noexcept {
+    if (pending_->fetch_sub(1, std::memory_order_acq_rel) != 1) return nullptr;
+    if (mode_ == Mode::any) {
+        state().release();
+        return nullptr;
+    }
+    collect_or_fail(0);
+    for (const Input& input : inputs_) input.source->release();
+    return state().publish_and_release();
+}
+
+void Gather::collect_or_fail(std::size_t first) noexcept {
+    try {
+        collect(first);
+    } catch (...) {
+        state().error = std::current_exception();
+    }
+}
+
+}  // namespace threadpool::detail

@@ -1,0 +1,186 @@
+// A future's state: the race between its result and whoever wants that.
+//
+// One word holds the continuation, whether the consumer sleeps, and whether the result is there.
+// Each side adds its part with one atomic step, so exactly one of them sees both.
+
+#include <cassert>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <utility>
+
+#include "../../blocking.hh"
+#include "../../detail/future_state.hh"
+#include "../../detail/scope_exit.hh"
+#include "../../detail/submit.hh"
+#include "../sched/thread_context.hh"
+#include "../sync/parker.hh"
+#include "shared_word.hh"
+
+namespace threadpool::detail {
+namespace {
+
+constexpr std::uintptr_t ready_flag = 1;
+constexpr std::uintptr_t failed_flag = 2;
+constexpr std::uintptr_t sleeper_flag = 4;
+constexpr std::uintptr_t all_flags = alignof(Continuation) - 1;
+
+// User code inside a continuation can set a promise, whose continuation does the same. Past this
+// depth the inner ones are deferred, until that code returns or waits for a future.
+constexpr unsigned deepest_continuation = 64;
+
+struct ContinuationStack {
+    unsigned depth = 0;
+    Continuation* deferred = nullptr;
+    void* coroutine = nullptr;  // The one that the innermost continuation is resuming.
+    Continuation* after_coroutine = nullptr;
+};
+
+void run_chain_and_deferred(Continuation* next) noexcept {
+    ContinuationStack& stack = per_thread<ContinuationStack>();
+    ++stack.depth;
+    while (next || stack.deferred) {
+        if (!next) next = std::exchange(stack.deferred, stack.deferred->next_deferred);
+        next = next->resume();
+    }
+    --stack.depth;
+}
+
+}  // namespace
+
+SharedWord::SharedWord(std::uintptr_t value) noexcept {
+    ::new (storage_) Atomic<std::uintptr_t>(value);
+}
+
+SharedWord::~SharedWord() {
+    std::destroy_at(operator->());
+}
+
+void run_continuations(Continuation* first) noexcept {
+    if (!first) return;
+    ContinuationStack& stack = per_thread<ContinuationStack>();
+    if (stack.depth < deepest_continuation) return run_chain_and_deferred(first);
+    first->next_deferred = std::exchange(stack.deferred, first);
+}
+
+Continuation* resume_coroutine(void* address, FunctionRef<void()> resume) noexcept {
+    ContinuationStack& stack = per_thread<ContinuationStack>();
+    void* const outer = std::exchange(stack.coroutine, address);
+    Continuation* const after_outer = std::exchange(stack.after_coroutine, nullptr);
+    resume();
+    stack.coroutine = outer;
+    return std::exchange(stack.after_coroutine, after_outer);
+}
+
+void end_coroutine(void* address, Continuation* next) noexcept {
+    ContinuationStack& stack = per_thread<ContinuationStack>();
+    if (stack.coroutine != address) return run_continuations(next);
+    stack.coroutine = nullptr;
+    stack.after_coroutine = next;
+}
+
+FutureState::FutureState() noexcept = default;
+FutureState::~FutureState() = default;
+
+void FutureState::retain() noexcept {
+    references_->fetch_add(1, std::memory_order_relaxed);
+}
+
+void FutureState::release() noexcept {
+    if (references_->fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
+}
+
+bool FutureState::claim() noexcept {
+    return claimed_->exchange(1, std::memory_order_acquire) == 0;
+}
+
+void FutureState::unclaim() noexcept {
+    claimed_->store(0, std::memory_order_release);
+}
+
+// A sleeper keeps the state alive until it is woken.
+Continuation* FutureState::publish() noexcept {
+    const bool failed = error != nullptr;
+    const std::uintptr_t before =
+        word_->fetch_add(ready_flag | (failed ? failed_flag : 0), std::memory_order_acq_rel);
+    assert((before & ready_flag) == 0);
+    if ((before & sleeper_flag) != 0) static_cast<Parker*>(sleeper_)->unpark_for_the_last_time();
+    auto* const continuation = as_pointer<Continuation>(before & ~all_flags);
+    if (continuation) continuation->source_failed = failed;
+    return continuation;
+}
+
+Continuation* FutureState::publish_and_release() noexcept {
+    Continuation* const continuation = publish();
+    release();
+    return continuation;
+}
+
+bool FutureState::is_ready() const noexcept {
+    return (word_->load(std::memory_order_acquire) & ready_flag) != 0;
+}
+
+bool FutureState::attach(Continuation& continuation) noexcept {
+    const std::uintptr_t before =
+        word_->fetch_add(as_word(&continuation), std::memory_order_acq_rel);
+    assert((before & ~all_flags) == 0);
+    if ((before & ready_flag) == 0) return true;
+    continuation.source_failed = (before & failed_flag) != 0;
+    return false;
+}
+
+bool FutureState::wait_until(Deadline deadline) noexcept {
+    if (!is_ready()) run_chain_and_deferred(nullptr);
+    if (is_ready()) return true;
+    if (deadline == no_waiting) return false;
+    const Blocking blocking;
+    Parker parker;
+    sleeper_ = &parker;
+    if ((word_->fetch_add(sleeper_flag, std::memory_order_acq_rel) & ready_flag) != 0) return true;
+    if (parker.park_until(deadline)) return true;
+    if ((word_->fetch_sub(sleeper_flag, std::memory_order_acq_rel) & ready_flag) == 0) return false;
+    return parker.park_until(no_deadline);  // The unpark is on its way.
+}
+
+// Depth first, with the way back kept in the states.
+void FutureState::help_until_ready() {
+    if (!ThreadContext::current().slot) return static_cast<void>(wait_until(no_deadline));
+    FutureState* state = this;
+    const auto go_back = [&state] { std::exchange(state, state->dependent_)->release(); };
+    const ScopeExit if_unwound([&] {
+        while (state != this) go_back();
+    });
+    while (!is_ready()) {
+        if (state != this && state->is_ready()) {
+            go_back();
+        } else if (FutureState* const dependency = state->take_dependency()) {
+            dependency->dependent_ = std::exchange(state, dependency);
+        } else if (!state->try_run_here()) {
+            state->wait_until(no_deadline);
+        }
+    }
+}
+
+void Dependency::set(FutureState& state) noexcept {
+    state.retain();
+    state_->store(as_word(&state), std::memory_order_release);
+}
+
+FutureState* Dependency::take() noexcept {
+    if (state_->load(std::memory_order_relaxed) == 0) return nullptr;
+    return as_pointer<FutureState>(state_->exchange(0, std::memory_order_acquire));
+}
+
+void Dependency::drop() noexcept {
+    if (FutureState* const state = take()) state->release();
+}
+
+std::exception_ptr dropped_error() noexcept try { return broken_promise(); } catch (...) {
+    return std::current_exception();
+}
+
+std::exception_ptr refused_error() noexcept try { throw_task_refused(); } catch (...) {
+    return std::current_exception();
+}
+
+}  // namespace threadpool::detail

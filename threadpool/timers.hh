@@ -1,0 +1,100 @@
+// Tasks for later. See docs/futures.md.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <stdexcept>
+#include <type_traits>
+#include <utility>
+
+#include "../threadpool.hh"
+#include "detail/timer.hh"
+#include "future.hh"
+
+namespace threadpool {
+
+// A copyable handle. It may outlive its Timers, and dropping it cancels nothing.
+class Timer {
+public:
+    Timer() noexcept = default;  // Of no timer.
+
+    // True if this call has kept the function from starting, or from starting again. It destroys
+    // the function, or if that is running, the worker does so afterwards. It never waits.
+    bool cancel() const noexcept {
+        const auto state = state_;  // The function may own this handle.
+        return state && state->cancel();
+    }
+
+private:
+    friend class Timers;
+
+    explicit Timer(std::shared_ptr<detail::TimerState> state) noexcept : state_(std::move(state)) {}
+
+    std::shared_ptr<detail::TimerState> state_;
+};
+
+// Submits functions when they are due, to any number of pools: never early, and equal times in the
+// order set. Its one thread starts at first use, runs no task, and goes over a queue's bound.
+//
+// Every method may be called from any thread. They throw std::system_error if the thread cannot be
+// made, and std::invalid_argument for a null function.
+class Timers {
+public:
+    Timers();
+    Timers(const Timers&) = delete;
+    Timers& operator=(const Timers&) = delete;
+
+    // Destroys the functions that are not yet submitted. A timer's function may call it.
+    ~Timers();
+
+    template <typename Rep, typename Period, typename Function>
+    Timer after(const Executor& where, std::chrono::duration<Rep, Period> delay,
+                Function&& function) {
+        return add_after(make(where, std::forward<Function>(function)),
+                         detail::to_ticks(delay, true), false);
+    }
+
+    // It follows the time point's own clock.
+    template <typename Clock, typename Duration, typename Function>
+    Timer at(const Executor& where, std::chrono::time_point<Clock, Duration> time,
+             Function&& function) {
+        return add_at(make(where, std::forward<Function>(function)), detail::reader_of<Clock>(),
+                      detail::to_ticks(time.time_since_epoch(), true));
+    }
+
+    // First after one period. It does not drift or overlap itself, and skips the beats that pass
+    // while it is queued or running. It ends when its pool does.
+    template <typename Rep, typename Period, typename Function>
+    Timer every(const Executor& where, std::chrono::duration<Rep, Period> period,
+                Function&& function) {
+        const detail::Ticks ticks = detail::to_ticks(period, true);
+        if (ticks <= 0) throw std::invalid_argument("threadpool: a period must be above 0");
+        return add_after(make(where, std::forward<Function>(function)), ticks, true);
+    }
+
+    // Made ready by a task of `where`. If that never runs, it is a broken promise.
+    template <typename Rep, typename Period>
+    Future<void> sleep(const Executor& where, std::chrono::duration<Rep, Period> delay) {
+        Promise<void> promise;
+        Future<void> future = promise.future();
+        after(where, delay, [promise = std::move(promise)]() mutable { promise.set_value(); });
+        return future;
+    }
+
+private:
+    template <typename Function>
+    static Timer make(const Executor& where, Function&& function) {
+        if (detail::is_null(function)) {
+            throw std::invalid_argument("threadpool: a timer's function is null");
+        }
+        return Timer(std::make_shared<detail::TimerOf<std::decay_t<Function>>>(
+            where, std::forward<Function>(function)));
+    }
+
+    Timer add_after(Timer timer, detail::Ticks delay, bool repeats);
+    Timer add_at(Timer timer, detail::ReadClock clock, detail::Ticks time);
+
+    std::shared_ptr<detail::TimerQueue> queue_;
+};
+
+}  // namespace threadpool
