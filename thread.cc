@@ -7,6 +7,7 @@
 
 #include "thread.hh"
 
+#include "threadpool/src/os/call_stack.ipp"
 #include "threadpool/src/os/cpus.ipp"
 #include "threadpool/src/os/names.ipp"
 #include "threadpool/src/os/thread_handle.ipp"
@@ -38,6 +39,9 @@
 #include "threadpool/src/async/future_state.ipp"
 #include "threadpool/src/async/future_step.ipp"
 #include "threadpool/src/async/timer_queue.ipp"
+
+#include "threadpool/src/inspect/inspector_handle.ipp"
+#include "threadpool/src/inspect/watch.ipp"
 
 namespace threadpool::detail {
 namespace {

@@ -1,4 +1,5 @@
-foreach(example hello checksum job_server load_phases task_group parallel fan_out coroutine)
+foreach(example hello checksum job_server load_phases task_group parallel fan_out coroutine
+    stall_alarm)
   threadpool_program(example_${example} ${example}.cc)
   set_target_properties(example_${example} PROPERTIES OUTPUT_NAME ${example})
 endforeach()

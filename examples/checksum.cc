@@ -1,6 +1,9 @@
 // Checksums and counts the lines of every regular file under a folder, small files first.
 //
-//     checksum [FOLDER]
+//     checksum [--timeline FILE] [FOLDER]
+//
+// The timeline is a picture if FILE ends in .svg, and else JSON for Perfetto. Its labels are the
+// folders in FOLDER.
 //
 // Symbolic links are not followed. The checksum is the sum of the files' FNV-1a hashes, so it does
 // not depend on the order that they finish in.
@@ -10,11 +13,12 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <iomanip>
 #include <iostream>
 #include <system_error>
 
-#include "threadpool.hh"
+#include "threadpool/inspector.hh"
 
 namespace {
 
@@ -60,13 +64,44 @@ void read_file(const fs::path& path, Totals& totals) {
     totals.checksum += hash;
 }
 
-void enqueue_folder(ThreadPool<>& pool, const fs::path& folder, Totals& totals) {
+// One line on a terminal, redrawn at most 20 times a second.
+class Progress {
+public:
+    void show(const ThreadPool<>& pool) {
+        if (std::chrono::steady_clock::now() >= next_) redraw(pool);
+    }
+
+    void wait_for(ThreadPool<>& pool) {
+        do redraw(pool);
+        while (!pool.wait_for(interval));
+        if (on_terminal_) std::cerr << "\r\033[K";
+    }
+
+private:
+    static constexpr std::chrono::milliseconds interval{50};
+
+    void redraw(const ThreadPool<>& pool) {
+        next_ = std::chrono::steady_clock::now() + interval;
+        const threadpool::Stats stats = pool.stats();
+        if (on_terminal_)
+            std::cerr << '\r' << stats.completed << " of " << stats.submitted << " files";
+    }
+
+    const bool on_terminal_ = isatty(STDERR_FILENO) != 0;
+    std::chrono::steady_clock::time_point next_;
+};
+
+void enqueue_folder(ThreadPool<>& pool, const fs::path& folder, bool is_top, Totals& totals,
+                    Progress& progress) {
+    progress.show(pool);
     std::error_code error;
     for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
         const fs::path& path = entry->path();
         const fs::file_status status = entry->symlink_status(error);
         if (fs::is_directory(status)) {
-            enqueue_folder(pool, path, totals);
+            std::optional<threadpool::Label> label;
+            if (is_top) label.emplace(path.filename().string());
+            enqueue_folder(pool, path, false, totals, progress);
         } else if (fs::is_regular_file(status)) {
             const threadpool::Priority by_size{static_cast<std::int64_t>(entry->file_size(error))};
             if (!pool.enqueue(by_size, [path, &totals] { read_file(path, totals); })) {
@@ -77,15 +112,6 @@ void enqueue_folder(ThreadPool<>& pool, const fs::path& folder, Totals& totals) 
         }
     }
     if (error) totals.complain(folder, error);
-}
-
-void wait_showing_progress(ThreadPool<>& pool) {
-    if (isatty(STDERR_FILENO) == 0) return pool.wait();
-    do {
-        const threadpool::Stats stats = pool.stats();
-        std::cerr << '\r' << stats.completed << " of " << stats.submitted << " files";
-    } while (!pool.wait_for(50ms));
-    std::cerr << "\r\033[K";
 }
 
 std::ostream& row(const char* name) {
@@ -103,14 +129,39 @@ struct PrintCounter {
     }
 };
 
+struct Arguments {
+    std::optional<fs::path> folder;
+    std::optional<fs::path> timeline;
+};
+
+std::optional<Arguments> parse(const std::vector<std::string>& words) {
+    Arguments arguments;
+    for (auto word = words.begin(); word != words.end(); ++word) {
+        if (*word == "--timeline" && word + 1 != words.end()) {
+            arguments.timeline = *++word;
+        } else if (word->rfind("--", 0) != 0 && !arguments.folder) {
+            arguments.folder = *word;
+        } else {
+            return std::nullopt;
+        }
+    }
+    return arguments;
+}
+
+int cannot_write(const fs::path& path) {
+    std::cerr << "checksum: cannot write " << path.string() << '\n';
+    return 2;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
-    if (argc > 2) {
-        std::cerr << "usage: checksum [FOLDER]\n";
+    const std::optional<Arguments> arguments = parse({argv + 1, argv + argc});
+    if (!arguments) {
+        std::cerr << "usage: checksum [--timeline FILE] [FOLDER]\n";
         return 2;
     }
-    const fs::path folder = argc == 2 ? argv[1] : "/usr/include";
+    const fs::path folder = arguments->folder.value_or("/usr/include");
     if (std::error_code error; !fs::is_directory(folder, error)) {
         std::cerr << "checksum: " << folder.string() << ": "
                   << (error ? error.message() : "not a folder") << '\n';
@@ -119,10 +170,23 @@ int main(int argc, char** argv) {
 
     Totals totals;
     ThreadPool<> pool("sum{}", threadpool::available_cpus());
+    std::optional<threadpool::Inspector> inspector;
+    std::ofstream timeline;
+    if (arguments->timeline) {
+        timeline.open(*arguments->timeline);
+        if (!timeline) return cannot_write(*arguments->timeline);
+        inspector.emplace(pool, threadpool::InspectorOptions{false, 1'000'000});
+    }
+    Progress progress;
     pool.pause();  // So that the smallest of all the files is the first to be read.
-    enqueue_folder(pool, folder, totals);
+    enqueue_folder(pool, folder, true, totals, progress);
     pool.resume();
-    wait_showing_progress(pool);
+    progress.wait_for(pool);
+    if (inspector) {
+        const bool as_picture = arguments->timeline->extension() == ".svg";
+        as_picture ? inspector->write_timeline_svg(timeline) : inspector->write_timeline(timeline);
+        if (!timeline.flush()) return cannot_write(*arguments->timeline);
+    }
 
     row("files") << totals.files << '\n';
     row("lines") << totals.lines << '\n';

@@ -31,7 +31,7 @@ function(threadpool_doctest name)
 endfunction()
 
 set(unit waking queue thread submit shutdown order options admission limits counters cpus group
-  stealing stop parallel executor workers blocking sharing strand future timers)
+  stealing stop parallel executor workers blocking sharing strand future timers inspector)
 list(TRANSFORM unit REPLACE ".+" "unit/\\0_test.cc")
 threadpool_doctest(unit ${unit})
 
@@ -45,7 +45,8 @@ target_compile_definitions(hooks_test PRIVATE THREADPOOL_TRACE_HEADER="hooks/rec
 target_link_libraries(hooks_test PRIVATE ${threadpool_fmt})
 
 threadpool_doctest(faults faults/memory_test.cc faults/failure_test.cc
-  faults/sharing_failure_test.cc faults/async_failure_test.cc WITH faults/injector.cc)
+  faults/sharing_failure_test.cc faults/async_failure_test.cc faults/inspector_failure_test.cc
+  WITH faults/injector.cc)
 target_compile_features(faults_test PRIVATE cxx_std_20)
 target_link_options(faults_test PRIVATE LINKER:--wrap=malloc,--wrap=free,--wrap=pthread_create)
 

@@ -1,47 +1,38 @@
-// A pool as an executor for Asio. See docs/futures.md.
+// A pool as an executor for Asio: Boost 1.74 or standalone 1.18, or later. See docs/futures.md.
 //
-// It serves the Asio that was included before it, Boost's or the standalone one. If neither was, it
-// serves each that it finds.
+// The two cannot always be included together, so this includes neither. It knows their types by
+// their members.
 #pragma once
 
+#include <any>
 #include <new>
 #include <type_traits>
 #include <utility>
 
 #include "../threadpool.hh"
 
-#if defined(BOOST_ASIO_DETAIL_CONFIG_HPP) || \
-    (!defined(ASIO_DETAIL_CONFIG_HPP) && __has_include(<boost/asio/execution.hpp>))
-#define THREADPOOL_DETAIL_BOOST_ASIO
-#endif
-#if defined(ASIO_DETAIL_CONFIG_HPP) || \
-    (!defined(BOOST_ASIO_DETAIL_CONFIG_HPP) && __has_include(<asio/execution.hpp>))
-#define THREADPOOL_DETAIL_STANDALONE_ASIO
-#endif
-
-#ifdef THREADPOOL_DETAIL_BOOST_ASIO
-#include <boost/asio/execution.hpp>
-#include <boost/asio/execution_context.hpp>
-#endif
-#ifdef THREADPOOL_DETAIL_STANDALONE_ASIO
-#include <asio/execution.hpp>
-#include <asio/execution_context.hpp>
-#endif
-#if !defined(THREADPOOL_DETAIL_BOOST_ASIO) && !defined(THREADPOOL_DETAIL_STANDALONE_ASIO)
-#error threadpool/asio.hh needs Boost 1.74 or Asio 1.18, or later.
-#endif
-
 namespace threadpool {
 
 namespace detail {
 
-// Where Asio keeps its services, such as the one for strands. Handlers may use them until the
-// process ends.
+template <typename Context, typename = void>
+inline constexpr bool is_io_context = false;
 template <typename Context>
-Context& asio_context() {
-    static auto* const context = new Context;
-    return *context;
-}
+inline constexpr bool is_io_context<Context, std::void_t<typename Context::executor_type>> = true;
+
+// Converts to an execution_context, where Asio keeps services such as the one for strands. Handlers
+// may use them until the process ends.
+struct AsioContext {
+    template <typename Context, typename = typename Context::service,
+              typename = std::enable_if_t<!is_io_context<Context> && !std::is_const_v<Context>>>
+    operator Context&() const {
+        static auto* const context = new Context;
+        return *context;
+    }
+};
+
+template <typename Property>
+using QueryResult = typename Property::polymorphic_query_result_type;
 
 }  // namespace detail
 
@@ -70,22 +61,19 @@ public:
         if (!pool.offer(where_.priority(), queued, detail::IfFull::overfill)) queued.task.destroy();
     }
 
-#ifdef THREADPOOL_DETAIL_BOOST_ASIO
-    boost::asio::execution_context& query(boost::asio::execution::context_t /*tag*/) const {
-        return detail::asio_context<boost::asio::execution_context>();
+    // For execution::context.
+    template <typename Property,
+              typename = std::enable_if_t<std::is_same_v<detail::QueryResult<Property>, std::any>>>
+    detail::AsioContext query(Property /*context*/) const noexcept {
+        return {};
     }
-    static constexpr auto query(boost::asio::execution::blocking_t /*tag*/) noexcept {
-        return boost::asio::execution::blocking_t::never_t();
+
+    // For execution::blocking.
+    template <typename Property>
+    static constexpr typename detail::QueryResult<Property>::never_t query(
+        Property /*blocking*/) noexcept {
+        return {};
     }
-#endif
-#ifdef THREADPOOL_DETAIL_STANDALONE_ASIO
-    ::asio::execution_context& query(::asio::execution::context_t /*tag*/) const {
-        return detail::asio_context<::asio::execution_context>();
-    }
-    static constexpr auto query(::asio::execution::blocking_t /*tag*/) noexcept {
-        return ::asio::execution::blocking_t::never_t();
-    }
-#endif
 
 private:
     Executor where_;

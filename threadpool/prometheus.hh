@@ -1,52 +1,34 @@
 // The counters in Prometheus's text format.
 #pragma once
 
-#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <locale>
+#include <map>
 #include <set>
 #include <sstream>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "detail/text.hh"
 #include "stats.hh"
+#include "task_info.hh"
 
 namespace threadpool {
 namespace detail::prometheus {
 
-// The length of the UTF-8 character that `text` starts with, or 0 if it is not one.
-inline std::size_t character_length(std::string_view text) noexcept {
-    const auto byte = [text](std::size_t i) -> unsigned {
-        return i < text.size() ? static_cast<unsigned char>(text[i]) : 0U;
-    };
-    const unsigned lead = byte(0);
-    if (lead < 0x80) return 1;
-    if (lead < 0xC2 || lead > 0xF4) return 0;
-    const unsigned least = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-    const unsigned most = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-    if (byte(1) < least || byte(1) > most) return 0;
-    const std::size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-    for (std::size_t i = 2; i < length; ++i) {
-        if ((byte(i) & 0xC0U) != 0x80) return 0;
-    }
-    return length;
-}
-
 // One byte that is not UTF-8 would fail the whole scrape, so it becomes U+FFFD.
-inline std::string label_of(std::string_view name) {
-    std::string label = "pool=\"";
-    while (!name.empty()) {
-        const std::size_t length = character_length(name);
-        if (name[0] == '"' || name[0] == '\\') label += '\\';
-        label += length == 0 ? "\xEF\xBF\xBD" : name[0] == '\n' ? "\\n" : name.substr(0, length);
-        name.remove_prefix(std::max<std::size_t>(length, 1));
-    }
-    return label + '"';
+inline std::string label_of(const char* key, std::string_view value) {
+    const auto escape = [](std::string_view character) -> std::string_view {
+        if (character == "\n") return "\\n";
+        return character == "\"" ? "\\\"" : character == "\\" ? "\\\\" : character;
+    };
+    return key + ("=\"" + text::escaped(value, escape)) + '"';
 }
 
 inline std::pair<const char*, const char*> suffix_and_type(Metric::Kind kind) noexcept {
@@ -87,34 +69,91 @@ struct Series {
     const std::string& label;
 };
 
+// Writes metrics of rows, which are pairs of Prometheus's labels and a struct.
+class Page {
+public:
+    Page() {
+        out_.imbue(std::locale::classic());
+        out_.precision(15);
+    }
+
+    template <typename Rows, typename Field>
+    void write(const Metric& metric, const Rows& rows, Field field) {
+        if (rows.empty()) return;
+        const auto [suffix, type] = suffix_and_type(metric.kind);
+        const std::string name = std::string("threadpool_") + metric.name + suffix;
+        out_ << "# HELP " << name << ' ' << metric.help << "\n# TYPE " << name << ' ' << type
+             << '\n';
+        for (const auto& row : rows) Series{out_, name, row.first}.write(row.second.*field);
+    }
+
+    std::string text() const { return out_.str(); }
+
+private:
+    std::ostringstream out_;
+};
+
+using ByLabel = std::map<std::string, LabelStats>;
+
+// Labels that differ only in bytes which are not UTF-8 make one row.
+inline void add_rows(ByLabel& rows, const std::string& prefix, const ByLabel& by_label) {
+    for (const auto& [label, stats] : by_label) {
+        LabelStats& row = rows[prefix + label_of("label", label)];
+        row.completed += stats.completed;
+        row.failed += stats.failed;
+        row.discarded += stats.discarded;
+        row.queue_wait += stats.queue_wait;
+        row.run_time += stats.run_time;
+    }
+}
+
+inline void add_rows(ByLabel& rows, const std::string& prefix,
+                     const std::map<std::string, ByLabel>& pools) {
+    for (const auto& pool : pools)
+        add_rows(rows, prefix + label_of("pool", pool.first) + ',', pool.second);
+}
+
 }  // namespace detail::prometheus
 
 // Each field of Stats as a `threadpool_*` metric, with the name as its `pool` label. Throws
 // std::invalid_argument if two have one name.
 inline std::string prometheus_text(const std::vector<std::pair<std::string, Stats>>& pools) {
-    std::vector<std::string> labels;
+    std::vector<std::pair<std::string, Stats>> rows;
     std::set<std::string> seen;
-    for (const auto& pool : pools) {
-        labels.push_back(detail::prometheus::label_of(pool.first));
-        if (!seen.insert(labels.back()).second) {
-            throw std::invalid_argument("threadpool: two pools are labelled " + labels.back());
+    for (const auto& [name, stats] : pools) {
+        const std::string& label =
+            rows.emplace_back(detail::prometheus::label_of("pool", name), stats).first;
+        if (!seen.insert(label).second) {
+            throw std::invalid_argument("threadpool: two pools are labelled " + label);
         }
     }
-    if (pools.empty()) return {};
+    detail::prometheus::Page page;
+    Stats::for_each_field(
+        [&](const Metric& metric, auto field) { page.write(metric, rows, field); });
+    return page.text();
+}
 
-    std::ostringstream out;
-    out.imbue(std::locale::classic());
-    out.precision(15);
-    Stats::for_each_field([&](const Metric& metric, auto field) {
-        const auto [suffix, type] = detail::prometheus::suffix_and_type(metric.kind);
-        const std::string name = std::string("threadpool_") + metric.name + suffix;
-        out << "# HELP " << name << ' ' << metric.help << "\n# TYPE " << name << ' ' << type
-            << '\n';
-        for (std::size_t i = 0; i < pools.size(); ++i) {
-            detail::prometheus::Series{out, name, labels[i]}.write(pools[i].second.*field);
-        }
-    });
-    return out.str();
+// An Inspector's by_label() as `threadpool_task_*` metrics with a `label` label. Given a map from
+// pools' names to those, they have a `pool` label too.
+template <typename Value,
+          typename = std::enable_if_t<std::is_same_v<Value, LabelStats> ||
+                                      std::is_same_v<Value, detail::prometheus::ByLabel>>>
+std::string prometheus_text(const std::map<std::string, Value>& by_label) {
+    using Kind = Metric::Kind;
+    detail::prometheus::ByLabel rows;
+    detail::prometheus::add_rows(rows, "", by_label);
+    detail::prometheus::Page page;
+    page.write({"task_completed", Kind::counter, "Watched tasks run, failed ones included."}, rows,
+               &LabelStats::completed);
+    page.write({"task_failed", Kind::counter, "Watched tasks whose exception reached the pool."},
+               rows, &LabelStats::failed);
+    page.write({"task_discarded", Kind::counter, "Watched tasks accepted, then dropped."}, rows,
+               &LabelStats::discarded);
+    page.write({"task_queue_wait", Kind::histogram, "Watched tasks' time in the queue."}, rows,
+               &LabelStats::queue_wait);
+    page.write({"task_run_time", Kind::histogram, "Watched tasks' time running."}, rows,
+               &LabelStats::run_time);
+    return page.text();
 }
 
 }  // namespace threadpool

@@ -9,6 +9,7 @@
 #include "../later.hh"
 #include "counting.hh"
 #include "sharing.hh"
+#include "threadpool/inspector.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/timers.hh"
 #endif
@@ -131,6 +132,23 @@ void tenants(Pool& /*pool*/, bench::Shape /*shape*/) {
                   }));
 }
 
+#ifndef BENCH_BEFORE
+template <bool stacks>
+void watched(Pool& pool, bench::Shape shape) {
+    const threadpool::Label label("request");
+    const threadpool::Inspector inspector(pool, {stacks});
+    bench::report("cost", bench::throughput(shape, stacks ? 200'000 : 1'000'000, [&pool](auto) {
+                      pool.post([] { bench::Tally::add(); });
+                  }));
+}
+
+void once_watched(Pool& pool, bench::Shape shape) {
+    const threadpool::Label label("request");
+    static_cast<void>(threadpool::Inspector(pool));
+    bench::empty_tasks(pool, shape);
+}
+#endif
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -145,6 +163,9 @@ int main(int argc, char** argv) {
     own.merge(bench::sharing_workloads<Pool>());
     own.merge(bench::timer_workloads<Pool>());
     own.insert({{"future_chains", bench::future_chains<Pool>},
+                {"watched", watched<false>},
+                {"watched_with_stacks", watched<true>},
+                {"once_watched", once_watched},
                 {"strand", bench::strand<Pool>},
                 {"invoke_forks", bench::invoke_forks<Pool>},
                 {"sort", bench::sort<Pool>}});

@@ -1,8 +1,10 @@
 # Tests of building and running whole programs, in Python's unittest.
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 threadpool_program(odd_names odd_names.cc)
+set_target_properties(odd_names PROPERTIES ENABLE_EXPORTS ON)
+target_compile_options(odd_names PRIVATE -O0 -g1)
 
-set(scripts copied cmake)
+set(scripts copied cmake formats)
 if(THREADPOOL_BUILD_EXAMPLES)
   list(APPEND scripts examples)
 endif()

@@ -1,8 +1,12 @@
 """The examples, run as a user runs them, and the Prometheus text as promtool reads it."""
+import json
 import os
+import pty
 import re
 import shutil
+import subprocess
 from pathlib import Path
+from xml.etree import ElementTree
 
 from scratch import ROOT, ScratchTest
 
@@ -38,9 +42,30 @@ class ExamplesTest(ScratchTest):
     def test_checksum_refuses_a_missing_folder(self) -> None:
         self.assertIn("nowhere: No such file", self.call(EXAMPLES / "checksum", "nowhere", status=2))
 
+    def test_checksum_writes_a_timeline_of_every_file(self) -> None:
+        for name in ["in/a/one", "in/a/two", "in/<b>/three"]:
+            self.write(name, name)
+        self.call(EXAMPLES / "checksum", "--timeline", "trace.json", "in")
+        events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
+        self.assertCountEqual([e["name"] for e in events if e["ph"] == "X"], ["a", "a", "<b>"])
+        self.call(EXAMPLES / "checksum", "in", "--timeline", "picture.svg")
+        self.assertIn("3 tasks", "".join(ElementTree.parse(self.folder / "picture.svg").getroot().itertext()))
+        self.assertIn("no/where", self.call(EXAMPLES / "checksum", "--timeline", "no/where", status=2))
+        self.assertIn("usage", self.call(EXAMPLES / "checksum", "--timeline", status=2))
+
+    def test_checksum_shows_progress_on_a_terminal(self) -> None:
+        self.write("in/one", "1")
+        ours, theirs = pty.openpty()
+        with open(ours, "rb", 0) as screen, open(theirs, "wb", 0) as terminal:
+            subprocess.run([EXAMPLES / "checksum", self.folder / "in"], stdout=subprocess.DEVNULL,
+                           stderr=terminal, check=True, timeout=60)
+            terminal.write(b"\n")
+            self.assertIn(b" of 1 files", screen.readline())
+
     def test_the_short_examples_give_their_answers(self) -> None:
         for name, answer in [("hello", "42"), ("task_group", "6765"), ("parallel", "3.14159"),
-                             ("fan_out", "406 rows"), ("coroutine", "resumed on C0")]:
+                             ("fan_out", "406 rows"), ("coroutine", "resumed on C0"),
+                             ("stall_alarm", '3 "reply"')]:
             self.assertIn(answer, self.call(EXAMPLES / name))
 
     def test_the_job_server_answers_every_query_in_order(self) -> None:
@@ -54,8 +79,7 @@ class ExamplesTest(ScratchTest):
     def test_promtool_accepts_the_text(self) -> None:
         if not shutil.which("promtool"):
             self.skipTest("promtool is not installed")
-        for command in [[EXAMPLES / "job_server", "--prometheus"],
-                        [EXAMPLES / "load_phases", "--prometheus"], [os.environ["ODD_NAMES"]]]:
-            text = self.call(*command)
+        for example in ["job_server", "load_phases"]:
+            text = self.call(EXAMPLES / example, "--prometheus")
             self.assertIn("threadpool_", text)
             self.call("promtool", "check", "metrics", input=text)

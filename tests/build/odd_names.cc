@@ -1,17 +1,55 @@
-// Prints the Prometheus text of pools with awkward names.
+// odd_names pools|labels|json|svg|stack prints that, for pools and labels with awkward names.
 #include <iostream>
 
-#include "threadpool.hh"
+#include "threadpool/inspector.hh"
 #include "threadpool/prometheus.hh"
 
-int main() {
+namespace {
+
+const std::array<std::string, 9> names{"say \"hi\"",
+                                       "C:\\pools\\",
+                                       "two\nlines",
+                                       "café",
+                                       "not UTF-8 \xff",
+                                       "</svg><script>&amp;]]>",
+                                       std::string("nul \0 escape \x1b", 14),
+                                       "no character \xEF\xBF\xBF",
+                                       ""};
+
+struct DecimalComma : std::numpunct<char> {
+    char do_decimal_point() const override { return ','; }
+    std::string do_grouping() const override { return "\1"; }
+};
+
+void print_current_task() {
+    std::cout << to_string(threadpool::current_task().value());
+}
+
+}  // namespace
+
+void exported_submitter(ThreadPool<>& pool) {
+    if (!pool.enqueue(print_current_task)) std::abort();
+}
+
+int main(int argc, char** argv) {
+    const std::string what = argc == 2 ? argv[1] : "";
+    std::locale::global({std::locale(), new DecimalComma});
+    std::cout.imbue(std::locale());
     ThreadPool<> pool("W", 1);
-    pool.async([] {}).get();
-    const threadpool::Stats stats = pool.stats();
-    std::cout << threadpool::prometheus_text({{"say \"hi\"", stats},
-                                              {"C:\\pools\\", stats},
-                                              {"two\nlines", stats},
-                                              {"café", stats},
-                                              {"not UTF-8 \xff", stats},
-                                              {"", {}}});
+    const threadpool::Inspector inspector(pool, {true});
+    std::vector<std::pair<std::string, threadpool::Stats>> pools;
+    for (const std::string& name : names) {
+        const threadpool::Label label(name);
+        pool.enqueue([&pool] { pool.enqueue([] { std::this_thread::sleep_for(1ms); }); });
+        pools.emplace_back(name, pool.stats());
+    }
+    pool.wait();
+    const std::map<std::string, decltype(inspector.by_label())> by_pool{
+        {names[0], inspector.by_label()}};
+    if (what == "pools") std::cout << threadpool::prometheus_text(pools);
+    if (what == "labels") std::cout << threadpool::prometheus_text(by_pool);
+    if (what == "json") inspector.write_timeline(std::cout);
+    if (what == "svg") inspector.write_timeline_svg(std::cout);
+    if (what == "stack") pool.enqueue([&pool, submit = &exported_submitter] { submit(pool); });
+    pool.wait();
 }

@@ -4,6 +4,7 @@
 
 #include "support/support.hh"
 #include "threadpool/coroutine.hh"
+#include "threadpool/inspector.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/shared_threads.hh"
@@ -15,6 +16,7 @@ namespace {
 struct Record {
     std::vector<int> booms;
     std::vector<int> requests_at_booms;
+    std::optional<threadpool::TaskInfo> last_to_throw;
     std::vector<const char*> names;
     std::size_t registered_elsewhere = 0;
     std::vector<std::string> unregistered;
@@ -58,6 +60,7 @@ void recorder::exception(const char* /*message*/) {
         const std::lock_guard lock(mutex);
         record.booms.push_back(boom.code);
         record.requests_at_booms.push_back(request);
+        record.last_to_throw = threadpool::current_task();
     }
 }
 
@@ -292,4 +295,20 @@ TEST_CASE("futures, timers and awaits carry the context of whoever set them up")
     pool.wait();
     const std::vector<int> logged = take_record().requests_at_booms;
     CHECK(logged == std::vector<int>(pool.stats().failed, 4));
+}
+
+TEST_CASE("L_EXC can ask which task threw, and a coroutine keeps its label from hop to hop") {
+    ThreadPool<> pool("W", 1);
+    const threadpool::Inspector inspector(pool);
+    const auto coroutine = [](ThreadPool<>& where) -> Detached {
+        const threadpool::Label label("hopping");
+        co_await threadpool::schedule(where);
+        co_await threadpool::schedule(where);
+        where.enqueue([] { throw Boom(); });
+    };
+    coroutine(pool);
+    pool.wait();
+    CHECK(take_record().last_to_throw.value().label == "hopping");
+    CHECK(inspector.by_label().at("hopping").completed == 3);
+    CHECK(pool.async(threadpool::current_task).get()->label.empty());
 }

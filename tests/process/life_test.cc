@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "support/support.hh"
+#include "threadpool/inspector.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/shared_threads.hh"
@@ -273,4 +274,17 @@ TEST_CASE("a Timers starts its thread at first use, and makes no context switch 
         timers.reset();
         return refused;
     }));
+}
+
+TEST_CASE("in a forked child an inherited inspector is empty, and a new one works") {
+    ThreadPool<> pool("W", 1);
+    auto inspector = std::make_unique<threadpool::Inspector>(pool);
+    const Gate gate(pool);
+    CHECK(holds_in_child([&inspector] {
+        const bool was_empty = inspector->tasks().empty() && inspector->by_label().empty();
+        ThreadPool<> own("own", 1);
+        inspector = std::make_unique<threadpool::Inspector>(own);
+        return was_empty && own.async(threadpool::current_task).get().has_value();
+    }));
+    CHECK(inspector->tasks().size() == 1);
 }

@@ -7,10 +7,12 @@
 #include <random>
 
 #include "threadpool.hh"
+#include "threadpool/inspector.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/shared_threads.hh"
 #include "threadpool/task_group.hh"
+#include "threadpool/timers.hh"
 
 namespace soak {
 
@@ -55,6 +57,9 @@ public:
         uses_limits_ = random_.one_in(2);
         uses_groups_ = random_.one_in(2);
         uses_loops_ = random_.one_in(4);
+        uses_futures_ = random_.one_in(4);
+        if (uses_futures_) timers_.emplace();
+        if (random_.one_in(4)) inspector_.emplace(*pool_);
         limits_ = {pool_->executor(), pool_->executor(), pool_->executor()};
         if (uses_limits_) {
             limits_[1] = threadpool::limit(*pool_, 2);
@@ -69,6 +74,7 @@ public:
             client = std::thread(&Lifetime::act, this, Random(random_.below(UINT64_MAX)));
         }
         for (auto& client : clients) client.join();
+        timers_.reset();
         stop(random_);
         require(pool_->join(std::chrono::milliseconds::max()), "join succeeds");
         threadpool::Stats stats = pool_->stats();
@@ -89,7 +95,8 @@ private:
         std::atomic<std::uint8_t> destructions{0};
         bool offered = false;
         bool accepted = false;
-        bool in_group = false;  // Which does not say whether it accepts a task.
+        bool indirect =
+            false;  // By a group, a future or a timer, which do not say if it is accepted.
     };
 
     struct CountDestruction {
@@ -151,7 +158,7 @@ private:
         for (std::size_t left = 1 + random.below(largest_batch); left != 0; --left) {
             Fate* const fate = take_fates(1);
             if (!fate) break;
-            fate->in_group = true;
+            fate->indirect = true;
             Task task{{fate, {}}, nullptr};
             if (depth == 0 || !random.one_in(4)) {
                 group.run(guarded(limit, std::move(task)));
@@ -177,11 +184,52 @@ private:
             limits_[random.below(limits_.size())], 0, count, 0, [](int i) { return i; },
             std::plus<>());
         require(sum == count * (count - 1) / 2, "a loop visits each position once");
+        std::vector<std::size_t> numbers(random.one_in(16) ? 5000 : 0);
+        for (std::size_t& number : numbers) number = random.below(1000);
+        threadpool::parallel_sort(*pool_, numbers.begin(), numbers.end());
+        require(std::is_sorted(numbers.begin(), numbers.end()), "a sort sorts");
     } catch (const std::runtime_error&) {
         require(uses_limits_, "a loop is refused only by a limit");
     }
 
+    // A task that a future or a timer submits. Some are waited for, and some cancelled.
+    void defer(Random& random) {
+        Fate* const fate = take_fates(1);
+        if (!fate) return;
+        fate->indirect = true;
+        const std::size_t limit = random.below(limits_.size());
+        const threadpool::Executor& where = limits_[limit];
+        auto task = guarded(limit, Task{{fate, {}}, nullptr});
+        const std::chrono::microseconds delay(random.below(200));
+        if (random.one_in(2)) {
+            const threadpool::Timer timer =
+                random.one_in(4) ? timers_->every(where, 50us, [] {}) : threadpool::Timer();
+            const threadpool::Timer once = timers_->after(where, delay, std::move(task));
+            if (random.one_in(2) && once.cancel())
+                require(fate->runs == 0, "a cancel prevents the run");
+            timer.cancel();
+            return;
+        }
+        std::vector<threadpool::Future<void>> sources;
+        sources.push_back(threadpool::spawn(*pool_, [] {}));
+        sources.push_back(timers_->sleep(*pool_, delay));
+        auto all = random.one_in(2)
+                       ? when_all(std::move(sources))
+                       : when_any(std::move(sources)).then(*pool_, [](auto /*first*/) {});
+        auto last = all.then(where, std::move(task));
+        if (!random.one_in(8)) return;
+        try {
+            last.get();
+        } catch (const std::exception&) {
+            return require(fate->runs == 0, "a future fails only if its task did not run");
+        }
+        require(fate->runs == 1, "a future is ready only once its task has run");
+    }
+
     void submit(Random& random) {
+        std::optional<threadpool::Label> label;
+        if (random.one_in(16)) label.emplace(std::to_string(random.below(4)));
+        if (uses_futures_ && random.one_in(16)) return defer(random);
         if (uses_groups_ && random.one_in(32))
             return fork(random, static_cast<int>(random.below(3)));
         if (uses_loops_ && random.one_in(64)) return loop(random);
@@ -207,8 +255,16 @@ private:
         });
     }
 
+    void inspect(Random& random) {
+        const threadpool::Inspector passing(*pool_, {random.one_in(8), 16});
+        submit(random);
+        for (const threadpool::TaskInfo& task : (inspector_ ? *inspector_ : passing).tasks()) {
+            require(task.label.size() <= 1 && task.id != 0, "a task's record is whole");
+        }
+    }
+
     void control(Random& random) {
-        switch (random.below(8)) {
+        switch (random.below(9)) {
             case 0:
                 return pool_->set_max_threads(1 + random.below(6));
             case 1:
@@ -225,6 +281,8 @@ private:
                 return pool_->resume();
             case 6:
                 return shared_ ? shared_->set_max_threads(1 + random.below(4)) : void();
+            case 7:
+                return inspect(random);
             default:
                 // With no other call to wake a worker, a lost wakeup is a stall.
                 while (pool_->size() != 0 && !pool_->finished()) std::this_thread::yield();
@@ -238,7 +296,7 @@ private:
             if (next_fate_ > stop_at_ && random.one_in(16)) return stop(random);
             random.one_in(200) ? control(random) : submit(random);
             const bool may_overfill =
-                own_tasks_submit_ || uses_limits_ || uses_groups_ || uses_loops_;
+                own_tasks_submit_ || uses_limits_ || uses_groups_ || uses_loops_ || uses_futures_;
             if (bounded_ && !may_overfill && pool_->size() > most_queued) overfilled_ = true;
         }
     }
@@ -246,27 +304,39 @@ private:
     void check(const threadpool::Stats& stats) const {
         std::uint64_t offered = 0;
         std::uint64_t accepted = 0;
-        std::uint64_t in_groups = 0;
+        std::uint64_t indirect = 0;
         std::uint64_t runs = 0;
         for (const Fate& fate : fates_) {
-            require(fate.runs <= (fate.accepted || fate.in_group ? 1 : 0),
+            require(fate.runs <= (fate.accepted || fate.indirect ? 1 : 0),
                     "a task runs once, if accepted");
             require(fate.destructions == (fate.offered ? 1 : 0), "a task is destroyed once");
             offered += fate.offered ? 1 : 0;
             accepted += fate.accepted ? 1 : 0;
-            in_groups += fate.in_group ? 1 : 0;
+            indirect += fate.indirect ? 1 : 0;
             runs += fate.runs;
         }
         require(!overfilled_, "other threads keep within the bound");
         require(!overlapped_, "a strand runs one task at a time");
         require(stats.submitted == stats.completed + stats.discarded, "the counts balance");
         require(stats.submitted >= accepted && stats.completed >= runs, "no task goes uncounted");
-        if (!uses_loops_) {  // A loop's helpers are tasks too, of a number that is not known.
-            require(stats.submitted <= accepted + in_groups, "submitted counts the accepted");
+        if (inspector_) check_inspector(stats);
+        if (!uses_loops_ && !uses_futures_) {  // Those add tasks of their own.
+            require(stats.submitted <= accepted + indirect, "submitted counts the accepted");
             require(stats.completed == runs, "completed counts the runs");
             require(stats.rejected == offered - stats.submitted, "rejected counts the refused");
         }
         require(stats.threads_started == stats.threads_retired, "every worker has left");
+    }
+
+    void check_inspector(const threadpool::Stats& stats) const {
+        threadpool::Stats seen;
+        for (const auto& label : inspector_->by_label()) {
+            seen.completed += label.second.completed;
+            seen.discarded += label.second.discarded;
+        }
+        require(seen.completed == stats.completed && seen.discarded == stats.discarded,
+                "an inspector counts what the pool does");
+        require(inspector_->tasks().empty(), "no record outlives its task");
     }
 
     Random random_;
@@ -279,11 +349,14 @@ private:
     bool uses_limits_ = false;
     bool uses_groups_ = false;
     bool uses_loops_ = false;
+    bool uses_futures_ = false;
     std::atomic<bool> in_strand_{false};
     std::atomic<bool> overlapped_{false};
     std::optional<threadpool::SharedThreads> shared_;
     std::optional<ThreadPool<>> neighbour_;  // It competes for the shared threads.
     std::optional<ThreadPool<>> pool_;
+    std::optional<threadpool::Timers> timers_;
+    std::optional<threadpool::Inspector> inspector_;
     std::array<threadpool::Executor, 3> limits_;  // The pool, a limit of two, and a strand.
 };
 

@@ -45,6 +45,12 @@ public:
         }
     }
 
+    // Null unless the task is a T.
+    template <typename T>
+    T* target() noexcept {
+        return operations_ == &operations_of<T> ? get<T>(storage_) : nullptr;
+    }
+
     void run() { operations_->run(storage_); }
 
     void destroy() noexcept {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -58,7 +59,8 @@ private:
 
     // Each of these takes over one reference to the state.
     Continuation* resume() noexcept override;
-    Continuation* offer(const SchedulerHandle& where, IfFull if_full) noexcept;
+    Continuation* offer(const SchedulerHandle& where, IfFull if_full,
+                        const Origin* origin) noexcept;
     Continuation* execute();
     Continuation* pass_through() noexcept;
     Continuation* fail(std::exception_ptr error) noexcept;
@@ -67,7 +69,8 @@ private:
     void aim_at(const Executor& where) noexcept;
     bool claim_or_release() noexcept;
 
-    SchedulerHandle where_;  // Only until the source is ready.
+    SchedulerHandle where_;                 // Only until the source is ready.
+    std::shared_ptr<const Origin> origin_;  // The same, and only if the pool is watched.
     Priority priority_;
     const Scheduler* pool_ = nullptr;  // Only compared. Null if the task is under a limit.
     FutureState* source_ = nullptr;    // Retained.

@@ -16,6 +16,7 @@
 namespace threadpool::detail {
 
 class Limit;
+struct Origin;
 class Scheduler;
 
 // What came of constructing a task in an ErasedTask.
@@ -70,8 +71,10 @@ public:
     bool submit(Priority priority, QueuedTask& task) const noexcept;
     bool submit(Priority priority, TaskBlock* tasks) const noexcept;
 
-    // If it is refused, the task is still the caller's.
-    bool offer(Priority priority, QueuedTask& task, IfFull if_full) const noexcept;
+    // If it is refused, the task is still the caller's. An inspector takes `origin`, if there is
+    // one, in place of the calling thread's label and task.
+    bool offer(Priority priority, QueuedTask& task, IfFull if_full,
+               const Origin* origin = nullptr) const noexcept;
 
     // Calls `pack` only once there is a place for the task, and passes it a handle that is alive.
     using Pack = FunctionRef<Packed(const SchedulerHandle&, ErasedTask&)>;
@@ -107,7 +110,9 @@ public:
 
 private:
     std::shared_ptr<Scheduler> share() const noexcept;
-    bool offer(Priority priority, QueuedTask& task) const noexcept;
+    bool offer(Priority priority, QueuedTask& task, const Origin* origin) const noexcept;
+    bool offer_watched(Priority priority, QueuedTask& task, const Origin* origin) const noexcept;
+    bool offer_as_it_is(Priority priority, QueuedTask& task) const noexcept;
     bool lacks_permit() const noexcept;
 
     std::shared_ptr<Scheduler> scheduler_;

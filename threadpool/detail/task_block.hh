@@ -33,6 +33,7 @@ public:
     std::size_t size() const noexcept { return end_ - begin_; }
     bool empty() const noexcept { return end_ == begin_; }
     QueuedTask* begin() noexcept { return tasks() + begin_; }
+    QueuedTask* end() noexcept { return tasks() + end_; }
 
     // The place for the next task. push() adds the task that has been put there.
     ErasedTask& next_place() noexcept {

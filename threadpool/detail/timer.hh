@@ -50,8 +50,7 @@ class TimerQueue;
 
 class TimerState {
 public:
-    explicit TimerState(const Executor& where) noexcept
-        : priority_(where.priority()), where_(scheduler_of(where)) {}
+    explicit TimerState(const Executor& where) noexcept;
     TimerState(const TimerState&) = delete;
     TimerState& operator=(const TimerState&) = delete;
     virtual ~TimerState() = default;
@@ -71,6 +70,7 @@ private:
     virtual void destroy_call() noexcept = 0;
 
     std::shared_ptr<TimerQueue> queue_;
+    std::shared_ptr<const Origin> origin_;  // For an inspector. It may be null.
     const Priority priority_;
     Ticks period_ = 0;  // 0 if it fires once.
 

@@ -4,6 +4,10 @@
 #include "../workloads.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
+#if __has_include("threadpool/inspector.hh")  // An earlier revision may not.
+#include "threadpool/inspector.hh"
+#define HAS_INSPECTOR
+#endif
 
 namespace {
 
@@ -36,6 +40,13 @@ struct Pool {
 }  // namespace
 
 int main(int argc, char** argv) {
-    return manycore::run<Pool>(argc, argv, manycore::priority_workloads<Pool>(),
+    manycore::Workloads<Pool> own;
+#ifdef HAS_INSPECTOR
+    own["watched_serve_10us"] = [](Pool& pool) {
+        const threadpool::Inspector inspector(pool.pool);
+        manycore::serve("watched_serve_10us", 1e4, manycore::plain(pool));
+    };
+#endif
+    return manycore::run<Pool>(argc, argv, own, manycore::priority_workloads<Pool>(),
                                manycore::fork_workloads<Pool>());
 }

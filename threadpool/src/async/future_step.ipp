@@ -33,12 +33,15 @@ inline constexpr bool is_relocatable<Step::Task> = true;
 
 void Step::submit(const Executor& where) noexcept {
     aim_at(where);
-    run_continuations(offer(scheduler_of(where), IfFull::wait));
+    run_continuations(offer(scheduler_of(where), IfFull::wait, nullptr));
 }
 
 void Step::follow(const Executor& where, FutureState& source, bool recovers) noexcept {
     aim_at(where);
     where_ = scheduler_of(where);
+    if (Scheduler* const pool = where_.live(); pool && pool->watch_point().is_watched()) {
+        origin_ = pool->watch_point().capture_origin();
+    }
     source_ = &source;
     recovers_ = recovers;
     dependency_.set(source);
@@ -66,15 +69,17 @@ bool Step::run_if_own_pool() {
 Continuation* Step::resume() noexcept {
     SchedulerHandle where;
     where.swap(where_);
-    if (source_failed == recovers_) return offer(where, IfFull::overfill);
+    const std::shared_ptr<const Origin> origin = std::move(origin_);
+    if (source_failed == recovers_) return offer(where, IfFull::overfill, origin.get());
     return claim_or_release() ? pass_through() : nullptr;
 }
 
 // A refused task is not destroyed, since that would fail the state from inside this call.
-Continuation* Step::offer(const SchedulerHandle& where, IfFull if_full) noexcept {
+Continuation* Step::offer(const SchedulerHandle& where, IfFull if_full,
+                          const Origin* origin) noexcept {
     QueuedTask queued;
     queued.task.emplace<Task>(Cells{}, *this);
-    if (where.offer(priority_, queued, if_full)) return nullptr;
+    if (where.offer(priority_, queued, if_full, origin)) return nullptr;
     return claim_or_release() ? fail(refused_error()) : nullptr;
 }
 

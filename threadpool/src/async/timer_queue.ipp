@@ -9,6 +9,7 @@
 #include "../../../thread.hh"
 #include "../../detail/no_destructor.hh"
 #include "../../timers.hh"
+#include "../sched/scheduler.hh"
 #include "timer_queue.hh"
 
 namespace threadpool::detail {
@@ -201,8 +202,9 @@ bool TimerQueue::submit_first(TimerHeap& heap, Ticks now) noexcept {
         }
     }
     QueuedTask queued;
+    const Origin* const origin = turn.timer->origin_.get();
     Task& task = *queued.task.emplace<Task>(Cells{}, std::move(turn.timer));
-    if (turn.pool.offer(priority, queued, IfFull::overfill)) return true;
+    if (turn.pool.offer(priority, queued, IfFull::overfill, origin)) return true;
     task.may_repeat = turn.pool.accepting();  // If so, it was short of memory or threads.
     queued.task.destroy();
     return true;
@@ -263,6 +265,13 @@ bool TimerQueue::look_by(Deadline time) noexcept {
     if (time >= next_look_) return false;
     next_look_ = time;
     return true;
+}
+
+TimerState::TimerState(const Executor& where) noexcept
+    : priority_(where.priority()), where_(scheduler_of(where)) {
+    Scheduler* const pool = where_.live();
+    origin_ = pool && pool->watch_point().is_watched() ? pool->watch_point().capture_origin()
+                                                       : WatchPoint::capture_label();
 }
 
 bool TimerState::cancel() noexcept {

@@ -51,9 +51,11 @@ public:
 
     [[gnu::always_inline]] void run(ErasedTask& task) {
         if (!has_pool()) return refuse(task);
+        if (pool_->watch_point().is_watched()) pool_->watch_point().wrap({priority}, task);
         if (cancelled()) return pool_->forks().discard(task);
         const auto spawned = pool_->forks().spawn(*this, task);
         if (spawned == ForkScheduler::Spawned::yes) return;
+        WatchPoint::unwrap(task);
         pool_->reject(1);
         if (spawned == ForkScheduler::Spawned::refused) return refuse(task);
         task.destroy();

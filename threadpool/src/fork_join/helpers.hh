@@ -22,13 +22,20 @@ public:
         if (!is_done()) Join(pool_, *this).abandon();
     }
 
-    // Takes the task. A helper may call this too.
-    [[gnu::always_inline]] void offer(ErasedTask& task) noexcept {
-        if (!pool_.forks().offer(*this, task)) task.destroy();
+    // Takes the task, and is true if an inspector watches it. A helper may call this too.
+    [[gnu::always_inline]] bool offer(ErasedTask& task) noexcept {
+        const bool is_watched = pool_.watch_point().is_watched();
+        if (is_watched) pool_.watch_point().wrap({priority}, task);
+        if (!pool_.forks().offer(*this, task)) {
+            WatchPoint::unwrap(task);
+            task.destroy();
+        }
+        return is_watched;
     }
 
-    // For a set of one offer, which has nothing to destroy. True if nobody had taken it. A guest
-    // runs it through join() instead, which makes that thread an insider meanwhile.
+    // For a set of one offer, which is not watched and has nothing to destroy. True if nobody had
+    // taken it. A guest runs it through join() instead, which makes that thread an insider
+    // meanwhile.
     [[gnu::always_inline]] bool take_back() noexcept {
         Fork fork;
         if (pool_.is_forked_child() || !runner_.counts.is_running()) return false;

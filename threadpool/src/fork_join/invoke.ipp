@@ -39,9 +39,9 @@ void invoke_both(const Executor& where, FunctionRef<void()> first, FunctionRef<v
             Helpers helpers(*pool, *self.runner(), where);
             ErasedTask task;
             task.emplace<std::reference_wrapper<Call>>(Cells{pool}, offered);
-            helpers.offer(task);
+            const bool is_watched = helpers.offer(task);
             mine();
-            if (!helpers.take_back()) helpers.join();
+            if (is_watched || !helpers.take_back()) helpers.join();
         }
     }
     if (!mine.started) mine();

@@ -25,6 +25,7 @@
 #include "lender.hh"
 #include "limit.hh"
 #include "thread_context.hh"
+#include "watch_point.hh"
 #include "worker_set.hh"
 
 namespace threadpool::detail {
@@ -99,6 +100,8 @@ public:
     bool accepting() const noexcept { return admission_.phase() <= last_phase_for_caller(); }
     bool is_forked_child() const noexcept { return process_.is_forked_child(); }
     Stats stats() const noexcept;
+
+    WatchPoint& watch_point() noexcept { return watch_point_; }
 
     // For a worker. After true, end_blocking() is owed.
     bool begin_blocking() noexcept;
@@ -247,6 +250,7 @@ private:
     // Read for every task.
     const os::ProcessStamp process_;
     const PoolHooks hooks_;
+    WatchPoint watch_point_;
     const std::size_t cpus_ = cpu_count();
     const std::string format_;
     std::shared_ptr<const Callbacks> callbacks_share_;  // Until shut_down() returns.

@@ -117,24 +117,40 @@ void* SchedulerHandle::allocate(std::size_t size, std::size_t alignment) const n
     return Cells{scheduler_.get()}.allocate(size, alignment);
 }
 
-[[gnu::always_inline]] inline bool SchedulerHandle::offer(Priority priority,
-                                                          QueuedTask& task) const noexcept {
-    if (unlikely(!live())) return reject(1);
+[[gnu::always_inline]] inline bool SchedulerHandle::offer_as_it_is(
+    Priority priority, QueuedTask& task) const noexcept {
     if (likely(!limit_)) return scheduler_->submit(priority, task);
     LimitedTask limited{*limit_, task};
     return scheduler_->submit(priority, limited);
 }
 
-bool SchedulerHandle::offer(Priority priority, QueuedTask& task, IfFull if_full) const noexcept {
+[[gnu::noinline]] bool SchedulerHandle::offer_watched(Priority priority, QueuedTask& task,
+                                                      const Origin* origin) const noexcept {
+    scheduler_->watch_point().wrap(priority, task.task, origin);
+    if (offer_as_it_is(priority, task)) return true;
+    WatchPoint::unwrap(task.task);
+    return false;
+}
+
+[[gnu::always_inline]] inline bool SchedulerHandle::offer(Priority priority, QueuedTask& task,
+                                                          const Origin* origin) const noexcept {
+    if (unlikely(!live())) return reject(1);
+    if (unlikely(scheduler_->watch_point().is_watched()))
+        return offer_watched(priority, task, origin);
+    return offer_as_it_is(priority, task);
+}
+
+bool SchedulerHandle::offer(Priority priority, QueuedTask& task, IfFull if_full,
+                            const Origin* origin) const noexcept {
     std::optional<InsidePool> has_place;
     if (if_full == IfFull::overfill && live()) {
         has_place.emplace(*scheduler_, InsidePool::Kind::reserved);
     }
-    return offer(priority, task);
+    return offer(priority, task, origin);
 }
 
 bool SchedulerHandle::submit(Priority priority, QueuedTask& task) const noexcept {
-    if (offer(priority, task)) return true;
+    if (offer(priority, task, nullptr)) return true;
     task.task.destroy();
     return false;
 }
@@ -142,7 +158,13 @@ bool SchedulerHandle::submit(Priority priority, QueuedTask& task) const noexcept
 bool SchedulerHandle::submit(Priority priority, TaskBlock* tasks) const noexcept {
     assert(!limit_);
     const auto scheduler = share();  // The first task may destroy the pool before the last is in.
+    if (scheduler && scheduler->watch_point().is_watched()) {
+        const auto origin = scheduler->watch_point().capture_origin();
+        for (QueuedTask& one : *tasks)
+            scheduler->watch_point().wrap(priority, one.task, origin.get());
+    }
     if (scheduler ? scheduler->submit(priority, *tasks) : reject(tasks->size())) return true;
+    for (QueuedTask& one : *tasks) WatchPoint::unwrap(one.task);
     TaskBlock::destroy(tasks);
     return false;
 }
@@ -150,8 +172,12 @@ bool SchedulerHandle::submit(Priority priority, TaskBlock* tasks) const noexcept
 bool SchedulerHandle::try_submit(Deadline deadline, Priority priority, Pack pack) const {
     if (!live()) return reject(1);
     const SchedulerHandle alive = *this;
-    return alive.scheduler_->try_submit(
-        deadline, priority, limit_, [&alive, pack](ErasedTask& into) { return pack(alive, into); });
+    return alive.scheduler_->try_submit(deadline, priority, limit_, [&](ErasedTask& into) {
+        const Packed packed = pack(alive, into);
+        const WatchPoint& point = alive.scheduler_->watch_point();
+        if (packed == Packed::task && point.is_watched()) point.wrap(priority, into);
+        return packed;
+    });
 }
 
 bool SchedulerHandle::reject(std::size_t count) const noexcept {

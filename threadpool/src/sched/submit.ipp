@@ -85,6 +85,7 @@ bool Scheduler::try_submit(Deadline deadline, Priority priority, Limit* limit,
     } else if (commit(admitted, priority, queued)) {
         return true;
     }
+    WatchPoint::unwrap(queued.task);
     queued.task.destroy();
     throw std::bad_alloc();  // Not false, which would say that the caller still has its task.
 }

@@ -22,6 +22,9 @@ public:
         return rows_[row];
     }
 
+    auto begin() noexcept { return rows_.begin(); }
+    auto end() noexcept { return rows_.end(); }
+
     template <typename Read>
     auto sum(Read read) const noexcept {
         decltype(read(rows_[0])) total = 0;

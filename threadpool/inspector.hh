@@ -1,0 +1,57 @@
+// Shows what a pool is doing. See docs/inspecting.md.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "../threadpool.hh"
+#include "detail/inspector_handle.hh"
+#include "detail/task_report.hh"
+#include "detail/timeline_json.hh"
+#include "detail/timeline_svg.hh"
+#include "label.hh"
+#include "task_info.hh"
+
+namespace threadpool {
+
+struct InspectorOptions {
+    bool stacks = false;                   // Whether each submission records its call stack.
+    std::size_t timeline_events = 10'000;  // How many of the last tasks the timeline keeps.
+};
+
+// Watches the tasks that are submitted to a pool while it lives. A pool may have several, and
+// either may be destroyed first. Every method may be called from any thread, and waits for no task.
+class Inspector {
+public:
+    // `where` is a pool, or any Executor of it.
+    explicit Inspector(const Executor& where, InspectorOptions options = {})
+        : handle_(where, options.stacks, options.timeline_events) {}
+
+    // Those that are queued or running, oldest first.
+    std::vector<TaskInfo> tasks() const { return handle_.tasks(); }
+
+    // Tasks with no label are under "". Labels after the first 1,000 are under "(other)".
+    std::map<std::string, LabelStats> by_label() const { return handle_.by_label(); }
+
+    // For a person: what each worker runs and for how long, and then the queue by label.
+    std::string report() const { return detail::report(handle_.pool_state(), tasks()); }
+
+    // Chrome trace JSON, for Perfetto. Running tasks are in it, as far as they have got.
+    void write_timeline(std::ostream& out) const { detail::write_json(out, handle_.timeline()); }
+
+    // The same as a picture.
+    void write_timeline_svg(std::ostream& out) const { detail::write_svg(out, handle_.timeline()); }
+
+private:
+    detail::InspectorHandle handle_;
+};
+
+// A line for the task, and then its stacks.
+inline std::string to_string(const TaskInfo& task) {
+    return detail::describe(task);
+}
+
+}  // namespace threadpool

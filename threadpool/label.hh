@@ -1,0 +1,28 @@
+// A name for tasks, which an Inspector shows. See docs/inspecting.md.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+namespace threadpool {
+
+namespace detail {
+class LabelText;
+}  // namespace detail
+
+// Tasks that this thread submits in its scope carry its name, file and line. So do the tasks that
+// those submit, if they are watched. The innermost label wins.
+class Label {
+public:
+    // It copies `name`, and keeps `file`.
+    explicit Label(std::string_view name, const char* file = __builtin_FILE(),
+                   int line = __builtin_LINE());
+    Label(const Label&) = delete;
+    Label& operator=(const Label&) = delete;
+    ~Label();
+
+private:
+    std::shared_ptr<detail::LabelText> text_;
+};
+
+}  // namespace threadpool

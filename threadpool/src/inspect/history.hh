@@ -1,0 +1,111 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <new>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "../../detail/intrusive_list.hh"
+#include "../../task_info.hh"
+#include "task_event.hh"
+
+namespace threadpool::detail {
+
+// Tasks that ended on one CPU, one after another.
+struct EventBatch {
+    static constexpr std::size_t capacity = 64;
+
+    std::vector<TaskEvent> events;
+    std::vector<std::shared_ptr<const LabelText>> labels;
+};
+
+// What one inspector keeps of the tasks that have ended. Its Watch's lock guards it.
+class History : public ListLinks<History> {
+public:
+    using ByLabel = std::map<std::string, LabelStats, std::less<>>;
+    using Batches = std::deque<std::shared_ptr<const EventBatch>>;
+
+    History(bool wants_stacks, std::size_t most_events)
+        : stacks(wants_stacks), timeline_events(most_events) {}
+
+    void count(const TaskEvent* events, std::size_t size) noexcept {
+        const LabelText* label = nullptr;
+        LabelStats* stats = nullptr;
+        for (const TaskEvent* event = events; event != events + size; ++event) {
+            if (event->submission.generation < generation) continue;
+            if (!stats || label != event->submission.label) {
+                label = event->submission.label;
+                stats = &stats_of(LabelText::name_of(label));
+            }
+            add(*stats, *event);
+        }
+    }
+
+    // A later batch can hold earlier events, but only one batch from each CPU can. So with that
+    // many to spare, the last `timeline_events` are all here.
+    void keep(const std::shared_ptr<const EventBatch>& batch) noexcept try {
+        if (timeline_events == 0) return;
+        batches_.push_back(batch);
+        events_ += batch->events.size();
+        const std::size_t spare = (cpu_count() + 1) * EventBatch::capacity;
+        while (events_ > spare && events_ - spare > timeline_events) {
+            events_ -= batches_.front()->events.size();
+            batches_.pop_front();
+        }
+    } catch (const std::bad_alloc&) {
+        // The timeline has a gap.
+    }
+
+    std::map<std::string, LabelStats> by_label() const {
+        std::map<std::string, LabelStats> all(by_label_.begin(), by_label_.end());
+        if (other_.completed + other_.discarded != 0) all[std::string(other_name)] = other_;
+        return all;
+    }
+
+    const Batches& batches() const noexcept { return batches_; }
+
+    const bool stacks;
+    const std::size_t timeline_events;
+    Generation generation = 0;  // Set once, when it is attached.
+
+private:
+    static constexpr std::size_t most_labels = 1000;
+    static constexpr std::string_view other_name = "(other)";
+
+    LabelStats& stats_of(std::string_view name) noexcept try {
+        if (const auto found = by_label_.find(name); found != by_label_.end()) return found->second;
+        if (by_label_.size() >= most_labels || name == other_name) return other_;
+        return by_label_[std::string(name)];
+    } catch (const std::bad_alloc&) {
+        return other_;
+    }
+
+    static void add(Histogram& histogram, std::chrono::nanoseconds time) noexcept {
+        ++histogram.buckets[Histogram::bucket_of(time)];
+        histogram.sum += std::chrono::duration<double>(static_cast<double>(time.count()) * 1e-9);
+    }
+
+    static void add(LabelStats& stats, const TaskEvent& event) noexcept {
+        if (event.stage == TaskStage::discarded) {
+            ++stats.discarded;
+            return;
+        }
+        ++stats.completed;
+        if (event.stage == TaskStage::failed) ++stats.failed;
+        add(stats.queue_wait, event.started - event.submission.time);
+        add(stats.run_time, event.ended - event.started);
+    }
+
+    ByLabel by_label_;
+    LabelStats other_;
+    Batches batches_;
+    std::size_t events_ = 0;
+};
+
+}  // namespace threadpool::detail

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cassert>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace threadpool::detail {
+
+class LabelText : public std::enable_shared_from_this<LabelText> {
+public:
+    LabelText(std::string_view text, const char* in_file, int at_line)
+        : name(text), file(in_file ? in_file : ""), line(at_line) {}
+
+    // Empty for null.
+    static std::string_view name_of(const LabelText* label) noexcept {
+        return label ? std::string_view(label->name) : std::string_view();
+    }
+
+    const std::string name;
+    const char* const file;
+    const int line;
+
+private:
+    friend class LabelStack;
+
+    std::atomic<bool> has_ended_{false};
+
+    // While it is on a stack, and for that stack's thread.
+    std::shared_ptr<LabelText> self_;
+    LabelText* outer_ = nullptr;
+};
+
+// A thread's labels. One in a coroutine may end out of turn, and on another thread. So the stack
+// shares each, and passes over those that have ended.
+class LabelStack {
+public:
+    // Null if there is none.
+    const LabelText* top() noexcept {
+        while (top_ && top_->has_ended_.load(std::memory_order_relaxed)) unlink(top_);
+        return top_;
+    }
+
+    void push(const std::shared_ptr<LabelText>& label) noexcept {
+        for (LabelText** link = &top_; *link;) {
+            if ((*link)->has_ended_.load(std::memory_order_relaxed)) {
+                unlink(*link);
+            } else {
+                link = &(*link)->outer_;
+            }
+        }
+        label->self_ = label;
+        label->outer_ = std::exchange(top_, label.get());
+    }
+
+    void end(LabelText& label) noexcept {
+        label.has_ended_.store(true, std::memory_order_relaxed);
+        top();
+    }
+
+    void clear() noexcept {
+        while (top_) unlink(top_);
+    }
+
+private:
+    static void unlink(LabelText*& link) noexcept {
+        const std::shared_ptr<LabelText> last_share = std::move(link->self_);
+        link = link->outer_;
+    }
+
+    LabelText* top_ = nullptr;
+};
+
+// Keeps the labels of a batch of tasks alive. It takes one share of each, and not one for each
+// task, since many threads would meet at that count.
+template <std::size_t most>
+class LabelShares {
+public:
+    // Null is ignored.
+    void keep(const LabelText* label) noexcept {
+        if (!label) return;
+        for (std::size_t i = count_; i-- != 0;) {
+            if (shares_[i].get() == label) return;
+        }
+        assert(count_ < most);
+        shares_[count_++] = label->shared_from_this();
+    }
+
+    const std::shared_ptr<const LabelText>* begin() const noexcept { return shares_.data(); }
+    const std::shared_ptr<const LabelText>* end() const noexcept { return begin() + count_; }
+
+    void clear() noexcept {
+        while (count_ != 0) shares_[--count_].reset();
+    }
+
+private:
+    std::size_t count_ = 0;
+    std::array<std::shared_ptr<const LabelText>, most> shares_;
+};
+
+}  // namespace threadpool::detail

@@ -1,0 +1,204 @@
+// The watched tasks that are queued or running.
+//
+// A producer writes a record in its CPU's open chunk, under that CPU's lock. A worker changes it
+// with plain stores. A chunk is reused once all its tasks have ended and no reader has pinned it.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <utility>
+#include <vector>
+
+#include "../../detail/erased_task.hh"
+#include "../../detail/intrusive_list.hh"
+#include "../../detail/scope_exit.hh"
+#include "../sync/mutex.hh"
+#include "../sync/per_cpu.hh"
+#include "origin.hh"
+#include "task_event.hh"
+
+namespace threadpool::detail {
+
+class Watch;
+
+struct alignas(64) TaskRecord {
+    // As of `now`. The stage is beyond `running` if the task has ended.
+    TaskEvent read(Clock::time_point now) const noexcept {
+        const TaskStage seen = stage.load(std::memory_order_acquire);
+        now = std::max(now, submission.time);
+        if (seen != TaskStage::running) return {submission, now, now, 0, seen};
+        return {submission, started, std::max(now, started), track, seen};
+    }
+
+    ErasedTask task;
+    const Ancestry* ancestry = nullptr;
+    Submission submission{};
+    Clock::time_point started;  // This and `track` are published by `stage`.
+    Track track = 0;
+    std::atomic<TaskStage> stage{TaskStage::queued};
+};
+
+class LiveTasks {
+    struct Row;
+
+public:
+    class Chunk : public ListLinks<Chunk> {
+    public:
+        Watch& watch() const noexcept { return *watch_; }
+
+        // Once for each record. After it, the chunk and its Watch may be gone.
+        void release() noexcept { release(1); }
+
+    private:
+        friend class LiveTasks;
+
+        static constexpr std::size_t capacity = 32;
+
+        void release(std::size_t count) noexcept {
+            if (references_.fetch_sub(count, std::memory_order_acq_rel) == count) retire(*this);
+        }
+
+        bool try_pin() noexcept {
+            std::size_t seen = references_.load(std::memory_order_relaxed);
+            while (seen != 0 && !references_.compare_exchange_weak(seen, seen + 1)) {
+            }
+            return seen != 0;
+        }
+
+        // Under the row's lock.
+        Row* row_ = nullptr;
+        std::size_t used_ = 0;
+        LabelShares<capacity> labels_;
+        std::vector<std::shared_ptr<const Ancestry>> ancestries_;
+
+        // One for each record that has not ended or is not used yet, and one for each reader.
+        alignas(false_sharing_range) std::atomic<std::size_t> references_{0};
+        std::shared_ptr<Watch> watch_;
+        std::array<TaskRecord, capacity> records_;
+    };
+
+    struct Place {
+        Chunk* chunk = nullptr;
+        TaskRecord* record = nullptr;
+    };
+
+    // It gives the submission its id and generation. No place if it is closed, or out of memory.
+    template <typename ShareWatch>
+    Place add(const Submission& submission, const std::shared_ptr<const Ancestry>& ancestry,
+              const ErasedTask& task, ShareWatch share_watch) noexcept try {
+        Row& row = rows_.local();
+        const Lock lock(row.mutex);
+        if (row.generation == closed) return {};
+        if (!row.open) open_chunk(row, share_watch());
+        Chunk& chunk = *row.open;
+        if (ancestry) chunk.ancestries_.push_back(ancestry);
+        chunk.labels_.keep(submission.label);
+        TaskRecord& record = chunk.records_[chunk.used_++];
+        if (chunk.used_ == Chunk::capacity) row.open = nullptr;
+        record.task = task;
+        record.ancestry = ancestry.get();
+        record.submission = submission;
+        record.submission.id = next_id(row);
+        record.submission.generation = row.generation;
+        record.stage.store(TaskStage::queued, std::memory_order_relaxed);
+        return {&chunk, &record};
+    } catch (const std::bad_alloc&) {
+        return {};
+    }
+
+    static constexpr Generation closed = 0;
+
+    // Open chunks keep the Watch alive, so it must be closed in the end.
+    void set_generation(Generation generation) noexcept {
+        for (Row& row : rows_) {
+            Chunk* open = nullptr;
+            {
+                const Lock lock(row.mutex);
+                row.generation = generation;
+                open = std::exchange(row.open, nullptr);
+                if (generation == closed) row.spares.clear();
+            }
+            if (open) open->release(Chunk::capacity - open->used_);
+        }
+    }
+
+    // Calls `visit(event, record)` under no lock, for each task of `oldest` or a later generation.
+    template <typename Visit>
+    void for_each(Generation oldest, Clock::time_point now, Visit visit) {
+        std::vector<std::pair<Chunk*, std::size_t>> pinned;
+        const ScopeExit unpin([&pinned] {
+            for (const auto& pin : pinned) pin.first->release();
+        });
+        for (Row& row : rows_) {
+            const Lock lock(row.mutex);
+            pinned.reserve(pinned.size() + row.chunks.size());
+            for (Chunk* chunk = row.chunks.oldest(); chunk; chunk = chunk->newer) {
+                if (chunk->try_pin()) pinned.emplace_back(chunk, chunk->used_);
+            }
+        }
+        for (const auto& [chunk, used] : pinned) {
+            for (std::size_t i = 0; i < used; ++i) {
+                const TaskEvent event = chunk->records_[i].read(now);
+                if (event.stage > TaskStage::running || event.submission.generation < oldest)
+                    continue;
+                visit(event, chunk->records_[i]);
+            }
+        }
+    }
+
+private:
+    static constexpr std::size_t most_spares = 8;
+
+    struct Row {
+        Row() { spares.reserve(most_spares); }
+
+        Mutex mutex;
+        Chunk* open THREADPOOL_GUARDED_BY(mutex) = nullptr;
+        std::uint64_t last_id THREADPOOL_GUARDED_BY(mutex) = 0;
+        Generation generation THREADPOOL_GUARDED_BY(mutex) = closed;
+        IntrusiveList<Chunk> chunks THREADPOOL_GUARDED_BY(mutex);
+        std::vector<std::unique_ptr<Chunk>> spares THREADPOOL_GUARDED_BY(mutex);
+    };
+
+    // Rows take ids from the process a thousand at a time.
+    static std::uint64_t next_id(Row& row) noexcept THREADPOOL_REQUIRES(row.mutex) {
+        constexpr std::uint64_t batch = 1000;
+        static std::atomic<std::uint64_t> taken{0};
+        if (row.last_id % batch == 0)
+            row.last_id = taken.fetch_add(batch, std::memory_order_relaxed);
+        return ++row.last_id;
+    }
+
+    static void open_chunk(Row& row, std::shared_ptr<Watch> watch) THREADPOOL_REQUIRES(row.mutex) {
+        if (row.spares.empty()) row.spares.push_back(std::make_unique<Chunk>());
+        Chunk& chunk = *row.spares.back().release();
+        row.spares.pop_back();
+        chunk.row_ = &row;
+        chunk.used_ = 0;
+        chunk.watch_ = std::move(watch);
+        chunk.references_.store(Chunk::capacity, std::memory_order_relaxed);
+        row.chunks.push(chunk);
+        row.open = &chunk;
+    }
+
+    static void retire(Chunk& chunk) noexcept {
+        const std::shared_ptr<Watch> owner_of_row = std::move(chunk.watch_);
+        std::unique_ptr<Chunk> unless_spare(&chunk);
+        chunk.labels_.clear();
+        chunk.ancestries_.clear();
+        Row& row = *chunk.row_;
+        const Lock lock(row.mutex);
+        row.chunks.remove(chunk);
+        if (row.generation != closed && row.spares.size() < most_spares) {
+            row.spares.push_back(std::move(unless_spare));
+        }
+    }
+
+    PerCpu<Row> rows_;
+};
+
+}  // namespace threadpool::detail

@@ -1,0 +1,80 @@
+// What a pool's inspectors share. It is made for the first, and lasts as long as the pool and its
+// watched tasks do.
+//
+// A watched task is wrapped, and has a record among the LiveTasks. When it ends, it leaves an event
+// in a buffer for its CPU. A full buffer goes to each inspector's History. So the one lock that all
+// threads share is taken once for a batch, and not for each task.
+//
+// Locks are taken in this order: attaching_, a CPU's, histories_mutex_.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <memory>
+
+#include "../os/os.hh"
+#include "../sync/mutex.hh"
+#include "../sync/per_cpu.hh"
+#include "history.hh"
+#include "live_tasks.hh"
+
+namespace threadpool::detail {
+
+class Scheduler;
+
+class Watch : public std::enable_shared_from_this<Watch> {
+public:
+    explicit Watch(const Scheduler& pool) : pool_(&pool) {}
+
+    void attach(History& history) noexcept;
+    void detach(History& history) noexcept;
+
+    bool wants_stacks() const noexcept { return with_stacks_.load(std::memory_order_relaxed) != 0; }
+    bool is_forked_child() const noexcept { return process_.is_forked_child(); }
+    Track own_track() const noexcept;
+    LiveTasks& live() noexcept { return live_; }
+
+    void on_ended(const TaskEvent& event) noexcept;
+
+    // Returns `read()`, called under the histories' lock once they have every event so far.
+    template <typename Read>
+    auto read_histories(Read read) {
+        flush_all();
+        const Lock lock(histories_mutex_);
+        return read();
+    }
+
+private:
+    struct Buffer {
+        Mutex mutex;
+        std::size_t size THREADPOOL_GUARDED_BY(mutex) = 0;
+        LabelShares<EventBatch::capacity> labels THREADPOOL_GUARDED_BY(mutex);
+        std::array<TaskEvent, EventBatch::capacity> events THREADPOOL_GUARDED_BY(mutex);
+    };
+
+    void flush(Buffer& buffer) noexcept THREADPOOL_REQUIRES(buffer.mutex);
+    void flush_all() noexcept;
+
+    // Read for every task.
+    alignas(false_sharing_range) const Scheduler* const pool_;  // Only compared.
+    const os::ProcessStamp process_;
+    std::atomic<unsigned> with_stacks_{0};
+    LiveTasks live_;
+    PerCpu<Buffer> buffers_;
+
+    alignas(false_sharing_range) Mutex attaching_;
+    Generation generation_ THREADPOOL_GUARDED_BY(attaching_) = 0;
+    Mutex histories_mutex_;
+    IntrusiveList<History> histories_ THREADPOOL_GUARDED_BY(histories_mutex_);
+};
+
+// What the calling thread's submissions inherit.
+struct Submitter {
+    static Submitter& current() noexcept { return per_thread<Submitter>(); }
+
+    const TaskRecord* task = nullptr;  // The innermost that it is running.
+    LabelStack labels;                 // Those made inside that task.
+};
+
+}  // namespace threadpool::detail

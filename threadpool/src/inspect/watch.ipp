@@ -1,0 +1,210 @@
+// A watched task's life: it is wrapped, it runs or is dropped, and it becomes an event.
+
+#include <atomic>
+#include <memory>
+#include <new>
+#include <utility>
+
+#include "../../label.hh"
+#include "../sched/thread_context.hh"
+#include "../sched/watch_point.hh"
+#include "watch.hh"
+
+namespace threadpool::detail {
+
+// It is the thread's current task from its start until it has been destroyed, which covers the
+// report of its exception.
+class WatchedTask {
+public:
+    explicit WatchedTask(LiveTasks::Place place) noexcept : place_(place) {}
+    WatchedTask(const WatchedTask&) = delete;
+    WatchedTask& operator=(const WatchedTask&) = delete;
+
+    // The event comes first, so a reader of the live tasks and then the histories misses none.
+    ~WatchedTask() {
+        TaskRecord& record = *place_.record;
+        record.task.destroy();
+        if (outcome_ != TaskStage::discarded) {
+            std::exchange(Submitter::current(), outer_).labels.clear();
+        }
+        if (place_.chunk->watch().is_forked_child()) return;
+        TaskEvent event = record.read(Clock::now());
+        event.stage = outcome_;
+        place_.chunk->watch().on_ended(event);
+        forget();
+    }
+
+    void operator()() {
+        TaskRecord& record = *place_.record;
+        record.started = Clock::now();
+        record.track = place_.chunk->watch().own_track();
+        record.stage.store(TaskStage::running, std::memory_order_release);
+        outer_ = std::exchange(Submitter::current(), {&record, {}});
+        outcome_ = TaskStage::failed;
+        record.task.run();
+        outcome_ = TaskStage::completed;
+    }
+
+    // In place of the destructor.
+    ErasedTask unwrap() noexcept {
+        const ErasedTask task = place_.record->task;
+        forget();
+        return task;
+    }
+
+private:
+    void forget() const noexcept {
+        place_.record->stage.store(outcome_, std::memory_order_relaxed);
+        place_.chunk->release();
+    }
+
+    LiveTasks::Place place_;
+    Submitter outer_;
+    TaskStage outcome_ = TaskStage::discarded;
+};
+
+template <>
+inline constexpr bool is_relocatable<WatchedTask> = true;
+
+namespace {
+
+struct OutsideTrack {
+    Track track = 0;
+};
+
+// Out of memory, it has no stacks.
+Origin own_origin(bool with_stacks) noexcept {
+    Submitter& submitter = Submitter::current();
+    const TaskRecord* const parent = submitter.task;
+    Origin origin;
+    origin.label = submitter.labels.top();
+    if (parent) origin.parent = parent->submission.id;
+    if (parent && !origin.label) origin.label = parent->submission.label;
+    try {
+        if (with_stacks)
+            origin.ancestry = std::make_shared<Ancestry>(parent ? parent->ancestry : nullptr);
+    } catch (const std::bad_alloc&) {
+        // The task matters more.
+    }
+    return origin;
+}
+
+std::shared_ptr<const Origin> kept_for_later(Origin origin) noexcept try {
+    if (origin.label) origin.label_share = origin.label->shared_from_this();
+    return std::make_shared<Origin>(std::move(origin));
+} catch (const std::bad_alloc&) {
+    return nullptr;
+}
+
+}  // namespace
+
+void WatchPoint::wrap(Priority priority, ErasedTask& task, const Origin* origin) const noexcept {
+    Watch& watch = *watch_;
+    const Origin own = origin ? Origin() : own_origin(watch.wants_stacks());
+    const Origin& from = origin ? *origin : own;
+    const LiveTasks::Place place = watch.live().add(
+        {0, from.parent, from.label, priority.value, Clock::now(), watch.own_track(), 0},
+        from.ancestry, task, [this] { return watch_; });
+    if (place.record) task.emplace<WatchedTask>(Cells{}, place);
+}
+
+void WatchPoint::unwrap(ErasedTask& task) noexcept {
+    if (auto* const watched = task.target<WatchedTask>()) task = watched->unwrap();
+}
+
+std::shared_ptr<const Origin> WatchPoint::capture_origin() const noexcept {
+    return kept_for_later(own_origin(watch_->wants_stacks()));
+}
+
+std::shared_ptr<const Origin> WatchPoint::capture_label() noexcept {
+    Origin origin = own_origin(false);
+    return origin.label ? kept_for_later(std::move(origin)) : nullptr;
+}
+
+std::shared_ptr<Watch> WatchPoint::watch_of(const Scheduler& pool) {
+    const Lock lock(mutex_);
+    if (!watch_) watch_ = std::make_shared<Watch>(pool);
+    return watch_;
+}
+
+void Watch::attach(History& history) noexcept {
+    const Lock attaching(attaching_);
+    history.generation = ++generation_;
+    if (history.stacks) with_stacks_.fetch_add(1, std::memory_order_relaxed);
+    {
+        const Lock lock(histories_mutex_);
+        histories_.push(history);
+    }
+    live_.set_generation(generation_);
+}
+
+void Watch::detach(History& history) noexcept {
+    const Lock attaching(attaching_);
+    if (history.stacks) with_stacks_.fetch_sub(1, std::memory_order_relaxed);
+    {
+        const Lock lock(histories_mutex_);
+        histories_.remove(history);
+        if (!histories_.empty()) return;
+    }
+    live_.set_generation(LiveTasks::closed);
+    flush_all();
+}
+
+Track Watch::own_track() const noexcept {
+    const ThreadContext& context = ThreadContext::current();
+    if (context.owner == pool_ && context.slot) return static_cast<Track>(context.slot->index);
+    static std::atomic<Track> outsiders{0};
+    Track& track = per_thread<OutsideTrack>().track;
+    if (track == 0) {
+        track = first_outside_track +
+                outsiders.fetch_add(1, std::memory_order_relaxed) % first_outside_track;
+    }
+    return track;
+}
+
+void Watch::on_ended(const TaskEvent& event) noexcept {
+    Buffer& buffer = buffers_.local();
+    const Lock lock(buffer.mutex);
+    buffer.labels.keep(event.submission.label);
+    buffer.events[buffer.size++] = event;
+    if (buffer.size == buffer.events.size()) flush(buffer);
+}
+
+void Watch::flush(Buffer& buffer) noexcept {
+    if (buffer.size == 0) return;
+    const TaskEvent* const events = buffer.events.data();
+    std::shared_ptr<const EventBatch> batch;
+    try {
+        batch = std::make_shared<EventBatch>(EventBatch{
+            {events, events + buffer.size}, {buffer.labels.begin(), buffer.labels.end()}});
+    } catch (const std::bad_alloc&) {
+        // They are counted, and the timeline has a gap.
+    }
+    {
+        const Lock lock(histories_mutex_);
+        for (History* history = histories_.oldest(); history; history = history->newer) {
+            history->count(events, buffer.size);
+            if (batch) history->keep(batch);
+        }
+    }
+    buffer.size = 0;
+    buffer.labels.clear();
+}
+
+void Watch::flush_all() noexcept {
+    for (Buffer& buffer : buffers_) {
+        const Lock lock(buffer.mutex);
+        flush(buffer);
+    }
+}
+
+}  // namespace threadpool::detail
+
+threadpool::Label::Label(std::string_view name, const char* file, int line)
+    : text_(std::make_shared<detail::LabelText>(name, file, line)) {
+    detail::Submitter::current().labels.push(text_);
+}
+
+threadpool::Label::~Label() {
+    detail::Submitter::current().labels.end(*text_);
+}
