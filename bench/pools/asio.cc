@@ -24,9 +24,6 @@ struct Pool : boost::asio::thread_pool {
         });
         return timer;
     }
-    void drain() {
-        async([] {}).get();
-    }
     auto strand() {
         return [serial = boost::asio::make_strand(*this)](auto task) {
             boost::asio::post(serial, task);
@@ -35,6 +32,9 @@ struct Pool : boost::asio::thread_pool {
     template <typename Task>
     auto async(Task task) {
         return boost::asio::post(get_executor(), std::packaged_task<decltype(task())()>(task));
+    }
+    void drain() {
+        async([] {}).get();
     }
 };
 

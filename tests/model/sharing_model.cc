@@ -99,6 +99,22 @@ TEST_CASE("a pool that waits at the budget ends, against the thread that comes f
     }));
 }
 
+TEST_CASE("a finished pool's tasks are dropped with no join, though it has no thread") {
+    CHECK(holds_in_random_schedules([] {
+        Latch gone(2);
+        SharedThreads shared(1);
+        Pool pool("W", borrowing(shared, 1));
+        const auto submit = [&] {
+            pool.enqueue([capture = std::shared_ptr<void>(
+                              nullptr, [&gone](void*) { gone.count_down(); })] {});
+        };
+        submit();
+        if (choose(2) == 0) pool.pause();
+        together(submit, [&pool] { pool.finish(); });
+        gone.wait();
+    }));
+}
+
 TEST_CASE("nested pools on a budget of one do not deadlock") {
     CHECK(holds_in_random_schedules([] {
         Latch done;

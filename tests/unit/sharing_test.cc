@@ -242,3 +242,20 @@ TEST_CASE("pthread_exit on a lent thread costs the budget nothing" *
     CHECK(pool.stats().completed == 2);
     CHECK(shared.stats().threads_started == 2);
 }
+
+TEST_CASE("finish() breaks a borrowing pool's futures with no join, once a thread is free") {
+    SharedThreads shared(1);
+    ThreadPool<> holder("H", borrowing(shared));
+    ThreadPool<> pool("W", borrowing(shared));
+    Gate gate(holder);
+    SUBCASE("while it waits at the budget") {}
+    SUBCASE("while it is paused") {
+        pool.pause();
+    }
+    std::future<void> dropped = pool.async(nothing);
+    pool.finish();
+    CHECK(!is_ready(dropped));
+    gate.open();
+    dropped.wait();
+    CHECK(is_broken(dropped));
+}

@@ -12,6 +12,7 @@
 
 #include "../../detail/timer.hh"
 #include "../sync/mutex.hh"
+#include "early_wakeup.hh"
 #include "timer_heap.hh"
 
 namespace threadpool::detail {
@@ -58,6 +59,7 @@ private:
     CondVar changed_;  // For the thread, and for close() once that has been told to end.
     std::list<TimerHeap> heaps_ THREADPOOL_GUARDED_BY(mutex_);  // One for each clock. None leaves.
     Deadline next_look_ THREADPOOL_GUARDED_BY(mutex_) = no_waiting;
+    EarlyWakeup early_ THREADPOOL_GUARDED_BY(mutex_);
     bool has_thread_ THREADPOOL_GUARDED_BY(mutex_) = false;
     bool closed_ THREADPOOL_GUARDED_BY(mutex_) = false;
     os::ExitedThread exited_ THREADPOOL_GUARDED_BY(mutex_);

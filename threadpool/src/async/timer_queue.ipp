@@ -212,10 +212,18 @@ bool TimerQueue::submit_first(TimerHeap& heap, Ticks now) noexcept {
 
 // False once the queue is closed.
 bool TimerQueue::sleep() noexcept {
-    const Lock lock(mutex_);
-    while (!closed_ && Clock::now() < next_look_) mutex_.wait_until(changed_, next_look_);
-    next_look_ = no_deadline;
-    return !closed_;
+    Deadline due;
+    {
+        const Lock lock(mutex_);
+        while (!closed_ && Clock::now() < early_.wakeup_for(next_look_)) {
+            const bool timed_out = !mutex_.wait_until(changed_, early_.wakeup_for(next_look_));
+            if (timed_out) early_.learn(Clock::now() > next_look_);
+        }
+        if (closed_) return false;
+        due = std::exchange(next_look_, no_deadline);
+    }
+    if (Clock::now() < due) spin_until(due, [] { return false; });
+    return true;
 }
 
 // False if it has been cancelled.

@@ -48,8 +48,6 @@ class LiveTasks {
 public:
     class Chunk : public ListLinks<Chunk> {
     public:
-        Watch& watch() const noexcept { return *watch_; }
-
         // Once for each record. After it, the chunk and its Watch may be gone.
         void release() noexcept { release(1); }
 
@@ -60,6 +58,12 @@ public:
 
         void release(std::size_t count) noexcept {
             if (references_.fetch_sub(count, std::memory_order_acq_rel) == count) retire(*this);
+        }
+
+        void prefetch(std::size_t index) const noexcept {
+            if (index >= capacity) return;
+            prefetch_for_writing(&records_[index].task);
+            prefetch_for_writing(&records_[index].stage);
         }
 
         bool try_pin() noexcept {
@@ -99,6 +103,7 @@ public:
         chunk.labels_.keep(submission.label);
         TaskRecord& record = chunk.records_[chunk.used_++];
         if (chunk.used_ == Chunk::capacity) row.open = nullptr;
+        chunk.prefetch(chunk.used_ + 1);
         record.task = task;
         record.ancestry = ancestry.get();
         record.submission = submission;
@@ -177,6 +182,8 @@ private:
         if (row.spares.empty()) row.spares.push_back(std::make_unique<Chunk>());
         Chunk& chunk = *row.spares.back().release();
         row.spares.pop_back();
+        chunk.prefetch(0);
+        chunk.prefetch(1);
         chunk.row_ = &row;
         chunk.used_ = 0;
         chunk.watch_ = std::move(watch);

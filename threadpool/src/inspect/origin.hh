@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "../../task_info.hh"
-#include "../os/call_stack.hh"
 #include "label_text.hh"
 
 namespace threadpool::detail {
@@ -18,11 +17,13 @@ namespace threadpool::detail {
 // stacks and not its parent, so a chain of any length keeps only the last few.
 class Ancestry {
 public:
-    // With the calling thread's stack.
-    explicit Ancestry(const Ancestry* parent) {
-        const auto own = std::make_shared<Frames>();
-        own->count = os::capture_call_stack(own->addresses.data(), own->addresses.size());
-        stacks_[0] = own;
+    struct Frames {
+        std::array<const void*, 32> addresses;
+        std::size_t count;
+    };
+
+    Ancestry(const Frames& own, const Ancestry* parent) {
+        stacks_[0] = std::make_shared<Frames>(own);
         if (parent) std::copy(parent->stacks_.begin(), parent->stacks_.end() - 1, &stacks_[1]);
     }
 
@@ -36,11 +37,6 @@ public:
     }
 
 private:
-    struct Frames {
-        std::array<const void*, 32> addresses;
-        std::size_t count;
-    };
-
     std::array<std::shared_ptr<const Frames>, 16> stacks_;
 };
 

@@ -25,7 +25,7 @@ class Scheduler;
 
 class Watch : public std::enable_shared_from_this<Watch> {
 public:
-    explicit Watch(const Scheduler& pool) : pool_(&pool) {}
+    explicit Watch(const Scheduler& pool);
 
     void attach(History& history) noexcept;
     void detach(History& history) noexcept;
@@ -49,6 +49,7 @@ private:
     struct Buffer {
         Mutex mutex;
         std::size_t size THREADPOOL_GUARDED_BY(mutex) = 0;
+        std::size_t turn THREADPOOL_GUARDED_BY(mutex) = 0;  // It is flushed when this comes round.
         LabelShares<EventBatch::capacity> labels THREADPOOL_GUARDED_BY(mutex);
         std::array<TaskEvent, EventBatch::capacity> events THREADPOOL_GUARDED_BY(mutex);
     };

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "../../label.hh"
+#include "../os/call_stack.hh"
 #include "../sched/thread_context.hh"
 #include "../sched/watch_point.hh"
 #include "watch.hh"
@@ -16,7 +17,7 @@ namespace threadpool::detail {
 // report of its exception.
 class WatchedTask {
 public:
-    explicit WatchedTask(LiveTasks::Place place) noexcept : place_(place) {}
+    WatchedTask(Watch& watch, LiveTasks::Place place) noexcept : watch_(&watch), place_(place) {}
     WatchedTask(const WatchedTask&) = delete;
     WatchedTask& operator=(const WatchedTask&) = delete;
 
@@ -27,17 +28,17 @@ public:
         if (outcome_ != TaskStage::discarded) {
             std::exchange(Submitter::current(), outer_).labels.clear();
         }
-        if (place_.chunk->watch().is_forked_child()) return;
+        if (watch_->is_forked_child()) return;
         TaskEvent event = record.read(Clock::now());
         event.stage = outcome_;
-        place_.chunk->watch().on_ended(event);
+        watch_->on_ended(event);
         forget();
     }
 
     void operator()() {
         TaskRecord& record = *place_.record;
         record.started = Clock::now();
-        record.track = place_.chunk->watch().own_track();
+        record.track = watch_->own_track();
         record.stage.store(TaskStage::running, std::memory_order_release);
         outer_ = std::exchange(Submitter::current(), {&record, {}});
         outcome_ = TaskStage::failed;
@@ -58,6 +59,7 @@ private:
         place_.chunk->release();
     }
 
+    Watch* watch_;  // The chunk keeps it alive.
     LiveTasks::Place place_;
     Submitter outer_;
     TaskStage outcome_ = TaskStage::discarded;
@@ -72,19 +74,25 @@ struct OutsideTrack {
     Track track = 0;
 };
 
-// Out of memory, it has no stacks.
-Origin own_origin(bool with_stacks) noexcept {
+// Null if out of memory.
+std::shared_ptr<const Ancestry> make_ancestry(const Ancestry::Frames& own,
+                                              const TaskRecord* parent) noexcept try {
+    return std::make_shared<Ancestry>(own, parent ? parent->ancestry : nullptr);
+} catch (const std::bad_alloc&) {
+    return nullptr;
+}
+
+[[gnu::always_inline]] inline Origin own_origin(bool with_stacks) noexcept {
     Submitter& submitter = Submitter::current();
     const TaskRecord* const parent = submitter.task;
     Origin origin;
     origin.label = submitter.labels.top();
     if (parent) origin.parent = parent->submission.id;
     if (parent && !origin.label) origin.label = parent->submission.label;
-    try {
-        if (with_stacks)
-            origin.ancestry = std::make_shared<Ancestry>(parent ? parent->ancestry : nullptr);
-    } catch (const std::bad_alloc&) {
-        // The task matters more.
+    if (with_stacks) {
+        Ancestry::Frames own{};
+        own.count = os::capture_call_stack(own.addresses.data(), own.addresses.size());
+        origin.ancestry = make_ancestry(own, parent);
     }
     return origin;
 }
@@ -105,7 +113,7 @@ void WatchPoint::wrap(Priority priority, ErasedTask& task, const Origin* origin)
     const LiveTasks::Place place = watch.live().add(
         {0, from.parent, from.label, priority.value, Clock::now(), watch.own_track(), 0},
         from.ancestry, task, [this] { return watch_; });
-    if (place.record) task.emplace<WatchedTask>(Cells{}, place);
+    if (place.record) task.emplace<WatchedTask>(Cells{}, watch, place);
 }
 
 void WatchPoint::unwrap(ErasedTask& task) noexcept {
@@ -125,6 +133,12 @@ std::shared_ptr<Watch> WatchPoint::watch_of(const Scheduler& pool) {
     const Lock lock(mutex_);
     if (!watch_) watch_ = std::make_shared<Watch>(pool);
     return watch_;
+}
+
+// Workers that share a load end tasks at one pace. Their turns differ, or all would flush at once.
+Watch::Watch(const Scheduler& pool) : pool_(&pool) {
+    std::size_t turn = 0;
+    for (Buffer& buffer : buffers_) buffer.turn = turn += 39;
 }
 
 void Watch::attach(History& history) noexcept {
@@ -167,7 +181,7 @@ void Watch::on_ended(const TaskEvent& event) noexcept {
     const Lock lock(buffer.mutex);
     buffer.labels.keep(event.submission.label);
     buffer.events[buffer.size++] = event;
-    if (buffer.size == buffer.events.size()) flush(buffer);
+    if (++buffer.turn % buffer.events.size() == 0) flush(buffer);
 }
 
 void Watch::flush(Buffer& buffer) noexcept {

@@ -66,8 +66,8 @@ std::string symbol_of(const void* address) {
 
 }  // namespace
 
-[[gnu::noinline]] std::size_t os::capture_call_stack(const void** addresses,
-                                                     std::size_t most) noexcept {
+[[gnu::always_inline]] inline std::size_t os::capture_call_stack(const void** addresses,
+                                                                 std::size_t most) noexcept {
     struct Walk {
         const void** addresses;
         std::size_t most;

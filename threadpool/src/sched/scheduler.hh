@@ -76,6 +76,7 @@ public:
     std::size_t drain(Deadline deadline);
     void end() noexcept;
     void finish() noexcept;
+    void request_thread_to_drop() noexcept;  // After finish(), for a caller that will not wait.
     void clear() noexcept;
     void shut_down() noexcept;
 
@@ -220,6 +221,10 @@ private:
 
     // shutdown.ipp
     void close_workers() noexcept;
+    void withdraw_requests() noexcept;
+    bool has_tasks_to_drop() const noexcept {
+        return finished() && queue_.size() + forks_.size(1) != 0;
+    }
     bool pool_waits_for_caller() const noexcept;
     void refuse_own_wait(const char* call) const;
     template <typename Condition>

@@ -204,7 +204,10 @@ void SchedulerHandle::end() const noexcept {
 }
 
 void SchedulerHandle::finish() const noexcept {
-    if (const auto scheduler = share()) scheduler->finish();
+    if (const auto scheduler = share()) {
+        scheduler->finish();
+        scheduler->request_thread_to_drop();
+    }
 }
 
 void SchedulerHandle::clear() const noexcept {

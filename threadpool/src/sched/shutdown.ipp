@@ -13,7 +13,8 @@
 // Then, in both cases:
 //  4. Each worker retires when it has no task. It runs its stop hook and releases its slot.
 //  5. Queued tasks are dropped by a worker that leaves, a thread that waits, or a producer that
-//     pushed too late, whichever comes first. finish() itself never runs a destructor.
+//     pushed too late, whichever comes first. finish() itself never runs a destructor. A borrowing
+//     pool that has no worker asks for one to do it, and a thread that waits withdraws the request.
 //  6. Each thread reports its exit after its thread_local destructors, and join() becomes true.
 //  7. The last share frees the scheduler, once no producer has a PushGuard.
 
@@ -100,10 +101,21 @@ void Scheduler::shut_down() noexcept {
 // If there is no worker, no exit will wake join().
 void Scheduler::close_workers() noexcept {
     workers_.close();
+    if (!finished()) withdraw_requests();
+    thread_changes_.notify();
+}
+
+void Scheduler::withdraw_requests() noexcept {
     while (WorkerSlot* slot = borrower_ ? borrower_->lender->withdraw(*borrower_) : nullptr) {
         workers_.end_request(*slot);
+        thread_changes_.notify();
     }
-    thread_changes_.notify();
+}
+
+// Called after finish(), and after each lent thread's slot is vacant. So the later of the two asks.
+void Scheduler::request_thread_to_drop() noexcept {
+    if (!borrower_ || !has_tasks_to_drop()) return;
+    if (WorkerSlot* const slot = workers_.spawn_if_none()) request_thread(*slot);
 }
 
 bool Scheduler::pool_waits_for_caller() const noexcept {
@@ -125,6 +137,7 @@ bool Scheduler::await(EventCount& event, Deadline deadline, Condition condition)
         const bool met = condition();
         if (!finished()) return met;
         clear();
+        withdraw_requests();
         return condition();
     };
     if (is_met()) return true;

@@ -77,6 +77,12 @@ public:
         return true;
     }
 
+    // Even if the set is closed.
+    WorkerSlot* spawn_if_none() noexcept {
+        const StateGuard guard(*this);
+        return slots_.occupied() == 0 ? try_spawn() : nullptr;
+    }
+
     // A pool's first workers begin parked, so starting them does not shuffle the idle stack.
     WorkerSlot& spawn_parked() {
         const StateGuard guard(*this);

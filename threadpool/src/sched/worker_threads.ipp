@@ -91,7 +91,7 @@ bool Scheduler::request_thread(WorkerSlot& slot) noexcept {
 // that of a pool which is made after this one's end, needs no other thread.
 void Scheduler::serve_loan(WorkerSlot& slot) {
     const auto share = shared_from_this();
-    const bool is_needed = runnable() != 0;  // Others may have done the work while it waited.
+    const bool is_needed = runnable() != 0 || has_tasks_to_drop();  // Others may have been first.
     const ScopeExit give_back([&] {
         if (is_forked_child()) return;
         ThreadContext::current().owner = nullptr;
@@ -100,6 +100,7 @@ void Scheduler::serve_loan(WorkerSlot& slot) {
         if (is_needed) counters_.add(Event::threads_retired, 1);
         workers_.end_request(slot);
         notify_if_work_pending();
+        request_thread_to_drop();
         thread_changes_.notify();
     });
     if (!is_needed) return;
