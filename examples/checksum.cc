@@ -3,7 +3,7 @@
 //     checksum [--timeline FILE] [FOLDER]
 //
 // The timeline is a picture if FILE ends in .svg, and else JSON for Perfetto. Its labels are the
-// folders in FOLDER.
+// names in FOLDER.
 //
 // Symbolic links are not followed. The checksum is the sum of the files' FNV-1a hashes, so it does
 // not depend on the order that they finish in.
@@ -98,9 +98,9 @@ void enqueue_folder(ThreadPool<>& pool, const fs::path& folder, bool is_top, Tot
     for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
         const fs::path& path = entry->path();
         const fs::file_status status = entry->symlink_status(error);
+        std::optional<threadpool::Label> label;
+        if (is_top) label.emplace(path.filename().string());
         if (fs::is_directory(status)) {
-            std::optional<threadpool::Label> label;
-            if (is_top) label.emplace(path.filename().string());
             enqueue_folder(pool, path, false, totals, progress);
         } else if (fs::is_regular_file(status)) {
             const threadpool::Priority by_size{static_cast<std::int64_t>(entry->file_size(error))};

@@ -19,7 +19,9 @@ public:
     Svg(std::ostream& out, double width, double height) : out_(out) {
         text::write(out_, R"(<svg xmlns="http://www.w3.org/2000/svg" width=")", number(width),
                     R"(" height=")", number(height), R"(" viewBox="0 0 )", number(width), " ",
-                    number(height), R"(" font-family="monospace" font-size="12">)", "\n");
+                    number(height),
+                    R"(" font-family="monospace" font-size="12" shape-rendering="crispEdges">)",
+                    "\n");
         box(0, 0, width, height, "#fff");
     }
 

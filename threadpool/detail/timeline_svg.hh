@@ -116,7 +116,8 @@ private:
         svg.print(left, 18, tasks(timeline_.slices.size()) + " in " + text::duration(span_),
                   R"( font-weight="bold")");
         if (!longest_) return;
-        svg.print(left, 36, Svg::fitted("The longest is outlined: " + name_of(*longest_), columns));
+        const std::string key = "Failed tasks have a red edge, and the longest a black one: ";
+        svg.print(left, 36, Svg::fitted(key + name_of(*longest_), columns));
     }
 
     void draw_axis(const Svg& svg, double bottom) const {
@@ -124,7 +125,7 @@ private:
         for (std::size_t i = 0; step * 8 < span_; ++i) step = i % 3 == 1 ? step * 5 / 2 : step * 2;
         for (Time time{}; time <= span_; time += step) {
             const double x = left + x_of(timeline_.begin + time);
-            svg.box(x, top - 4, 0.5, bottom - top + 8, "#bbb");
+            svg.box(x, top - 4, 1, bottom - top + 8, "#bbb");
             svg.print(x, bottom + 17, time == Time() ? "0" : text::duration(time),
                       R"( text-anchor="middle")");
         }
@@ -165,7 +166,7 @@ private:
         const double width = x_of(slice.ended) - x;
         svg.box(left + x, y, width, lane_height, palette[colour_of_[slice.label]], name_of(slice),
                 slice.stage == TaskStage::failed ? R"( stroke="#d00" stroke-width="2")"
-                                                 : R"( stroke="#fff" stroke-width="0.5")");
+                                                 : R"( stroke="#fff")");
         std::string words = Svg::fitted(name_of(slice), width - 6);
         if (words != name_of(slice)) words = Svg::fitted(name_of(slice.label), width - 6);
         if (!words.empty()) svg.print(left + x + 3, y + 17, words);
