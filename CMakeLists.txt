@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.21)
-project(threadpool VERSION 1.0.0 LANGUAGES CXX)
+file(STRINGS threadpool/version.hh version REGEX "_(MAJOR|MINOR|PATCH) [0-9]+$")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(threadpool VERSION ${version} LANGUAGES CXX
+  DESCRIPTION "A thread pool that keeps strict order")
 
 option(THREADPOOL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(THREADPOOL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -10,25 +14,28 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
-include(CheckIncludeFileCXX)
-include(GNUInstallDirs)
-include(cmake/Dependencies.cmake)
-
-check_include_file_cxx(pthread_np.h HAVE_PTHREAD_NP_H)
-configure_file(config.h.in private/config.h)
-
 add_library(threadpool thread.cc)
 add_library(threadpool::threadpool ALIAS threadpool)
-set_target_properties(threadpool PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(threadpool PUBLIC cxx_std_17)
-target_include_directories(threadpool
-  PRIVATE ${PROJECT_BINARY_DIR}/private
-  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-target_include_directories(threadpool SYSTEM PUBLIC $<BUILD_INTERFACE:${threadpool_moodycamel}>)
-target_link_libraries(threadpool
-  PUBLIC Threads::Threads
-  PRIVATE $<BUILD_INTERFACE:${threadpool_fmt}>)
+target_include_directories(threadpool PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 
+# Sources stay compatible for good. Binaries do only within a minor version, since the headers know
+# the sizes of what thread.cc defines.
+set_target_properties(threadpool PROPERTIES POSITION_INDEPENDENT_CODE ON
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+# The headers' templates call into thread.cc, so a shared library must show what that defines.
+if(BUILD_SHARED_LIBS)
+  set_target_properties(threadpool PROPERTIES
+    CXX_VISIBILITY_PRESET default WINDOWS_EXPORT_ALL_SYMBOLS ON)
+endif()
+
+# thread.cc needs nothing from a config.h. This one hides any that is meant for other code.
+file(CONFIGURE OUTPUT private/config.h CONTENT "")
+target_include_directories(threadpool PRIVATE ${PROJECT_BINARY_DIR}/private)
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
 if(THREADPOOL_INSTALL)
   include(cmake/Install.cmake)
 endif()

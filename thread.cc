@@ -5,14 +5,32 @@
 #include "config.h"
 #endif
 
+// The user's trace header may bring <windows.h> in.
+#if defined(_WIN32) && !defined(NOMINMAX)
+#define NOMINMAX
+#endif
+#undef min
+#undef max
+
 #include "thread.hh"
 
-#include "threadpool/src/os/call_stack.ipp"
-#include "threadpool/src/os/cpus.ipp"
+#if defined(_WIN32)
+#include "threadpool/src/os/windows.ipp"
+#elif defined(__APPLE__)
+#include "threadpool/src/os/macos.ipp"
+#include "threadpool/src/os/posix.ipp"
+#elif defined(__linux__)
+#include "threadpool/src/os/elf.ipp"
+#include "threadpool/src/os/linux.ipp"
+#include "threadpool/src/os/posix.ipp"
+#else
+#include "threadpool/src/os/bsd.ipp"
+#include "threadpool/src/os/elf.ipp"
+#include "threadpool/src/os/posix.ipp"
+#endif
 #include "threadpool/src/os/names.ipp"
+#include "threadpool/src/os/os.ipp"
 #include "threadpool/src/os/thread_handle.ipp"
-#include "threadpool/src/os/thread_settings.ipp"
-#include "threadpool/src/os/threads.ipp"
 
 #include "threadpool/src/queue/arena.ipp"
 #include "threadpool/src/queue/item_queue.ipp"
@@ -43,6 +61,7 @@
 #include "threadpool/src/inspect/inspector_handle.ipp"
 #include "threadpool/src/inspect/watch.ipp"
 
+#ifndef _WIN32
 namespace threadpool::detail {
 namespace {
 
@@ -67,3 +86,4 @@ void unlock_process_state() {
 
 }  // namespace
 }  // namespace threadpool::detail
+#endif

@@ -1,8 +1,10 @@
 // Named threads. Link thread.cc.
 #pragma once
 
+#ifndef _WIN32
 #include <pthread.h>
 #include <sched.h>
+#endif
 
 #include <atomic>
 #include <chrono>
@@ -15,8 +17,8 @@
 #include <utility>
 
 #include "threadpool/detail/hooks.hh"
-#include "threadpool/detail/scope_exit.hh"
 #include "threadpool/detail/thread_handle.hh"
+#include "threadpool/version.hh"
 
 using namespace std::chrono_literals;
 
@@ -53,9 +55,11 @@ void set_thread_name(const std::string& name);
 const std::string& get_thread_name();
 const std::string& get_thread_name(std::thread::id thread_id);
 
-#if !defined(__linux__) && !(defined(__FreeBSD__) && __FreeBSD__ >= 14)
+// Only where the system is known to have none. FreeBSD has had its own since 13.1.
+#if defined(_WIN32) || defined(__APPLE__) || defined(__OpenBSD__) || defined(__NetBSD__) || \
+    (defined(__FreeBSD__) && __FreeBSD__ < 13)
 #define THREADPOOL_DETAIL_OWN_SCHED_GETCPU
-int sched_getcpu();  // -1, for unknown.
+int sched_getcpu();  // -1 for unknown, which it is everywhere but on Windows.
 #endif
 
 // A base for a class that runs on its own thread. `Impl` has `operator()` and `name()`.
@@ -65,13 +69,9 @@ class Thread {
 public:
     // Does nothing if it is running. Throws std::system_error if no thread can be made.
     void run() {
-        const auto body = [](void* self) {
-            Impl& impl = *static_cast<Impl*>(self);
-            setup_thread(impl.name(), policy);
-            const threadpool::detail::ScopeExit teardown([] { teardown_thread(policy); });
-            impl();
-        };
-        thread_handle_.start(body, static_cast<Impl*>(this));
+        thread_handle_.start(
+            [](void* self) { setup_thread(static_cast<Impl*>(self)->name(), policy); },
+            [](void* self) { (*static_cast<Impl*>(self))(); }, static_cast<Impl*>(this));
     }
 
     // True once the thread has ended, thread_local destructors and all, or if it never ran.

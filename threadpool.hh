@@ -7,6 +7,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <future>
@@ -27,6 +28,7 @@
 #include "thread.hh"
 #include "threadpool/counters.hh"
 #include "threadpool/detail/bound_call.hh"
+#include "threadpool/detail/errors.hh"
 #include "threadpool/detail/scheduler_handle.hh"
 #include "threadpool/detail/submit.hh"
 #include "threadpool/executor.hh"
@@ -41,11 +43,13 @@
 template <typename TaskType, ThreadPolicyType policy = ThreadPolicyType::regular>
 class ThreadPoolThread {
 public:
+    template <std::uint32_t = THREADPOOL_DETAIL_HOOKS_ID>
     static threadpool::detail::PoolHooks hooks() noexcept {
         const auto log_exception = []() noexcept {
-            try {
+            THREADPOOL_DETAIL_TRY {
                 L_EXC("ERROR: A task or hook on a pool's worker threw an exception");
-            } catch (...) {
+            }
+            THREADPOOL_DETAIL_CATCH(...) {
                 // The logger threw as well, and there is nowhere left to say so.
             }
         };
@@ -62,10 +66,12 @@ public:
     // Starts all its workers now and keeps them. `format` gets a worker's index, as in "CH{:02}".
     // The queue has no limit. Throws std::invalid_argument, or std::system_error if a thread cannot
     // be made.
+    template <std::uint32_t = THREADPOOL_DETAIL_HOOKS_ID>
     ThreadPool(const char* format, std::size_t num_threads, std::size_t /*queue_size*/ = 1000)
         : executor_(Handle(format, num_threads, ThreadPoolThread<TaskType, policy>::hooks())) {}
 
     // Starts workers on demand. Throws std::invalid_argument, naming the field.
+    template <std::uint32_t = THREADPOOL_DETAIL_HOOKS_ID>
     ThreadPool(const char* format, threadpool::Options options)
         : executor_(
               Handle(format, std::move(options), ThreadPoolThread<TaskType, policy>::hooks())) {}
@@ -79,42 +85,44 @@ public:
     // Submitting. A bounded queue makes other threads wait for room.
 
     // False if the pool has stopped, or is out of memory or threads; the task is then destroyed.
-    template <typename Function>
+    template <typename Function, typename = threadpool::detail::CarriedContext>
     bool enqueue(Function&& task) {
         return enqueue(threadpool::Priority{}, std::forward<Function>(task));
     }
-    template <typename Function>
+    template <typename Function, typename = threadpool::detail::CarriedContext>
     bool enqueue(threadpool::Priority priority, Function&& task) {
         return threadpool::detail::enqueue<TaskType>(scheduler(), priority,
                                                      std::forward<Function>(task));
     }
 
     // Moves from the iterator (copies from a const one), and takes all of the tasks or none.
-    template <typename Iterator>
+    template <typename Iterator, typename = threadpool::detail::CarriedContext>
     bool enqueue_bulk(Iterator first, std::size_t count) {
         return enqueue_bulk(threadpool::Priority{}, std::move(first), count);
     }
-    template <typename Iterator>
+    template <typename Iterator, typename = threadpool::detail::CarriedContext>
     bool enqueue_bulk(threadpool::Priority priority, Iterator first, std::size_t count) {
         return threadpool::detail::enqueue_bulk<TaskType>(scheduler(), priority, std::move(first),
                                                           count);
     }
 
     // False if the queue is full or the pool has stopped; the caller's task is then untouched.
-    template <typename Function>
+    template <typename Function, typename = threadpool::detail::CarriedContext>
     bool try_enqueue(Function&& task) {
         return try_enqueue(threadpool::Priority{}, std::forward<Function>(task));
     }
-    template <typename Function>
+    template <typename Function, typename = threadpool::detail::CarriedContext>
     bool try_enqueue(threadpool::Priority priority, Function&& task) {
         return threadpool::detail::try_enqueue<TaskType>(
             scheduler(), threadpool::detail::no_waiting, priority, std::forward<Function>(task));
     }
-    template <typename Rep, typename Period, typename Function>
+    template <typename Rep, typename Period, typename Function,
+              typename = threadpool::detail::CarriedContext>
     bool try_enqueue_for(std::chrono::duration<Rep, Period> timeout, Function&& task) {
         return try_enqueue_for(timeout, threadpool::Priority{}, std::forward<Function>(task));
     }
-    template <typename Rep, typename Period, typename Function>
+    template <typename Rep, typename Period, typename Function,
+              typename = threadpool::detail::CarriedContext>
     bool try_enqueue_for(std::chrono::duration<Rep, Period> timeout, threadpool::Priority priority,
                          Function&& task) {
         return threadpool::detail::try_enqueue<TaskType>(
@@ -126,12 +134,13 @@ public:
     // be false. Waiting for the future inside a task can deadlock; see threadpool/task_group.hh.
     template <
         typename Function, typename... Args,
-        typename = std::enable_if_t<!std::is_same_v<std::decay_t<Function>, threadpool::Priority>>>
+        typename = std::enable_if_t<!std::is_same_v<std::decay_t<Function>, threadpool::Priority>>,
+        typename = threadpool::detail::CarriedContext>
     auto async(Function&& function, Args&&... args) {
         return async(threadpool::Priority{}, std::forward<Function>(function),
                      std::forward<Args>(args)...);
     }
-    template <typename Function, typename... Args>
+    template <typename Function, typename... Args, typename = threadpool::detail::CarriedContext>
     auto async(threadpool::Priority priority, Function&& function, Args&&... args) {
         return threadpool::detail::async(scheduler(), priority, std::forward<Function>(function),
                                          std::forward<Args>(args)...);
@@ -140,9 +149,13 @@ public:
     // Returns a PackagedTask of `function(args...)`, without submitting it.
     template <typename Function, typename... Args>
     auto package(Function&& function, Args&&... args) {
-        auto call = threadpool::detail::bind_call(std::forward<Function>(function),
-                                                  std::forward<Args>(args)...);
-        return PackagedTask<decltype(call())()>(std::move(call));
+        if constexpr (threadpool::detail::check_call<Function, Args...>()) {
+            auto call = threadpool::detail::bind_call(std::forward<Function>(function),
+                                                      std::forward<Args>(args)...);
+            return PackagedTask<decltype(call())()>(std::move(call));
+        } else {
+            return PackagedTask<void()>();
+        }
     }
 
     threadpool::Executor executor() const noexcept { return executor_; }

@@ -4,13 +4,10 @@
 
 #include "threadpool/event.hh"
 
-#define THREADPOOL_DETAIL_THREAD_HOOKS                                                          \
-    {                                                                                           \
-        []([[maybe_unused]] pthread_t named_thread, [[maybe_unused]] const char* thread_name) { \
-            THREADPOOL_THREAD_REGISTER(named_thread, thread_name);                              \
-        },                                                                                      \
-            [] { THREADPOOL_THREAD_UNREGISTER(); },                                             \
-            [] { return std::string(THREADPOOL_THREAD_NAME_PREFIX); }                           \
+#define THREADPOOL_DETAIL_THREAD_HOOKS                                      \
+    {                                                                       \
+        THREADPOOL_DETAIL_REGISTER_HOOK, THREADPOOL_DETAIL_UNREGISTER_HOOK, \
+            THREADPOOL_DETAIL_PREFIX_HOOK                                   \
     }
 
 #ifdef THREADPOOL_TRACE_HEADER
@@ -25,16 +22,29 @@
 // On a thread, each time it is named. `name` stays valid until the process ends.
 #ifndef THREADPOOL_THREAD_REGISTER
 #define THREADPOOL_THREAD_REGISTER(pthread, name) ((void)0)
+#define THREADPOOL_DETAIL_REGISTER_HOOK nullptr
+#else
+#define THREADPOOL_DETAIL_REGISTER_HOOK                        \
+    []([[maybe_unused]] threadpool::NativeThread named_thread, \
+       [[maybe_unused]] const char* thread_name) {             \
+        THREADPOOL_THREAD_REGISTER(named_thread, thread_name); \
+    }
 #endif
 
 // On a thread, as it exits, before `join` returns.
 #ifndef THREADPOOL_THREAD_UNREGISTER
 #define THREADPOOL_THREAD_UNREGISTER() ((void)0)
+#define THREADPOOL_DETAIL_UNREGISTER_HOOK nullptr
+#else
+#define THREADPOOL_DETAIL_UNREGISTER_HOOK [] { THREADPOOL_THREAD_UNREGISTER(); }
 #endif
 
 // Goes before the name that the operating system shows.
 #ifndef THREADPOOL_THREAD_NAME_PREFIX
 #define THREADPOOL_THREAD_NAME_PREFIX ""
+#define THREADPOOL_DETAIL_PREFIX_HOOK nullptr
+#else
+#define THREADPOOL_DETAIL_PREFIX_HOOK [] { return std::string(THREADPOOL_THREAD_NAME_PREFIX); }
 #endif
 
 // On every count, with a threadpool::Event and a std::uint64_t. It must not throw.
@@ -50,3 +60,11 @@
 
 // THREADPOOL_TASK_CONTEXT has no default. It names a type that is default-constructed on the
 // submitting thread; the worker holds the result of its `enter()` until it has destroyed the task.
+
+// A number that differs between files whose pools have different hooks. As a template's argument,
+// it keeps the linker from taking one file's instantiation for another's.
+#define THREADPOOL_DETAIL_QUOTE(...) #__VA_ARGS__
+#define THREADPOOL_DETAIL_EXPAND_AND_QUOTE(...) THREADPOOL_DETAIL_QUOTE(__VA_ARGS__)
+#define THREADPOOL_DETAIL_HOOKS_ID \
+    threadpool::detail::hash_of(   \
+        THREADPOOL_DETAIL_EXPAND_AND_QUOTE(L_EXC("error"), THREADPOOL_TRACE_EVENT(event, amount)))

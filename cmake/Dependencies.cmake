@@ -1,7 +1,15 @@
-# Each dependency comes from the system, or else from a pinned release. Sets threadpool_moodycamel
-# (an include folder) and threadpool_fmt (a target, or nothing where std::format exists).
+# Each dependency is the consumer's own, or else the system's, or else a pinned release. Both are
+# compiled into thread.cc, so consumers link nothing more.
 include(CheckCXXSymbolExists)
 include(FetchContent)
+
+find_package(Threads REQUIRED)
+target_link_libraries(threadpool PUBLIC Threads::Threads)
+check_cxx_symbol_exists(__cpp_lib_format version THREADPOOL_HAVE_STD_FORMAT)
+
+# What thread.cc needs, for the library and for the tests that compile it again.
+add_library(threadpool_dependencies INTERFACE)
+target_link_libraries(threadpool PRIVATE $<BUILD_INTERFACE:threadpool_dependencies>)
 
 # Downloads headers only: the project's own CMakeLists.txt is not run.
 function(threadpool_fetch name repository tag)
@@ -12,33 +20,72 @@ function(threadpool_fetch name repository tag)
   set(${name}_SOURCE_DIR ${${name}_SOURCE_DIR} PARENT_SCOPE)
 endfunction()
 
-find_package(Threads REQUIRED)
+# Sets threadpool_moodycamel to an include folder, unless the consumer has a target for it.
+function(threadpool_find_moodycamel)
+  foreach(target concurrentqueue concurrentqueue::concurrentqueue)
+    if(TARGET ${target})
+      target_link_libraries(threadpool PUBLIC $<BUILD_INTERFACE:${target}>)
+      return()
+    endif()
+  endforeach()
 
-find_path(THREADPOOL_MOODYCAMEL_DIR NAMES
-  concurrentqueue/concurrentqueue.h concurrentqueue/moodycamel/concurrentqueue.h
-  moodycamel/concurrentqueue.h concurrentqueue.h)
-if(THREADPOOL_MOODYCAMEL_DIR)
-  set(threadpool_moodycamel ${THREADPOOL_MOODYCAMEL_DIR})
-else()
-  threadpool_fetch(concurrentqueue cameron314/concurrentqueue v1.0.3)
-  set(threadpool_moodycamel ${concurrentqueue_SOURCE_DIR})
-endif()
+  set(places concurrentqueue.h moodycamel/concurrentqueue.h
+    concurrentqueue/moodycamel/concurrentqueue.h concurrentqueue/concurrentqueue.h)
+  set(folder "")
+  FetchContent_GetProperties(concurrentqueue SOURCE_DIR folder)
+  if(NOT folder)
+    find_path(THREADPOOL_MOODYCAMEL_DIR NAMES ${places})
+    set(folder ${THREADPOOL_MOODYCAMEL_DIR})
+  endif()
+  if(NOT folder)
+    threadpool_fetch(concurrentqueue cameron314/concurrentqueue v1.0.3)
+    set(folder ${concurrentqueue_SOURCE_DIR})
+    if(THREADPOOL_INSTALL)
+      install(FILES ${folder}/concurrentqueue.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/threadpool)
+    endif()
+  endif()
+  set(threadpool_moodycamel ${folder} PARENT_SCOPE)
+  target_include_directories(threadpool SYSTEM PUBLIC $<BUILD_INTERFACE:${folder}>)
 
-# fmt is compiled into thread.cc, so that consumers link nothing more.
-check_cxx_symbol_exists(__cpp_lib_format version THREADPOOL_HAVE_STD_FORMAT)
-set(threadpool_fmt "")
-if(NOT THREADPOOL_HAVE_STD_FORMAT)
-  if(NOT TARGET fmt::fmt-header-only)
+  # The header is named outright, or the system's could win by having another place. But the system's
+  # own is not, so that it still loses to one on the consumer's include path.
+  if(folder IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
+    return()
+  endif()
+  foreach(place ${places})
+    if(EXISTS ${folder}/${place})
+      target_compile_definitions(threadpool_dependencies INTERFACE
+        THREADPOOL_DETAIL_MOODYCAMEL="${folder}/${place}")
+      return()
+    endif()
+  endforeach()
+  message(FATAL_ERROR "THREADPOOL_MOODYCAMEL_DIR (${folder}) has none of: ${places}")
+endfunction()
+
+function(threadpool_find_fmt)
+  if(THREADPOOL_HAVE_STD_FORMAT)
+    return()
+  endif()
+  if(NOT TARGET fmt::fmt-header-only AND NOT TARGET fmt::fmt)
     find_package(fmt QUIET)
   endif()
+  target_compile_definitions(threadpool_dependencies INTERFACE FMT_HEADER_ONLY=1)
   if(TARGET fmt::fmt-header-only)
-    set(threadpool_fmt fmt::fmt-header-only)
+    target_link_libraries(threadpool_dependencies INTERFACE fmt::fmt-header-only)
+  elseif(TARGET fmt::fmt)
+    target_link_libraries(threadpool_dependencies INTERFACE fmt::fmt)
   else()
     threadpool_fetch(threadpool_fmt fmtlib/fmt 12.1.0)
-    add_library(threadpool_fetched_fmt INTERFACE)
-    target_include_directories(threadpool_fetched_fmt SYSTEM INTERFACE
+    target_include_directories(threadpool_dependencies SYSTEM INTERFACE
       ${threadpool_fmt_SOURCE_DIR}/include)
-    target_compile_definitions(threadpool_fetched_fmt INTERFACE FMT_HEADER_ONLY)
-    set(threadpool_fmt threadpool_fetched_fmt)
   endif()
+endfunction()
+
+# A consumer may bring its own after adding us, so the search waits until its top folder is done.
+if(PROJECT_IS_TOP_LEVEL OR THREADPOOL_BUILD_TESTS OR THREADPOOL_BUILD_BENCH)
+  threadpool_find_moodycamel()
+  threadpool_find_fmt()
+else()
+  cmake_language(DEFER DIRECTORY ${CMAKE_SOURCE_DIR} CALL threadpool_find_moodycamel)
+  cmake_language(DEFER DIRECTORY ${CMAKE_SOURCE_DIR} CALL threadpool_find_fmt)
 endif()

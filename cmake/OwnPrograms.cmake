@@ -2,9 +2,13 @@
 option(THREADPOOL_WERROR "Make the project's own warnings errors" OFF)
 
 function(threadpool_warn target)
-  target_compile_options(${target} PRIVATE
-    -Wall -Wextra -Wpedantic -Wconversion -Wsign-conversion -Wshadow -Wold-style-cast -Wundef
-    -Wnon-virtual-dtor -Wcast-qual $<$<BOOL:${THREADPOOL_WERROR}>:-Werror>)
+  if(MSVC)
+    target_compile_options(${target} PRIVATE /W3 /utf-8 /bigobj $<$<BOOL:${THREADPOOL_WERROR}>:/WX>)
+  else()
+    target_compile_options(${target} PRIVATE
+      -Wall -Wextra -Wpedantic -Wconversion -Wsign-conversion -Wshadow -Wold-style-cast -Wundef
+      -Wnon-virtual-dtor -Wcast-qual $<$<BOOL:${THREADPOOL_WERROR}>:-Werror>)
+  endif()
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
 endfunction()
 

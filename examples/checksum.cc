@@ -7,7 +7,11 @@
 //
 // Symbolic links are not followed. The checksum is the sum of the files' FNV-1a hashes, so it does
 // not depend on the order that they finish in.
+#ifdef _WIN32
+#include <io.h>
+#else
 #include <unistd.h>
+#endif
 
 #include <cerrno>
 #include <cstdint>
@@ -42,7 +46,7 @@ struct CloseFile {
 };
 
 void read_file(const fs::path& path, Totals& totals) {
-    const std::unique_ptr<std::FILE, CloseFile> file(std::fopen(path.c_str(), "rb"));
+    const std::unique_ptr<std::FILE, CloseFile> file(std::fopen(path.string().c_str(), "rb"));
     if (!file) return totals.complain(path, {errno, std::generic_category()});
 
     std::uint64_t hash = 14695981039346656037U;
@@ -87,7 +91,7 @@ private:
             std::cerr << '\r' << stats.completed << " of " << stats.submitted << " files";
     }
 
-    const bool on_terminal_ = isatty(STDERR_FILENO) != 0;
+    const bool on_terminal_ = isatty(fileno(stderr)) != 0;
     std::chrono::steady_clock::time_point next_;
 };
 

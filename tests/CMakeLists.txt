@@ -1,5 +1,7 @@
 option(THREADPOOL_TEST_MODEL "Build the model checks, which need Relacy and no sanitizer" OFF)
-option(THREADPOOL_TEST_NATIVE "Build the tests that no sanitizer or emulator can run" ON)
+string(COMPARE EQUAL ${CMAKE_SYSTEM_NAME} Linux on_linux)
+option(THREADPOOL_TEST_NATIVE "Build the tests that no sanitizer or emulator can run" ${on_linux})
+option(THREADPOOL_TEST_FAULTS "Build the tests that need the linker's --wrap" ${on_linux})
 
 find_path(THREADPOOL_DOCTEST_DIR doctest/doctest.h)
 set(doctest_dir ${THREADPOOL_DOCTEST_DIR})
@@ -42,22 +44,38 @@ target_compile_features(coroutine_test PRIVATE cxx_std_20)
 threadpool_doctest(hooks hooks/hooks_test.cc WITH ../thread.cc)
 target_compile_features(hooks_test PRIVATE cxx_std_20)
 target_compile_definitions(hooks_test PRIVATE THREADPOOL_TRACE_HEADER="hooks/recorder.hh")
-target_link_libraries(hooks_test PRIVATE ${threadpool_fmt})
+target_link_libraries(hooks_test PRIVATE threadpool_dependencies)
 
-threadpool_doctest(faults faults/memory_test.cc faults/failure_test.cc
-  faults/sharing_failure_test.cc faults/async_failure_test.cc faults/inspector_failure_test.cc
-  WITH faults/injector.cc)
-target_compile_features(faults_test PRIVATE cxx_std_20)
-target_link_options(faults_test PRIVATE LINKER:--wrap=malloc,--wrap=free,--wrap=pthread_create)
+if(THREADPOOL_TEST_FAULTS)
+  threadpool_doctest(faults faults/memory_test.cc faults/failure_test.cc
+    faults/sharing_failure_test.cc faults/async_failure_test.cc faults/inspector_failure_test.cc
+    WITH faults/injector.cc)
+  target_compile_features(faults_test PRIVATE cxx_std_20)
+  target_link_options(faults_test PRIVATE LINKER:--wrap=malloc,--wrap=free,--wrap=pthread_create)
+endif()
+
+threadpool_program(no_exceptions variants/no_exceptions.cc ../thread.cc)
+target_include_directories(no_exceptions PRIVATE .)
+target_link_libraries(no_exceptions PRIVATE threadpool_dependencies)
+if(NOT MSVC)
+  target_compile_options(no_exceptions PRIVATE -fno-exceptions -O0)
+endif()
+set_target_properties(no_exceptions PROPERTIES UNITY_BUILD OFF)
+add_test(NAME no_exceptions COMMAND no_exceptions)
+
+threadpool_doctest(mixed variants/mixed_test.cc WITH variants/mixed_other.cc variants/mixed_none.cc)
+target_compile_features(mixed_test PRIVATE cxx_std_20)
+target_compile_options(mixed_test PRIVATE $<IF:$<BOOL:${MSVC}>,/Od,-O0>)  # Nothing is inlined.
 
 threadpool_program(soak soak/soak.cc)
 target_include_directories(soak PRIVATE .)
 add_test(NAME soak COMMAND soak mix 1 3000000 3000)
 
 if(THREADPOOL_TEST_NATIVE)
-  add_library(plugin MODULE process/plugin.cc)
-  target_link_libraries(plugin PRIVATE threadpool::threadpool)
+  add_library(plugin MODULE process/plugin.cc ../thread.cc)
+  target_link_libraries(plugin PRIVATE threadpool::threadpool threadpool_dependencies)
   threadpool_warn(plugin)
+  target_compile_options(plugin PRIVATE -O0 $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)  # So it unloads.
   threadpool_doctest(life process/life_test.cc)
   target_compile_definitions(life_test PRIVATE PLUGIN_PATH="$<TARGET_FILE:plugin>")
   target_link_libraries(life_test PRIVATE ${CMAKE_DL_LIBS})

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "../threadpool.hh"
+#include "detail/errors.hh"
 
 namespace threadpool {
 
@@ -50,13 +51,13 @@ public:
     }
 
     // Throws std::bad_alloc.
-    template <typename Function>
+    template <typename Function, typename = detail::CarriedContext>
     void execute(Function&& function) const {
         const detail::SchedulerHandle& pool = scheduler_of(where_);
         detail::QueuedTask queued;
         const detail::Packed packed = detail::pack<std::decay_t<Function>>(
             pool, queued.task, std::forward<Function>(function));
-        if (packed == detail::Packed::out_of_memory) throw std::bad_alloc();
+        if (packed == detail::Packed::out_of_memory) detail::throw_error(std::bad_alloc());
         if (packed == detail::Packed::null) return;
         if (!pool.offer(where_.priority(), queued, detail::IfFull::overfill)) queued.task.destroy();
     }

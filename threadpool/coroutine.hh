@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "../threadpool.hh"
+#include "detail/errors.hh"
 #include "detail/future_coroutine.hh"
 #include "future.hh"
 
@@ -29,6 +30,7 @@ public:
 
     // A refused coroutine goes on without being resumed, so one that retries does not recurse. Once
     // the ticket is accepted, the coroutine may end and take `this` with it.
+    template <typename = detail::CarriedContext>
     bool await_suspend(std::coroutine_handle<> coroutine) {
         const detail::SchedulerHandle pool = scheduler_of(executor_);
         detail::QueuedTask queued;
@@ -42,7 +44,9 @@ public:
     }
 
     void await_resume() const {
-        if (!on_worker_) throw std::runtime_error("threadpool: a coroutine was refused or dropped");
+        if (!on_worker_)
+            detail::throw_error(
+                std::runtime_error("threadpool: a coroutine was refused or dropped"));
     }
 
 private:
@@ -54,9 +58,10 @@ private:
         Ticket(const Ticket&) = delete;
         Ticket& operator=(const Ticket&) = delete;
         ~Ticket() {
-            try {
+            THREADPOOL_DETAIL_TRY {
                 if (coroutine_) coroutine_.resume();
-            } catch (...) {
+            }
+            THREADPOOL_DETAIL_CATCH(...) {
                 L_EXC("ERROR: A dropped coroutine threw an exception");
             }
         }
@@ -89,12 +94,12 @@ inline Schedule schedule(const Executor& where) noexcept {
 }
 
 // Uses the future up, as get() does. The coroutine is resumed on the thread that makes it ready.
-template <typename T>
+template <typename T, typename = detail::CarriedContext>
 detail::FutureAwaiter<T> operator co_await(Future<T>& future) {
     return detail::FutureAwaiter<T>(std::move(detail::FutureAccess::state(future)));
 }
 
-template <typename T>
+template <typename T, typename = detail::CarriedContext>
 detail::FutureAwaiter<T> operator co_await(Future<T>&& future) {
     return operator co_await(future);
 }

@@ -43,53 +43,54 @@ public:
         return !(one == other);
     }
 
-    template <typename Function>
+    template <typename Function, typename = detail::CarriedContext>
     bool enqueue(Function&& task) const {
         return enqueue(priority_, std::forward<Function>(task));
     }
 
-    template <typename Function>
+    template <typename Function, typename = detail::CarriedContext>
     bool enqueue(Priority priority, Function&& task) const {
         return detail::enqueue<Task>(scheduler_, priority, std::forward<Function>(task));
     }
 
-    template <typename Function>
+    template <typename Function, typename = detail::CarriedContext>
     bool try_enqueue(Function&& task) const {
         return try_enqueue(priority_, std::forward<Function>(task));
     }
 
-    template <typename Function>
+    template <typename Function, typename = detail::CarriedContext>
     bool try_enqueue(Priority priority, Function&& task) const {
         return try_enqueue_until(detail::no_waiting, priority, std::forward<Function>(task));
     }
 
-    template <typename Function>
+    template <typename Function, typename = detail::CarriedContext>
     bool try_enqueue_until(std::chrono::steady_clock::time_point deadline, Priority priority,
                            Function&& task) const {
         return detail::try_enqueue<Task>(scheduler_, deadline, priority,
                                          std::forward<Function>(task));
     }
 
-    template <typename Duration, typename Function>
+    template <typename Duration, typename Function, typename = detail::CarriedContext>
     bool try_enqueue_until(std::chrono::time_point<std::chrono::steady_clock, Duration> deadline,
                            Priority priority, Function&& task) const {
         return try_enqueue_until(detail::deadline_at(deadline), priority,
                                  std::forward<Function>(task));
     }
 
-    template <typename Duration, typename Function>
+    template <typename Duration, typename Function, typename = detail::CarriedContext>
     bool try_enqueue_until(std::chrono::time_point<std::chrono::steady_clock, Duration> deadline,
                            Function&& task) const {
         return try_enqueue_until(deadline, priority_, std::forward<Function>(task));
     }
 
     template <typename Function, typename... Args,
-              typename = std::enable_if_t<!std::is_same_v<std::decay_t<Function>, Priority>>>
+              typename = std::enable_if_t<!std::is_same_v<std::decay_t<Function>, Priority>>,
+              typename = detail::CarriedContext>
     auto async(Function&& function, Args&&... args) const {
         return async(priority_, std::forward<Function>(function), std::forward<Args>(args)...);
     }
 
-    template <typename Function, typename... Args>
+    template <typename Function, typename... Args, typename = detail::CarriedContext>
     auto async(Priority priority, Function&& function, Args&&... args) const {
         return detail::async(scheduler_, priority, std::forward<Function>(function),
                              std::forward<Args>(args)...);

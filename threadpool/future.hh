@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "../threadpool.hh"
+#include "detail/errors.hh"
 #include "detail/future_gather.hh"
 #include "detail/future_state.hh"
 #include "detail/future_step.hh"
@@ -53,7 +54,7 @@ public:
 
     // Submits `function(value)` when there is one; an exception passes through. If the function
     // returns a Future, the result is that one's. The task goes over a queue's bound.
-    template <typename Function>
+    template <typename Function, typename = detail::CarriedContext>
     auto then(const Executor& where, Function&& function) {
         using Argument = detail::ValueArgument<T>;
         using Result = detail::ResultOf<Argument, std::decay_t<Function>>;
@@ -63,7 +64,7 @@ public:
 
     // The same for `function(std::exception_ptr)`, which returns a T or a Future<T>. A value passes
     // through.
-    template <typename Function>
+    template <typename Function, typename = detail::CarriedContext>
     Future recover(const Executor& where, Function&& function) {
         return continue_with<T, detail::ErrorArgument>(where, std::forward<Function>(function));
     }
@@ -72,7 +73,8 @@ private:
     using Access = detail::FutureAccess;
     friend Access;
 
-    template <typename Next, typename Argument, typename Function>
+    template <typename Next, typename Argument, typename Function,
+              typename = detail::CarriedContext>
     Future<Next> continue_with(const Executor& where, Function&& function) {
         auto& source = Access::state(*this);
         auto step = detail::make_state<detail::StepOf<Next, Argument, std::decay_t<Function>>>(
@@ -107,7 +109,7 @@ public:
     Future<T> future() {
         detail::State<T>& state = checked_state();
         if (std::exchange(has_future_, true)) {
-            throw std::future_error(std::future_errc::future_already_retrieved);
+            detail::throw_error(std::future_error(std::future_errc::future_already_retrieved));
         }
         state.retain();
         return detail::FutureAccess::make<Future<T>>(
@@ -126,13 +128,14 @@ public:
     }
 
     void set_exception(std::exception_ptr error) {
-        if (!error) throw std::invalid_argument("threadpool: set_exception's error is null");
+        if (!error)
+            detail::throw_error(std::invalid_argument("threadpool: set_exception's error is null"));
         set([&error](detail::State<T>& state) { state.error = std::move(error); });
     }
 
 private:
     detail::State<T>& checked_state() const {
-        if (!state_) throw std::future_error(std::future_errc::no_state);
+        if (!state_) detail::throw_error(std::future_error(std::future_errc::no_state));
         return *state_;
     }
 
@@ -140,7 +143,8 @@ private:
     template <typename Store>
     void set(Store store) {
         detail::State<T>& state = checked_state();
-        if (!state.claim()) throw std::future_error(std::future_errc::promise_already_satisfied);
+        if (!state.claim())
+            detail::throw_error(std::future_error(std::future_errc::promise_already_satisfied));
         detail::ScopeExit if_failed([&state] { state.unclaim(); });
         store(state);
         if_failed.cancel();
@@ -156,7 +160,8 @@ private:
 // promise. If the function returns a Future, the result is that one's.
 template <typename Function, typename... Args,
           typename = std::invoke_result_t<std::decay_t<Function>,
-                                          typename detail::Unwrapped<std::decay_t<Args>>::Type...>>
+                                          typename detail::Unwrapped<std::decay_t<Args>>::Type...>,
+          typename = detail::CarriedContext>
 auto spawn(const Executor& where, Function&& function, Args&&... args) {
     using Call = detail::BoundCallOf<Function, Args...>;
     using T = typename detail::Unwrap<detail::ResultOf<detail::NoArgument, Call>>::Type;
@@ -240,7 +245,8 @@ auto when_all(std::vector<Future<T>> futures) {
 // dropped. Throws std::invalid_argument if there is none.
 template <typename T>
 Future<Indexed<T>> when_any(std::vector<Future<T>> futures) {
-    if (futures.empty()) throw std::invalid_argument("threadpool: when_any needs a future");
+    if (futures.empty())
+        detail::throw_error(std::invalid_argument("threadpool: when_any needs a future"));
     return detail::gather_vector<Indexed<T>>(
         detail::Gather::Mode::any, futures, [](const detail::Gather& inputs, std::size_t first) {
             if constexpr (std::is_void_v<T>) {

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <stdexcept>
 
+#include "detail/errors.hh"
+
 namespace threadpool {
 
 // Durations in buckets a quarter of an octave wide, from 1 ns to 37 minutes and over.
@@ -19,8 +21,8 @@ struct Histogram {
         if (duration.count() < 4) {
             return duration.count() < 0 ? 0 : static_cast<std::size_t>(duration.count());
         }
-        const auto value = static_cast<unsigned long long>(duration.count());
-        const auto shift = static_cast<std::size_t>(61 - __builtin_clzll(value));
+        const auto value = static_cast<std::uint64_t>(duration.count());
+        const std::size_t shift = detail::highest_bit(value) - 2;
         const std::size_t bucket = 4 * shift + static_cast<std::size_t>(value >> shift);
         return bucket < bucket_count ? bucket : bucket_count - 1;
     }
@@ -47,7 +49,9 @@ struct Histogram {
     // Interpolated within a bucket. Zero if empty.
     std::chrono::nanoseconds quantile(double q) const {
         const bool valid = q >= 0 && q <= 1;
-        if (!valid) throw std::invalid_argument("threadpool: a quantile must be from 0 to 1");
+        if (!valid)
+            detail::throw_error(
+                std::invalid_argument("threadpool: a quantile must be from 0 to 1"));
         double rank = q * static_cast<double>(count());
         for (std::size_t bucket = 0; bucket < bucket_count; ++bucket) {
             const auto size = static_cast<double>(buckets[bucket]);

@@ -4,6 +4,8 @@
 #include <memory>
 #include <string_view>
 
+#include "detail/compiler.hh"
+
 namespace threadpool {
 
 namespace detail {
@@ -15,8 +17,8 @@ class LabelText;
 class Label {
 public:
     // It copies `name`, and keeps `file`.
-    explicit Label(std::string_view name, const char* file = __builtin_FILE(),
-                   int line = __builtin_LINE());
+    explicit Label(std::string_view name, const char* file = THREADPOOL_DETAIL_CALLER_FILE,
+                   int line = THREADPOOL_DETAIL_CALLER_LINE);
     Label(const Label&) = delete;
     Label& operator=(const Label&) = delete;
     ~Label();

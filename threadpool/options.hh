@@ -45,7 +45,7 @@ struct Options {
     std::size_t max_threads = available_cpus();
 
     // Idle workers beyond this many retire after `idle_timeout`, longest idle first.
-    std::size_t max_free_threads = std::numeric_limits<std::size_t>::max();
+    std::size_t max_free_threads = (std::numeric_limits<std::size_t>::max)();
     std::chrono::milliseconds idle_timeout{1000};
 
     // 0 is unbounded. Other threads wait for room; the pool's own tasks go over the bound instead.

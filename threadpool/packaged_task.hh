@@ -5,6 +5,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "detail/errors.hh"
+
 // A std::packaged_task that std::function accepts. It counts as copyable, but a copy throws
 // std::logic_error.
 template <typename Signature>
@@ -28,6 +30,7 @@ public:
 
 private:
     [[noreturn]] static void refuse_copy() {
-        throw std::logic_error("threadpool: a PackagedTask cannot be copied; move it");
+        threadpool::detail::throw_error(
+            std::logic_error("threadpool: a PackagedTask cannot be copied; move it"));
     }
 };

@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "../threadpool.hh"
+#include "detail/errors.hh"
 #include "detail/invoke_both.hh"
 #include "detail/loop_range.hh"
 #include "detail/quicksort.hh"
@@ -50,11 +51,13 @@ decltype(auto) executor_of(Where& where) {
 
 // Calls `body(index)` or `body(element)` once for each position, from several threads at once.
 // False if the stop skipped any.
-template <typename Where, typename First, typename Last, typename Body>
+template <typename Where, typename First, typename Last, typename Body,
+          typename = detail::CarriedContext>
 bool parallel_for(Where&& where, First first, Last last, Body&& body, const LoopOptions& options) {
     const Executor& executor = detail::executor_of(where);
     return detail::with_range<Body>(first, last, [&](const auto& range) {
-        if (range.size() != 0 && detail::is_null(body)) throw std::bad_function_call();
+        if (range.size() != 0 && detail::is_null(body))
+            detail::throw_error(std::bad_function_call());
         const auto automatic = 16 * std::clamp<std::uint64_t>(executor.max_threads(), 16, 4096);
         const detail::Chunks chunks(range.size(), options.grain,
                                     options.grain == 0 ? automatic : UINT32_MAX);
@@ -67,7 +70,8 @@ bool parallel_for(Where&& where, First first, Last last, Body&& body, const Loop
     });
 }
 
-template <typename Where, typename First, typename Last, typename Body>
+template <typename Where, typename First, typename Last, typename Body,
+          typename = detail::CarriedContext>
 void parallel_for(Where&& where, First first, Last last, Body&& body, std::size_t grain = 0) {
     threadpool::parallel_for(where, first, last, body, LoopOptions{grain});
 }
@@ -77,14 +81,15 @@ void parallel_for(Where&& where, First first, Last last, Body&& body, std::size_
 //
 // The chunks depend only on the range and the grain, so a floating-point sum repeats exactly on any
 // pool. There are at most 256, or 65,536 with a grain. Throws Cancelled if the stop skipped any.
-template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine>
+template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine,
+          typename = detail::CarriedContext>
 T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, Combine&& combine,
                   const LoopOptions& options) {
     const Executor& executor = detail::executor_of(where);
     std::vector<std::optional<T>> partials;
     const bool complete = detail::with_range<Map>(first, last, [&](const auto& range) {
         if (range.size() != 0 && (detail::is_null(map) || detail::is_null(combine))) {
-            throw std::bad_function_call();
+            detail::throw_error(std::bad_function_call());
         }
         const detail::Chunks chunks(range.size(), options.grain, options.grain == 0 ? 256 : 65'536);
         partials = decltype(partials)(static_cast<std::size_t>(chunks.count()));
@@ -97,12 +102,13 @@ T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, 
             partials[static_cast<std::size_t>(chunk)].emplace(std::move(partial));
         });
     });
-    if (!complete) throw Cancelled();
+    if (!complete) detail::throw_error(Cancelled());
     for (auto& partial : partials) identity = combine(std::move(identity), std::move(*partial));
     return identity;
 }
 
-template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine>
+template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine,
+          typename = detail::CarriedContext>
 T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, Combine&& combine,
                   std::size_t grain = 0) {
     return threadpool::parallel_reduce(where, first, last, std::move(identity), map, combine,
@@ -111,17 +117,22 @@ T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, 
 
 // Calls each function once, even if others throw, and then rethrows the exception of the first in
 // the list that did. It neither copies them nor allocates.
-template <typename First, typename... Rest>
+template <typename First, typename... Rest, typename = detail::CarriedContext>
 void parallel_invoke(const Executor& where, First&& first, Rest&&... rest) {
-    if ((detail::is_null(first) || ... || detail::is_null(rest))) throw std::bad_function_call();
-    detail::within_limit(where, [&] { detail::invoke_all(where, first, rest...); });
+    if constexpr ((detail::check_task<std::reference_wrapper<std::remove_reference_t<First>>>() &&
+                   ... &&
+                   detail::check_task<std::reference_wrapper<std::remove_reference_t<Rest>>>())) {
+        if ((detail::is_null(first) || ... || detail::is_null(rest)))
+            detail::throw_error(std::bad_function_call());
+        detail::within_limit(where, [&] { detail::invoke_all(where, first, rest...); });
+    }
 }
 
 // As std::sort. `less` is called from several threads at once.
-template <typename Iterator, typename Less = std::less<>>
+template <typename Iterator, typename Less = std::less<>, typename = detail::CarriedContext>
 void parallel_sort(const Executor& where, Iterator first, Iterator last, Less less = {}) {
     if (last - first < 2) return;
-    if (detail::is_null(less)) throw std::bad_function_call();
+    if (detail::is_null(less)) detail::throw_error(std::bad_function_call());
     detail::within_limit(where, [&] {
         if constexpr (!std::is_reference_v<typename std::iterator_traits<Iterator>::reference>) {
             std::sort(first, last, less);  // Neighbours behind proxies may share a word.

@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "detail/errors.hh"
 #include "detail/text.hh"
 #include "stats.hh"
 #include "task_info.hh"
@@ -124,7 +125,8 @@ inline std::string prometheus_text(const std::vector<std::pair<std::string, Stat
         const std::string& label =
             rows.emplace_back(detail::prometheus::label_of("pool", name), stats).first;
         if (!seen.insert(label).second) {
-            throw std::invalid_argument("threadpool: two pools are labelled " + label);
+            detail::throw_error(
+                std::invalid_argument("threadpool: two pools are labelled " + label));
         }
     }
     detail::prometheus::Page page;

@@ -21,7 +21,7 @@ public:
     // At most `max_threads` are at work, and `max_free_threads` are kept while idle. `stack_size`
     // is as in Options. Throws std::invalid_argument, naming the argument.
     explicit SharedThreads(std::size_t max_threads,
-                           std::size_t max_free_threads = std::numeric_limits<std::size_t>::max(),
+                           std::size_t max_free_threads = (std::numeric_limits<std::size_t>::max)(),
                            std::size_t stack_size = 0);
     SharedThreads(const SharedThreads&) = delete;
     SharedThreads& operator=(const SharedThreads&) = delete;

@@ -5,7 +5,9 @@
 #include <stdexcept>
 #include <utility>
 
-#if __cplusplus >= 202002L && __has_include(<stop_token>)
+#include "detail/compiler.hh"
+
+#if defined(THREADPOOL_DETAIL_CXX20) && __has_include(<stop_token>)
 #include <stop_token>
 #endif
 
@@ -27,7 +29,7 @@ public:
     // Never stops.
     StopToken() noexcept = default;
 
-#if defined(__cpp_lib_jthread) && __cplusplus >= 202002L
+#if defined(__cpp_lib_jthread) && defined(THREADPOOL_DETAIL_CXX20)
     StopToken(const std::stop_token& token);
 #endif
 
@@ -68,7 +70,7 @@ private:
     StopToken token_;
 };
 
-#if defined(__cpp_lib_jthread) && __cplusplus >= 202002L
+#if defined(__cpp_lib_jthread) && defined(THREADPOOL_DETAIL_CXX20)
 inline StopToken::StopToken(const std::stop_token& token) {
     struct Relay {
         void operator()() const noexcept { source.request_stop(); }

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "../threadpool.hh"
+#include "detail/errors.hh"
 #include "detail/group_handle.hh"
 #include "stop.hh"
 
@@ -43,13 +44,15 @@ public:
 
     // Never waits, not even on a full queue, and never runs `task` itself. A cancelled group drops
     // it. Throws std::bad_alloc.
-    template <typename Function>
+    template <typename Function, typename = detail::CarriedContext>
     void run(Function&& task) {
-        detail::ErasedTask erased;
-        const detail::Packed packed =
-            detail::pack<std::decay_t<Function>>(group_, erased, std::forward<Function>(task));
-        if (packed == detail::Packed::out_of_memory) throw std::bad_alloc();
-        if (packed == detail::Packed::task) group_.run(erased);
+        if constexpr (detail::check_task<Function>()) {
+            detail::ErasedTask erased;
+            const detail::Packed packed =
+                detail::pack<std::decay_t<Function>>(group_, erased, std::forward<Function>(task));
+            if (packed == detail::Packed::out_of_memory) detail::throw_error(std::bad_alloc());
+            if (packed == detail::Packed::task) group_.run(erased);
+        }
     }
 
     // Runs the group's pending tasks, and those that its running ones must wait for, until all are

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "../concurrent_queue.h"
+#include "detail/errors.hh"
 
 template <typename Task>
 class TaskQueue;
@@ -20,7 +21,8 @@ public:
     std::future<Result> enqueue(Task&& task) {
         std::future<Result> future = task.get_future();
         if (!tasks_.enqueue(std::move(task))) {
-            throw std::runtime_error("threadpool: no memory to queue the callback");
+            threadpool::detail::throw_error(
+                std::runtime_error("threadpool: no memory to queue the callback"));
         }
         return future;
     }

@@ -6,6 +6,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "detail/errors.hh"
+
 // Gives a pool's task types one interface. A TaskType is a callable, or a pointer to one.
 template <typename TaskType>
 class TaskWrapper {
@@ -35,7 +37,8 @@ private:
     static void call(Task& task) {
         if constexpr (!std::is_invocable_v<Task&> || std::is_pointer_v<Task>) {
             if constexpr (std::is_constructible_v<bool, const TaskType&>) {
-                if (!static_cast<bool>(std::as_const(task))) throw std::bad_function_call();
+                if (!static_cast<bool>(std::as_const(task)))
+                    threadpool::detail::throw_error(std::bad_function_call());
             }
         }
         if constexpr (std::is_invocable_v<Task&>) {

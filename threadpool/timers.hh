@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "../threadpool.hh"
+#include "detail/errors.hh"
 #include "detail/timer.hh"
 #include "future.hh"
 
@@ -47,7 +48,7 @@ public:
     // Destroys the functions that are not yet submitted. A timer's function may call it.
     ~Timers();
 
-    template <typename Rep, typename Period, typename Function>
+    template <typename Rep, typename Period, typename Function, typename = detail::CarriedContext>
     Timer after(const Executor& where, std::chrono::duration<Rep, Period> delay,
                 Function&& function) {
         return add_after(make(where, std::forward<Function>(function)),
@@ -55,7 +56,8 @@ public:
     }
 
     // It follows the time point's own clock.
-    template <typename Clock, typename Duration, typename Function>
+    template <typename Clock, typename Duration, typename Function,
+              typename = detail::CarriedContext>
     Timer at(const Executor& where, std::chrono::time_point<Clock, Duration> time,
              Function&& function) {
         return add_at(make(where, std::forward<Function>(function)), detail::reader_of<Clock>(),
@@ -64,16 +66,17 @@ public:
 
     // First after one period. It does not drift or overlap itself, and skips the beats that pass
     // while it is queued or running. It ends when its pool does.
-    template <typename Rep, typename Period, typename Function>
+    template <typename Rep, typename Period, typename Function, typename = detail::CarriedContext>
     Timer every(const Executor& where, std::chrono::duration<Rep, Period> period,
                 Function&& function) {
         const detail::Ticks ticks = detail::to_ticks(period, true);
-        if (ticks <= 0) throw std::invalid_argument("threadpool: a period must be above 0");
+        if (ticks <= 0)
+            detail::throw_error(std::invalid_argument("threadpool: a period must be above 0"));
         return add_after(make(where, std::forward<Function>(function)), ticks, true);
     }
 
     // Made ready by a task of `where`. If that never runs, it is a broken promise.
-    template <typename Rep, typename Period>
+    template <typename Rep, typename Period, typename = detail::CarriedContext>
     Future<void> sleep(const Executor& where, std::chrono::duration<Rep, Period> delay) {
         Promise<void> promise;
         Future<void> future = promise.future();
@@ -82,13 +85,18 @@ public:
     }
 
 private:
-    template <typename Function>
+    template <typename Function, typename = detail::CarriedContext>
     static Timer make(const Executor& where, Function&& function) {
-        if (detail::is_null(function)) {
-            throw std::invalid_argument("threadpool: a timer's function is null");
+        if constexpr (detail::check_task<Function>()) {
+            if (detail::is_null(function)) {
+                detail::throw_error(
+                    std::invalid_argument("threadpool: a timer's function is null"));
+            }
+            return Timer(std::make_shared<detail::TimerOf<std::decay_t<Function>>>(
+                where, std::forward<Function>(function)));
+        } else {
+            return {};
         }
-        return Timer(std::make_shared<detail::TimerOf<std::decay_t<Function>>>(
-            where, std::forward<Function>(function)));
     }
 
     Timer add_after(Timer timer, detail::Ticks delay, bool repeats);

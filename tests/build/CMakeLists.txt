@@ -4,7 +4,7 @@ threadpool_program(odd_names odd_names.cc)
 set_target_properties(odd_names PROPERTIES ENABLE_EXPORTS ON)
 target_compile_options(odd_names PRIVATE -O0 -g1)
 
-set(scripts copied cmake formats)
+set(scripts copied cmake errors formats)
 if(THREADPOOL_BUILD_EXAMPLES)
   list(APPEND scripts examples)
 endif()
@@ -12,5 +12,6 @@ foreach(name ${scripts})
   add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
     COMMAND ${CMAKE_COMMAND} -E env CXX=${CMAKE_CXX_COMPILER} MOODYCAMEL_DIR=${threadpool_moodycamel}
       EXAMPLES_DIR=${PROJECT_BINARY_DIR}/examples ODD_NAMES=$<TARGET_FILE:odd_names>
+      NO_EXCEPTIONS=$<TARGET_FILE:no_exceptions>
       ${Python3_EXECUTABLE} -B -m unittest -v ${name}_test)
 endforeach()

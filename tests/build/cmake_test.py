@@ -1,21 +1,24 @@
-"""The target threadpool::threadpool, reached in each of three ways."""
+"""The target threadpool::threadpool, reached in each way, and the installed package."""
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
-from scratch import HERE, ROOT, ScratchTest, moodycamel_header
+from scratch import CXX, HERE, ROOT, ScratchTest, moodycamel_header
 
 
 class CMakeTest(ScratchTest):
-    def check_consumer(self, *options: str, **call_options: object) -> None:
+    def check_consumer(self, *options: str, **call_options: object) -> str:
+        """Returns what the build printed."""
         self.call("cmake", "-S", HERE / "consumer", "-B", "app", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
                   *options, **call_options)
-        self.call("cmake", "--build", "app")
+        output = self.call("cmake", "--build", "app")
         self.assertEqual(self.call("app/app"), "threw\nCH00 App:CH00\n")
         for entry in json.loads((self.folder / "app/compile_commands.json").read_text()):
             self.assertIn(Path(entry["file"]).name, ["app.cc", "thread.cc"])
             self.assertNotIn(" -W", entry["command"])
+        return output
 
     def commit(self, repository: str, tag: str) -> str:
         git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email="]
@@ -25,8 +28,23 @@ class CMakeTest(ScratchTest):
         self.call(*git, "tag", tag)
         return (self.folder / repository).as_uri()
 
-    def test_add_subdirectory(self) -> None:
-        self.check_consumer(f"-DSUBDIRECTORY={ROOT}")
+    def vendor(self, name: str, original: object) -> Path:
+        """A header that says when it is used."""
+        self.write(name, f'#pragma message "used {name}"\n#include "{original}"\n')
+        return self.folder / name
+
+    def test_add_subdirectory_with_the_consumers_own_dependencies_and_no_network(self) -> None:
+        self.vendor("own/concurrentqueue/concurrentqueue.h", moodycamel_header())
+        self.vendor("own/fmt/fmt/format.h", "/usr/include/fmt/format.h")
+        self.write("own/concurrentqueue/CMakeLists.txt", """
+            add_library(concurrentqueue INTERFACE)
+            target_include_directories(concurrentqueue INTERFACE .)""")
+        output = self.check_consumer(
+            f"-DSUBDIRECTORY={ROOT}", f"-DOWN_DEPENDENCIES={self.folder}/own",
+            "-DTHREADPOOL_MOODYCAMEL_DIR=OFF", "-DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON",
+            env=os.environ | {"GIT_ALLOW_PROTOCOL": "file"})
+        self.assertIn("used own/concurrentqueue", output)
+        self.assertIn("used own/fmt", output)
 
     def test_fetch_content_on_a_system_without_moodycamel(self) -> None:
         shutil.copytree(ROOT, self.folder / "ours", ignore=shutil.ignore_patterns(".git", "build*"))
@@ -39,12 +57,28 @@ class CMakeTest(ScratchTest):
                             "-DTHREADPOOL_MOODYCAMEL_DIR=OFF", env=os.environ | no_network)
         self.assertTrue((self.folder / "app/_deps/concurrentqueue-src/concurrentqueue.h").exists())
 
-    def test_install_and_find_package(self) -> None:
+    def test_a_shared_library_with_hidden_visibility_is_installed_and_then_moved(self) -> None:
+        self.vendor("ours/deps/concurrentqueue/concurrentqueue.h", moodycamel_header())
         self.call("cmake", "-S", ROOT, "-B", "ours", "-DTHREADPOOL_BUILD_TESTS=OFF",
-                  "-DTHREADPOOL_BUILD_EXAMPLES=OFF")
-        self.call("cmake", "--build", "ours")
-        self.call("cmake", "--install", "ours", "--prefix", "prefix")
+                  "-DTHREADPOOL_BUILD_EXAMPLES=OFF", "-DCMAKE_BUILD_TYPE=None",
+                  "-DBUILD_SHARED_LIBS=ON", "-DCMAKE_CXX_VISIBILITY_PRESET=hidden",
+                  "-DCMAKE_VISIBILITY_INLINES_HIDDEN=ON", "-DCMAKE_INSTALL_LIBDIR=lib",
+                  f"-DTHREADPOOL_MOODYCAMEL_DIR={self.folder}/ours/deps")
+        self.assertIn("used ours/deps", self.call("cmake", "--build", "ours"))
+        self.call("cmake", "--install", "ours", "--prefix", "first")
         shutil.rmtree(self.folder / "ours")
-        self.assertEqual(os.listdir(self.folder / "prefix/include"), ["threadpool"])
-        self.assertEqual(list(self.folder.glob("prefix/**/config.h")), [])
-        self.check_consumer(f"-DCMAKE_PREFIX_PATH={self.folder}/prefix")
+        prefix = (self.folder / "first").rename(self.folder / "moved")
+        self.assertEqual(os.listdir(prefix / "include"), ["threadpool"])
+        self.assertEqual(list(prefix.glob("**/config.h")), [])
+        self.call("grep", "-rI", self.folder, prefix, status=1)
+        self.check_consumer(f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_CXX_VISIBILITY_PRESET=hidden")
+
+        environment = os.environ | {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig",
+                                    "LD_LIBRARY_PATH": f"{prefix}/lib"}
+        version = re.findall(r"#define \w+ (\d+)", (ROOT / "threadpool/version.hh").read_text())
+        self.assertEqual(self.call("pkg-config", "--modversion", "threadpool", env=environment),
+                         ".".join(version) + "\n")
+        flags = self.call("pkg-config", "--cflags", "--libs", "threadpool", env=environment).split()
+        self.call(CXX, "-std=c++17", "-fvisibility=hidden", ROOT / "examples/fan_out.cc", *flags)
+        self.assertIn("406 rows", self.call("./a.out", env=environment))
+        self.assertIn(f"[libthreadpool.so.{version[0]}.{version[1]}]", self.call("readelf", "-d", "a.out"))

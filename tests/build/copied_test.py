@@ -79,10 +79,22 @@ class CopiedTest(ScratchTest):
             self.write(f"vendor{number}/{place}/concurrentqueue.h", moodycamel_header().read_text())
             self.compiles(includes("concurrent_queue.h"), *hidden, "-isystem", f"vendor{number}")
 
+    def test_a_vendored_moodycamel_wins_over_the_systems(self) -> None:
+        for place in [".", "moodycamel", "concurrentqueue", "concurrentqueue/moodycamel"]:
+            self.write(f"{place}/concurrentqueue.h", "#error the vendored one\n")
+            self.assertIn("the vendored one", self.call(
+                CXX, "-std=c++17", "-I.", "-M", "threadpool/src/sync/pointer_queue.hh", status=1))
+            (self.folder / place / "concurrentqueue.h").unlink()
+
     def test_users_keep_their_names_and_macros(self) -> None:
         names = "".join(f"struct {name} {{}};\n" for name in "Worker Counter Metrics Error".split())
         macros = "".join(f"#define {name} @\n" for name in "L LOG MS ESC RED rare usual".split())
         ours = includes("threadpool.hh", *OPT_IN, "threadpool/coroutine.hh", "app.cc")
+        macros += "#define min(a, b) @\n#define max(a, b) @\n"  # As <windows.h> has them.
+        headers = [*ROOT.glob("*.h*"), *ROOT.glob("threadpool/*.hh"), *ROOT.glob("threadpool/detail/*")]
+        standard = {line for path in headers
+                    for line in re.findall(r"^#include <[a-z_]+>\n", path.read_text(), re.M)}
+        macros = "".join(sorted(standard)) + macros
         self.compiles(names + "namespace detail {}\n" + macros + ours, "-std=c++20")
         self.compiles(ours + names + "int detail;\n", "-std=c++20")
 

@@ -64,10 +64,10 @@ void recorder::exception(const char* /*message*/) {
     }
 }
 
-void recorder::registered(pthread_t thread, const char* name) {
+void recorder::registered(threadpool::NativeThread thread, const char* name) {
     const std::lock_guard lock(mutex);
     record.names.push_back(name);
-    if (pthread_equal(thread, pthread_self()) == 0) ++record.registered_elsewhere;
+    if (thread != native_thread()) ++record.registered_elsewhere;
 }
 
 void recorder::unregistered() {
@@ -101,9 +101,8 @@ TEST_CASE("each thread registers and unregisters before join, and its name outli
 
 TEST_CASE("the prefix goes on the system's name only") {
     ThreadPool<> pool("CH{:02}", 1);
-    std::array<char, 16> name{};
-    pool.async([&name] { pthread_getname_np(pthread_self(), name.data(), name.size()); }).get();
-    CHECK(std::string(name.data()) == "App:CH00");
+    const std::string name = pool.async(system_name).get();
+    CHECK(name == "App:CH00");
     CHECK(pool.async([] { return get_thread_name(); }).get() == "CH00");
 }
 

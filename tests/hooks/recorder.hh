@@ -1,16 +1,14 @@
 // A trace header that records every hook.
 #pragma once
 
-#include <pthread.h>
-
 #include <cstdint>
 
-#include "threadpool/event.hh"
+#include "threadpool/detail/hooks.hh"
 
 namespace recorder {
 
 void exception(const char* message);
-void registered(pthread_t thread, const char* name);
+void registered(threadpool::NativeThread thread, const char* name);
 void unregistered();
 void event(threadpool::Event event, std::uint64_t amount);
 

@@ -143,10 +143,11 @@ struct ThreadSettings {
     static void sharpen_timeouts() noexcept {}
 };
 
-inline void start_worker_thread(std::unique_ptr<os::ThreadBody> body, std::size_t /*stack_size*/) {
+inline std::error_code start_worker_thread(std::unique_ptr<os::ThreadBody> body,
+                                           std::size_t /*stack_size*/) {
     if (model::failing_thread_starts != 0) {
         --model::failing_thread_starts;
-        throw std::system_error(EAGAIN, std::generic_category());
+        return {EAGAIN, std::generic_category()};
     }
     model::spawn([raw = body.release()] {
         const std::unique_ptr<os::ThreadBody> owned(raw);
@@ -154,6 +155,7 @@ inline void start_worker_thread(std::unique_ptr<os::ThreadBody> body, std::size_
         owned->run();
         owned->exited(none);
     });
+    return {};
 }
 
 // One look stands for any number.

@@ -1,6 +1,7 @@
 // fork, exit, static initialisers, shared libraries and real limits. Each case that ends or maims
 // its process runs in a child.
 #include <dlfcn.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/shared_threads.hh"
+#include "threadpool/src/os/os.hh"
 #include "threadpool/task_group.hh"
 #include "threadpool/timers.hh"
 
@@ -179,6 +181,42 @@ TEST_CASE("a pool works inside a shared library, which can be loaded again") {
         CHECK(dlclose(library) == 0);
         CHECK(holds_in_child(new_pool_works));  // Its fork handlers have gone with it.
     }
+}
+
+TEST_CASE("a shared library that is unloaded leaves no key and no memory behind") {
+    CHECK(holds_in_child([] {
+        const auto use = [](int times) {
+            for (int i = 0; i < times; ++i) {
+                void* const library = dlopen(PLUGIN_PATH, RTLD_NOW | RTLD_LOCAL);
+                if (!library || reinterpret_cast<int (*)(int)>(dlsym(library, "sum_below"))(3) != 3)
+                    _exit(1);
+                dlclose(library);
+            }
+            return mallinfo2().uordblks;
+        };
+        const std::size_t early_bytes = use(100);
+        const std::size_t late_bytes = use(1100);
+        return !dlopen(PLUGIN_PATH, RTLD_NOW | RTLD_NOLOAD) &&
+               late_bytes < early_bytes + 16 * 1100UL;
+    }));
+}
+
+// It takes the place of the system's, for the whole program.
+static std::atomic<bool> hides_cpu{false};
+extern "C" int sched_getcpu() noexcept {
+    unsigned cpu = 0;
+    return hides_cpu || getcpu(&cpu, nullptr) != 0 ? -1 : static_cast<int>(cpu);
+}
+
+TEST_CASE("where the system has no CPU id, each thread keeps to a row of its own") {
+    using threadpool::detail::os::current_cpu;
+    hides_cpu = true;
+    const int own = current_cpu();
+    int other = -1;
+    std::thread([&other] { other = current_cpu(); }).join();
+    CHECK((own >= 0 && other == own + 1 && current_cpu() == own));
+    CHECK(new_pool_works());
+    hides_cpu = false;
 }
 
 TEST_CASE("under an address-space limit, an endless producer is refused") {

@@ -10,6 +10,7 @@ ThreadPool<> pool("plugin{}", 2);
 extern "C" int sum_below(int count) {
     std::atomic<int> sum{0};
     for (int i = 0; i < count; ++i) pool.enqueue([&sum, i] { sum += i; });
+    pool.async([] {}).get();
     pool.wait();
     return sum;
 }

@@ -1,7 +1,9 @@
 //     soak mix SEED TASKS LIFETIMES    Random pools under random calls, until both counts are met.
 //     soak backlog TASKS PRIORITIES    The time and memory to queue that many tasks, and drain
 //     them.
+#ifdef __linux__
 #include <sys/resource.h>
+#endif
 
 #include <iostream>
 
@@ -10,10 +12,15 @@
 
 namespace {
 
+// 0 off Linux, where the unit or the call differs.
 long peak_kilobytes() {
+#ifdef __linux__
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);
     return usage.ru_maxrss;
+#else
+    return 0;
+#endif
 }
 
 struct PrintCount {

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <string>
 
+#include "system.hh"
 #include "threadpool.hh"
 
 class Latch {
@@ -139,11 +140,11 @@ inline std::function<void()> task_holding(const std::shared_ptr<int>& capture) {
     return [capture, bulk = std::array<int, 16>{}] { *capture += bulk[0]; };
 }
 
-// With libc++ on Linux, pthread_exit cannot pass a `catch (...)` in any program.
-#ifdef _LIBCPP_VERSION
-inline constexpr bool threads_can_unwind = false;
+// With libc++ on glibc, pthread_exit cannot pass a `catch (...)` in any program.
+#if defined(_LIBCPP_VERSION) && defined(__GLIBC__)
+inline constexpr bool threads_can_exit = false;
 #else
-inline constexpr bool threads_can_unwind = true;
+inline constexpr bool threads_can_exit = true;
 #endif
 
 // Not derived from std::exception, so no library error can pass for it.

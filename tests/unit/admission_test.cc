@@ -1,5 +1,7 @@
 // Producers that wait for room, and user code that calls back into a pool that is waiting for it.
+#ifdef __linux__
 #include <unistd.h>
+#endif
 
 #include <fstream>
 

@@ -1,5 +1,7 @@
 // Stats, their totals, the wait histogram and the Prometheus text.
+#ifndef _WIN32
 #include <sys/mman.h>
+#endif
 
 #include <algorithm>
 #include <climits>
@@ -166,6 +168,7 @@ TEST_CASE("the Prometheus text has each value, with names escaped") {
     CHECK_THROWS_AS(threadpool::prometheus_text({{"a", {}}, {"a", {}}}), std::invalid_argument);
 }
 
+#ifndef _WIN32
 TEST_CASE("reading or destroying a Counters touches no unrelated one") {
     Counters others;
     void* const page =
@@ -188,6 +191,7 @@ TEST_CASE("reading or destroying a Counters touches no unrelated one") {
     unrelated->~Counters();
     munmap(page, sizeof(Counters));
 }
+#endif
 
 TEST_CASE("totals pass up a chain of any depth, destroyed in any order") {
     Counters root;

@@ -1,9 +1,9 @@
 // available_cpus(), and the quota that it reads from sample cgroup trees.
-#include <unistd.h>
-
 #include <filesystem>
 #include <fstream>
+#include <locale>
 #include <map>
+#include <random>
 
 #include "support/support.hh"
 #include "threadpool/src/os/cgroup.hh"
@@ -16,13 +16,14 @@ using Tree = std::map<std::string, std::string>;
 
 std::size_t limit_in(Tree tree, const Tree& more) {
     namespace fs = std::filesystem;
-    const fs::path root = fs::temp_directory_path() / ("cgroup-test-" + std::to_string(getpid()));
+    const fs::path root =
+        fs::temp_directory_path() / ("cgroup-test-" + std::to_string(std::random_device()()));
     tree.insert(more.begin(), more.end());
     for (const auto& [path, text] : tree) {
         fs::create_directories((root / path).parent_path());
         std::ofstream(root / path) << text << '\n';
     }
-    const std::size_t limit = threadpool::detail::cgroup::cpu_limit(root);
+    const std::size_t limit = threadpool::detail::cgroup::cpu_limit(root.string());
     fs::remove_all(root);
     return limit;
 }
@@ -60,6 +61,34 @@ TEST_CASE("cgroup v1 quotas") {
                              {"cpu/box/cpu.cfs_quota_us", "200000"}}) == 2);
     CHECK(limit_in(v1("/box/a"), {{"cpu/cpu.cfs_quota_us", "50000"}}) == 1);
     CHECK(limit_in(v1("/"), {}) == no_limit);
+}
+
+TEST_CASE("cgroup quotas are read the same in any locale") {
+    struct Spaced : std::numpunct<char> {
+        char do_thousands_sep() const override { return ' '; }
+        std::string do_grouping() const override { return "\3"; }
+    };
+    const std::locale before = std::locale::global({std::locale(), new Spaced});
+    CHECK(limit_in({{"proc/self/cgroup", "0::/"}}, {{"sys/fs/cgroup/cpu.max", "200000 100000"}}) ==
+          2);
+    std::locale::global(before);
+}
+
+TEST_CASE("a cgroup mount counts only if it shows our group, and its paths have escapes") {
+    const auto limit = [](const std::string& group, const std::vector<std::string>& mounts) {
+        std::string lines;
+        for (const std::string& mount : mounts)
+            lines += "30 23 0:26 " + mount + " rw - cgroup2 none rw\n";
+        return limit_in({{"proc/self/cgroup", "0::" + group}, {"proc/self/mountinfo", lines}},
+                        {{"one/cpu.max", "100 100"},
+                         {"c g/cpu.max", "800 100"},
+                         {"c g/in/cpu.max", "300 100"}});
+    };
+    CHECK(limit("/our box", {"/our\\040box /c\\040g"}) == 8);
+    CHECK(limit("/box/in", {"/other /one", "/box /c\\040g"}) == 3);
+    CHECK(limit("/boxes", {"/box /one"}) == no_limit);
+    CHECK(limit("/../outside", {"/ /one"}) == no_limit);
+    CHECK(limit("/", {"/ /one", "/other /one"}) == no_limit);
 }
 
 #ifdef __linux__

@@ -200,9 +200,9 @@ TEST_CASE("get on a worker starts no task after finish") {
     CHECK(outer.get() == std::future_errc::broken_promise);
 }
 
-TEST_CASE("pthread_exit in a step breaks its future" * doctest::skip(!threads_can_unwind)) {
+TEST_CASE("pthread_exit in a step breaks its future" * doctest::skip(!threads_can_exit)) {
     ThreadPool<> pool("F{}", 1);
-    Future<void> future = spawn(pool, [] { pthread_exit(nullptr); });
+    Future<void> future = spawn(pool, [] { exit_thread(); });
     future.wait();
     CHECK(is_dropped(future));
 }

@@ -233,10 +233,10 @@ TEST_CASE("a task may destroy its borrowing pool") {
 }
 
 TEST_CASE("pthread_exit on a lent thread costs the budget nothing" *
-          doctest::skip(!threads_can_unwind)) {
+          doctest::skip(!threads_can_exit)) {
     SharedThreads shared(1);
     ThreadPool<> pool("T{}", borrowing(shared, 1));
-    pool.enqueue([] { pthread_exit(nullptr); });
+    pool.enqueue([] { exit_thread(); });
     CHECK(pool.async([] { return 1; }).get() == 1);
     pool.wait();
     CHECK(pool.stats().completed == 2);

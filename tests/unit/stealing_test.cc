@@ -315,12 +315,12 @@ TEST_CASE("a group that a task makes on the heap outlives the task and the pool"
 }
 
 TEST_CASE("pthread_exit in a group's task fails the group, and costs no worker" *
-          doctest::skip(!threads_can_unwind)) {
+          doctest::skip(!threads_can_exit)) {
     ThreadPool<> pool("T{}", 1);
     TaskGroup group(pool);
     group.run([&pool] {
         threadpool::parallel_invoke(
-            pool, [] { pthread_exit(nullptr); }, nothing);
+            pool, [] { exit_thread(); }, nothing);
     });
     CHECK_THROWS_AS(group.wait_for(1h), std::runtime_error);
     CHECK(pool.async([] { return 1; }).get() == 1);

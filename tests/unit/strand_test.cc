@@ -167,7 +167,7 @@ TEST_CASE("a strand's exception is the pool's, and the strand goes on") {
     ThreadPool<> pool("T{}", options);
     const Executor serial = strand(pool);
     serial.enqueue([] { throw Boom(); });
-    if (threads_can_unwind) serial.enqueue([] { pthread_exit(nullptr); });
+    if (threads_can_exit) serial.enqueue([] { exit_thread(); });
     serial.async(nothing).get();
     CHECK_THROWS_AS(pool.wait(), Boom);
     CHECK(pool.stats().failed == 1);

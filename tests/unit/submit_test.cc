@@ -215,14 +215,18 @@ TEST_CASE("an iterator that throws in mid-bulk submits nothing and leaks nothing
     CHECK(pool.stats().completed == 2);
 }
 
-TEST_CASE("pthread_exit or cancellation in a task unwinds it, and the pool keeps its strength" *
-          doctest::skip(!threads_can_unwind)) {
+TEST_CASE("pthread_exit or cancellation in a task ends it, and the pool keeps its strength" *
+          doctest::skip(!threads_can_exit)) {
     ThreadPool<> pool("T{}", 2);
     std::atomic<int> destroyed{0};
-    pool.enqueue([last = on_destruction([&] { ++destroyed; })] { pthread_exit(nullptr); });
+    pool.enqueue([last = on_destruction([&] { ++destroyed; })] { exit_thread(); });
     auto future = pool.async([] {
+#ifdef _WIN32
+        exit_thread();
+#else
         pthread_cancel(pthread_self());
         pthread_testcancel();
+#endif
     });
     pool.wait();
     CHECK(destroyed == 1);
@@ -232,6 +236,7 @@ TEST_CASE("pthread_exit or cancellation in a task unwinds it, and the pool keeps
     CHECK(pool.threadpool_workers() == 2);
 }
 
+#ifndef _WIN32
 TEST_CASE("workers keep the signal mask that they inherit, and their waits survive signals") {
     static std::atomic<int> handled{0};
     const auto previous = std::signal(SIGUSR1, [](int) { ++handled; });
@@ -252,6 +257,7 @@ TEST_CASE("workers keep the signal mask that they inherit, and their waits survi
     }).join();
     std::signal(SIGUSR1, previous);
 }
+#endif
 
 TEST_CASE("an Executor submits to a pool of any task type, and outlives it") {
     auto pool = std::make_unique<ThreadPool<std::unique_ptr<Job>>>("T{}", 1);

@@ -17,12 +17,6 @@ struct Runner : FirstBase, Thread<Runner, ThreadPolicyType::logging> {
     void operator()() { std::function<void()>{body}(); }  // A copy, so the Runner may be moved.
 };
 
-std::string system_name() {
-    std::array<char, 64> name{};
-    pthread_getname_np(pthread_self(), name.data(), name.size());
-    return name.data();
-}
-
 }  // namespace
 
 TEST_CASE("a Thread that never ran joins at once") {
@@ -92,8 +86,8 @@ TEST_CASE("a moved Thread's join follows the run") {
 }
 
 TEST_CASE("a Thread whose body calls pthread_exit can be joined" *
-          doctest::skip(!threads_can_unwind)) {
-    Runner runner([] { pthread_exit(nullptr); });
+          doctest::skip(!threads_can_exit)) {
+    Runner runner([] { exit_thread(); });
     CHECK(runner.join());
 }
 

@@ -1,5 +1,7 @@
 // Who is woken, and when nobody is.
+#ifdef __linux__
 #include <unistd.h>
+#endif
 
 #include <filesystem>
 #include <fstream>

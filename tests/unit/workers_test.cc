@@ -1,6 +1,4 @@
 // What workers get from the thread that made the pool, and the options that change it.
-#include <sys/resource.h>
-
 #include <cfenv>
 #include <csignal>
 
@@ -11,6 +9,9 @@
 
 #ifdef __linux__
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 namespace {
@@ -18,6 +19,7 @@ namespace {
 using threadpool::Options;
 using threadpool::Priority;
 
+#ifndef _WIN32
 bool is_blocked(int signal) {
     sigset_t mask;
     pthread_sigmask(SIG_SETMASK, nullptr, &mask);
@@ -30,6 +32,7 @@ void set_blocked(int signal, bool blocked) {
     sigaddset(&mask, signal);
     pthread_sigmask(blocked ? SIG_BLOCK : SIG_UNBLOCK, &mask, nullptr);
 }
+#endif
 
 template <typename Change>
 std::string refusal_of(Change change) {
@@ -54,7 +57,7 @@ TEST_CASE("an impossible option for workers is named") {
     CHECK(contains(borrowing(&Options::min_threads, 1U), "min_threads"));
     CHECK(contains(borrowing(&Options::nice, 5), "nice"));
     CHECK(contains(borrowing(&Options::stack_size, std::size_t{1} << 30U), "stack_size"));
-    CHECK(borrowing(&Options::stack_size, std::size_t{1} << 17U).empty());
+    CHECK(borrowing(&Options::stack_size, std::size_t{1} << 15U).empty());
 }
 
 TEST_CASE("min_threads start at once, and never retire") {
@@ -74,6 +77,7 @@ TEST_CASE("min_threads start at once, and never retire") {
                    "min_threads"));
 }
 
+#ifndef _WIN32
 TEST_CASE("workers have the maker's signal mask and rounding, and not the submitter's") {
     threadpool::SharedThreads shared(1);
     for (threadpool::SharedThreads* source : {static_cast<decltype(&shared)>(nullptr), &shared}) {
@@ -103,6 +107,35 @@ TEST_CASE("block_signals leaves only the faults") {
     for (const int signal : {SIGINT, SIGTERM, SIGCHLD}) CHECK(pool.async(is_blocked, signal).get());
     for (const int fault : {SIGSEGV, SIGBUS, SIGFPE}) CHECK(!pool.async(is_blocked, fault).get());
 }
+#else
+TEST_CASE("workers get the CPUs, the priority and the stack that the options ask for") {
+    const auto own_mask = [] {
+        GROUP_AFFINITY affinity{};
+        GetThreadGroupAffinity(GetCurrentThread(), &affinity);
+        return affinity.Mask;
+    };
+    const int last = static_cast<int>(GetActiveProcessorCount(0)) - 1;
+    Options options = elastic(1);
+    options.cpus = {last, 0};
+    CHECK(ThreadPool<>("T{}", options).async(own_mask).get() == (KAFFINITY{1} << last | 1U));
+
+    options.pin_workers = true;
+    options.nice = 19;
+    options.stack_size = std::size_t{48} << 20U;
+    ThreadPool<> pool("T{}", options);
+    CHECK(pool.async(own_mask).get() == KAFFINITY{1} << last);
+    CHECK(pool.async(sched_getcpu).get() == last);
+    CHECK(pool.async([] { return GetThreadPriority(GetCurrentThread()); }).get() ==
+          THREAD_PRIORITY_LOWEST);
+    CHECK(pool.async([] {
+                  ULONG_PTR low = 0;
+                  ULONG_PTR high = 0;
+                  GetCurrentThreadStackLimits(&low, &high);
+                  return high - low;
+              })
+              .get() >= options.stack_size);
+}
+#endif
 
 #ifdef __linux__
 namespace {
@@ -128,14 +161,14 @@ void pin_to(int cpu) {
 
 TEST_CASE("workers have the maker's CPUs and scheduling, and not the submitter's") {
     const auto settings = [] {
-        return std::tuple(own_cpus(), sched_getscheduler(0), prctl(PR_GET_TIMERSLACK));
+        return std::tuple(own_cpus(), syscall(SYS_sched_getscheduler, 0), prctl(PR_GET_TIMERSLACK));
     };
     const auto makers = settings();
     ThreadPool<> pool("T{}", elastic(1));
     std::thread([&] {
         pin_to(own_cpus().back());
         const sched_param none{};
-        sched_setscheduler(0, SCHED_BATCH, &none);
+        pthread_setschedparam(pthread_self(), SCHED_BATCH, &none);
         prctl(PR_SET_TIMERSLACK, 123'456UL);
         REQUIRE(settings() != makers);
         CHECK(pool.async(settings).get() == makers);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "cell.hh"
+#include "errors.hh"
 #include "is_null.hh"
 
 namespace threadpool::detail {
@@ -15,13 +16,17 @@ namespace threadpool::detail {
 template <typename Function, typename... Args>
 class BoundCall {
 public:
+    static constexpr bool is_valid = std::disjunction_v<std::is_invocable<Function, Args...>,
+                                                        std::is_invocable<Function&, Args...>,
+                                                        std::is_invocable<Function&, Args&...>>;
+
     template <typename Source, typename... Given>
     BoundCall(std::in_place_t /*tag*/, Source&& function, Given&&... args)
         : function_(std::forward<Source>(function)), arguments_(std::forward<Given>(args)...) {}
 
     // Arguments are moved into the call, unless the function takes them only as lvalues.
     decltype(auto) operator()() {
-        if (detail::is_null(function_)) throw std::bad_function_call();
+        if (detail::is_null(function_)) detail::throw_error(std::bad_function_call());
         if constexpr (std::is_invocable_v<Function, Args...>) {
             return std::apply(std::move(function_), std::move(arguments_));
         } else if constexpr (std::is_invocable_v<Function&, Args...>) {

@@ -7,8 +7,8 @@ namespace threadpool::detail {
 
 using Deadline = std::chrono::steady_clock::time_point;
 
-inline constexpr Deadline no_deadline = Deadline::max();
-inline constexpr Deadline no_waiting = Deadline::min();
+inline constexpr Deadline no_deadline = (Deadline::max)();
+inline constexpr Deadline no_waiting = (Deadline::min)();
 
 // Saturates, so that any duration's max() means for ever and its min() means at once.
 template <typename Rep, typename Period>
@@ -40,7 +40,7 @@ inline Deadline soon_enough(Deadline expected, Deadline now) noexcept {
 // When to look at `time`'s clock again, or no_waiting once it has got there.
 template <typename AnyClock, typename Duration>
 Deadline next_look_at(std::chrono::time_point<AnyClock, Duration> time) noexcept {
-    if (time == decltype(time)::max()) return no_deadline;
+    if (time == (decltype(time)::max)()) return no_deadline;
     const Deadline deadline = deadline_at(time);
     if (std::is_same_v<AnyClock, Deadline::clock> || deadline == no_waiting) return deadline;
     return soon_enough(deadline, Deadline::clock::now());

@@ -8,10 +8,11 @@
 #include <utility>
 
 #include "../future.hh"
+#include "errors.hh"
 
 namespace threadpool::detail {
 
-template <typename T>
+template <typename T, typename = CarriedContext>
 class FutureAwaiter final : private Continuation {
 public:
     explicit FutureAwaiter(StatePointer<State<T>> state) noexcept : state_(std::move(state)) {}
@@ -32,15 +33,17 @@ private:
     Continuation* resume() noexcept override {
         const std::coroutine_handle<> coroutine = coroutine_;
         const std::unique_ptr<CarriedContext> context = std::move(context_);
-        try {
+        THREADPOOL_DETAIL_TRY {
             if (context) context->enter();
-        } catch (...) {
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
             state_->error = std::current_exception();
         }
         return resume_coroutine(coroutine.address(), [coroutine] {
-            try {
+            THREADPOOL_DETAIL_TRY {
                 coroutine.resume();
-            } catch (...) {
+            }
+            THREADPOOL_DETAIL_CATCH(...) {
                 L_EXC("ERROR: A coroutine that awaited a future threw an exception");
             }
         });

@@ -15,6 +15,7 @@
 
 #include "cell.hh"
 #include "deadline.hh"
+#include "errors.hh"
 #include "function_ref.hh"
 
 namespace threadpool::detail {
@@ -164,7 +165,7 @@ using StatePointer = std::unique_ptr<Derived, ReleaseState>;
 template <typename Derived, typename Cells, typename... Args>
 StatePointer<Derived> make_state(const Cells& cells, Args&&... args) {
     CellGuard guard{cells.allocate(sizeof(Derived), alignof(Derived))};
-    if (!guard.cell) throw std::bad_alloc();
+    if (!guard.cell) detail::throw_error(std::bad_alloc());
     StatePointer<Derived> state(::new (guard.cell) Derived(std::forward<Args>(args)...));
     guard.cell = nullptr;
     return state;
@@ -174,7 +175,7 @@ StatePointer<Derived> make_state(const Cells& cells, Args&&... args) {
 struct FutureAccess {
     template <typename Future>
     static auto& state(Future& future) {
-        if (!future.state_) throw std::future_error(std::future_errc::no_state);
+        if (!future.state_) detail::throw_error(std::future_error(std::future_errc::no_state));
         return future.state_;
     }
 

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "../executor.hh"
+#include "errors.hh"
 #include "future_state.hh"
 #include "task_context.hh"
 
@@ -126,7 +127,7 @@ template <typename Argument, typename Function>
 using ResultOf = decltype(Argument::call(std::declval<Function&>(), nullptr));
 
 // The state, the step and the function, in one allocation.
-template <typename T, typename Argument, typename Function>
+template <typename T, typename Argument, typename Function, typename = CarriedContext>
 class StepOf final : public State<T>, public Step {
 public:
     template <typename... Given>
@@ -148,7 +149,7 @@ private:
 
     FutureState* call(FutureState* source) override {
         call_->context.enter();
-        if (detail::is_null(call_->function)) throw std::bad_function_call();
+        if (detail::is_null(call_->function)) detail::throw_error(std::bad_function_call());
         const auto invoke = [&]() -> decltype(auto) {
             return Argument::call(call_->function, source);
         };

@@ -1,27 +1,48 @@
 // The hooks are macros in the user's own files, so they reach the compiled code as functions.
 #pragma once
 
+#ifndef _WIN32
 #include <pthread.h>
+#endif
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "../event.hh"
 
-namespace threadpool::detail {
+namespace threadpool {
+
+// What THREADPOOL_THREAD_REGISTER gets. On Windows it is the thread's id.
+#ifdef _WIN32
+using NativeThread = unsigned long;
+#else
+using NativeThread = pthread_t;
+#endif
+
+namespace detail {
 
 struct PoolHooks {
     void (*log_exception)() noexcept;                           // Called inside the catch block.
     void (*trace)(Event event, std::uint64_t amount) noexcept;  // Null if the user has none.
 };
 
+// Each is null if the user has none.
 struct ThreadHooks {
-    void (*on_named)(pthread_t thread, const char* name);
+    void (*on_named)(NativeThread thread, const char* name);
     void (*on_exit)();
     std::string (*name_prefix)();
 };
 
-// `hooks` must have static storage.
+// For the whole process. Those that are null stay as they were.
 bool use_thread_hooks(const ThreadHooks& hooks) noexcept;
 
-}  // namespace threadpool::detail
+// FNV-1a.
+constexpr std::uint32_t hash_of(std::string_view text) noexcept {
+    std::uint32_t hash = 2166136261U;
+    for (const char byte : text) hash = (hash ^ static_cast<unsigned char>(byte)) * 16777619U;
+    return hash;
+}
+
+}  // namespace detail
+}  // namespace threadpool

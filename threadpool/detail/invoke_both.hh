@@ -16,7 +16,7 @@ void invoke_all(const Executor& /*where*/, Only& only) {
     static_cast<void>(only());
 }
 
-template <typename First, typename... Rest>
+template <typename First, typename... Rest, typename = CarriedContext>
 void invoke_all(const Executor& where, First& first, Rest&... rest) {
     CarriedContext context;
     const auto call_rest = [&] {

@@ -7,6 +7,8 @@
 #include <stdexcept>
 #include <type_traits>
 
+#include "errors.hh"
+
 namespace threadpool::detail {
 
 // Exact for integers of any two types.
@@ -22,9 +24,9 @@ constexpr bool is_less(One one, Other other) noexcept {
 }
 
 // The body chooses the type that it takes an index as.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wconversion"
-#pragma GCC diagnostic ignored "-Wsign-conversion"
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic push)
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic ignored "-Wconversion")
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic ignored "-Wsign-conversion")
 
 // Bounds of one signedness give indices of their common type; mixed ones give std::int64_t.
 template <typename First, typename Last>
@@ -59,7 +61,7 @@ private:
     std::uint64_t size_;
 };
 
-#pragma GCC diagnostic pop
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic pop)
 
 // A function gets the element or, if it cannot take that, the iterator.
 template <typename Iterator>
@@ -106,12 +108,12 @@ bool with_range(First first, Last last, Use use) {
         if constexpr (std::is_signed_v<First> && std::is_unsigned_v<Last> && sizeof(Last) == 8) {
             // The indices go beyond std::int64_t. From a narrower `first`, the loop is endless.
             if (last > Last{1} << 63U) {
-                if (first < 0) throw std::out_of_range(no_type_for_indices);
+                if (first < 0) detail::throw_error(std::out_of_range(no_type_for_indices));
                 if constexpr (sizeof(First) == 8) {
                     if constexpr (std::is_invocable_v<Function&, Last&>) {
                         return use(IntegerRange<Last, Last>(static_cast<Last>(first), last));
                     } else {
-                        throw std::out_of_range(no_type_for_indices);
+                        detail::throw_error(std::out_of_range(no_type_for_indices));
                     }
                 }
             }
@@ -125,7 +127,7 @@ class Chunks {
 public:
     // At most `most` chunks, of at least `grain` positions.
     Chunks(std::uint64_t size, std::uint64_t grain, std::uint64_t most) noexcept
-        : size_(size), length_(std::max({grain, divide_up(size, most), std::uint64_t{1}})) {}
+        : size_(size), length_((std::max)({grain, divide_up(size, most), std::uint64_t{1}})) {}
 
     std::uint64_t count() const noexcept { return divide_up(size_, length_); }
 
@@ -135,7 +137,7 @@ public:
 
     std::uint64_t begin(std::uint64_t chunk) const noexcept { return chunk * length_; }
     std::uint64_t end(std::uint64_t chunk) const noexcept {
-        return begin(chunk) + std::min(length_, size_ - begin(chunk));
+        return begin(chunk) + (std::min)(length_, size_ - begin(chunk));
     }
 
 private:

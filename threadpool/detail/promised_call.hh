@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "cell.hh"
+#include "errors.hh"
 #include "scheduler_handle.hh"
 #include "scope_exit.hh"
 
@@ -26,7 +27,7 @@ struct CellAllocator {
 
     T* allocate(std::size_t count) {
         void* cell = cells->allocate(count * sizeof(T), alignof(T));
-        if (!cell) throw std::bad_alloc();
+        if (!cell) detail::throw_error(std::bad_alloc());
         return static_cast<T*>(cell);
     }
     void deallocate(T* cell, std::size_t /*count*/) noexcept { release_cell(cell); }
@@ -62,14 +63,15 @@ public:
 
     void operator()() {
         std::exception_ptr error;
-        try {
+        THREADPOOL_DETAIL_TRY {
             if constexpr (std::is_void_v<Result>) {
                 call_();
                 promise_.set_value();
             } else {
                 promise_.set_value(call_());
             }
-        } catch (...) {
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
             error = caught_exception();
         }
         if_dropped_ = nullptr;
@@ -78,7 +80,13 @@ public:
 
 private:
     Call call_;
-    const std::exception_ptr* if_dropped_ = &broken_promise();  // Null once the promise is kept.
+
+    // Null once the promise is kept. Without exceptions, libc++ aborts as soon as it is made.
+#ifdef THREADPOOL_DETAIL_EXCEPTIONS
+    const std::exception_ptr* if_dropped_ = &broken_promise();
+#else
+    const std::exception_ptr* if_dropped_ = nullptr;
+#endif
     std::promise<Result> promise_;
 };
 

@@ -10,7 +10,7 @@
 
 namespace threadpool::detail {
 
-template <typename Iterator, typename Less>
+template <typename Iterator, typename Less, typename = CarriedContext>
 class Quicksort {
     using Traits = std::iterator_traits<Iterator>;
     using Value = typename Traits::value_type;
@@ -34,7 +34,7 @@ public:
         if (pivot - first < size / 8) {
             right = partition(right, last, [&](auto&& value) { return !less_(*pivot, value); });
         }
-        if (std::max(pivot - first, last - right) > size - size / 8) --bad_splits;
+        if ((std::max)(pivot - first, last - right) > size - size / 8) --bad_splits;
 
         const auto sort_left = [&] { sort(first, pivot, bad_splits); };
         const auto sort_right = [&] { sort(right, last, bad_splits); };

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <exception>
 #include <utility>
 
 namespace threadpool::detail {
@@ -21,13 +20,5 @@ private:
     Action action_;
     bool armed_ = true;
 };
-
-// For `catch (...)`: the exception caught. pthread_exit and cancellation unwind with one that is
-// not a C++ exception and must not be swallowed, so that one is thrown on.
-inline std::exception_ptr caught_exception() {
-    std::exception_ptr error = std::current_exception();
-    if (!error) throw;
-    return error;
-}
 
 }  // namespace threadpool::detail

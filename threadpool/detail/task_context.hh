@@ -1,4 +1,7 @@
 // Makes THREADPOOL_TASK_CONTEXT travel with a task. Without it, a task is left as it is.
+//
+// Files may disagree on it. So each template on the way from a user's call to a task has
+// CarriedContext among its arguments, and the linker takes no file's instantiation for another's.
 #pragma once
 
 #include <optional>
@@ -45,7 +48,7 @@ using CarriedContext = Carried<THREADPOOL_TASK_CONTEXT>;
 
 // A task that runs once, and is destroyed on the same thread. The context stays entered until
 // then, so it covers the report of an exception, and the task's destructor.
-template <typename Task>
+template <typename Task, typename Context = CarriedContext>
 struct WithContext {
     template <typename First, typename... Rest,
               typename = std::enable_if_t<!std::is_same_v<std::decay_t<First>, WithContext>>>
@@ -57,12 +60,12 @@ struct WithContext {
         static_cast<void>(task());
     }
 
-    CarriedContext context;
+    Context context;
     Task task;
 };
 
-template <typename Task>
-Task& without_context(WithContext<Task>& carried) noexcept {
+template <typename Task, typename Context>
+Task& without_context(WithContext<Task, Context>& carried) noexcept {
     return carried.task;
 }
 

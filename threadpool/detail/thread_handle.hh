@@ -18,8 +18,8 @@ public:
     ThreadHandle& operator=(ThreadHandle&& other) noexcept;
     ~ThreadHandle();
 
-    // Does nothing if a run is under way.
-    void start(void (*body)(void*), void* argument);
+    // Does nothing if a run is under way. The thread is torn down after `body`, however that ends.
+    void start(void (*set_up)(void*), void (*body)(void*), void* argument);
     bool join(Deadline deadline);
 
 private:

@@ -21,7 +21,7 @@ class TimelinePicture {
 public:
     explicit TimelinePicture(const Timeline& timeline)
         : timeline_(timeline),
-          span_(std::max(timeline.end - timeline.begin, Time(1))),
+          span_((std::max)(timeline.end - timeline.begin, Time(1))),
           lanes_(timeline.workers),
           colour_of_(timeline.labels.size(), other) {
         std::vector<Total> totals(timeline.labels.size());
@@ -89,12 +89,12 @@ private:
     }
 
     double x_of(Time time) const noexcept {
-        const auto part = static_cast<double>(std::max(time - timeline_.begin, Time()).count());
+        const auto part = static_cast<double>((std::max)(time - timeline_.begin, Time()).count());
         return columns * part / static_cast<double>(span_.count());
     }
 
     std::size_t column_of(Time time) const noexcept {
-        return std::min(static_cast<std::size_t>(x_of(time)), columns - 1);
+        return (std::min)(static_cast<std::size_t>(x_of(time)), columns - 1);
     }
 
     std::string name_of(std::size_t label) const {
@@ -149,7 +149,7 @@ private:
             }
             for (std::size_t i = column_of(slice->started); i <= column_of(slice->ended); ++i) {
                 const auto x = static_cast<double>(i);
-                busy[i][colour_of_[slice->label]] += std::min(end, x + 1) - std::max(begin, x);
+                busy[i][colour_of_[slice->label]] += (std::min)(end, x + 1) - (std::max)(begin, x);
             }
         }
         for (std::size_t i = 0; i < columns; ++i)
@@ -157,7 +157,7 @@ private:
         if (std::find(lanes_[lane].begin(), lanes_[lane].end(), longest_) == lanes_[lane].end())
             return;
         const double x = x_of(longest_->started);
-        svg.box(left + x, y, std::max(x_of(longest_->ended) - x, 1.0), lane_height, "none", {},
+        svg.box(left + x, y, (std::max)(x_of(longest_->ended) - x, 1.0), lane_height, "none", {},
                 R"( stroke="#000" stroke-width="2")");
     }
 
@@ -192,7 +192,7 @@ private:
         std::size_t last = 0;
         for (const auto& [time, depth] : timeline_.queue_depth) {
             while (column < column_of(time)) depths[++column] = last;
-            depths[column] = std::max(depths[column], depth);
+            depths[column] = (std::max)(depths[column], depth);
             last = depth;
         }
         while (column + 1 < columns) depths[++column] = last;
@@ -203,7 +203,7 @@ private:
             while (end < columns && depths[end] == depths[begin]) ++end;
             if (depths[begin] == 0) continue;
             const double share = static_cast<double>(depths[begin]) / static_cast<double>(most);
-            const double height = std::max(share * depth_height, 1.0);
+            const double height = (std::max)(share * depth_height, 1.0);
             svg.box(left + static_cast<double>(begin), y + depth_height - height,
                     static_cast<double>(end - begin), height, "#778");
         }

@@ -83,7 +83,7 @@ private:
     Stage stage_ = Stage::pending;
 };
 
-template <typename Function>
+template <typename Function, typename = CarriedContext>
 class TimerOf final : public TimerState {
 public:
     template <typename Source>

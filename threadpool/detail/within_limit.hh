@@ -4,6 +4,7 @@
 #include <new>
 
 #include "../executor.hh"
+#include "errors.hh"
 #include "group_handle.hh"
 #include "task_context.hh"
 
@@ -17,7 +18,7 @@ void within_limit(const Executor& where, const Function& function) {
     GroupHandle group(where, where.priority());
     ErasedTask task;
     if (!task.emplace<WithContext<std::reference_wrapper<const Function>>>(group, function)) {
-        throw std::bad_alloc();
+        detail::throw_error(std::bad_alloc());
     }
     group.run(task);
     group.wait();

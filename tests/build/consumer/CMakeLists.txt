@@ -11,6 +11,16 @@ else()
   find_package(threadpool 1.0 REQUIRED)
 endif()
 
+# What some consumers do after that.
+if(OWN_DEPENDENCIES)
+  include(FetchContent)
+  FetchContent_Declare(concurrentqueue SOURCE_DIR ${OWN_DEPENDENCIES}/concurrentqueue)
+  FetchContent_MakeAvailable(concurrentqueue)
+  get_target_property(unused concurrentqueue TYPE)
+  add_library(fmt::fmt INTERFACE IMPORTED)
+  target_include_directories(fmt::fmt INTERFACE ${OWN_DEPENDENCIES}/fmt)
+endif()
+
 add_executable(app app.cc)
 target_link_libraries(app PRIVATE threadpool::threadpool)
 

@@ -3,6 +3,8 @@
 
 #include "threadpool.hh"
 
+static_assert(THREADPOOL_VERSION >= 10100);
+
 int main() {
     ThreadPool<> pool("CH{:02}", 1);
     pool.enqueue([] { throw 1; });

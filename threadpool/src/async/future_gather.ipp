@@ -2,6 +2,7 @@
 
 #include <exception>
 
+#include "../../detail/errors.hh"
 #include "../../detail/future_gather.hh"
 #include "shared_word.hh"
 
@@ -53,9 +54,10 @@ Continuation* Gather::count_down() noexcept {
 }
 
 void Gather::collect_or_fail(std::size_t first) noexcept {
-    try {
+    THREADPOOL_DETAIL_TRY {
         collect(first);
-    } catch (...) {
+    }
+    THREADPOOL_DETAIL_CATCH(...) {
         state().error = std::current_exception();
     }
 }

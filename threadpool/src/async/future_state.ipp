@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "../../blocking.hh"
+#include "../../detail/errors.hh"
 #include "../../detail/future_state.hh"
 #include "../../detail/scope_exit.hh"
 #include "../../detail/submit.hh"
@@ -175,12 +176,22 @@ void Dependency::drop() noexcept {
     if (FutureState* const state = take()) state->release();
 }
 
-std::exception_ptr dropped_error() noexcept try { return broken_promise(); } catch (...) {
-    return std::current_exception();
+std::exception_ptr dropped_error() noexcept {
+    THREADPOOL_DETAIL_TRY {
+        return broken_promise();
+    }
+    THREADPOOL_DETAIL_CATCH(...) {
+        return std::current_exception();
+    }
 }
 
-std::exception_ptr refused_error() noexcept try { throw_task_refused(); } catch (...) {
-    return std::current_exception();
+std::exception_ptr refused_error() noexcept {
+    THREADPOOL_DETAIL_TRY {
+        throw_task_refused();
+    }
+    THREADPOOL_DETAIL_CATCH(...) {
+        return std::current_exception();
+    }
 }
 
 }  // namespace threadpool::detail

@@ -3,6 +3,7 @@
 #include <exception>
 #include <utility>
 
+#include "../../detail/errors.hh"
 #include "../../detail/future_step.hh"
 #include "../../detail/scope_exit.hh"
 #include "../sched/scheduler.hh"
@@ -90,11 +91,12 @@ bool Step::claim_or_release() noexcept {
 }
 
 Continuation* Step::execute() {
-    ScopeExit if_unwound([this] { run_continuations(fail(dropped_error())); });
+    UnwindGuard if_unwound([this] { run_continuations(fail(dropped_error())); });
     FutureState* inner = nullptr;
-    try {
+    THREADPOOL_DETAIL_TRY {
         inner = call(source_);
-    } catch (...) {
+    }
+    THREADPOOL_DETAIL_CATCH(...) {
         state().error = caught_exception();
     }
     if_unwound.cancel();
@@ -111,9 +113,10 @@ Continuation* Step::Unwrapping::resume() noexcept {
 }
 
 Continuation* Step::pass_through() noexcept {
-    try {
+    THREADPOOL_DETAIL_TRY {
         source_->error ? state().error.swap(source_->error) : adopt(*source_);
-    } catch (...) {
+    }
+    THREADPOOL_DETAIL_CATCH(...) {
         state().error = std::current_exception();
     }
     return conclude();

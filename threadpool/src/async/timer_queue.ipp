@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "../../../thread.hh"
+#include "../../detail/errors.hh"
 #include "../../detail/no_destructor.hh"
 #include "../../timers.hh"
 #include "../sched/scheduler.hh"
@@ -87,8 +88,13 @@ public:
 
 private:
     // The timers matter more than the thread's name, and there is no pool to tell.
-    static void ignoring_errors(void (*hook)()) try { hook(); } catch (...) {
-        caught_exception();
+    static void ignoring_errors(void (*hook)()) {
+        THREADPOOL_DETAIL_TRY {
+            hook();
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
+            caught_exception();
+        }
     }
 
     std::shared_ptr<TimerQueue> queue_;
@@ -97,7 +103,7 @@ private:
 void TimerQueue::add(const std::shared_ptr<TimerState>& timer, ReadClock clock, Ticks time,
                      Ticks period) {
     if (is_forked_child()) {
-        throw std::runtime_error("threadpool: a forked child needs a Timers of its own");
+        throw_error(std::runtime_error("threadpool: a forked child needs a Timers of its own"));
     }
     timer->queue_ = shared_from_this();
     timer->period_ = period;
@@ -106,7 +112,8 @@ void TimerQueue::add(const std::shared_ptr<TimerState>& timer, ReadClock clock, 
     {
         const Lock lock(mutex_);
         if (!closed_ && !has_thread_) {
-            detail::start_worker_thread(std::make_unique<Thread>(timer->queue_), 0);
+            os::throw_unless_started(
+                detail::start_worker_thread(std::make_unique<Thread>(timer->queue_), 0));
             has_thread_ = true;
         }
         TimerHeap& heap = heap_of(clock);

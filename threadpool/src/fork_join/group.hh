@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "../../detail/errors.hh"
 #include "../../detail/group_handle.hh"
 #include "../../stop.hh"
 #include "join.hh"
@@ -23,8 +24,8 @@ namespace threadpool::detail {
 class Group final : public TaskSet, private StopListener {
 public:
     // `pool` is null if there is none in this process.
-    [[gnu::always_inline]] Group(Scheduler* pool, Limit* gate, const Frame* frame,
-                                 Priority rank) noexcept
+    THREADPOOL_DETAIL_ALWAYS_INLINE Group(Scheduler* pool, Limit* gate, const Frame* frame,
+                                          Priority rank) noexcept
         : TaskSet(rank.value, Limit::retain(gate), frame, frame ? frame->runner()->deque.bit() : 0),
           pool_(pool) {
         if (pool && !frame) share_ = pool->shared_from_this();
@@ -49,7 +50,7 @@ public:
 
     Scheduler* pool() const noexcept { return pool_; }
 
-    [[gnu::always_inline]] void run(ErasedTask& task) {
+    THREADPOOL_DETAIL_ALWAYS_INLINE void run(ErasedTask& task) {
         if (!has_pool()) return refuse(task);
         if (pool_->watch_point().is_watched()) pool_->watch_point().wrap({priority}, task);
         if (cancelled()) return pool_->forks().discard(task);
@@ -59,14 +60,15 @@ public:
         pool_->reject(1);
         if (spawned == ForkScheduler::Spawned::refused) return refuse(task);
         task.destroy();
-        throw std::bad_alloc();
+        throw_error(std::bad_alloc());
     }
 
-    [[gnu::always_inline]] GroupStatus wait() {
+    THREADPOOL_DETAIL_ALWAYS_INLINE GroupStatus wait() {
         const Outcome::Round round = outcome_.round();
         if (!is_done() && has_pool()) {
             refuse_own_task();
             const Participant self(*pool_);
+            const DestroyOnExit self_on_exit(self);
             self.runner() ? Join(*pool_, *this).help(*self.runner()) : give_up_waiting();
         }
         return conclude(round);
@@ -115,7 +117,8 @@ private:
     }
 
     // The caller has pinned the group, and this unpins it.
-    [[gnu::noinline]] void stop(Outcome::Flags flags, const std::exception_ptr& error) noexcept {
+    THREADPOOL_DETAIL_NOINLINE void stop(Outcome::Flags flags,
+                                         const std::exception_ptr& error) noexcept {
         if (process_.is_forked_child()) {
             outcome_.record(flags, nullptr);
             count_down();
@@ -143,7 +146,7 @@ private:
         forks.count_down(frame.set());
     }
 
-    [[gnu::noinline]] void refuse(ErasedTask& task) noexcept {
+    THREADPOOL_DETAIL_NOINLINE void refuse(ErasedTask& task) noexcept {
         fail(nullptr);
         task.destroy();
     }
@@ -151,24 +154,25 @@ private:
     void refuse_own_task() const {
         const Frame* const frame = Frame::innermost();
         if (frame && frame != scope && frame->is_within(*this)) {
-            throw std::logic_error("threadpool: a group's own task cannot wait for the group");
+            throw_error(
+                std::logic_error("threadpool: a group's own task cannot wait for the group"));
         }
     }
 
     // With no memory to run tasks, waiting for them could hang.
-    [[gnu::noinline]] bool give_up_waiting() noexcept {
+    THREADPOOL_DETAIL_NOINLINE bool give_up_waiting() noexcept {
         fail(nullptr);
         return Join(*pool_, *this).abandon();
     }
 
-    [[gnu::always_inline]] GroupStatus conclude(Outcome::Round round) {
+    THREADPOOL_DETAIL_ALWAYS_INLINE GroupStatus conclude(Outcome::Round round) {
         const bool plain =
             outcome_.is_clean(round) && !state_of(parent_) && !process_.is_forked_child();
         return plain ? GroupStatus::complete : conclude_slowly(round);
     }
 
     // Makes the group as new, and reports what has happened since `round` began.
-    [[gnu::noinline]] GroupStatus conclude_slowly(Outcome::Round round) {
+    THREADPOOL_DETAIL_NOINLINE GroupStatus conclude_slowly(Outcome::Round round) {
         std::optional<StopSource> stopped_source;
         Outcome::Report report;
         if (process_.is_forked_child()) {
@@ -184,7 +188,7 @@ private:
         return stopped ? GroupStatus::cancelled : GroupStatus::complete;
     }
 
-    [[gnu::noinline]] void shut_down() noexcept {
+    THREADPOOL_DETAIL_NOINLINE void shut_down() noexcept {
         for (Frame* frame = Frame::innermost(); frame; frame = frame->outer()) {
             if (frame->set() != this) continue;
             frame->forget_set();

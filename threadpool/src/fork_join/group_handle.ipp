@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "../../detail/compiler.hh"
 #include "../../detail/group_handle.hh"
 #include "group.hh"
 
@@ -13,7 +14,8 @@ inline Group& GroupHandle::group() const noexcept {
 }
 
 // Not inlined, so that its own frame is the top of the stack.
-[[gnu::noinline]] GroupHandle::GroupHandle(const Executor& where, Priority priority) noexcept {
+THREADPOOL_DETAIL_NOINLINE GroupHandle::GroupHandle(const Executor& where,
+                                                    Priority priority) noexcept {
     Scheduler* const pool = scheduler_of(where).live();
     ::new (storage_) Group(pool, scheduler_of(where).limit(), Frame::holding(this, pool), priority);
 }

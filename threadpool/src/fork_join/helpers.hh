@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../../detail/compiler.hh"
 #include "../../executor.hh"
 #include "../sync/first_error.hh"
 #include "join.hh"
@@ -23,7 +24,7 @@ public:
     }
 
     // Takes the task, and is true if an inspector watches it. A helper may call this too.
-    [[gnu::always_inline]] bool offer(ErasedTask& task) noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool offer(ErasedTask& task) noexcept {
         const bool is_watched = pool_.watch_point().is_watched();
         if (is_watched) pool_.watch_point().wrap({priority}, task);
         if (!pool_.forks().offer(*this, task)) {
@@ -36,7 +37,7 @@ public:
     // For a set of one offer, which is not watched and has nothing to destroy. True if nobody had
     // taken it. A guest runs it through join() instead, which makes that thread an insider
     // meanwhile.
-    [[gnu::always_inline]] bool take_back() noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool take_back() noexcept {
         Fork fork;
         if (pool_.is_forked_child() || !runner_.counts.is_running()) return false;
         if (!runner_.deque.pop(this, fork)) return false;
@@ -46,7 +47,7 @@ public:
     }
 
     // Throws std::runtime_error in a forked child, where the helpers' work is lost.
-    [[gnu::noinline]] void join() {
+    THREADPOOL_DETAIL_NOINLINE void join() {
         if (!Join(pool_, *this).help(runner_)) throw_failure(nullptr);
     }
 

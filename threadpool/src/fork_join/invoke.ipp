@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "../../../likely.h"
+#include "../../detail/errors.hh"
 #include "../../detail/invoke_both.hh"
 #include "../../detail/scope_exit.hh"
 #include "helpers.hh"
@@ -11,12 +12,13 @@ namespace threadpool::detail {
 namespace {
 
 struct Call {
-    [[gnu::always_inline]] void operator()() {
+    THREADPOOL_DETAIL_ALWAYS_INLINE void operator()() {
         started = true;
-        try {
+        THREADPOOL_DETAIL_TRY {
             function();
             returned = true;
-        } catch (...) {
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
             error = caught_exception();
         }
     }
@@ -35,8 +37,10 @@ void invoke_both(const Executor& where, FunctionRef<void()> first, FunctionRef<v
     Scheduler* const pool = scheduler_of(where).live();
     if (likely(pool)) {
         const Participant self(*pool);
+        const DestroyOnExit self_on_exit(self);
         if (likely(self.runner())) {
             Helpers helpers(*pool, *self.runner(), where);
+            const DestroyOnExit helpers_on_exit(helpers);
             ErasedTask task;
             task.emplace<std::reference_wrapper<Call>>(Cells{pool}, offered);
             const bool is_watched = helpers.offer(task);

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 
+#include "../../detail/compiler.hh"
 #include "../../detail/no_destructor.hh"
 #include "../../detail/scope_exit.hh"
 #include "../sched/scheduler.hh"
@@ -15,7 +16,7 @@ namespace threadpool::detail {
 // Gives the calling thread a runner for a pool: the one that it has, or else a guest's.
 class Participant {
 public:
-    [[gnu::always_inline]] explicit Participant(Scheduler& pool) noexcept
+    THREADPOOL_DETAIL_ALWAYS_INLINE explicit Participant(Scheduler& pool) noexcept
         : runner_(Frame::runner_for(pool)) {
         if (!runner_) borrow(pool);
     }
@@ -38,13 +39,13 @@ private:
         Frame frame;
     };
 
-    [[gnu::noinline]] void borrow(Scheduler& pool) noexcept {
+    THREADPOOL_DETAIL_NOINLINE void borrow(Scheduler& pool) noexcept {
         Runners::Guest* const guest = pool.forks().runners().borrow();
         if (guest) visit_.emplace(pool, *guest);
         runner_ = guest;
     }
 
-    [[gnu::noinline]] void leave() noexcept {
+    THREADPOOL_DETAIL_NOINLINE void leave() noexcept {
         if (visit_->pool->is_forked_child()) return keep_for_ever(std::move(visit_->pool));
         visit_->guest.release();
         visit_->pool->on_guest_gone();
@@ -60,7 +61,7 @@ public:
     Join(Scheduler& pool, TaskSet& set) noexcept : pool_(pool), forks_(pool.forks()), set_(set) {}
 
     // Runs the set's tasks, and those that they are waiting for, until it is done.
-    [[gnu::always_inline]] bool help(Runner& runner) {
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool help(Runner& runner) {
         if (set_.limit) return help_within_limit(runner);
         while (!set_.is_done()) {
             if (pool_.is_forked_child()) return false;
@@ -72,7 +73,7 @@ public:
     }
 
     // Drops the set's tasks, and waits for those that are running.
-    [[gnu::noinline]] bool abandon() noexcept {
+    THREADPOOL_DETAIL_NOINLINE bool abandon() noexcept {
         while (!set_.is_done()) {
             if (pool_.is_forked_child()) return false;
             if (await_task(false)) forks_.drop(fork_);
@@ -107,7 +108,7 @@ private:
     bool take(bool nested) noexcept { return forks_.take_for(set_, nested, cursor_, fork_); }
 
     // False if the set is done first.
-    [[gnu::noinline]] bool await_task(bool nested) noexcept {
+    THREADPOOL_DETAIL_NOINLINE bool await_task(bool nested) noexcept {
         bool taken = false;
         const auto ready = [&] { return set_.is_done() || (taken = take(nested)); };
         while (!ready() && !spin_until(Clock::now() + spin_time, ready)) {
@@ -119,9 +120,9 @@ private:
 
     // It runs a task only with a permit. A thread that the pool cannot spare may pass the tasks
     // that are ahead in the line, since no other may be left to run them.
-    [[gnu::noinline]] bool help_within_limit(Runner& runner) {
+    THREADPOOL_DETAIL_NOINLINE bool help_within_limit(Runner& runner) {
         Limit& limit = *Limit::retain(set_.limit);
-        const ScopeExit release([&limit] { Limit::release(&limit); });
+        const UnwindGuard release([&limit] { Limit::release(&limit); });
         const bool may_pass_others = pool_.is_insider();
         while (!set_.is_done()) {
             if (pool_.is_forked_child()) return false;
@@ -135,6 +136,7 @@ private:
             if (dropped) forks_.drop(fork_);
             if (!taken) continue;
             const Permit permit(limit);
+            const DestroyOnExit permit_on_exit(permit);
             forks_.run(runner, fork_);
             if (!runner.counts.is_running()) pool_.on_maybe_idle();
         }

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <exception>
 
+#include "../../detail/errors.hh"
 #include "../../detail/run_chunks.hh"
 #include "helpers.hh"
 
@@ -27,6 +28,7 @@ public:
 
     // False if it was stopped. Throws the first chunk's exception, once no chunk is running.
     bool run() {
+        const DestroyOnExit helpers_on_exit(helpers_);
         take_part(0, threads_);
         helpers_.join();
         if (failed_.load(std::memory_order_relaxed)) throw_failure(error_);
@@ -39,16 +41,17 @@ public:
         const std::uint64_t middle = first + 1 + (last - first) / 2;
         invite(first + 1, std::min(middle, last));
         invite(middle, last);
-        try {
+        UnwindGuard if_unwound([this] { fail(nullptr); });
+        THREADPOOL_DETAIL_TRY {
             const std::uint64_t home = first * stripe_count_ / threads_;
             for (std::uint64_t i = 0; i < stripe_count_ && drain((home + i) % stripe_count_); ++i) {
             }
             exhausted_.store(true, std::memory_order_relaxed);
-        } catch (...) {
-            const std::exception_ptr error = std::current_exception();
-            if (!failed_.exchange(true, std::memory_order_relaxed)) error_ = error;
-            if (!error) throw;  // See caught_exception().
         }
+        THREADPOOL_DETAIL_CATCH(...) {
+            fail(caught_exception());
+        }
+        if_unwound.cancel();
     }
 
 private:
@@ -56,17 +59,24 @@ private:
         Atomic<std::uint64_t> claimed{0};
     };
 
+    void fail(const std::exception_ptr& error) noexcept {
+        if (!failed_.exchange(true, std::memory_order_relaxed)) error_ = error;
+    }
+
     bool is_over() const noexcept {
         return exhausted_.load(std::memory_order_relaxed) ||
                failed_.load(std::memory_order_relaxed);
     }
 
-    void invite(std::uint64_t first, std::uint64_t last) noexcept try {
-        ErasedTask task;
-        if (first >= last || is_over() || pool_.is_forked_child()) return;
-        if (plan_.pack_helper(Cells{&pool_}, task, {this, first, last})) helpers_.offer(task);
-    } catch (...) {
-        // The task context threw. The loop needs no helper.
+    void invite(std::uint64_t first, std::uint64_t last) noexcept {
+        THREADPOOL_DETAIL_TRY {
+            ErasedTask task;
+            if (first >= last || is_over() || pool_.is_forked_child()) return;
+            if (plan_.pack_helper(Cells{&pool_}, task, {this, first, last})) helpers_.offer(task);
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
+            // The task context threw. The loop needs no helper.
+        }
     }
 
     // False if the loop is over.
@@ -110,6 +120,7 @@ bool share_chunks(const Executor& where, const LoopPlan& plan) {
         std::min<std::uint64_t>(workers + (is_extra ? 1 : 0), plan.chunks);
     if (Scheduler* const pool = threads > 1 ? scheduler_of(where).live() : nullptr) {
         const Participant self(*pool);
+        const DestroyOnExit self_on_exit(self);
         if (self.runner()) {
             return SharedLoop(plan, *pool, *self.runner(), where, threads).run();
         }

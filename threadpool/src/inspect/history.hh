@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "../../detail/errors.hh"
 #include "../../detail/intrusive_list.hh"
 #include "../../task_info.hh"
 #include "task_event.hh"
@@ -49,17 +50,20 @@ public:
 
     // A later batch can hold earlier events, but only one batch from each CPU can. So with that
     // many to spare, the last `timeline_events` are all here.
-    void keep(const std::shared_ptr<const EventBatch>& batch) noexcept try {
-        if (timeline_events == 0) return;
-        batches_.push_back(batch);
-        events_ += batch->events.size();
-        const std::size_t spare = (cpu_count() + 1) * EventBatch::capacity;
-        while (events_ > spare && events_ - spare > timeline_events) {
-            events_ -= batches_.front()->events.size();
-            batches_.pop_front();
+    void keep(const std::shared_ptr<const EventBatch>& batch) noexcept {
+        THREADPOOL_DETAIL_TRY {
+            if (timeline_events == 0) return;
+            batches_.push_back(batch);
+            events_ += batch->events.size();
+            const std::size_t spare = (cpu_count() + 1) * EventBatch::capacity;
+            while (events_ > spare && events_ - spare > timeline_events) {
+                events_ -= batches_.front()->events.size();
+                batches_.pop_front();
+            }
         }
-    } catch (const std::bad_alloc&) {
-        // The timeline has a gap.
+        THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {
+            // The timeline has a gap.
+        }
     }
 
     std::map<std::string, LabelStats> by_label() const {
@@ -78,12 +82,16 @@ private:
     static constexpr std::size_t most_labels = 1000;
     static constexpr std::string_view other_name = "(other)";
 
-    LabelStats& stats_of(std::string_view name) noexcept try {
-        if (const auto found = by_label_.find(name); found != by_label_.end()) return found->second;
-        if (by_label_.size() >= most_labels || name == other_name) return other_;
-        return by_label_[std::string(name)];
-    } catch (const std::bad_alloc&) {
-        return other_;
+    LabelStats& stats_of(std::string_view name) noexcept {
+        THREADPOOL_DETAIL_TRY {
+            if (const auto found = by_label_.find(name); found != by_label_.end())
+                return found->second;
+            if (by_label_.size() >= most_labels || name == other_name) return other_;
+            return by_label_[std::string(name)];
+        }
+        THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {
+            return other_;
+        }
     }
 
     static void add(Histogram& histogram, std::chrono::nanoseconds time) noexcept {

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "../../detail/erased_task.hh"
+#include "../../detail/errors.hh"
 #include "../../detail/intrusive_list.hh"
 #include "../../detail/scope_exit.hh"
 #include "../sync/mutex.hh"
@@ -93,26 +94,29 @@ public:
     // It gives the submission its id and generation. No place if it is closed, or out of memory.
     template <typename ShareWatch>
     Place add(const Submission& submission, const std::shared_ptr<const Ancestry>& ancestry,
-              const ErasedTask& task, ShareWatch share_watch) noexcept try {
-        Row& row = rows_.local();
-        const Lock lock(row.mutex);
-        if (row.generation == closed) return {};
-        if (!row.open) open_chunk(row, share_watch());
-        Chunk& chunk = *row.open;
-        if (ancestry) chunk.ancestries_.push_back(ancestry);
-        chunk.labels_.keep(submission.label);
-        TaskRecord& record = chunk.records_[chunk.used_++];
-        if (chunk.used_ == Chunk::capacity) row.open = nullptr;
-        chunk.prefetch(chunk.used_ + 1);
-        record.task = task;
-        record.ancestry = ancestry.get();
-        record.submission = submission;
-        record.submission.id = next_id(row);
-        record.submission.generation = row.generation;
-        record.stage.store(TaskStage::queued, std::memory_order_relaxed);
-        return {&chunk, &record};
-    } catch (const std::bad_alloc&) {
-        return {};
+              const ErasedTask& task, ShareWatch share_watch) noexcept {
+        THREADPOOL_DETAIL_TRY {
+            Row& row = rows_.local();
+            const Lock lock(row.mutex);
+            if (row.generation == closed) return {};
+            if (!row.open) open_chunk(row, share_watch());
+            Chunk& chunk = *row.open;
+            if (ancestry) chunk.ancestries_.push_back(ancestry);
+            chunk.labels_.keep(submission.label);
+            TaskRecord& record = chunk.records_[chunk.used_++];
+            if (chunk.used_ == Chunk::capacity) row.open = nullptr;
+            chunk.prefetch(chunk.used_ + 1);
+            record.task = task;
+            record.ancestry = ancestry.get();
+            record.submission = submission;
+            record.submission.id = next_id(row);
+            record.submission.generation = row.generation;
+            record.stage.store(TaskStage::queued, std::memory_order_relaxed);
+            return {&chunk, &record};
+        }
+        THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {
+            return {};
+        }
     }
 
     static constexpr Generation closed = 0;

@@ -5,8 +5,8 @@
 #include <new>
 #include <utility>
 
+#include "../../detail/errors.hh"
 #include "../../label.hh"
-#include "../os/call_stack.hh"
 #include "../sched/thread_context.hh"
 #include "../sched/watch_point.hh"
 #include "watch.hh"
@@ -76,13 +76,16 @@ struct OutsideTrack {
 
 // Null if out of memory.
 std::shared_ptr<const Ancestry> make_ancestry(const Ancestry::Frames& own,
-                                              const TaskRecord* parent) noexcept try {
-    return std::make_shared<Ancestry>(own, parent ? parent->ancestry : nullptr);
-} catch (const std::bad_alloc&) {
-    return nullptr;
+                                              const TaskRecord* parent) noexcept {
+    THREADPOOL_DETAIL_TRY {
+        return std::make_shared<Ancestry>(own, parent ? parent->ancestry : nullptr);
+    }
+    THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {
+        return nullptr;
+    }
 }
 
-[[gnu::always_inline]] inline Origin own_origin(bool with_stacks) noexcept {
+THREADPOOL_DETAIL_ALWAYS_INLINE Origin own_origin(bool with_stacks) noexcept {
     Submitter& submitter = Submitter::current();
     const TaskRecord* const parent = submitter.task;
     Origin origin;
@@ -97,11 +100,14 @@ std::shared_ptr<const Ancestry> make_ancestry(const Ancestry::Frames& own,
     return origin;
 }
 
-std::shared_ptr<const Origin> kept_for_later(Origin origin) noexcept try {
-    if (origin.label) origin.label_share = origin.label->shared_from_this();
-    return std::make_shared<Origin>(std::move(origin));
-} catch (const std::bad_alloc&) {
-    return nullptr;
+std::shared_ptr<const Origin> kept_for_later(Origin origin) noexcept {
+    THREADPOOL_DETAIL_TRY {
+        if (origin.label) origin.label_share = origin.label->shared_from_this();
+        return std::make_shared<Origin>(std::move(origin));
+    }
+    THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {
+        return nullptr;
+    }
 }
 
 }  // namespace
@@ -188,13 +194,13 @@ void Watch::flush(Buffer& buffer) noexcept {
     if (buffer.size == 0) return;
     const TaskEvent* const events = buffer.events.data();
     std::shared_ptr<const EventBatch> batch;
-    try {
+    THREADPOOL_DETAIL_TRY {
         batch = std::make_shared<EventBatch>(EventBatch{
             {events, events + buffer.size}, {buffer.labels.begin(), buffer.labels.end()}});
-    } catch (const std::bad_alloc&) {
-        // They are counted, and the timeline has a gap.
     }
-    {
+    THREADPOOL_DETAIL_CATCH(const std::bad_alloc&){
+        // They are counted, and the timeline has a gap.
+    } {
         const Lock lock(histories_mutex_);
         for (History* history = histories_.oldest(); history; history = history->newer) {
             history->count(events, buffer.size);

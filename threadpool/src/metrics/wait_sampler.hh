@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 
+#include "../../detail/compiler.hh"
 #include "../../detail/erased_task.hh"
 #include "../sync/primitives.hh"
 #include "../sync/relaxed.hh"
@@ -62,7 +63,7 @@ private:
 
     std::uint64_t level() const noexcept { return heat_.get() / samples_per_level; }
 
-    [[gnu::noinline]] std::uint64_t sample() noexcept {
+    THREADPOOL_DETAIL_NOINLINE std::uint64_t sample() noexcept {
         const std::uint64_t time = now();
         const std::uint64_t stamp = time << level_bits | (window_level_.get() + 1);
         cool(time);

@@ -1,10 +1,5 @@
 // Thread names, and the hooks that go with them.
 
-#include <pthread.h>
-#if (defined(HAVE_PTHREAD_NP_H) || !defined(__linux__)) && __has_include(<pthread_np.h>)
-#include <pthread_np.h>
-#endif
-
 #include <algorithm>
 #include <atomic>
 #include <map>
@@ -13,13 +8,15 @@
 #include <stdexcept>
 #include <string>
 #include <thread>
-#if __cplusplus >= 202002L
+
+#include "../../detail/compiler.hh"
+#ifdef THREADPOOL_DETAIL_CXX20
 #include <version>
 #endif
 
 // libc++ had std::format for two releases before it set the feature macro.
 #if defined(__cpp_lib_format) || \
-    (__cplusplus >= 202002L && defined(_LIBCPP_VERSION) && _LIBCPP_VERSION >= 170000)
+    (defined(THREADPOOL_DETAIL_CXX20) && defined(_LIBCPP_VERSION) && _LIBCPP_VERSION >= 170000)
 #include <format>
 #define THREADPOOL_DETAIL_FORMAT std
 #else
@@ -32,6 +29,7 @@
 #include "../../detail/hooks.hh"
 #include "../../detail/no_destructor.hh"
 #include "os.hh"
+#include "require.hh"
 #include "short_name.hh"
 
 namespace threadpool::detail {
@@ -41,6 +39,7 @@ namespace {
 struct Names {
     std::set<std::string> all;
     std::map<std::thread::id, const std::string*> by_thread;
+    bool has_any = false;
 };
 
 std::mutex& names_mutex() noexcept {
@@ -61,34 +60,35 @@ const std::string& no_name() {
 
 thread_local const std::string* own_name = nullptr;
 
+// Each is null until some file has defined it.
 constexpr ThreadHooks compiled_in_hooks = THREADPOOL_DETAIL_THREAD_HOOKS;
-std::atomic<const ThreadHooks*> thread_hooks{&compiled_in_hooks};
+std::atomic<decltype(ThreadHooks::on_named)> on_named{compiled_in_hooks.on_named};
+std::atomic<decltype(ThreadHooks::on_exit)> on_thread_exit{compiled_in_hooks.on_exit};
+std::atomic<decltype(ThreadHooks::name_prefix)> name_prefix{compiled_in_hooks.name_prefix};
 
-void set_system_name(const std::string& name) noexcept {
-#if defined(__APPLE__)
-    pthread_setname_np(name.c_str());
-#elif defined(__NetBSD__)
-    pthread_setname_np(pthread_self(), "%s", const_cast<char*>(name.c_str()));
-#elif defined(__FreeBSD__) || defined(__OpenBSD__) || defined(__DragonFly__)
-    pthread_set_name_np(pthread_self(), name.c_str());
-#else
-    pthread_setname_np(pthread_self(), name.c_str());
-#endif
+// A hook may have kept pointers to them.
+void release_names() noexcept {
+    if (on_named.load()) return;
+    const std::lock_guard lock(names_mutex());
+    names() = {{}, {}, true};
 }
 
 void name_this_thread(const std::string& name, Span index) {
     constexpr std::size_t system_limit = 15;
-    const ThreadHooks& hooks = *thread_hooks.load();
-    const std::string prefix = hooks.name_prefix();
+    const auto make_prefix = name_prefix.load();
+    const std::string prefix = make_prefix ? make_prefix() : "";
     if (index.end != 0) index = {index.begin + prefix.size(), index.end + prefix.size()};
-    set_system_name(shorten_name(prefix + name, index, system_limit));
+    os::set_system_name(shorten_name(prefix + name, index, system_limit));
+    bool is_first = false;
     {
         const std::lock_guard lock(names_mutex());
         const std::string* kept = &*names().all.insert(name).first;
         names().by_thread[std::this_thread::get_id()] = kept;
         own_name = kept;
+        is_first = !std::exchange(names().has_any, true);
     }
-    hooks.on_named(pthread_self(), own_name->c_str());
+    if (is_first) os::at_unload(release_names);
+    if (const auto hook = on_named.load()) hook(os::current_thread(), own_name->c_str());
 }
 
 // Where `format` puts the index in `name`: between what two different indices have in common.
@@ -108,14 +108,20 @@ Span index_in(const std::string& name, const char* format) {
 }  // namespace
 
 std::string os::format_worker_name(const char* format, std::size_t index) {
-    if (!format) throw std::invalid_argument("threadpool: the name format is null");
-    try {
+    require(format != nullptr, "the name format is null");
+    const auto name = [format, &index] {
         return THREADPOOL_DETAIL_FORMAT::vformat(format,
                                                  THREADPOOL_DETAIL_FORMAT::make_format_args(index));
+    };
+#ifdef THREADPOOL_DETAIL_EXCEPTIONS
+    try {
+        return name();
     } catch (const THREADPOOL_DETAIL_FORMAT::format_error& error) {
-        throw std::invalid_argument(std::string("threadpool: bad name format \"") + format +
-                                    "\": " + error.what());
+        refuse_argument(std::string("bad name format \"") + format + "\": " + error.what());
     }
+#else
+    return name();
+#endif
 }
 
 void os::name_worker(const char* format, std::size_t index) {
@@ -123,12 +129,10 @@ void os::name_worker(const char* format, std::size_t index) {
     name_this_thread(name, index_in(name, format));
 }
 
-void os::name_idle_thread() noexcept {
-    set_system_name("idle");
-}
-
 bool use_thread_hooks(const ThreadHooks& hooks) noexcept {
-    thread_hooks.store(&hooks);
+    if (hooks.on_named) on_named = hooks.on_named;
+    if (hooks.on_exit) on_thread_exit = hooks.on_exit;
+    if (hooks.name_prefix) name_prefix = hooks.name_prefix;
     return true;
 }
 
@@ -156,5 +160,5 @@ void setup_thread(const std::string& name, ThreadPolicyType /*policy*/) {
 }
 
 void teardown_thread(ThreadPolicyType /*policy*/) {
-    threadpool::detail::thread_hooks.load()->on_exit();
+    if (const auto hook = threadpool::detail::on_thread_exit.load()) hook();
 }

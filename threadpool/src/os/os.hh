@@ -1,15 +1,23 @@
-// What the library needs from the operating system.
+// What the library needs from the operating system. windows.ipp has all of it for Windows.
+// Elsewhere posix.ipp has most, and linux.ipp, macos.ipp or bsd.ipp the rest.
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
+#include <cfenv>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <system_error>
+#include <utility>
+
+#include "../../detail/errors.hh"
+#include "../../detail/hooks.hh"
+#include "../../options.hh"
 
 namespace threadpool::detail::os {
+
+// Processes.
 
 // Goes up by one in the child of each fork().
 extern std::atomic<std::uint32_t> forks;
@@ -26,25 +34,33 @@ private:
     std::uint32_t forks_ = forks.load(std::memory_order_relaxed);
 };
 
-// A thread that has run all its user code. Destroying this waits out the thread's last
-// instructions and frees its stack.
+// Has `release` called if this copy of the library is unloaded, and not if the process exits. Call
+// it once for each function. Only ELF systems do it.
+void at_unload(void (*release)() noexcept) noexcept;
+
+// Threads.
+
+// A thread that has run all its user code. Destroying this waits until no code of ours runs for it.
 class ExitedThread {
 public:
     ExitedThread() noexcept = default;
-    explicit ExitedThread(pthread_t id) noexcept : id_(id), owned_(true) {}
+
+    // `reporter` is the thread that calls ThreadBody::exited(). `handle` is the system's own.
+    ExitedThread(NativeThread reporter, void* handle) noexcept
+        : reporter_(reporter), handle_(handle) {}
     ExitedThread(const ExitedThread&) = delete;
     ExitedThread& operator=(const ExitedThread&) = delete;
     ~ExitedThread();
 
     void swap(ExitedThread& other) noexcept {
-        std::swap(id_, other.id_);
-        std::swap(owned_, other.owned_);
+        std::swap(reporter_, other.reporter_);
+        std::swap(handle_, other.handle_);
         std::swap(process_, other.process_);
     }
 
 private:
-    pthread_t id_{};
-    bool owned_ = false;
+    NativeThread reporter_{};
+    void* handle_ = nullptr;  // Null if it is empty.
     ProcessStamp process_;
 };
 
@@ -57,37 +73,100 @@ public:
 
     virtual void run() = 0;
 
-    // Called on the thread after its thread_local destructors, however run() ended. Swap `self`
-    // with the place that a joiner looks in.
+    // Called after the thread's thread_local destructors, however run() ended, and perhaps on
+    // another thread. Swap `self` with the place that a joiner looks in.
     virtual void exited(ExitedThread& self) noexcept = 0;
 };
 
-// Throws std::system_error.
-void start_thread(std::unique_ptr<ThreadBody> body);
+[[nodiscard]] std::error_code start_thread(std::unique_ptr<ThreadBody> body) noexcept;
 
 // The same for a thread that is to apply its own ThreadSettings, and has signals blocked until
 // then. It can use `stack_size` bytes of stack, or the system's default for 0.
-void start_worker_thread(std::unique_ptr<ThreadBody> body, std::size_t stack_size);
+[[nodiscard]] std::error_code start_worker_thread(std::unique_ptr<ThreadBody> body,
+                                                  std::size_t stack_size) noexcept;
+
+[[nodiscard]] std::error_code start_detached_thread(void* (*routine)(void*), void* argument);
+
+inline void throw_unless_started(std::error_code error) {
+    if (error) throw_error(std::system_error(error, "threadpool: cannot start a thread"));
+}
+
+// What a thread that is started with 0 can use, and the least that may be asked for.
+std::size_t default_stack_size() noexcept;
+std::size_t least_stack_size() noexcept;
+
+NativeThread current_thread() noexcept;
+void set_system_name(const std::string& name) noexcept;
+
+// Our own waits are not cancellation points: an unwind from one would leave the counts wrong.
+class CancellationDeferred {
+public:
+    CancellationDeferred() noexcept;
+    CancellationDeferred(const CancellationDeferred&) = delete;
+    CancellationDeferred& operator=(const CancellationDeferred&) = delete;
+    ~CancellationDeferred();
+
+private:
+    [[maybe_unused]] int before_ = 0;
+};
+
+// What a thread inherits from its creator, taken from the calling thread so that others can have it
+// in place of their own creators'.
+class ThreadSettings {
+public:
+    // With the changes that `options` asks for. A pool that borrows its threads takes only those
+    // settings that can always be undone. Throws std::invalid_argument, naming the option.
+    explicit ThreadSettings(const Options& options);
+
+    // To the calling thread, as worker `index`. What the system refuses stays as it is.
+    void apply(std::size_t index) const noexcept;
+
+    // Has the system end the calling thread's timed waits as promptly as it can.
+    static void sharpen_timeouts() noexcept;
+
+private:
+    struct System;
+
+    std::shared_ptr<const System> system_;
+    std::fenv_t floating_point_{};
+};
+
+// CPUs.
+
+// Those that the machine has, and those that this process may use. Either may be 0 if unknown.
+std::size_t configured_cpus() noexcept;
+std::size_t usable_cpus() noexcept;
+
+// Call stacks.
+
+// Stores the return addresses that lead to the caller, innermost first, and says how many. Each
+// frame costs about 200 ns, so it and its callers are inlined.
+inline std::size_t capture_call_stack(const void** addresses, std::size_t most) noexcept;
+
+struct CodePlace {
+    std::string module;      // Empty if unknown.
+    std::uintptr_t address;  // As the module's file has it.
+    std::string function;    // Empty if unknown.
+};
+
+CodePlace locate_code(const void* address);
+
+// The rest is the same on every system.
+
+// At least 1. Cached.
+std::size_t cpu_count() noexcept;
+
+// The calling thread's CPU, or if the system cannot say, a number that differs between threads. It
+// may exceed cpu_count().
+int current_cpu() noexcept;
 
 // Throws std::invalid_argument, naming stack_size, if no thread can have it.
 void check_stack_size(std::size_t stack_size);
-
-// What a thread that is started with 0 can use.
-std::size_t default_stack_size() noexcept;
-
-// CPUs that the machine has, at least 1. Cached.
-std::size_t cpu_count() noexcept;
-
-// The calling thread's CPU, or -1. It may exceed cpu_count().
-int current_cpu() noexcept;
 
 // Throws std::invalid_argument, naming the format, if it is null or malformed.
 std::string format_worker_name(const char* format, std::size_t index);
 
 // Names the calling thread. If the system's name must be shortened, the index stays in it.
 void name_worker(const char* format, std::size_t index);
-
-// For a lent thread between loans. Only the system's name changes, and no hook fires.
-void name_idle_thread() noexcept;
 
 }  // namespace threadpool::detail::os

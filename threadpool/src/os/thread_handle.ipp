@@ -7,9 +7,11 @@
 #include <mutex>
 #include <utility>
 
-#include "../../detail/scope_exit.hh"
+#include "../../../thread.hh"
+#include "../../detail/errors.hh"
 #include "../../detail/thread_handle.hh"
 #include "os.hh"
+#include "unwinding.hh"
 
 namespace threadpool::detail {
 namespace {
@@ -22,10 +24,11 @@ thread_local const ThreadRuns* own_runs = nullptr;  // Those whose join waits fo
 class ThreadRuns : public std::enable_shared_from_this<ThreadRuns> {
 public:
     // Does nothing if a run is under way.
-    void start(void (*function)(void*), void* argument) {
+    void start(void (*set_up)(void*), void (*function)(void*), void* argument) {
         const std::lock_guard lock(mutex_);
         if (started_ != ended_) return;
-        os::start_thread(std::make_unique<Body>(shared_from_this(), function, argument));
+        os::throw_unless_started(os::start_thread(
+            std::make_unique<Body>(shared_from_this(), set_up, function, argument)));
         ++started_;
     }
 
@@ -49,14 +52,18 @@ public:
 private:
     class Body final : public os::ThreadBody {
     public:
-        Body(std::shared_ptr<ThreadRuns> runs, void (*function)(void*), void* argument)
-            : runs_(std::move(runs)), function_(function), argument_(argument) {}
+        Body(std::shared_ptr<ThreadRuns> runs, void (*set_up)(void*), void (*function)(void*),
+             void* argument)
+            : runs_(std::move(runs)), set_up_(set_up), function_(function), argument_(argument) {}
 
         void run() override {
             own_runs = runs_.get();
-            try {
+            THREADPOOL_DETAIL_TRY {
+                set_up_(argument_);
+                const UnwindGuard tear_down([] { teardown_thread(ThreadPolicyType::regular); });
                 function_(argument_);
-            } catch (...) {
+            }
+            THREADPOOL_DETAIL_CATCH(...) {
                 error_ = caught_exception();
             }
         }
@@ -65,6 +72,7 @@ private:
 
     private:
         std::shared_ptr<ThreadRuns> runs_;
+        void (*set_up_)(void*);
         void (*function_)(void*);
         void* argument_;
         std::exception_ptr error_;
@@ -97,12 +105,12 @@ ThreadHandle& ThreadHandle::operator=(ThreadHandle&& other) noexcept {
 
 ThreadHandle::~ThreadHandle() = default;
 
-void ThreadHandle::start(void (*body)(void*), void* argument) {
+void ThreadHandle::start(void (*set_up)(void*), void (*body)(void*), void* argument) {
     std::unique_lock lock(mutex_);
     if (!runs_) runs_ = std::make_shared<ThreadRuns>();
     const std::shared_ptr<ThreadRuns> runs = runs_;
     lock.unlock();
-    runs->start(body, argument);
+    runs->start(set_up, body, argument);
 }
 
 bool ThreadHandle::join(Deadline deadline) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "../../detail/compiler.hh"
 #include "../../detail/deadline.hh"
 #include "../../detail/function_ref.hh"
 #include "../sync/mutex.hh"
@@ -147,7 +148,7 @@ private:
         if (!request.on_granted()) reserved_ += request.count;
     }
 
-    [[gnu::noinline]] void admit_waiters() noexcept {
+    THREADPOOL_DETAIL_NOINLINE void admit_waiters() noexcept {
         Wakeups wakeups;
         const TimedLock lock(mutex_);
         admit_waiters(wakeups);

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 
+#include "../../detail/compiler.hh"
 #include "../../options.hh"
 #include "../sync/primitives.hh"
 
@@ -21,7 +22,7 @@ public:
     bool is_on() const noexcept { return parts_ != 0; }
 
     // For a task that is queued now. With ageing off, it is the priority.
-    [[gnu::always_inline]] Priority key(Priority priority) const noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE Priority key(Priority priority) const noexcept {
         return is_on() ? aged_key(priority) : priority;
     }
 
@@ -29,7 +30,7 @@ private:
     static constexpr std::int64_t most_parts = 1024;
     static constexpr std::int64_t furthest = INT64_MAX / 2 / most_parts;  // The rest tie with it.
 
-    [[gnu::noinline]] Priority aged_key(Priority priority) const noexcept {
+    THREADPOOL_DETAIL_NOINLINE Priority aged_key(Priority priority) const noexcept {
         const double levels = (Clock::now() - start_) / period_;
         return {std::clamp(priority.value, -furthest, furthest) * parts_ +
                 static_cast<std::int64_t>(levels * static_cast<double>(parts_))};

@@ -6,6 +6,7 @@
 #include <memory>
 #include <utility>
 
+#include "../../detail/compiler.hh"
 #include "work_deque.hh"
 
 namespace threadpool::detail {
@@ -103,10 +104,6 @@ private:
         std::array<WorkDeque*, width> deques{};  // Each is written before its bit is first set.
         std::size_t count = 0;
     };
-
-    static std::size_t lowest_bit(std::uint64_t bits) noexcept {
-        return static_cast<std::size_t>(__builtin_ctzll(bits));
-    }
 
     Block first_;
     Block* last_ = &first_;

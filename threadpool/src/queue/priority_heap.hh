@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "../../detail/errors.hh"
+#include "../os/intrinsics.hh"
 #include "block_heap.hh"
 
 namespace threadpool::detail {
@@ -29,14 +31,17 @@ public:
     }
 
     // False if out of memory.
-    bool push(std::int64_t priority, const QueuedTask& task) noexcept try {
-        if (fresh_.size() == run_length) make_run();
-        fresh_.push_back({{priority, arrivals_++}, task});
-        std::push_heap(fresh_.begin(), fresh_.end(), Later{});
-        ++size_;
-        return true;
-    } catch (const std::exception&) {
-        return false;
+    bool push(std::int64_t priority, const QueuedTask& task) noexcept {
+        THREADPOOL_DETAIL_TRY {
+            if (fresh_.size() == run_length) make_run();
+            fresh_.push_back({{priority, arrivals_++}, task});
+            std::push_heap(fresh_.begin(), fresh_.end(), Later{});
+            ++size_;
+            return true;
+        }
+        THREADPOOL_DETAIL_CATCH(const std::exception&) {
+            return false;
+        }
     }
 
     // The rest need no memory.
@@ -122,9 +127,9 @@ private:
         for (std::size_t i = 0; i < std::min<std::size_t>(3, runs_.size()); ++i) {
             const std::vector<Entry>& entries = runs_[i].entries;
             if (entries.size() < 2) continue;
-            __builtin_prefetch(&entries.back().task);
-            __builtin_prefetch(entries.data() + entries.size());
-            __builtin_prefetch(&entries[entries.size() - 2].rank);
+            os::prefetch(&entries.back().task);
+            os::prefetch(entries.data() + entries.size());
+            os::prefetch(&entries[entries.size() - 2].rank);
         }
     }
 

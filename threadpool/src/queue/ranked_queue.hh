@@ -15,6 +15,7 @@
 #include <new>
 #include <utility>
 
+#include "../../detail/errors.hh"
 #include "../sync/mutex.hh"
 #include "priority_heap.hh"
 #include "segment_queue.hh"
@@ -175,21 +176,24 @@ private:
         return level || !may_add_level(priority) ? level : add_level(priority);
     }
 
-    [[gnu::noinline]] Level* add_level(std::int64_t priority) noexcept try {
-        auto added = std::make_unique<Level>(priority);
-        const TimedLock lock(mutex_);
-        Level* const found = find_level(priority);
-        if (found || !may_add_level(priority)) return found;
-        Atomic<Level*>* link = &levels_;
-        Level* worse = first_level();
-        for (; worse && worse->priority < priority; worse = worse->next()) link = &worse->next_;
-        added->index = level_count();
-        added->next_.store(worse, std::memory_order_relaxed);
-        link->store(added.get(), std::memory_order_seq_cst);
-        level_count_.store(added->index + 1, std::memory_order_seq_cst);
-        return added.release();
-    } catch (const std::bad_alloc&) {
-        return nullptr;
+    THREADPOOL_DETAIL_NOINLINE Level* add_level(std::int64_t priority) noexcept {
+        THREADPOOL_DETAIL_TRY {
+            auto added = std::make_unique<Level>(priority);
+            const TimedLock lock(mutex_);
+            Level* const found = find_level(priority);
+            if (found || !may_add_level(priority)) return found;
+            Atomic<Level*>* link = &levels_;
+            Level* worse = first_level();
+            for (; worse && worse->priority < priority; worse = worse->next()) link = &worse->next_;
+            added->index = level_count();
+            added->next_.store(worse, std::memory_order_relaxed);
+            link->store(added.get(), std::memory_order_seq_cst);
+            level_count_.store(added->index + 1, std::memory_order_seq_cst);
+            return added.release();
+        }
+        THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {
+            return nullptr;
+        }
     }
 
     void publish() noexcept THREADPOOL_REQUIRES(mutex_) {

@@ -22,6 +22,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "../../detail/compiler.hh"
 #include "../../options.hh"
 #include "../sync/backoff.hh"
 #include "ranked_queue.hh"
@@ -61,7 +62,8 @@ public:
     explicit RunQueue(bool priorities_recur = true) : ranked_(priorities_recur) {}
 
     // Out of memory, the task is still the caller's.
-    [[gnu::always_inline]] PushResult push(Priority priority, const QueuedTask& task) noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE PushResult push(Priority priority,
+                                                    const QueuedTask& task) noexcept {
         return priority.value == 0 && is_plain() ? fifo_.push(task) : push_by_rank(priority, task);
     }
 
@@ -82,7 +84,7 @@ public:
         return PushResult::queued;
     }
 
-    [[gnu::always_inline]] PopResult pop(Consumer& consumer, QueuedTask& task) noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE PopResult pop(Consumer& consumer, QueuedTask& task) noexcept {
         return is_plain() ? fifo_.pop(consumer.fifo, task) : pop_by_rank(consumer, task);
     }
 
@@ -200,7 +202,8 @@ private:
         return !ranked_.has_task_as_good_as(priority.value) && !is_held();
     }
 
-    [[gnu::noinline]] PushResult push_by_rank(Priority priority, const QueuedTask& task) noexcept {
+    THREADPOOL_DETAIL_NOINLINE PushResult push_by_rank(Priority priority,
+                                                       const QueuedTask& task) noexcept {
         if (priority.value == 0) {
             if (beats_ranked(priority)) return fifo_.push(task);
         } else if (fifo_.try_hand_off(task, [this, priority] { return beats_ranked(priority); })) {
@@ -210,7 +213,8 @@ private:
         return ranked_.push(priority.value, task) ? PushResult::queued : PushResult::out_of_memory;
     }
 
-    [[gnu::noinline]] PopResult pop_by_rank(Consumer& consumer, QueuedTask& task) noexcept {
+    THREADPOOL_DETAIL_NOINLINE PopResult pop_by_rank(Consumer& consumer,
+                                                     QueuedTask& task) noexcept {
         for (Backoff backoff(first_pause, last_pause); !is_held();) {
             const Attempt attempt = try_pop_best(consumer, task);
             if (attempt == Attempt::taken) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <new>
 
+#include "../../detail/errors.hh"
 #include "../sync/mutex.hh"
 #include "../sync/padding.hh"
 #include "segment.hh"
@@ -24,7 +25,7 @@ public:
     explicit SegmentList(std::size_t most_spares) : most_spares_(most_spares) {
         auto first = std::make_unique<Segment>();
         auto second = std::make_unique<Segment>();
-        if (!spares_.valid() || !spares_.push(second.get())) throw std::bad_alloc();
+        if (!spares_.valid() || !spares_.push(second.get())) throw_error(std::bad_alloc());
         static_cast<void>(second.release());
         const Lock lock(mutex_);
         append(*first.release());
@@ -41,8 +42,8 @@ public:
 
     // In both, the segment is null if the ticket is void.
 
-    [[gnu::always_inline]] SegmentRef find_for_producer(Ticket ticket,
-                                                        bool& out_of_memory) noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE SegmentRef find_for_producer(Ticket ticket,
+                                                                 bool& out_of_memory) noexcept {
         const SegmentRef found = producers_.find(ticket);
         return found.segment ? found : find_or_add(ticket, out_of_memory);
     }
@@ -85,14 +86,18 @@ private:
     }
 
     // Null if out of memory.
-    std::unique_ptr<Segment> make_segment() noexcept try {
-        std::unique_ptr<Segment> segment = take_spare();
-        if (!segment) return std::make_unique<Segment>();
-        segment->unreleased.store(Segment::length, std::memory_order_relaxed);
-        for (Slot& slot : segment->slots) slot.state.store(Slot::empty, std::memory_order_relaxed);
-        return segment;
-    } catch (const std::bad_alloc&) {
-        return nullptr;
+    std::unique_ptr<Segment> make_segment() noexcept {
+        THREADPOOL_DETAIL_TRY {
+            std::unique_ptr<Segment> segment = take_spare();
+            if (!segment) return std::make_unique<Segment>();
+            segment->unreleased.store(Segment::length, std::memory_order_relaxed);
+            for (Slot& slot : segment->slots)
+                slot.state.store(Slot::empty, std::memory_order_relaxed);
+            return segment;
+        }
+        THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {
+            return nullptr;
+        }
     }
 
     Ticket end() const noexcept { return end_.load(std::memory_order_relaxed); }
@@ -112,7 +117,7 @@ private:
     }
 
     // Makes a segment if `ticket` is past the end. False if out of memory.
-    [[gnu::noinline]] bool add_if_missing(Ticket ticket) noexcept {
+    THREADPOOL_DETAIL_NOINLINE bool add_if_missing(Ticket ticket) noexcept {
         if (ticket < end()) return true;
         std::unique_ptr<Segment> segment = make_segment();
         if (!segment) return false;
@@ -121,7 +126,7 @@ private:
         return true;
     }
 
-    [[gnu::noinline]] SegmentRef find_or_add(Ticket ticket, bool& out_of_memory) noexcept {
+    THREADPOOL_DETAIL_NOINLINE SegmentRef find_or_add(Ticket ticket, bool& out_of_memory) noexcept {
         while (!out_of_memory && ticket >= end()) out_of_memory = !add_if_missing(ticket);
         const TimedLock lock(mutex_);
         void_if_past_end(ticket);
@@ -130,13 +135,13 @@ private:
         return if_it_contains(segment, ticket);
     }
 
-    [[gnu::noinline]] SegmentRef find_or_void(Ticket ticket) noexcept {
+    THREADPOOL_DETAIL_NOINLINE SegmentRef find_or_void(Ticket ticket) noexcept {
         const TimedLock lock(mutex_);
         void_if_past_end(ticket);
         return find_and_show(ticket);
     }
 
-    [[gnu::noinline]] void show_to_consumers(Ticket ticket) noexcept {
+    THREADPOOL_DETAIL_NOINLINE void show_to_consumers(Ticket ticket) noexcept {
         if (consumers_.find(ticket).segment) return;
         const TimedLock lock(mutex_);
         find_and_show(ticket);
@@ -159,7 +164,7 @@ private:
         if (ticket >= end()) end_.store(ticket + 1, std::memory_order_relaxed);
     }
 
-    [[gnu::noinline]] void recycle(Segment& released) noexcept {
+    THREADPOOL_DETAIL_NOINLINE void recycle(Segment& released) noexcept {
         std::unique_ptr<Segment> segment(&released);
         const TimedLock lock(mutex_);
         in_use_.remove(released);

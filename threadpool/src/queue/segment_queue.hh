@@ -17,6 +17,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "../../detail/compiler.hh"
 #include "../sync/padding.hh"
 #include "segment_list.hh"
 
@@ -91,7 +92,7 @@ public:
 
     // Producing.
 
-    [[gnu::always_inline]] PushResult push(const QueuedTask& task) noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE PushResult push(const QueuedTask& task) noexcept {
         for (;;) {
             const Ticket ticket = tail_.fetch_add(1, std::memory_order_seq_cst);
             const PushResult result = fill(ticket, task);
@@ -127,7 +128,7 @@ public:
 
     // Consuming.
 
-    [[gnu::always_inline]] PopResult pop(Consumer& consumer, QueuedTask& task) noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE PopResult pop(Consumer& consumer, QueuedTask& task) noexcept {
         const Ticket ticket = head_.fetch_add(1, std::memory_order_seq_cst);
         consumer.contended |= std::exchange(consumer.next_, ticket + 1) != ticket;
         segments_.look_ahead_of_consumer(ticket);
@@ -237,7 +238,7 @@ private:
         return result == PopResult::task;
     }
 
-    [[gnu::noinline]] void abandon_unfilled(Ticket ticket) noexcept {
+    THREADPOOL_DETAIL_NOINLINE void abandon_unfilled(Ticket ticket) noexcept {
         bool out_of_memory = false;
         const SegmentRef found = segments_.find_for_producer(ticket, out_of_memory);
         if (!found.segment) return;
@@ -247,7 +248,8 @@ private:
         }
     }
 
-    [[gnu::always_inline]] PushResult fill(Ticket ticket, const QueuedTask& task) noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE PushResult fill(Ticket ticket,
+                                                    const QueuedTask& task) noexcept {
         bool out_of_memory = false;
         const SegmentRef found = segments_.find_for_producer(ticket, out_of_memory);
         if (!found.segment) {
@@ -267,7 +269,7 @@ private:
     }
 
     // False if the ticket is void.
-    [[gnu::always_inline]] bool claim(Consumer& consumer, Ticket ticket) noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool claim(Consumer& consumer, Ticket ticket) noexcept {
         assert(!consumer.claimed_);
         if (!consumer.current_.contains(ticket)) {
             leave(consumer);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <exception>
 
+#include "../../detail/compiler.hh"
 #include "../../detail/erased_task.hh"
 #include "../../detail/intrusive_list.hh"
 #include "../sync/primitives.hh"
@@ -51,7 +52,7 @@ public:
 
     // The bits of the deques whose owners have spawned or run its tasks. A waiter looks only there.
     std::uint64_t deques() const noexcept { return deques_.load(std::memory_order_seq_cst); }
-    [[gnu::always_inline]] void add_deque(std::uint64_t bit) noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE void add_deque(std::uint64_t bit) noexcept {
         if ((deques() & bit) == 0) deques_.fetch_or(bit, std::memory_order_seq_cst);
     }
 

@@ -19,6 +19,7 @@
 #include <mutex>
 #include <new>
 
+#include "../../detail/compiler.hh"
 #include "../sync/mutex.hh"
 #include "../sync/padding.hh"
 #include "task_set.hh"
@@ -45,7 +46,7 @@ public:
     }
 
     // False if out of memory.
-    [[gnu::always_inline]] bool push(TaskSet& set, const ErasedTask& task) noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool push(TaskSet& set, const ErasedTask& task) noexcept {
         if (is_full() && !make_room()) return false;
         const Index tail = own_tail();
         at(tail).task.write() = task;
@@ -55,7 +56,7 @@ public:
     }
 
     // Takes the newest entry if it is a task of `only`, or of any set if that is null.
-    [[gnu::always_inline]] bool pop(const TaskSet* only, Fork& fork) noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool pop(const TaskSet* only, Fork& fork) noexcept {
         const Index last = own_tail() - 1;
         Entry& entry = at(last);
         const TaskSet* const set = entry.owner();
@@ -143,7 +144,7 @@ private:
     }
 
     // The tail is at `last`. A thief that took that entry may have moved the head past it.
-    [[gnu::noinline]] bool survived_thief(Index last) noexcept {
+    THREADPOOL_DETAIL_NOINLINE bool survived_thief(Index last) noexcept {
         const Lock lock(mutex_);
         if (at(last).owner()) return true;
         tail_.store(std::max(last, head_.load(std::memory_order_relaxed)),
@@ -152,7 +153,7 @@ private:
     }
 
     // Closes the holes, and doubles the ring unless they were half of it. False if out of memory.
-    [[gnu::noinline]] bool make_room() noexcept {
+    THREADPOOL_DETAIL_NOINLINE bool make_room() noexcept {
         {
             const Lock lock(mutex_);
             compact_into(ring_, capacity_);

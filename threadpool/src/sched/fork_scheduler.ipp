@@ -5,12 +5,13 @@
 #include <new>
 
 #include "../../../likely.h"
+#include "../../detail/errors.hh"
 #include "../../detail/scope_exit.hh"
 #include "scheduler.hh"
 
 namespace threadpool::detail {
 
-[[gnu::always_inline]] inline ForkScheduler::Spawned ForkScheduler::spawn(
+THREADPOOL_DETAIL_ALWAYS_INLINE ForkScheduler::Spawned ForkScheduler::spawn(
     TaskSet& set, const ErasedTask& task) noexcept {
     Runner* const runner = Frame::runner_for(pool_);
     const PushGuard guard = enter(runner);
@@ -29,21 +30,21 @@ namespace threadpool::detail {
     return Spawned::yes;
 }
 
-[[gnu::always_inline]] inline bool ForkScheduler::offer(TaskSet& set,
-                                                        const ErasedTask& task) noexcept {
+THREADPOOL_DETAIL_ALWAYS_INLINE bool ForkScheduler::offer(TaskSet& set,
+                                                          const ErasedTask& task) noexcept {
     return !Frame::runner_for(pool_)->deque.is_full() && spawn(set, task) == Spawned::yes;
 }
 
 // As Scheduler::try_enter, but a fork never waits for room.
-[[gnu::always_inline]] inline PushGuard ForkScheduler::enter(Runner* runner) noexcept {
+THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard ForkScheduler::enter(Runner* runner) noexcept {
     if (likely(runner && runner->counts.is_running())) {
         return pool_.finished() ? PushGuard() : runner->counts.enter(1);
     }
     return pool_.enter_from_outside(1);
 }
 
-[[gnu::noinline]] ForkScheduler::Spawned ForkScheduler::inject(PushGuard guard, TaskSet& set,
-                                                               const ErasedTask& task) noexcept {
+THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned ForkScheduler::inject(
+    PushGuard guard, TaskSet& set, const ErasedTask& task) noexcept {
     const auto share = pool_.shared_from_this();  // The task may destroy the set, and the pool.
     void* const cell = pool_.allocate(sizeof(Injected), alignof(Injected));
     if (!cell) return withdraw(guard, set);
@@ -57,7 +58,7 @@ namespace threadpool::detail {
     return Spawned::yes;
 }
 
-[[gnu::noinline]] ForkScheduler::Spawned ForkScheduler::spawn_limited(
+THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned ForkScheduler::spawn_limited(
     PushGuard guard, TaskSet& set, const ErasedTask& task) noexcept {
     const auto share = pool_.shared_from_this();
     const PushResult result = set.limit->push({set.priority}, &set, {task});
@@ -89,16 +90,16 @@ bool ForkScheduler::queue_goes_first(std::int64_t priority, bool injected,
     return queue.has_task_before(priority, injected ? is_early() : had_turn);
 }
 
-[[gnu::noinline]] ForkScheduler::Spawned ForkScheduler::withdraw(PushGuard guard,
-                                                                 TaskSet& set) noexcept {
+THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned ForkScheduler::withdraw(PushGuard guard,
+                                                                          TaskSet& set) noexcept {
     count_down(&set);
     pool_.withdraw(guard);
     return Spawned::out_of_memory;
 }
 
 // Step 1 of idle_workers.hh. `set` is only an address by now.
-[[gnu::always_inline]] inline void ForkScheduler::announce(PushGuard guard,
-                                                           const TaskSet* set) noexcept {
+THREADPOOL_DETAIL_ALWAYS_INLINE void ForkScheduler::announce(PushGuard guard,
+                                                             const TaskSet* set) noexcept {
     if (!waiters_.empty()) waiters_.unpark(key_of(set, true));
     const std::size_t most_searching = pool_.enough_searchers();
     if (pool_.workers_.idle().needs_wakeup(most_searching)) pool_.wake_workers(1, most_searching);
@@ -108,13 +109,13 @@ bool ForkScheduler::queue_goes_first(std::int64_t priority, bool injected,
 }
 
 // Those who wait for this thread's tasks may help with the new one. Nothing depends on it.
-[[gnu::noinline]] void ForkScheduler::wake_helpers() noexcept {
+THREADPOOL_DETAIL_NOINLINE void ForkScheduler::wake_helpers() noexcept {
     for (const Frame* frame = Frame::innermost(); frame; frame = frame->outer()) {
         if (const TaskSet* set = frame->set()) waiters_.unpark_if_alone(key_of(set, true));
     }
 }
 
-[[gnu::noinline]] void ForkScheduler::wake_waiters(const TaskSet* set) noexcept {
+THREADPOOL_DETAIL_NOINLINE void ForkScheduler::wake_waiters(const TaskSet* set) noexcept {
     waiters_.unpark(key_of(set, true));
     waiters_.unpark(key_of(set, false));
 }
@@ -185,12 +186,13 @@ bool ForkScheduler::unpack(Injected* task, Fork& fork, Runner* taker) noexcept {
 
 // A waiter that sees the set done finds the task counted as completed, and one that sees the pool
 // quiescent finds the set counted down.
-[[gnu::always_inline]] inline void ForkScheduler::run(Runner& runner, Fork& fork) {
+THREADPOOL_DETAIL_ALWAYS_INLINE void ForkScheduler::run(Runner& runner, Fork& fork) {
     if (fork.set->cancelled() || pool_.finished()) return drop(fork);
     runner.counts.start_fork();
     fork.set->add_deque(runner.deque.bit());
     const Frame frame(&runner, fork.set);
-    const ScopeExit even_if_unwound([this, &runner, &fork, &frame] {
+    const DestroyOnExit frame_on_exit(frame);
+    const UnwindGuard even_if_unwound([this, &runner, &fork, &frame] {
         fork.task.destroy();
         if (pool_.is_forked_child()) return;
         pool_.trace(Event::completed, 1);
@@ -198,17 +200,21 @@ bool ForkScheduler::unpack(Injected* task, Fork& fork, Runner* taker) noexcept {
         count_down(frame.set());
         runner.counts.release_fork();
     });
-    try {
+    UnwindGuard if_unwound([&frame] {
+        if (frame.set()) frame.set()->fail(nullptr);
+    });
+    THREADPOOL_DETAIL_TRY {
         fork.task.run();
-    } catch (...) {
-        const std::exception_ptr error = std::current_exception();
-        if (error) pool_.count(Event::failed);
-        if (frame.set()) frame.set()->fail(error);
-        if (!error) throw;  // See caught_exception().
     }
+    THREADPOOL_DETAIL_CATCH(...) {
+        const std::exception_ptr error = caught_exception();
+        pool_.count(Event::failed);
+        if (frame.set()) frame.set()->fail(error);
+    }
+    if_unwound.cancel();
 }
 
-[[gnu::noinline]] void ForkScheduler::drop(Fork& fork) noexcept {
+THREADPOOL_DETAIL_NOINLINE void ForkScheduler::drop(Fork& fork) noexcept {
     {
         const InsidePool inside(pool_, InsidePool::Kind::dropping);
         const Frame frame(nullptr, fork.set);
@@ -222,7 +228,8 @@ bool ForkScheduler::unpack(Injected* task, Fork& fork, Runner* taker) noexcept {
     pool_.on_tasks_gone();
 }
 
-[[gnu::always_inline]] inline void ForkScheduler::count_taken_back(Runner& runner) const noexcept {
+THREADPOOL_DETAIL_ALWAYS_INLINE void ForkScheduler::count_taken_back(
+    Runner& runner) const noexcept {
     pool_.trace(Event::completed, 1);
     runner.counts.start_fork();
     runner.counts.complete_fork();

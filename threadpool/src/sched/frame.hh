@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <utility>
 
+#include "../../detail/compiler.hh"
+#include "../os/intrinsics.hh"
 #include "../queue/task_set.hh"
 #include "runners.hh"
 #include "thread_context.hh"
@@ -15,10 +17,10 @@ class Frame {
 public:
     // `runner` is null if the frame runs no task. If `set` is not null, the frame holds one of its
     // pending counts.
-    [[gnu::always_inline]] Frame(Runner* runner, TaskSet* set) noexcept
+    THREADPOOL_DETAIL_ALWAYS_INLINE Frame(Runner* runner, TaskSet* set) noexcept
         : runner_(runner),
           set_(set),
-          base_(stack_address()),
+          base_(os::stack_address()),
           outer_(std::exchange(ThreadContext::current().frame, this)) {}
     Frame(const Frame&) = delete;
     Frame& operator=(const Frame&) = delete;
@@ -35,11 +37,11 @@ public:
     }
 
     // The innermost frame, if it runs tasks of `pool` and `object` is on the stack inside it.
-    [[gnu::always_inline]] static const Frame* holding(const void* object,
-                                                       const Scheduler* pool) noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE static const Frame* holding(const void* object,
+                                                                const Scheduler* pool) noexcept {
         const Frame* const frame = innermost();
         if (!frame || !frame->runner_ || frame->runner_->pool != pool) return nullptr;
-        const std::uintptr_t top = stack_address();
+        const std::uintptr_t top = os::stack_address();
         const std::uintptr_t length = frame->base_ - top;
         const bool inside = reinterpret_cast<std::uintptr_t>(object) - top < length;
         return inside && length <= longest ? frame : nullptr;
@@ -63,11 +65,6 @@ public:
 private:
     // Further from its base, the thread may be on a fiber's stack, which can outlive the frame.
     static constexpr std::uintptr_t longest = std::uintptr_t{64} * 1024;
-
-    // Not a local's address, which AddressSanitizer may put on the heap.
-    [[gnu::always_inline]] static std::uintptr_t stack_address() noexcept {
-        return reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
-    }
 
     Runner* const runner_;
     Atomic<TaskSet*> set_;

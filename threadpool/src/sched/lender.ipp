@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "../../detail/errors.hh"
 #include "../../detail/no_destructor.hh"
 #include "../../detail/scope_exit.hh"
 #include "../../shared_threads.hh"
@@ -44,7 +45,7 @@ public:
         ThreadContext::current().lender = lender_.get();
         lender_->settings_.apply(0);
         for (Loan loan; (loan = lender_->await_loan()).borrower;) {
-            ScopeExit if_unwound([this] {
+            UnwindGuard if_unwound([this] {
                 if (!is_forked_child()) lender_->on_thread_unwound();
             });
             loan.borrower->pool.serve_loan(*loan.slot);
@@ -191,7 +192,7 @@ Lender::Loan Lender::await_loan() noexcept {
             parked_.push(self);
             ++stats_.parks;
         }
-        if (!named) os::name_idle_thread();
+        if (!named) os::set_system_name("idle");
         self.wait_until(no_deadline, mutex_, nullptr);
     }
 }
@@ -264,9 +265,11 @@ void Lender::ensure_searcher(Wakeups& wakeups) noexcept {
         return wake(*parked_.newest(), wakeups);
     }
     const Clock::time_point start = Clock::now();
-    try {
-        detail::start_worker_thread(std::make_unique<Thread>(shared_from_this()), stack_size_);
-    } catch (const std::exception&) {
+    THREADPOOL_DETAIL_TRY {
+        if (detail::start_worker_thread(std::make_unique<Thread>(shared_from_this()), stack_size_))
+            return;
+    }
+    THREADPOOL_DETAIL_CATCH(const std::exception&) {
         return;
     }
     threads_.add(1);

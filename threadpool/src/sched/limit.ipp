@@ -190,6 +190,7 @@ bool Limit::run_a_few(Priority priority) {
         entry = &remove(oldest());
     }
     Permit permit(*this);
+    const DestroyOnExit permit_on_exit(permit);
     ShortRun run_so_far;
     do {
         run(*entry);
@@ -205,7 +206,7 @@ Limit::Entry* Limit::take_next(Priority at_least) noexcept {
 }
 
 void Limit::run(Entry& entry) {
-    const ScopeExit free_entry([&entry] { release_cell(&entry); });
+    const UnwindGuard free_entry([&entry] { release_cell(&entry); });
     Runner& runner = ThreadContext::current().slot->runner;
     if (entry.stamp == QueuedTask::uncounted) return Scheduler::run_uncounted(entry.fork.task);
     if (entry.fork.set) return pool_->forks_.run(runner, entry.fork);

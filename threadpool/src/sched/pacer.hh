@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "../../detail/compiler.hh"
 #include "../queue/run_queue.hh"
 #include "../sync/primitives.hh"
 
@@ -69,7 +70,7 @@ private:
     static constexpr std::chrono::microseconds standby_step{32};
     static constexpr std::chrono::microseconds longest_standby{2'000};
 
-    [[gnu::noinline]] Advice measure(const RunQueue& queue) noexcept {
+    THREADPOOL_DETAIL_NOINLINE Advice measure(const RunQueue& queue) noexcept {
         const Clock::time_point start = time_;
         const std::uint64_t pops = traffic_.pops;
         active_ = take_reading(queue);

@@ -4,6 +4,7 @@
 #include <new>
 #include <utility>
 
+#include "../../detail/errors.hh"
 #include "../metrics/task_counts.hh"
 #include "../queue/deque_set.hh"
 #include "../sync/mutex.hh"
@@ -66,19 +67,22 @@ public:
     }
 
     // Null if out of memory.
-    Guest* borrow() noexcept try {
-        for (Guest* guest = &first_guest_; guest; guest = guest->next()) {
-            if (guest->try_take()) return guest;
+    Guest* borrow() noexcept {
+        THREADPOOL_DETAIL_TRY {
+            for (Guest* guest = &first_guest_; guest; guest = guest->next()) {
+                if (guest->try_take()) return guest;
+            }
+            auto guest = std::make_unique<Guest>();
+            guest->try_take();
+            add(*guest);
+            const Lock lock(mutex_);
+            guest->next_.store(first_guest_.next(), std::memory_order_relaxed);
+            first_guest_.next_.store(guest.get(), std::memory_order_release);
+            return guest.release();
         }
-        auto guest = std::make_unique<Guest>();
-        guest->try_take();
-        add(*guest);
-        const Lock lock(mutex_);
-        guest->next_.store(first_guest_.next(), std::memory_order_relaxed);
-        first_guest_.next_.store(guest.get(), std::memory_order_release);
-        return guest.release();
-    } catch (const std::bad_alloc&) {
-        return nullptr;
+        THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {
+            return nullptr;
+        }
     }
 
     const DequeSet& deques() const noexcept { return deques_; }

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "../../detail/errors.hh"
 #include "../../detail/scheduler_handle.hh"
 #include "../../detail/scope_exit.hh"
 #include "../../options.hh"
@@ -15,6 +16,7 @@
 #include "../metrics/registration.hh"
 #include "../metrics/task_counts.hh"
 #include "../os/os.hh"
+#include "../os/unwinding.hh"
 #include "../queue/admission.hh"
 #include "../queue/ageing.hh"
 #include "../queue/arena.hh"
@@ -156,24 +158,25 @@ private:
     }
 
     // Runs and destroys a task that the calling worker has counted as started.
-    [[gnu::always_inline]] void run_task(WorkerCounts& counts, ErasedTask& task,
-                                         std::uint64_t stamp) {
+    THREADPOOL_DETAIL_ALWAYS_INLINE void run_task(WorkerCounts& counts, ErasedTask& task,
+                                                  std::uint64_t stamp) {
         count_wait(counts, stamp);
-        const ScopeExit even_if_unwound([this, &counts, &task] {
+        const UnwindGuard even_if_unwound([this, &counts, &task] {
             task.destroy();
             if (is_forked_child()) return;
             trace(Event::completed, 1);
             counts.complete_task();
         });
-        try {
+        THREADPOOL_DETAIL_TRY {
             task.run();
-        } catch (...) {
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
             on_task_failed(caught_exception());
         }
     }
 
     static void run_uncounted(ErasedTask& task) {
-        const ScopeExit even_if_unwound([&task] { task.destroy(); });
+        const UnwindGuard even_if_unwound([&task] { task.destroy(); });
         task.run();
     }
 
@@ -186,9 +189,10 @@ private:
 
     template <typename Function>
     void logging_errors(Function function) const {
-        try {
+        THREADPOOL_DETAIL_TRY {
             function();
-        } catch (...) {
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
             caught_exception();
             hooks_.log_exception();
         }
@@ -215,7 +219,7 @@ private:
     void on_task_failed(const std::exception_ptr& error);
 
     // worker_threads.ipp
-    void start_thread(WorkerSlot& slot);
+    [[nodiscard]] std::error_code start_thread(WorkerSlot& slot);
     bool try_start_thread(WorkerSlot& slot) noexcept;
     bool request_thread(WorkerSlot& slot) noexcept;
 
@@ -248,7 +252,7 @@ private:
     void count_lock_wait() noexcept {
         if (per_thread<LockWait>().uncounted.count() != 0) count_some_lock_wait();
     }
-    [[gnu::noinline]] void count_some_lock_wait() noexcept {
+    THREADPOOL_DETAIL_NOINLINE void count_some_lock_wait() noexcept {
         count(Event::lock_wait, as_amount(std::exchange(per_thread<LockWait>().uncounted, {})));
     }
 

@@ -45,7 +45,7 @@ Scheduler::~Scheduler() {
 
 void Scheduler::spawn_workers(std::size_t workers) {
     for (std::size_t i = 0; i < workers; ++i) {
-        start_thread(workers_.spawn_parked());
+        os::throw_unless_started(start_thread(workers_.spawn_parked()));
         count(Event::parks);
     }
 }

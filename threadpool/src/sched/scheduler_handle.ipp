@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "../../../likely.h"
+#include "../../detail/errors.hh"
 #include "../../detail/no_destructor.hh"
 #include "../../detail/scheduler_handle.hh"
 #include "../../detail/submit.hh"
@@ -117,23 +118,23 @@ void* SchedulerHandle::allocate(std::size_t size, std::size_t alignment) const n
     return Cells{scheduler_.get()}.allocate(size, alignment);
 }
 
-[[gnu::always_inline]] inline bool SchedulerHandle::offer_as_it_is(
+THREADPOOL_DETAIL_ALWAYS_INLINE bool SchedulerHandle::offer_as_it_is(
     Priority priority, QueuedTask& task) const noexcept {
     if (likely(!limit_)) return scheduler_->submit(priority, task);
     LimitedTask limited{*limit_, task};
     return scheduler_->submit(priority, limited);
 }
 
-[[gnu::noinline]] bool SchedulerHandle::offer_watched(Priority priority, QueuedTask& task,
-                                                      const Origin* origin) const noexcept {
+THREADPOOL_DETAIL_NOINLINE bool SchedulerHandle::offer_watched(
+    Priority priority, QueuedTask& task, const Origin* origin) const noexcept {
     scheduler_->watch_point().wrap(priority, task.task, origin);
     if (offer_as_it_is(priority, task)) return true;
     WatchPoint::unwrap(task.task);
     return false;
 }
 
-[[gnu::always_inline]] inline bool SchedulerHandle::offer(Priority priority, QueuedTask& task,
-                                                          const Origin* origin) const noexcept {
+THREADPOOL_DETAIL_ALWAYS_INLINE bool SchedulerHandle::offer(Priority priority, QueuedTask& task,
+                                                            const Origin* origin) const noexcept {
     if (unlikely(!live())) return reject(1);
     if (unlikely(scheduler_->watch_point().is_watched()))
         return offer_watched(priority, task, origin);
@@ -282,13 +283,15 @@ std::optional<std::size_t> SchedulerHandle::worker_index() const noexcept {
 }
 
 void throw_task_refused() {
-    throw std::runtime_error(
-        "threadpool: task refused: the pool has stopped, or is out of memory or threads");
+    throw_error(std::runtime_error(
+        "threadpool: task refused: the pool has stopped, or is out of memory or threads"));
 }
 
 const std::exception_ptr& broken_promise() {
-    static const NoDestructor<std::exception_ptr> error(
+    static NoDestructor<std::exception_ptr> error(
         std::make_exception_ptr(std::future_error(std::future_errc::broken_promise)));
+    [[maybe_unused]] static const bool is_released =
+        (os::at_unload([]() noexcept { error.value = nullptr; }), true);
     return error.value;
 }
 

@@ -21,6 +21,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "../../detail/errors.hh"
 #include "brief_wait.hh"
 #include "scheduler.hh"
 
@@ -125,9 +126,10 @@ bool Scheduler::pool_waits_for_caller() const noexcept {
 
 void Scheduler::refuse_own_wait(const char* call) const {
     if (!pool_waits_for_caller()) return;
-    throw std::logic_error(std::string("threadpool: ") + call +
-                           " would never return in the pool's own task or worker, or while the "
-                           "pool is constructing or dropping a task on this thread");
+    throw_error(
+        std::logic_error(std::string("threadpool: ") + call +
+                         " would never return in the pool's own task or worker, or while the "
+                         "pool is constructing or dropping a task on this thread"));
 }
 
 // A running task may be waiting for a dropped one's future, so dropping comes first.

@@ -5,6 +5,7 @@
 #include <new>
 #include <type_traits>
 
+#include "../../detail/errors.hh"
 #include "../../detail/scope_exit.hh"
 #include "scheduler.hh"
 
@@ -42,7 +43,7 @@ QueuedTask* first_of(TaskBlock& block) noexcept {
 }  // namespace
 
 template <typename Tasks>
-[[gnu::always_inline]] inline bool Scheduler::submit(Priority priority, Tasks& tasks) noexcept {
+THREADPOOL_DETAIL_ALWAYS_INLINE bool Scheduler::submit(Priority priority, Tasks& tasks) noexcept {
     const PushGuard guard = try_enter(count_of(tasks), limit_of(tasks), true);
     if (!guard || !workers_.has_worker()) return submit_slowly(priority, tasks, guard);
     return after_push(guard, push(guard, priority, tasks, SIZE_MAX));
@@ -50,8 +51,8 @@ template <typename Tasks>
 
 // `guard` is empty if the submission has yet to be let in.
 template <typename Tasks>
-[[gnu::noinline]] bool Scheduler::submit_slowly(Priority priority, Tasks& tasks,
-                                                PushGuard guard) noexcept {
+THREADPOOL_DETAIL_NOINLINE bool Scheduler::submit_slowly(Priority priority, Tasks& tasks,
+                                                         PushGuard guard) noexcept {
     const auto self = shared_from_this();  // The pool may be destroyed while this waits.
     const std::size_t count = count_of(tasks);
     Admitted admitted{guard};
@@ -87,12 +88,14 @@ bool Scheduler::try_submit(Deadline deadline, Priority priority, Limit* limit,
     }
     WatchPoint::unwrap(queued.task);
     queued.task.destroy();
-    throw std::bad_alloc();  // Not false, which would say that the caller still has its task.
+    throw_error(
+        std::bad_alloc());  // Not false, which would say that the caller still has its task.
 }
 
 // The way in that takes no lock. The guard is empty if the caller must ask Admission.
-[[gnu::always_inline]] inline PushGuard Scheduler::try_enter(std::size_t count, const Limit* limit,
-                                                             bool may_overfill) noexcept {
+THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard Scheduler::try_enter(std::size_t count,
+                                                               const Limit* limit,
+                                                               bool may_overfill) noexcept {
     const bool bounded = admission_.max_queued() != 0 && !(limit && limit->is_saturated());
     const ThreadContext& context = ThreadContext::current();
     if (context.owner == this && context.slot && context.slot->runner.counts.is_running()) {
@@ -104,7 +107,8 @@ bool Scheduler::try_submit(Deadline deadline, Priority priority, Limit* limit,
 
 // An outsider enters and then reads the phase. end() sets the phase and then reads the task counts.
 // So either the pool waits for this submission, or the submission sees that it is too late.
-[[gnu::always_inline]] inline PushGuard Scheduler::enter_from_outside(std::size_t count) noexcept {
+THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard
+Scheduler::enter_from_outside(std::size_t count) noexcept {
     if (admission_.phase() != Phase::open) return {};
     const PushGuard guard = tasks_.enter(count);
     if (admission_.phase() == Phase::open) return guard;
@@ -145,9 +149,9 @@ bool Scheduler::admit(Admitted& admitted, std::size_t count, Priority priority, 
 }
 
 template <typename Tasks>
-[[gnu::always_inline]] inline PushResult Scheduler::push(
-    PushGuard guard, Priority priority, Tasks& tasks,
-    [[maybe_unused]] std::size_t most_steps) noexcept {
+THREADPOOL_DETAIL_ALWAYS_INLINE PushResult
+Scheduler::push(PushGuard guard, Priority priority, Tasks& tasks,
+                [[maybe_unused]] std::size_t most_steps) noexcept {
     guard.stamp(first_of(tasks));
     if constexpr (std::is_same_v<Tasks, TaskBlock>) {
         return queue_.push(ageing_.key(priority), tasks, most_steps);
@@ -172,8 +176,8 @@ bool Scheduler::commit(const Admitted& admitted, Priority priority, Tasks& tasks
 }
 
 // The tasks may be running by now, and the pool destroyed. Only the guard keeps `this` alive.
-[[gnu::always_inline]] inline bool Scheduler::after_push(PushGuard guard,
-                                                         PushResult result) noexcept {
+THREADPOOL_DETAIL_ALWAYS_INLINE bool Scheduler::after_push(PushGuard guard,
+                                                           PushResult result) noexcept {
     if (result == PushResult::out_of_memory) {
         reject(guard.count());
         withdraw(guard);
@@ -198,7 +202,7 @@ bool Scheduler::commit(const Admitted& admitted, Priority priority, Tasks& tasks
     return true;
 }
 
-[[gnu::noinline]] void Scheduler::withdraw(PushGuard guard, bool reserved) noexcept {
+THREADPOOL_DETAIL_NOINLINE void Scheduler::withdraw(PushGuard guard, bool reserved) noexcept {
     const auto self = shared_from_this();
     if (reserved) admission_.end_reservation(guard.count(), [] {});
     guard.withdraw();

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "../../../thread.hh"
+#include "../../detail/compiler.hh"
 #include "../../detail/scope_exit.hh"
 #include "adaptive_wait.hh"
 #include "pacer.hh"
@@ -43,7 +44,7 @@ public:
     // From the start hook to the stop hook. False in the child of a task that forked.
     bool work() {
         call_hook(&Callbacks::on_worker_start);
-        ScopeExit if_unwound([this] {
+        UnwindGuard if_unwound([this] {
             if (pool_.is_forked_child()) return;
             call_hook(&Callbacks::on_worker_stop);
             leave_queue();
@@ -80,6 +81,7 @@ private:
             begin_search();
         }
         const Frame frame(&slot_.runner, nullptr);
+        const DestroyOnExit frame_on_exit(frame);
         while (next_task()) {
             if (has_fork()) {
                 pool_.forks_.run(slot_.runner, fork_);
@@ -115,7 +117,7 @@ private:
 
     // False if the worker is to go to the RunQueue. Where more forks are likely, it spins here, as
     // a searcher. No task can be handed to it meanwhile, so elsewhere it does not.
-    [[gnu::noinline]] bool find_fork() noexcept {
+    THREADPOOL_DETAIL_NOINLINE bool find_fork() noexcept {
         ForkScheduler::Search search{next_victim(), source_ == Source::deque, false};
         const bool spins =
             (has_fork() || searching_) && pool_.options_.waiting == Waiting::adaptive;
@@ -167,7 +169,7 @@ private:
     }
 
     // A searcher may have been woken for a task that is gone, and then it claims no slot.
-    [[gnu::always_inline]] PopResult pop() noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE PopResult pop() noexcept {
         const bool in_vain = searching_ && queue_.runnable() == 0;
         const PopResult result = in_vain ? PopResult::nothing : queue_.pop(consumer_, task_);
         if (result == PopResult::task) start_task();
@@ -247,14 +249,14 @@ private:
     }
 
     // False if the worker is to retire.
-    [[gnu::noinline]] bool shrink() noexcept {
+    THREADPOOL_DETAIL_NOINLINE bool shrink() noexcept {
         const WorkerSet::Verdict verdict = workers_.review_awake(slot_);
         if (verdict == WorkerSet::Verdict::work) return true;
         stop_looking();
         return verdict == WorkerSet::Verdict::park && park();
     }
 
-    [[gnu::noinline]] void retire() noexcept {
+    THREADPOOL_DETAIL_NOINLINE void retire() noexcept {
         workers_.retire(slot_);
         stop_looking();
     }

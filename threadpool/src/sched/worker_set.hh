@@ -11,6 +11,7 @@
 #include <mutex>
 
 #include "../../detail/deadline.hh"
+#include "../../detail/errors.hh"
 #include "../../options.hh"
 #include "../metrics/per_cpu_counters.hh"
 #include "../metrics/task_counts.hh"
@@ -321,9 +322,10 @@ private:
     }
 
     WorkerSlot* try_spawn() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        try {
+        THREADPOOL_DETAIL_TRY {
             return &spawn(State::awake);
-        } catch (const std::exception&) {
+        }
+        THREADPOOL_DETAIL_CATCH(const std::exception&) {
             return nullptr;
         }
     }

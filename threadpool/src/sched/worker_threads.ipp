@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "../../detail/errors.hh"
 #include "../../detail/scope_exit.hh"
 #include "worker.hh"
 
@@ -17,7 +18,7 @@ public:
         : worker_(std::move(scheduler), slot), pool_(worker_.pool()) {}
 
     void run() override {
-        ScopeExit if_unwound([this] { replace_self(); });
+        UnwindGuard if_unwound([this] { replace_self(); });
         worker_.enter();
         do {
             if (!worker_.work()) return;
@@ -56,27 +57,30 @@ private:
     Scheduler& pool_;
 };
 
-void Scheduler::start_thread(WorkerSlot& slot) {
+std::error_code Scheduler::start_thread(WorkerSlot& slot) {
     const auto start = Clock::now();
     ScopeExit if_failed([this, &slot] {
         workers_.cancel_spawn(slot);
         thread_changes_.notify();
     });
-    detail::start_worker_thread(std::make_unique<OwnThread>(shared_from_this(), slot),
-                                options_.stack_size);
+    const std::error_code error = detail::start_worker_thread(
+        std::make_unique<OwnThread>(shared_from_this(), slot), options_.stack_size);
+    if (error) return error;
     if_failed.cancel();
     count(Event::thread_creation, as_amount(Clock::now() - start));
     count(Event::threads_started);
     workers_.confirm_spawn();
     thread_changes_.notify();
+    return {};
 }
 
-bool Scheduler::try_start_thread(WorkerSlot& slot) noexcept try {
-    if (borrower_) return request_thread(slot);
-    start_thread(slot);
-    return true;
-} catch (const std::exception&) {
-    return false;
+bool Scheduler::try_start_thread(WorkerSlot& slot) noexcept {
+    THREADPOOL_DETAIL_TRY {
+        return borrower_ ? request_thread(slot) : !start_thread(slot);
+    }
+    THREADPOOL_DETAIL_CATCH(const std::exception&) {
+        return false;
+    }
 }
 
 // To the pool, a request that waits at the budget is a thread that is slow to start.
@@ -91,8 +95,9 @@ bool Scheduler::request_thread(WorkerSlot& slot) noexcept {
 // that of a pool which is made after this one's end, needs no other thread.
 void Scheduler::serve_loan(WorkerSlot& slot) {
     const auto share = shared_from_this();
+    const DestroyOnExit share_on_exit(share);
     const bool is_needed = runnable() != 0 || has_tasks_to_drop();  // Others may have been first.
-    const ScopeExit give_back([&] {
+    const UnwindGuard give_back([&] {
         if (is_forked_child()) return;
         ThreadContext::current().owner = nullptr;
         ThreadContext::current().borrower = nullptr;
@@ -105,7 +110,8 @@ void Scheduler::serve_loan(WorkerSlot& slot) {
     });
     if (!is_needed) return;
     Worker worker(share, slot);
-    const ScopeExit leave([this, &worker] {
+    const DestroyOnExit worker_on_exit(worker);
+    const UnwindGuard leave([this, &worker] {
         if (!is_forked_child()) worker.leave();
     });
     count(Event::threads_started);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "../../detail/compiler.hh"
 #include "../../detail/deadline.hh"
 #include "mutex.hh"
 
@@ -52,7 +53,7 @@ private:
         return deadline == no_deadline || Clock::now() < deadline;
     }
 
-    [[gnu::noinline]] void wake_all() noexcept {
+    THREADPOOL_DETAIL_NOINLINE void wake_all() noexcept {
         {
             const Lock lock(mutex_);
             armed_.store(false, std::memory_order_relaxed);

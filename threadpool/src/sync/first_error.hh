@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "../../detail/errors.hh"
 #include "mutex.hh"
 
 namespace threadpool::detail {
@@ -11,7 +12,7 @@ namespace threadpool::detail {
 // Null stands for a task that was refused, dropped, or unwound by pthread_exit.
 [[noreturn]] inline void throw_failure(const std::exception_ptr& error) {
     if (error) std::rethrow_exception(error);
-    throw std::runtime_error("threadpool: a task was refused or dropped");
+    throw_error(std::runtime_error("threadpool: a task was refused or dropped"));
 }
 
 // The first thing that went wrong in a set of tasks. Recording needs no memory.

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "../../detail/compiler.hh"
 #include "annotations.hh"
 #include "backoff.hh"
 #include "primitives.hh"
@@ -41,7 +42,7 @@ private:
     static constexpr std::chrono::nanoseconds first_pause{100};
     static constexpr std::chrono::nanoseconds last_pause{5'000};
 
-    [[gnu::noinline]] std::chrono::nanoseconds contend() noexcept THREADPOOL_UNCHECKED {
+    THREADPOOL_DETAIL_NOINLINE std::chrono::nanoseconds contend() noexcept THREADPOOL_UNCHECKED {
         const Clock::time_point start = Clock::now();
         contend_while([] { return true; });
         return Clock::now() - start;
@@ -95,7 +96,7 @@ private:
 
 // For an atomic that has one writer at a time, and so needs no locked instruction.
 template <typename T>
-[[gnu::always_inline]] inline void add_exclusively(Atomic<T>& value, T amount) noexcept {
+THREADPOOL_DETAIL_ALWAYS_INLINE void add_exclusively(Atomic<T>& value, T amount) noexcept {
     value.store(value.load(std::memory_order_relaxed) + amount, std::memory_order_release);
 }
 

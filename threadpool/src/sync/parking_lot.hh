@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "../../detail/compiler.hh"
 #include "padding.hh"
 #include "waiter.hh"
 
@@ -73,7 +74,7 @@ private:
     }
 
     template <typename Matches>
-    [[gnu::noinline]] void unpark_if(Matches matches) noexcept {
+    THREADPOOL_DETAIL_NOINLINE void unpark_if(Matches matches) noexcept {
         Wakeups wakeups;
         const Lock lock(mutex_);
         for (Waiter* next = sleepers_.oldest(); next;) {

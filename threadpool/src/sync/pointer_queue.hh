@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <mutex>
 
+#include "../../detail/compiler.hh"
 #include "../../detail/moodycamel.hh"
 
 // <linux/fs.h> defines BLOCK_SIZE, which moodycamel uses as a name.
@@ -18,12 +19,12 @@
 #endif
 #endif
 
-#pragma GCC diagnostic push
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic push)
 #if defined(THREADPOOL_DETAIL_TSAN) && !defined(__clang__) && __GNUC__ >= 11
-#pragma GCC diagnostic ignored "-Wtsan"
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic ignored "-Wtsan")
 #endif
 #include THREADPOOL_DETAIL_MOODYCAMEL
-#pragma GCC diagnostic pop
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic pop)
 
 namespace threadpool::detail {
 

@@ -15,9 +15,9 @@
 #include <mutex>
 #include <thread>
 
-#include "../os/cancellation.hh"
+#include "../../detail/compiler.hh"
+#include "../os/intrinsics.hh"
 #include "../os/os.hh"
-#include "../os/thread_settings.hh"
 #include "pointer_queue.hh"
 
 namespace threadpool::detail {
@@ -28,6 +28,7 @@ using RawMutex = std::mutex;
 using Clock = std::chrono::steady_clock;
 using os::cpu_count;
 using os::current_cpu;
+using os::prefetch_for_writing;
 using os::start_worker_thread;
 using os::ThreadSettings;
 
@@ -44,14 +45,14 @@ T& per_thread() noexcept {
     return value;
 }
 
-#pragma GCC diagnostic push
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic push)
 #if defined(__SANITIZE_THREAD__) && !defined(__clang__) && __GNUC__ >= 11
-#pragma GCC diagnostic ignored "-Wtsan"  // No fence of ours publishes data.
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic ignored "-Wtsan")  // No fence of ours publishes data.
 #endif
 inline void full_fence() noexcept {
     std::atomic_thread_fence(std::memory_order_seq_cst);
 }
-#pragma GCC diagnostic pop
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic pop)
 
 // Data that atomics, and no one lock, hand from thread to thread. The model checker sees its races.
 template <typename T>
@@ -68,7 +69,7 @@ class CondVar {
 public:
     // False once the deadline has passed. The largest time point sets no timer. May wake early.
     bool wait_until(RawMutex& held, Clock::time_point deadline) noexcept {
-        const CancellationDeferred deferred;
+        const os::CancellationDeferred deferred;
         std::unique_lock lock(held, std::adopt_lock);
         bool in_time = true;
         if (deadline == Clock::time_point::max()) {
@@ -86,23 +87,6 @@ private:
     std::condition_variable condition_;
 };
 
-inline void cpu_relax() noexcept {
-#if defined(__x86_64__) || defined(__i386__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    asm volatile("isb");  // `yield` does nothing on most ARM cores.
-#endif
-}
-
-// The builtin asks for a shared copy on x86, unless the whole program is built for a newer CPU.
-inline void prefetch_for_writing(const void* address) noexcept {
-#ifdef __x86_64__
-    asm("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
-#else
-    __builtin_prefetch(address, 1);
-#endif
-}
-
 // False if the time ran out. It is bounded by time, because the cost of cpu_relax() differs
 // several-fold between CPUs.
 template <typename Condition>
@@ -110,7 +94,7 @@ bool spin_until(Clock::time_point end, Condition condition) noexcept {
     do {
         for (int look = 0; look < 4; ++look) {
             if (condition()) return true;
-            cpu_relax();
+            os::cpu_relax();
         }
     } while (Clock::now() < end);
     return false;
@@ -125,7 +109,7 @@ inline void yield_cpu() noexcept {
 }
 
 inline void nap(std::chrono::nanoseconds duration) noexcept {
-    const CancellationDeferred deferred;
+    const os::CancellationDeferred deferred;
     std::this_thread::sleep_for(duration);
 }
 

@@ -1,0 +1,52 @@
+// What GCC, Clang and MSVC spell differently. scripts/layers keeps extensions out of other files.
+#pragma once
+
+#include <cstdint>
+
+#ifdef __GNUC__
+#define THREADPOOL_DETAIL_ALWAYS_INLINE __attribute__((always_inline)) inline
+#define THREADPOOL_DETAIL_NOINLINE __attribute__((noinline))
+#define THREADPOOL_DETAIL_PRAGMA(words) _Pragma(#words)
+#else
+#define THREADPOOL_DETAIL_ALWAYS_INLINE __forceinline
+#define THREADPOOL_DETAIL_NOINLINE __declspec(noinline)
+#define THREADPOOL_DETAIL_PRAGMA(words)
+#endif
+
+// MSVC's __cplusplus says 1997, unless it is told otherwise.
+#if __cplusplus >= 202002L || (defined(_MSVC_LANG) && _MSVC_LANG >= 202002L)
+#define THREADPOOL_DETAIL_CXX20
+#endif
+
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+#define THREADPOOL_DETAIL_EXCEPTIONS
+#endif
+
+// In a default argument, the caller's place. All three have these.
+#define THREADPOOL_DETAIL_CALLER_FILE __builtin_FILE()
+#define THREADPOOL_DETAIL_CALLER_LINE __builtin_LINE()
+
+namespace threadpool::detail {
+
+// Counting from 0. `bits` is not 0.
+constexpr unsigned highest_bit(std::uint64_t bits) noexcept {
+#ifdef __GNUC__
+    return 63U - static_cast<unsigned>(__builtin_clzll(bits));
+#else
+    unsigned found = 0;
+    for (unsigned step = 32; step != 0; step /= 2) {
+        if (bits >> (found + step) != 0) found += step;
+    }
+    return found;
+#endif
+}
+
+constexpr unsigned lowest_bit(std::uint64_t bits) noexcept {
+#ifdef __GNUC__
+    return static_cast<unsigned>(__builtin_ctzll(bits));
+#else
+    return highest_bit(bits & (0 - bits));
+#endif
+}
+
+}  // namespace threadpool::detail

@@ -1,0 +1,53 @@
+// The CPU's hints, and the stack pointer, as each compiler offers them.
+#pragma once
+
+#include <cstdint>
+
+#ifndef __GNUC__
+#include <intrin.h>
+#endif
+
+#include "../../detail/compiler.hh"
+
+namespace threadpool::detail::os {
+
+inline void cpu_relax() noexcept {
+#if defined(__GNUC__) && (defined(__x86_64__) || defined(__i386__))
+    __builtin_ia32_pause();
+#elif defined(__GNUC__) && defined(__aarch64__)
+    asm volatile("isb");  // `yield` does nothing on most ARM cores.
+#elif defined(_M_X64) || defined(_M_IX86)
+    _mm_pause();
+#elif defined(_M_ARM64)
+    __isb(_ARM64_BARRIER_SY);
+#endif
+}
+
+inline void prefetch([[maybe_unused]] const void* address) noexcept {
+#ifdef __GNUC__
+    __builtin_prefetch(address);
+#endif
+}
+
+// The builtin asks for a shared copy on x86, unless the whole program is built for a newer CPU.
+inline void prefetch_for_writing([[maybe_unused]] const void* address) noexcept {
+#if defined(__GNUC__) && defined(__x86_64__)
+    asm("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#elif defined(__GNUC__)
+    __builtin_prefetch(address, 1);
+#elif defined(_M_X64)
+    _m_prefetchw(address);
+#endif
+}
+
+// Somewhere in the calling function's frame. Not a local's address, which AddressSanitizer may put
+// on the heap.
+THREADPOOL_DETAIL_ALWAYS_INLINE std::uintptr_t stack_address() noexcept {
+#ifdef __GNUC__
+    return reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+#else
+    return reinterpret_cast<std::uintptr_t>(_AddressOfReturnAddress());
+#endif
+}
+
+}  // namespace threadpool::detail::os

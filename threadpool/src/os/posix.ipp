@@ -1,0 +1,258 @@
+// Threads, signals and call stacks, on every system but Windows.
+
+#include <cxxabi.h>
+#include <dlfcn.h>
+#include <pthread.h>
+#include <unistd.h>
+#include <unwind.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <memory>
+#include <new>
+#include <stdexcept>
+#include <system_error>
+#include <utility>
+
+#include "../../../thread.hh"
+#include "../../detail/errors.hh"
+#include "../../detail/scope_exit.hh"
+#include "posix.hh"
+#include "shared_key.hh"
+#include "unwinding.hh"
+
+// Before 2.34 it is in libdl, which those who only use the pool do not link.
+#if defined(__GLIBC__) && __GLIBC__ == 2 && __GLIBC_MINOR__ < 34
+#pragma weak dladdr
+#endif
+
+namespace threadpool::detail::os {
+namespace {
+
+std::error_code error_of(int number) noexcept {
+    return {number, std::generic_category()};
+}
+
+// What the system and the library take from a thread's stack.
+std::size_t stack_overhead() noexcept {
+    static const std::size_t overhead = std::size_t{64} * 1024 + thread_local_bytes();
+    return overhead;
+}
+
+int create_thread(void* (*routine)(void*), void* argument, std::size_t stack_size,
+                  int detach_state) noexcept {
+    pthread_attr_t attributes;
+    if (const int error = pthread_attr_init(&attributes)) return error;
+    const ScopeExit destroy([&attributes] { pthread_attr_destroy(&attributes); });
+    pthread_attr_setdetachstate(&attributes, detach_state);
+    if (stack_size != 0) {
+        const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+        const std::size_t whole_pages = (stack_size + stack_overhead() + page - 1) / page * page;
+        if (const int error = pthread_attr_setstacksize(&attributes, whole_pages)) return error;
+    }
+    pthread_t thread{};
+    return pthread_create(&thread, &attributes, routine, argument);
+}
+
+// It is on the heap, because a thread_local may not last from one round of destructors to the next.
+struct Started {
+    std::unique_ptr<ThreadBody> body;
+    bool has_left_body = false;
+    bool is_second_round = false;
+};
+
+void on_key_destroyed(void* value) noexcept;
+
+SharedKey exit_key(
+    [](SharedKey::Key& made) noexcept {
+        pthread_key_t key{};
+        const int error = pthread_key_create(&key, on_key_destroyed);
+        made = static_cast<SharedKey::Key>(key);
+        return error_of(error);
+    },
+    [](SharedKey::Key key) noexcept { pthread_key_delete(static_cast<pthread_key_t>(key)); });
+
+bool report_at_exit(Started* thread) noexcept {
+    return pthread_setspecific(static_cast<pthread_key_t>(exit_key.get()), thread) == 0;
+}
+
+void report_exit(Started* thread) noexcept {
+    const std::unique_ptr<Started> owner(thread);
+    exit_key.release();
+    ExitedThread self(pthread_self(), thread);
+    thread->body->exited(self);
+}
+
+// A key's destructor does not run in exit(). It asks for a second round, to come after the other
+// keys' destructors. On some systems those are what run the thread_local destructors.
+void on_key_destroyed(void* value) noexcept {
+    auto* const thread = static_cast<Started*>(value);
+    if (!thread->has_left_body) {
+        throw_error(
+            std::logic_error("threadpool: with glibc, a task can end its thread only if thread.cc "
+                             "is built with exceptions"));
+    }
+    if (std::exchange(thread->is_second_round, true) || !report_at_exit(thread))
+        report_exit(thread);
+}
+
+void run_body(Started* thread) {
+    const UnwindGuard leave([thread, key_reports = report_at_exit(thread)] {
+        thread->has_left_body = true;
+        if (!key_reports) report_exit(thread);
+    });
+    thread->body->run();
+}
+
+void* thread_main(void* argument) {
+#ifdef __GLIBC__
+    run_body(static_cast<Started*>(argument));
+#else
+    constexpr auto destroy_locals = [](void* /*nothing*/) { DestroyOnExit::destroy_all(); };
+    pthread_cleanup_push(destroy_locals, nullptr);
+    run_body(static_cast<Started*>(argument));
+    pthread_cleanup_pop(0);
+#endif
+    return nullptr;
+}
+
+std::error_code start_body(std::unique_ptr<ThreadBody> body, std::size_t stack_size) noexcept {
+    std::unique_ptr<Started> thread(new (std::nothrow) Started{std::move(body)});
+    if (!thread) return error_of(ENOMEM);
+    if (const std::error_code error = exit_key.acquire()) return error;
+    const int error = create_thread(thread_main, thread.get(), stack_size, PTHREAD_CREATE_JOINABLE);
+    error == 0 ? static_cast<void>(thread.release()) : exit_key.release();
+    return error_of(error);
+}
+
+void add_asynchronous_signals(sigset_t& signals) noexcept {
+    const sigset_t before = signals;
+    sigfillset(&signals);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT}) {
+        if (sigismember(&before, fault) == 0) sigdelset(&signals, fault);
+    }
+}
+
+}  // namespace
+
+bool has_threads() noexcept {
+    return exit_key.is_in_use();
+}
+
+ExitedThread::~ExitedThread() {
+    if (!handle_ || process_.is_forked_child()) return;
+    if (pthread_equal(reporter_, pthread_self()) != 0) {
+        pthread_detach(reporter_);
+    } else {
+        const CancellationDeferred deferred;
+        pthread_join(reporter_, nullptr);
+    }
+}
+
+std::error_code start_thread(std::unique_ptr<ThreadBody> body) noexcept {
+    return start_body(std::move(body), 0);
+}
+
+std::error_code start_worker_thread(std::unique_ptr<ThreadBody> body,
+                                    std::size_t stack_size) noexcept {
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const ScopeExit restore([&before] { pthread_sigmask(SIG_SETMASK, &before, nullptr); });
+    return start_body(std::move(body), stack_size);
+}
+
+std::error_code start_detached_thread(void* (*routine)(void*), void* argument) {
+    return error_of(create_thread(routine, argument, 0, PTHREAD_CREATE_DETACHED));
+}
+
+std::size_t default_stack_size() noexcept {
+    pthread_attr_t attributes;
+    std::size_t bytes = 0;
+    pthread_attr_init(&attributes);
+    pthread_attr_getstacksize(&attributes, &bytes);
+    pthread_attr_destroy(&attributes);
+    return bytes - std::min(bytes, stack_overhead());
+}
+
+std::size_t least_stack_size() noexcept {
+    return static_cast<std::size_t>(std::max(sysconf(_SC_THREAD_STACK_MIN), 1L));
+}
+
+NativeThread current_thread() noexcept {
+    return pthread_self();
+}
+
+CancellationDeferred::CancellationDeferred() noexcept {
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_);
+}
+
+CancellationDeferred::~CancellationDeferred() {
+    pthread_setcancelstate(before_, &before_);
+}
+
+struct ThreadSettings::System {
+    std::shared_ptr<const Scheduling> scheduling;
+    sigset_t signals{};
+};
+
+ThreadSettings::ThreadSettings(const Options& options) {
+    System system{choose_scheduling(options)};
+    pthread_sigmask(SIG_SETMASK, nullptr, &system.signals);
+    if (options.block_signals) add_asynchronous_signals(system.signals);
+    system_ = std::make_shared<System>(std::move(system));
+    std::fegetenv(&floating_point_);
+}
+
+void ThreadSettings::apply(std::size_t index) const noexcept {
+    apply_scheduling(system_->scheduling.get(), index);
+    std::fesetenv(&floating_point_);
+    pthread_sigmask(SIG_SETMASK, &system_->signals, nullptr);
+}
+
+std::size_t configured_cpus() noexcept {
+    return static_cast<std::size_t>(std::max(sysconf(_SC_NPROCESSORS_CONF), 0L));
+}
+
+// By the unwinder that exceptions use.
+THREADPOOL_DETAIL_ALWAYS_INLINE std::size_t capture_call_stack(const void** addresses,
+                                                               std::size_t most) noexcept {
+    struct Walk {
+        const void** addresses;
+        std::size_t most;
+        std::size_t count = 0;
+        bool is_own_frame = true;
+    } walk{addresses, most};
+    const auto step = [](_Unwind_Context* frame, void* state) {
+        Walk& so_far = *static_cast<Walk*>(state);
+        const auto address = _Unwind_GetIP(frame);
+        if (address == 0) return _URC_END_OF_STACK;
+        if (std::exchange(so_far.is_own_frame, false)) return _URC_NO_REASON;
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        so_far.addresses[so_far.count++] = reinterpret_cast<const void*>(address);
+        return so_far.count == so_far.most ? _URC_END_OF_STACK : _URC_NO_REASON;
+    };
+    _Unwind_Backtrace(step, &walk);
+    return walk.count;
+}
+
+CodePlace locate_code(const void* address) {
+    CodePlace place = locate_in_module(address);
+    auto* const volatile find = &dladdr;
+    Dl_info info{};
+    if (!find || find(address, &info) == 0 || !info.dli_sname) return place;
+    const std::unique_ptr<char, void (*)(void*)> demangled(
+        abi::__cxa_demangle(info.dli_sname, nullptr, nullptr, nullptr), std::free);
+    place.function = demangled && info.dli_sname[0] == '_' ? demangled.get() : info.dli_sname;
+    return place;
+}
+
+}  // namespace threadpool::detail::os
+
+#ifdef THREADPOOL_DETAIL_OWN_SCHED_GETCPU
+int sched_getcpu() {
+    return -1;
+}
+#endif
