@@ -55,7 +55,7 @@ function(threadpool_find_moodycamel)
   foreach(place ${places})
     if(EXISTS ${folder}/${place})
       target_compile_definitions(threadpool_dependencies INTERFACE
-        THREADPOOL_DETAIL_MOODYCAMEL="${folder}/${place}")
+        THREADPOOL_DETAIL_MOODYCAMEL="${place}")
       return()
     endif()
   endforeach()
