@@ -51,7 +51,8 @@ void teardown_thread(ThreadPolicyType policy);
 // The system keeps 15 bytes of the prefix and the name, its last number among them.
 void set_thread_name(const std::string& name);
 
-// The full name, or "???". The reference is valid until the process ends.
+// The full name, or "???". The reference is valid until the process ends, or this copy of the
+// library is unloaded.
 const std::string& get_thread_name();
 const std::string& get_thread_name(std::thread::id thread_id);
 

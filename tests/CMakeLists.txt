@@ -80,7 +80,6 @@ if(THREADPOOL_TEST_NATIVE)
   target_compile_definitions(life_test PRIVATE PLUGIN_PATH="$<TARGET_FILE:plugin>")
   target_link_libraries(life_test PRIVATE ${CMAKE_DL_LIBS})
   add_dependencies(life_test plugin)
-  add_subdirectory(build)
 
   # The same cases with each Asio that is installed. They are slow to optimise.
   find_path(THREADPOOL_boost_asio_DIR boost/asio/execution.hpp)
@@ -96,6 +95,7 @@ if(THREADPOOL_TEST_NATIVE)
       add_test(NAME ${asio} COMMAND ${asio}_test)
     endif()
   endforeach()
+  add_subdirectory(build)
 endif()
 
 if(THREADPOOL_TEST_MODEL)

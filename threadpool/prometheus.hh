@@ -1,4 +1,4 @@
-// The counters in Prometheus's text format.
+// The counters in Prometheus's text format. Serve it as `text/plain; version=0.0.4`.
 #pragma once
 
 #include <chrono>

@@ -19,7 +19,7 @@ jobs:
           - scripts/portability
     runs-on: ubuntu-latest
     container: debian:12
-    timeout-minutes: 60
+    timeout-minutes: 120
     steps:
       - run: apt-get update && apt-get install -y git ca-certificates bzip2
       - uses: actions/checkout@v4
@@ -27,3 +27,16 @@ jobs:
       - if: matrix.command == 'scripts/portability'
         uses: mamba-org/setup-micromamba@v2
       - run: ${{ matrix.command }}
+
+  native:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [windows-latest, macos-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: cmake -S . -B build -DCMAKE_BUILD_TYPE=Debug -DCMAKE_UNITY_BUILD=ON
+      - run: cmake --build build --config Debug --parallel
+      - run: ctest --test-dir build --build-config Debug --output-on-failure

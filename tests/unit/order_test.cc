@@ -3,6 +3,7 @@
 #include <map>
 #include <random>
 
+#include "support/history.hh"
 #include "support/support.hh"
 
 using threadpool::Priority;
@@ -148,4 +149,40 @@ TEST_CASE("on a running pool, no task overtakes an earlier one that is as urgent
         }
         CHECK(overtaken == 0);
     }
+}
+
+TEST_CASE("with many producers and workers, no task overtakes one that goes before it") {
+    constexpr std::size_t producers = 3;
+    constexpr std::size_t each = 5000;
+    for (const unsigned levels : {1U, 3U, 40U}) {
+        ThreadPool<> pool("T{}", elastic(4, levels == 3 ? 500 : 0));
+        std::vector<TaskHistory> tasks(producers * each);
+        std::array<double, 4> idle_since{};
+        std::atomic<std::uint32_t> clock{0};
+        on_threads(producers, [&](std::size_t producer) {
+            std::mt19937 random(static_cast<unsigned>(producer));
+            for (std::size_t i = 0; i < each; ++i) {
+                TaskHistory& task = tasks[producer * each + i];
+                if (producer == 0 && i % 200 == 0) i % 400 == 0 ? pool.resume() : pool.pause();
+                if (producer == 0 && pool.max_queued() != 0) pool.resume();
+                task.priority = static_cast<std::int64_t>(random() % levels) - levels / 2;
+                task.push_began = ++clock;
+                pool.enqueue({task.priority}, [&] {
+                    task.pop_ended = ++clock;
+                    task.pop_began =
+                        std::exchange(idle_since.at(*pool.worker_index()), task.pop_ended);
+                });
+                task.push_ended = ++clock;
+            }
+        });
+        pool.wait();
+        CHECK(count_overtakers(tasks) == 0);
+    }
+}
+
+TEST_CASE("a history that no sequential queue could give is found") {
+    const auto overtakers = [](std::int64_t priority) {
+        return count_overtakers({{0, 1, 2, 7, 8}, {priority, 3, 4, 5, 6}});
+    };
+    CHECK((overtakers(-1) == 0 && overtakers(0) == 1 && overtakers(1) == 1));
 }

@@ -2,6 +2,7 @@
 #include <csignal>
 
 #include "support/support.hh"
+#include "threadpool/src/os/sanitizers.hh"
 
 namespace {
 
@@ -270,3 +271,19 @@ TEST_CASE("an Executor submits to a pool of any task type, and outlives it") {
     CHECK(!executor.enqueue(nothing));
     CHECK(!executor.try_enqueue(nothing));
 }
+
+#ifdef THREADPOOL_DETAIL_ASAN
+TEST_CASE("AddressSanitizer sees the end of a task's cell, and a use after it is destroyed") {
+    ThreadPool<> pool("T{}", 1);
+    std::array<const char*, 2> captures{};
+    for (const char*& capture : captures) {
+        pool.enqueue([&capture, bytes = std::array<char, 96>{}] {
+            capture = bytes.data();
+            CHECK(!__asan_address_is_poisoned(&bytes.back()));
+            CHECK(__asan_address_is_poisoned(bytes.data() + bytes.size()));
+        });
+    }
+    pool.wait();
+    for (const char* capture : captures) CHECK(__asan_address_is_poisoned(capture));
+}
+#endif

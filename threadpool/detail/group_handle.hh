@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 
 #include "../executor.hh"
 #include "../stop.hh"
@@ -43,7 +44,7 @@ private:
     Group& group() const noexcept;
 
     // The Group lives here, so that making one allocates nothing.
-    alignas(std::uint64_t) mutable std::byte storage_[320];
+    alignas(std::uint64_t) mutable std::byte storage_[280 + sizeof(std::mutex)];
 };
 
 }  // namespace detail

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <new>
 #include <type_traits>
 #include <utility>
@@ -97,7 +98,7 @@ private:
     void* allocate(std::size_t size, std::size_t alignment) noexcept;
     State& state() const noexcept;
 
-    alignas(std::max_align_t) mutable unsigned char state_[576];
+    alignas(std::max_align_t) mutable unsigned char state_[496 + 2 * sizeof(std::mutex)];
 };
 
 }  // namespace threadpool::detail

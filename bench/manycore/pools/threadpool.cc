@@ -1,6 +1,7 @@
 // This library.
 #include "threadpool.hh"
 
+#include "../../../tests/support/history.hh"
 #include "../workloads.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
@@ -37,10 +38,46 @@ struct Pool {
     ThreadPool<> pool;
 };
 
+UNSEEN void note_time(double& field) {
+    field = machine_now();
+}
+UNSEEN void note_start(TaskHistory& task, double& idle_since) {
+    task.pop_began = idle_since;
+    task.pop_ended = machine_now();
+}
+
+// Bursts of short tasks with several priorities, so that the queue fills and empties again.
+void order(Pool& pool) {
+    const int each = 12'000 / manycore::producers();
+    std::vector<TaskHistory> tasks(static_cast<std::size_t>(each) *
+                                   static_cast<std::size_t>(manycore::producers()));
+    std::vector<double> idle_since(pool.pool.max_threads());
+    manycore::on_producers([&](int producer, double /*start*/) {
+        std::minstd_rand random(static_cast<unsigned>(machine_now()));
+        for (int i = 0; i < each; ++i) {
+            const int index = producer * each + i;
+            TaskHistory& task = tasks[static_cast<std::size_t>(index)];
+            if (i % 100 == 0) machine_work(static_cast<double>(random() % 100'000));
+            task.priority = static_cast<std::int64_t>(random() % (i < each / 2 ? 3 : 12)) - 1;
+            note_time(task.push_began);
+            pool.pool.enqueue({task.priority}, [&task, &idle_since] {
+                double& own = idle_since[*threadpool::worker_index()];
+                note_start(task, own);
+                machine_work(2000);
+                note_time(own);
+                manycore::done();
+            });
+            note_time(task.push_ended);
+        }
+    });
+    manycore::await(static_cast<int>(tasks.size()));
+    manycore::report("order_violations", static_cast<double>(count_overtakers(tasks)));
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
-    manycore::Workloads<Pool> own;
+    manycore::Workloads<Pool> own{{"order", order}};
 #ifdef HAS_INSPECTOR
     own["watched_serve_10us"] = [](Pool& pool) {
         const threadpool::Inspector inspector(pool.pool);

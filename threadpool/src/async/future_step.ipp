@@ -114,7 +114,7 @@ Continuation* Step::Unwrapping::resume() noexcept {
 
 Continuation* Step::pass_through() noexcept {
     THREADPOOL_DETAIL_TRY {
-        source_->error ? state().error.swap(source_->error) : adopt(*source_);
+        source_->error ? std::swap(state().error, source_->error) : adopt(*source_);
     }
     THREADPOOL_DETAIL_CATCH(...) {
         state().error = std::current_exception();

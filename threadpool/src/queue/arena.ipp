@@ -1,10 +1,11 @@
+#include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <memory>
 #include <new>
 #include <utility>
 
 #include "../../detail/cell.hh"
+#include "../os/sanitizers.hh"
 #include "arena.hh"
 
 namespace threadpool::detail {
@@ -12,7 +13,9 @@ namespace {
 
 constexpr std::size_t chunk_size = 4096;
 constexpr std::size_t largest_shared_cell = 256;
-constexpr std::size_t cell_header = sizeof(void*);  // Points to the cell's chunk.
+
+// It points to the cell's chunk. For AddressSanitizer it stays poisoned, and so parts the cells.
+constexpr std::size_t cell_header = 8;
 
 }  // namespace
 
@@ -32,6 +35,7 @@ void Arena::Cursor::open(void* memory, std::size_t size, std::size_t most_cells)
     next = reinterpret_cast<std::byte*>(chunk + 1);
     left = size - sizeof(Chunk);
     unused_references = most_cells;
+    sanitizer::poison(next, left);
 }
 
 // Null if it does not fit.
@@ -39,8 +43,11 @@ void* Arena::Cursor::cut(std::size_t size, std::size_t alignment) noexcept {
     if (left < cell_header) return nullptr;
     void* cell = next + cell_header;
     std::size_t space = left - cell_header;
-    if (!std::align(alignment, size, cell, space)) return nullptr;
-    std::memcpy(static_cast<std::byte*>(cell) - cell_header, &chunk, cell_header);
+    if (!std::align(std::max(alignment, cell_header), size, cell, space)) return nullptr;
+    void* const header = static_cast<std::byte*>(cell) - cell_header;
+    sanitizer::unpoison(header, cell_header + size);
+    ::new (header) Chunk*(chunk);
+    sanitizer::poison(header, cell_header);
     next = static_cast<std::byte*>(cell) + size;
     left = space - size;
     --unused_references;
@@ -77,7 +84,7 @@ void* Arena::cut_from_new_chunk(std::size_t size, std::size_t alignment) noexcep
 }
 
 void* Arena::allocate_alone(std::size_t size, std::size_t alignment) noexcept {
-    const std::size_t total = sizeof(Chunk) + cell_header + alignment + size;
+    const std::size_t total = sizeof(Chunk) + cell_header + std::max(alignment, cell_header) + size;
     void* memory = std::malloc(total);
     if (!memory) return nullptr;
     Cursor alone;
@@ -90,8 +97,9 @@ void Arena::swap(Arena& other) noexcept {
 }
 
 void release_cell(void* cell) noexcept {
-    Arena::Chunk* chunk = nullptr;
-    std::memcpy(&chunk, static_cast<std::byte*>(cell) - cell_header, cell_header);
+    const void* const header = static_cast<std::byte*>(cell) - cell_header;
+    Arena::Chunk* const chunk = sanitizer::read_poisoned(static_cast<Arena::Chunk* const*>(header));
+    sanitizer::poison_object(cell, largest_shared_cell);
     if (chunk->drop(1)) std::free(chunk);
 }
 
