@@ -19,8 +19,7 @@ TEST_CASE("an inspector's memory is bounded, however many tasks, labels and ance
         return allocated_bytes();
     };
     const std::int64_t early = bytes_after(5000);
-    const auto slack =
-        static_cast<std::int64_t>(100'000 * (std::thread::hardware_concurrency() + 1));
+    const auto slack = std::int64_t{100'000} * (std::thread::hardware_concurrency() + 1);
     CHECK(bytes_after(50'000) - early < slack);
 }
 

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <numeric>
+#include <ostream>
 #include <string>
 
 #include "system.hh"

@@ -9,7 +9,7 @@ using threadpool::Priority;
 TEST_CASE("a pool converts to an executor, and handles are equal by pool and priority") {
     const ThreadPool<> pool("T{}", 1);
     const ThreadPool<std::unique_ptr<std::function<void()>>> other("O{}", 0);
-    const Executor executor = pool;
+    const Executor& executor = pool;
     CHECK((executor == pool.executor()));
     CHECK((executor != other));
     CHECK((executor != Executor()));

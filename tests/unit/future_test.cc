@@ -128,7 +128,7 @@ TEST_CASE("a promise that is dropped or replaced is broken, and a failed set lea
 
 TEST_CASE("a function and its argument are destroyed before its future is ready") {
     ThreadPool<> pool("F{}", 1);
-    const auto capture = std::make_shared<int>();
+    auto capture = std::make_shared<int>();
     spawn(pool, [capture] { return capture; }).then(pool, [capture](const auto& /*same*/) {}).get();
     CHECK(capture.use_count() == 1);
 }

@@ -22,13 +22,13 @@ inline constexpr int doors = 11;
 
 namespace {
 
-threadpool::Future<void> hop(ThreadPool<>& pool, threadpool::Future<void> event) {
+inline threadpool::Future<void> hop(ThreadPool<>& pool, threadpool::Future<void> event) {
     co_await event;
     co_await threadpool::schedule(pool);
 }
 
 // Enters the context once for each of `doors`, and logs once.
-void use_every_door() {
+inline void use_every_door() {
     ThreadPool<> pool("W", 1);
     threadpool::Timers timers;
     threadpool::Promise<void> event;
