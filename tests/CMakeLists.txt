@@ -10,6 +10,14 @@ if(NOT doctest_dir)
   set(doctest_dir ${doctest_SOURCE_DIR})
 endif()
 
+add_library(exception_counts OBJECT EXCLUDE_FROM_ALL support/exception_counts.cc)
+target_compile_features(exception_counts PRIVATE cxx_std_17)
+if(CMAKE_CXX_FLAGS MATCHES sanitize=thread)
+  link_libraries(exception_counts)
+  add_link_options(
+    LINKER:--wrap=__cxa_end_catch,--wrap=_ZNSt15__exception_ptr13exception_ptr10_M_releaseEv)
+endif()
+
 add_library(test_main OBJECT support/main.cc)
 target_include_directories(test_main PUBLIC .)
 target_include_directories(test_main SYSTEM PUBLIC ${doctest_dir})
@@ -69,7 +77,11 @@ target_compile_options(mixed_test PRIVATE $<IF:$<BOOL:${MSVC}>,/Od,-O0>)  # Noth
 
 threadpool_program(soak soak/soak.cc)
 target_include_directories(soak PRIVATE .)
-add_test(NAME soak COMMAND soak mix 1 3000000 3000)
+if(CMAKE_CXX_FLAGS MATCHES sanitize OR CMAKE_CROSSCOMPILING)
+  add_test(NAME soak COMMAND soak mix 1 1000000 1000)
+else()
+  add_test(NAME soak COMMAND soak mix 1 3000000 3000)
+endif()
 
 if(THREADPOOL_TEST_NATIVE)
   add_library(plugin MODULE process/plugin.cc ../thread.cc)

@@ -80,3 +80,17 @@ void operator delete(void* block, std::align_val_t /*alignment*/) noexcept {
 void operator delete(void* block, std::size_t /*size*/, std::align_val_t /*alignment*/) noexcept {
     __wrap_free(block);
 }
+
+// A sanitizer has its own of these, which do not call the ones above.
+void* operator new[](std::size_t size) {
+    return operator new(size);
+}
+void* operator new[](std::size_t size, const std::nothrow_t& tag) noexcept {
+    return operator new(size, tag);
+}
+void operator delete[](void* block) noexcept {
+    __wrap_free(block);
+}
+void operator delete[](void* block, std::size_t /*size*/) noexcept {
+    __wrap_free(block);
+}

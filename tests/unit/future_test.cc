@@ -218,6 +218,7 @@ TEST_CASE("when_all gives every value, or the first exception once all are ready
     CHECK((number == 2 && none == std::monostate() && *pointer == 3 && &reference == &target));
 
     std::vector<Future<int>> futures;
+    futures.reserve(100);
     for (int i = 0; i < 100; ++i) futures.push_back(spawn(pool, plus_one, i - 1));
     CHECK(when_all(std::move(futures)).get() == numbers_below(100));
 

@@ -46,6 +46,10 @@ template <typename T>
 __attribute__((no_sanitize_address)) T read_poisoned(const T* place) noexcept {
     return *place;
 }
+template <typename T>
+__attribute__((no_sanitize_address)) void write_poisoned(T* place, T value) noexcept {
+    *place = value;
+}
 #else
 inline void poison(void* /*start*/, std::size_t /*size*/) noexcept {}
 inline void unpoison(void* /*start*/, std::size_t /*size*/) noexcept {}
@@ -54,6 +58,10 @@ inline void poison_object(void* /*start*/, std::size_t /*most*/) noexcept {}
 template <typename T>
 T read_poisoned(const T* place) noexcept {
     return *place;
+}
+template <typename T>
+void write_poisoned(T* place, T value) noexcept {
+    *place = value;
 }
 #endif
 

@@ -45,9 +45,8 @@ void* Arena::Cursor::cut(std::size_t size, std::size_t alignment) noexcept {
     std::size_t space = left - cell_header;
     if (!std::align(std::max(alignment, cell_header), size, cell, space)) return nullptr;
     void* const header = static_cast<std::byte*>(cell) - cell_header;
-    sanitizer::unpoison(header, cell_header + size);
-    ::new (header) Chunk*(chunk);
-    sanitizer::poison(header, cell_header);
+    sanitizer::write_poisoned(static_cast<Chunk**>(header), chunk);
+    sanitizer::unpoison(cell, size);
     next = static_cast<std::byte*>(cell) + size;
     left = space - size;
     --unused_references;
