@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "../../detail/compiler.hh"
 #include "../../detail/erased_task.hh"
 #include "../../stats.hh"
 #include "../sync/mutex.hh"
@@ -40,13 +41,15 @@ public:
     explicit operator bool() const noexcept { return row_ != nullptr; }
     std::size_t count() const noexcept { return count_; }
 
-    std::uint64_t next_stamp() const noexcept { return row_->sampler.stamp(); }
-    void stamp(QueuedTask* tasks) const noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE std::uint64_t next_stamp() const noexcept {
+        return row_->sampler.stamp();
+    }
+    THREADPOOL_DETAIL_ALWAYS_INLINE void stamp(QueuedTask* tasks) const noexcept {
         for (std::size_t i = 0; i < count_; ++i) tasks[i].stamp = next_stamp();
     }
     void notice_lull() const noexcept { row_->sampler.notice_lull(); }
 
-    void accept() const noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE void accept() const noexcept {
         if (row_->has_one_writer) return add_exclusively<std::uint64_t>(row_->accepted, count_);
         row_->accepted.fetch_add(count_, std::memory_order_release);
     }
@@ -63,7 +66,7 @@ public:
     WorkerCounts() noexcept { pushes_.has_one_writer = true; }
 
     // For what the running task submits. That task keeps the pool open, so no fence is needed.
-    PushGuard enter(std::size_t count) noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard enter(std::size_t count) noexcept {
         assert(is_running());
         add_exclusively<std::uint64_t>(pushes_.entered, count);
         return {pushes_, count};
@@ -85,8 +88,12 @@ public:
     void complete_fork() noexcept { add_exclusively<std::uint64_t>(forks_completed_, 1); }
     void release_fork() noexcept { add_exclusively<std::uint64_t>(forks_released_, 1); }
 
-    bool is_running() const noexcept { return has_plain_task() || is_in_fork(forks_released_); }
-    bool has_plain_task() const noexcept { return read(steps_) % 2 != 0; }
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool is_running() const noexcept {
+        return has_plain_task() || is_in_fork(forks_released_);
+    }
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool has_plain_task() const noexcept {
+        return read(steps_) % 2 != 0;
+    }
 
     void add_wait(const WaitSampler::Sample& sample) noexcept {
         const double seconds = std::chrono::duration<double>(sample.wait).count();
@@ -105,7 +112,7 @@ private:
         return count.load(std::memory_order_acquire);
     }
 
-    bool is_in_fork(const Count& ended) const noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool is_in_fork(const Count& ended) const noexcept {
         const std::uint64_t before = read(ended);
         return read(forks_started_) != before;
     }
@@ -129,7 +136,7 @@ private:
 
 class TaskCounts {
 public:
-    PushGuard enter(std::size_t count) noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard enter(std::size_t count) noexcept {
         PushCounts& row = rows_.local();
         row.entered.fetch_add(count, std::memory_order_seq_cst);
         return {row, count};

@@ -25,7 +25,7 @@ public:
     };
 
     // For the next task. It is 0 if that task is not sampled.
-    std::uint64_t stamp() noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE std::uint64_t stamp() noexcept {
         const std::uint64_t skip = skip_.get();
         if (skip == 0) return sample();
         skip_.set(skip - 1);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "../../detail/compiler.hh"
 #include "../../detail/erased_task.hh"
 #include "../../detail/intrusive_list.hh"
 #include "../sync/primitives.hh"
@@ -54,7 +55,7 @@ struct SegmentRef {
 class alignas(64) SegmentWindow {
 public:
     // The result's segment is null if it is not here, and alive only if the caller holds `ticket`.
-    SegmentRef find(Ticket ticket) const noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE SegmentRef find(Ticket ticket) const noexcept {
         const SegmentRef found = entries_[0].find(ticket);
         return found.segment ? found : entries_[1].find(ticket);
     }
@@ -72,7 +73,7 @@ public:
 
 private:
     struct Entry {
-        SegmentRef find(Ticket ticket) const noexcept {
+        THREADPOOL_DETAIL_ALWAYS_INLINE SegmentRef find(Ticket ticket) const noexcept {
             SegmentRef found{nullptr, first.load(std::memory_order_acquire)};
             if (!found.contains(ticket)) return {};
             found.segment = segment.load(std::memory_order_acquire);

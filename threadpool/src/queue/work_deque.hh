@@ -95,7 +95,7 @@ public:
     }
 
     // It counts holes too. It is 0 only if each task pushed before the call has been taken.
-    std::size_t size() const noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE std::size_t size() const noexcept {
         const Index tail = tail_.load(std::memory_order_seq_cst);
         return distance(head_.load(std::memory_order_seq_cst), tail);
     }
@@ -106,7 +106,7 @@ private:
     struct Entry {
         TaskSet* owner() const noexcept { return set.load(std::memory_order_relaxed); }
 
-        void move_to(Fork& fork) noexcept {
+        THREADPOOL_DETAIL_ALWAYS_INLINE void move_to(Fork& fork) noexcept {
             fork = {owner(), task.read()};
             set.store(nullptr, std::memory_order_relaxed);
         }

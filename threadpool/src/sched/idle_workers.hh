@@ -26,6 +26,7 @@
 #include <cassert>
 #include <cstddef>
 
+#include "../../detail/compiler.hh"
 #include "../../detail/intrusive_list.hh"
 #include "../sync/mutex.hh"
 #include "../sync/padding.hh"
@@ -36,7 +37,7 @@ namespace threadpool::detail {
 class IdleWorkers {
 public:
     // True if fewer than `wanted` are searching, and a worker could be woken or spawned.
-    bool needs_wakeup(std::size_t wanted) const noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool needs_wakeup(std::size_t wanted) const noexcept {
         return available_.load(std::memory_order_seq_cst) && searching() < wanted;
     }
 

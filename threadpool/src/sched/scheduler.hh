@@ -56,7 +56,7 @@ public:
 
     // `Tasks` is a QueuedTask, a LimitedTask or a TaskBlock.
     template <typename Tasks>
-    bool submit(Priority priority, Tasks& tasks) noexcept;
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool submit(Priority priority, Tasks& tasks) noexcept;
 
     // The caller holds a share. `limit` may be null.
     bool try_submit(Deadline deadline, Priority priority, Limit* limit,

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "../../detail/compiler.hh"
 #include "padding.hh"
 #include "primitives.hh"
 
@@ -16,7 +17,7 @@ public:
     explicit PerCpu(std::size_t cpus = cpu_count()) : rows_(cpus) {}
 
     // Any `cpu` is valid.
-    T& local(int cpu = current_cpu()) noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE T& local(int cpu = current_cpu()) noexcept {
         auto row = static_cast<std::size_t>(cpu);
         if (row >= rows_.size()) row %= rows_.size();
         return rows_[row];
