@@ -4,13 +4,23 @@ if(NOT THREADPOOL_RELACY_DIR)
   message(FATAL_ERROR "The model checks need Relacy (Debian: relacy-dev)")
 endif()
 
+# Not instrumented, and optimised so that it shares no function with the code that is. Relacy jumps
+# between stacks, which a fortified longjmp forbids.
+add_library(model_checker OBJECT checker.cc accesses.cc allocator.cc)
+target_link_libraries(model_checker PUBLIC threadpool_dependencies ${CMAKE_DL_LIBS})
+target_include_directories(model_checker PUBLIC . ../..)
+target_include_directories(model_checker SYSTEM PRIVATE ${THREADPOOL_RELACY_DIR})
+target_compile_options(model_checker PRIVATE -O3 PUBLIC -UNDEBUG -U_FORTIFY_SOURCE)
+target_link_options(model_checker PUBLIC
+  LINKER:--wrap=pthread_mutex_lock,--wrap=pthread_mutex_unlock)
+set_target_properties(model_checker PROPERTIES UNITY_BUILD OFF)
+threadpool_warn(model_checker)
+
 threadpool_doctest(model
   shutdown_model.cc waking_model.cc order_model.cc queue_model.cc group_model.cc deque_model.cc
   sharing_model.cc future_model.cc primitives_model.cc
-  WITH checker.cc allocator.cc ../../thread.cc)
-target_link_libraries(model_test PRIVATE threadpool_dependencies)
-target_include_directories(model_test PRIVATE .)
-target_include_directories(model_test SYSTEM PRIVATE ${THREADPOOL_RELACY_DIR})
+  WITH ../../thread.cc)
+target_link_libraries(model_test PRIVATE model_checker)
 target_compile_definitions(model_test PRIVATE THREADPOOL_DETAIL_PRIMITIVES="relacy_primitives.hh")
-# Relacy jumps between stacks, which a fortified longjmp forbids.
-target_compile_options(model_test PRIVATE -UNDEBUG -U_FORTIFY_SOURCE)
+target_compile_options(model_test PRIVATE -g1 -fsanitize=thread  # See races.hh.
+  $<$<CXX_COMPILER_ID:GNU>:--param=tsan-instrument-func-entry-exit=0>)

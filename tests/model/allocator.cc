@@ -5,10 +5,7 @@
 #include "relacy_primitives.hh"
 
 void* operator new(std::size_t size, std::align_val_t alignment) {
-    if (model::failing_aligned_allocations != 0) {
-        --model::failing_aligned_allocations;
-        throw std::bad_alloc();
-    }
+    if (model::failing_aligned_allocations.take()) throw std::bad_alloc();
     return std::aligned_alloc(static_cast<std::size_t>(alignment), size);
 }
 

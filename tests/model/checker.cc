@@ -1,5 +1,7 @@
 #include "checker.hh"
 
+#include <dlfcn.h>
+
 #include <array>
 #include <cstdlib>
 #include <deque>
@@ -8,6 +10,9 @@
 #include <sstream>
 #include <string>
 #include <utility>
+#include <vector>
+
+#include "races.hh"
 
 // Not relacy.hpp, which redefines new, delete and the pthread functions. The order matters.
 // clang-format off
@@ -34,12 +39,15 @@ struct Object {
     std::optional<rl::var<int>> data;
     std::optional<rl::mutex> mutex;
     std::optional<rl::condition_variable> condition;
+    unsigned notifications = 0;
+    std::vector<void*> pointers;
 };
 
 // One run of a scenario.
 struct Run : rl::test_suite<Run, 1> {
     static constexpr rl::thread_id_t dynamic_thread_count = most_threads - 1;
     static inline const Scenario* scenario = nullptr;
+    static inline rl::scheduler_type_e search = rl::sched_random;
     static inline Run* current = nullptr;
 
     // Relacy's allocator would double the search at every free().
@@ -48,6 +56,9 @@ struct Run : rl::test_suite<Run, 1> {
     };
 
     void thread(unsigned /*index*/) {
+        detects_races = false;  // A run that failed has left it set.
+        RaceDetector::instance().reset();
+        detects_races = search != rl::sched_bound;
         if (rl::ctx().is_random_sched()) steps_per_turn = 1U << (2 * rl::rand(4));
         thread_started();
         (*scenario)();
@@ -65,11 +76,13 @@ struct Run : rl::test_suite<Run, 1> {
     }
 
     void after() const {
-        for (const Object& object : objects) require(object.owner == nullptr);
+        detects_races = false;
+        for (const Object& object : storage) require(object.owner == nullptr);
     }
 
     const bool begun = (PlainAllocator::use(), current = this, true);
-    std::deque<Object> objects;
+    std::deque<Object> storage;
+    std::vector<Object*> objects;  // Quicker to index.
     std::array<std::function<void()>, most_threads> bodies;
     std::array<std::uint64_t, most_threads> serials{};
     std::size_t started = 1;
@@ -98,7 +111,7 @@ rl::memory_order translate(std::memory_order order) {
 class Step {
 public:
     Step(const Handle& owner, std::size_t index, Place place)
-        : owner_(owner), object_(run().objects[index]), place_(place) {
+        : owner_(owner), object_(*run().objects[index]), place_(place) {
         if (run().steps_per_turn != 1 && rl::rand(run().steps_per_turn) != 0) {
             no_switch_.emplace(rl::ctx());
         }
@@ -123,7 +136,9 @@ bool search(rl::test_params& params, const Scenario& scenario) {
     params.progress_stream = &no_progress;
     params.execution_depth_limit = 50'000;
     Run::scenario = &scenario;
+    Run::search = params.search_type;
     const bool held = rl::simulate<Run>(params);
+    detects_races = false;
     if (!held) std::cout << report.str();
     std::cout << rl::format(params.search_type) << ": " << params.stop_iteration << " runs"
               << std::endl;
@@ -149,12 +164,29 @@ bool holds_with_preemptions(unsigned most, const Scenario& scenario) {
 bool holds_in_random_schedules(const Scenario& scenario) {
     const char* runs = std::getenv("MODEL_RUNS");
     rl::test_params params;
-    params.iteration_count = runs ? std::stoull(runs) : 20'000;
+    params.iteration_count = runs ? std::stoull(runs) : 5'000;
     return search(params, scenario);
 }
 
 void require(bool condition, Place place) noexcept {
     if (!condition) rl::ctx().fail_test("", rl::test_result_user_assert_failed, info(place));
+}
+
+ThreadClock current_clock() noexcept {
+    if (!rl::is_ctx() || !rl::ctx().threadx_) return {};
+    return {rl::thread_index(), rl::ctx().threadx_->acq_rel_order_};
+}
+
+void fail_for_race(const char* what, const void* earlier, const void* later) noexcept {
+    detects_races = false;
+    Dl_info program{};
+    dladdr(later, &program);
+    const auto offset = [base = static_cast<const char*>(program.dli_fbase)](const void* code) {
+        return static_cast<const char*>(code) - 1 - base;
+    };
+    std::cout << what << " (addr2line -Cipe " << program.dli_fname << std::hex << ' '
+              << offset(earlier) << ' ' << offset(later) << std::dec << ")\n";
+    rl::ctx().fail_test("", rl::test_result_data_race, info({}));
 }
 
 unsigned choose(unsigned count) noexcept {
@@ -184,6 +216,7 @@ std::uint64_t thread_serial() noexcept {
 }
 
 void fence(std::memory_order order, Place place) noexcept {
+    ++rl::ctx().threadx_->own_acq_rel_order_;  // See ThreadClock.
     rl::atomic_thread_fence(translate(order), info(place));
 }
 
@@ -200,21 +233,21 @@ void pass_time_until(Time time) noexcept {
 }
 
 Handle::Handle() noexcept : index_(run().objects.size()) {
-    run().objects.emplace_back().owner = this;
+    run().objects.emplace_back(&run().storage.emplace_back())->owner = this;
 }
 
 Handle::~Handle() {
-    run().objects[checked_index({})].owner = nullptr;
+    run().objects[checked_index({})]->owner = nullptr;
 }
 
 std::size_t Handle::checked_index(Place place) const noexcept {
-    require(index_ < run().objects.size() && run().objects[index_].owner == this, place);
+    require(index_ < run().objects.size() && run().objects[index_]->owner == this, place);
     return index_;
 }
 
 Word::Word(std::uint64_t value) noexcept {
     const rl::preemption_disabler no_switch(rl::ctx());
-    run().objects.back().word.emplace().store(value, rl::mo_relaxed, info({}));
+    run().objects.back()->word.emplace().store(value, rl::mo_relaxed, info({}));
 }
 
 std::uint64_t Word::load(std::memory_order order, Place place) const noexcept {
@@ -248,19 +281,34 @@ std::uint64_t Word::fetch_or(std::uint64_t mask, std::memory_order order, Place 
 }
 
 Data::Data() noexcept {
-    run().objects.back().data.emplace(0);
+    run().objects.back()->data.emplace(0);
 }
 
 int Data::get(Place place) const noexcept {
-    return (*run().objects[checked_index(place)].data)(info(place)).load();
+    return (*run().objects[checked_index(place)]->data)(info(place)).load();
 }
 
 void Data::set(int value, Place place) noexcept {
-    (*run().objects[checked_index(place)].data)(info(place)).store(value);
+    (*run().objects[checked_index(place)]->data)(info(place)).store(value);
+}
+
+void Pointers::push(void* pointer) noexcept {
+    run().objects[checked_index({})]->pointers.push_back(pointer);
+}
+
+void* Pointers::pop() noexcept {
+    std::vector<void*>& pointers = run().objects[checked_index({})]->pointers;
+    void* const oldest = pointers.front();
+    pointers.erase(pointers.begin());
+    return oldest;
+}
+
+std::size_t Pointers::size() const noexcept {
+    return run().objects[checked_index({})]->pointers.size();
 }
 
 Mutex::Mutex() noexcept {
-    run().objects.back().mutex.emplace();
+    run().objects.back()->mutex.emplace();
 }
 
 void Mutex::lock(Place place) noexcept {
@@ -271,35 +319,41 @@ void Mutex::lock(Place place) noexcept {
 void Mutex::unlock(Place place) noexcept {
     if (run().steps_per_turn == 1 || rl::rand(run().steps_per_turn) == 0) rl::ctx().sched();
     const rl::preemption_disabler no_switch(rl::ctx());
-    run().objects[checked_index(place)].mutex->unlock(info(place));
+    run().objects[checked_index(place)]->mutex->unlock(info(place));
 }
 
 Condition::Condition() noexcept {
-    run().objects.back().condition.emplace();
+    run().objects.back()->condition.emplace();
 }
 
 bool Condition::wait(Mutex& mutex, bool timed, Place place) noexcept {
-    rl::condition_variable& condition = *run().objects[checked_index(place)].condition;
-    rl::mutex& lock = *run().objects[mutex.checked_index(place)].mutex;
+    rl::condition_variable& condition = *run().objects[checked_index(place)]->condition;
+    rl::mutex& lock = *run().objects[mutex.checked_index(place)]->mutex;
     if (!timed) {
         condition.wait(lock, info(place));
         return true;
     }
     if (rl::ctx().is_random_sched()) return condition.wait_for(lock, 0, info(place));
-    // Relacy's other searches can resume a finished thread if one waits with a timer. There it
-    // expires.
+    // Relacy's other searches can resume a finished thread if one waits with a timer. There the
+    // wait lasts one yield. It expires, but may not if it was notified meanwhile.
+    const unsigned& notifications = run().objects[checked_index(place)]->notifications;
+    const unsigned before = notifications;
     mutex.unlock(place);
     yield();
     mutex.lock(place);
-    return false;
+    return notifications != before && choose(2) == 0;
 }
 
 void Condition::notify_one(Place place) noexcept {
-    Step(*this, checked_index(place), place)->condition->notify_one(info(place));
+    const Step step(*this, checked_index(place), place);
+    ++step->notifications;
+    step->condition->notify_one(info(place));
 }
 
 void Condition::notify_all(Place place) noexcept {
-    Step(*this, checked_index(place), place)->condition->notify_all(info(place));
+    const Step step(*this, checked_index(place), place);
+    ++step->notifications;
+    step->condition->notify_all(info(place));
 }
 
 }  // namespace model

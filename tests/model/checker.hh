@@ -2,8 +2,9 @@
 //
 // A scenario is an ordinary function. It is run again and again, on simulated threads, with another
 // interleaving each time, and with loads that return any value the C++ memory model allows. It
-// fails on a deadlock, a livelock, a false require(), a race on Data, or a primitive that is leaked
-// or is used after its destruction. Then the steps that led there are printed.
+// fails on a deadlock, a livelock, a false require(), a race on any memory, a use after free, or a
+// primitive that is leaked or is used after its destruction. Then the steps that led there are
+// printed.
 #pragma once
 
 #include <atomic>
@@ -80,12 +81,20 @@ public:
     std::uint64_t fetch_add(std::uint64_t amount, std::memory_order order, Place place) noexcept;
 };
 
-// A plain variable, which starts at 0.
+// A plain variable, which starts at 0, and whose accesses are among the steps printed.
 class Data : Handle {
 public:
     Data() noexcept;
     int get(Place place = {}) const noexcept;
     void set(int value, Place place = {}) noexcept;
+};
+
+// A queue that the checker neither schedules nor checks for races.
+class Pointers : Handle {
+public:
+    void push(void* pointer) noexcept;
+    void* pop() noexcept;
+    std::size_t size() const noexcept;
 };
 
 class Mutex : Handle {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <deque>
 #include <memory>
 #include <system_error>
 #include <type_traits>
@@ -14,11 +13,26 @@
 
 namespace model {
 
+// It orders nothing, and is no step of a thread.
+class Failures {
+public:
+    void operator=(unsigned count) noexcept { left_.store(count, std::memory_order_relaxed); }
+
+    bool take() noexcept {
+        const unsigned left = left_.load(std::memory_order_relaxed);
+        if (left != 0) *this = left - 1;
+        return left != 0;
+    }
+
+private:
+    std::atomic<unsigned> left_{0};
+};
+
 // Set it to make that many of the next thread creations fail.
-inline unsigned failing_thread_starts = 0;
+inline Failures failing_thread_starts;
 
 // The same for allocations of over-aligned objects, such as the queue's segments.
-inline unsigned failing_aligned_allocations = 0;
+inline Failures failing_aligned_allocations;
 
 }  // namespace model
 
@@ -75,23 +89,6 @@ private:
     model::Word word_;
 };
 
-template <typename T>
-class Plain {
-public:
-    const T& read(model::Place place = {}) const noexcept {
-        accesses_.get(place);
-        return value_;
-    }
-    T& write(model::Place place = {}) noexcept {
-        accesses_.set(1, place);
-        return value_;
-    }
-
-private:
-    model::Data accesses_;
-    T value_{};
-};
-
 // Trying until it succeeds is the same as blocking, with far more schedules.
 struct RawMutex : model::Mutex {
     bool try_lock(model::Place place = {}) noexcept {
@@ -143,12 +140,11 @@ struct ThreadSettings {
     static void sharpen_timeouts() noexcept {}
 };
 
+inline void name_worker(const char* /*format*/, std::size_t /*index*/) {}
+
 inline std::error_code start_worker_thread(std::unique_ptr<os::ThreadBody> body,
                                            std::size_t /*stack_size*/) {
-    if (model::failing_thread_starts != 0) {
-        --model::failing_thread_starts;
-        return {EAGAIN, std::generic_category()};
-    }
+    if (model::failing_thread_starts.take()) return {EAGAIN, std::generic_category()};
     model::spawn([raw = body.release()] {
         const std::unique_ptr<os::ThreadBody> owned(raw);
         os::ExitedThread none;
@@ -187,15 +183,13 @@ public:
 
     bool push(void* pointer) noexcept {
         handed_over_.fetch_add(1, std::memory_order_release);
-        pointers_.push_back(pointer);
+        pointers_.push(pointer);
         return true;
     }
 
     std::size_t pop(void** into, std::size_t most) noexcept {
         std::size_t count = 0;
-        for (; count < most && !pointers_.empty(); pointers_.pop_front()) {
-            into[count++] = pointers_.front();
-        }
+        while (count < most && pointers_.size() != 0) into[count++] = pointers_.pop();
         if (count != 0) handed_over_.fetch_sub(count, std::memory_order_acquire);
         return count;
     }
@@ -204,7 +198,7 @@ public:
 
 private:
     Atomic<std::size_t> handed_over_{0};
-    std::deque<void*> pointers_;
+    model::Pointers pointers_;
 };
 
 }  // namespace threadpool::detail

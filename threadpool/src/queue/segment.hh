@@ -24,7 +24,7 @@ struct alignas(64) Slot {
     static constexpr std::uint64_t filled = 3;
 
     Atomic<std::uint64_t> state{empty};
-    Plain<ErasedTask> task;
+    ErasedTask task;
 };
 
 // The slots of consecutive tickets. Whoever is last at a slot releases it, and the segment is in

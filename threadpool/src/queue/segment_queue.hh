@@ -258,7 +258,7 @@ private:
         Slot& slot = found.slot(ticket);
         if (found.contains(ticket + prefetch_distance))
             prefetch_for_writing(&found.slot(ticket + prefetch_distance));
-        slot.task.write() = task.task;
+        slot.task = task.task;
         const std::uint64_t before =
             slot.state.exchange(Slot::filled + task.stamp, std::memory_order_acq_rel);
         assert(before < Slot::filled);
@@ -285,7 +285,7 @@ private:
         const Slot& slot = *std::exchange(consumer.claimed_, nullptr);
         ++consumer.taken_;
         if (state == Slot::abandoned) return PopResult::nothing;
-        task = {slot.task.read(), state - Slot::filled};
+        task = {slot.task, state - Slot::filled};
         return PopResult::task;
     }
 

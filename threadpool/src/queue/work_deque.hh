@@ -49,7 +49,7 @@ public:
     THREADPOOL_DETAIL_ALWAYS_INLINE bool push(TaskSet& set, const ErasedTask& task) noexcept {
         if (is_full() && !make_room()) return false;
         const Index tail = own_tail();
-        at(tail).task.write() = task;
+        at(tail).task = task;
         at(tail).set.store(&set, std::memory_order_relaxed);
         tail_.store(tail + 1, std::memory_order_seq_cst);
         return true;
@@ -107,12 +107,12 @@ private:
         TaskSet* owner() const noexcept { return set.load(std::memory_order_relaxed); }
 
         THREADPOOL_DETAIL_ALWAYS_INLINE void move_to(Fork& fork) noexcept {
-            fork = {owner(), task.read()};
+            fork = {owner(), task};
             set.store(nullptr, std::memory_order_relaxed);
         }
 
         Atomic<TaskSet*> set{nullptr};  // Null in a hole, and outside the deque.
-        Plain<ErasedTask> task;
+        ErasedTask task;
     };
 
     using Ring = std::unique_ptr<Entry[]>;  // NOLINT(modernize-avoid-c-arrays)
@@ -182,7 +182,7 @@ private:
             Fork fork;
             at(index).move_to(fork);
             Entry& entry = entries[kept++ & (capacity - 1)];
-            entry.task.write() = fork.task;
+            entry.task = fork.task;
             entry.set.store(fork.set, std::memory_order_relaxed);
         }
         tail_.store(kept, std::memory_order_release);

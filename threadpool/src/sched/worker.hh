@@ -37,7 +37,7 @@ public:
     void enter() {
         ThreadContext::current().owner = &pool_;
         pool_.settings_.apply(slot_.index);
-        pool_.logging_errors([this] { os::name_worker(pool_.format_.c_str(), slot_.index); });
+        pool_.logging_errors([this] { name_worker(pool_.format_.c_str(), slot_.index); });
         ThreadContext::current().slot = &slot_;
     }
 

@@ -28,6 +28,7 @@ using RawMutex = std::mutex;
 using Clock = std::chrono::steady_clock;
 using os::cpu_count;
 using os::current_cpu;
+using os::name_worker;
 using os::prefetch_for_writing;
 using os::start_worker_thread;
 using os::ThreadSettings;
@@ -53,17 +54,6 @@ inline void full_fence() noexcept {
     std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 THREADPOOL_DETAIL_PRAGMA(GCC diagnostic pop)
-
-// Data that atomics, and no one lock, hand from thread to thread. The model checker sees its races.
-template <typename T>
-class Plain {
-public:
-    const T& read() const noexcept { return value_; }
-    T& write() noexcept { return value_; }
-
-private:
-    T value_{};
-};
 
 class CondVar {
 public:
