@@ -77,6 +77,7 @@ target_compile_options(mixed_test PRIVATE $<IF:$<BOOL:${MSVC}>,/Od,-O0>)  # Noth
 
 threadpool_program(soak soak/soak.cc)
 target_include_directories(soak PRIVATE .)
+target_compile_features(soak PRIVATE cxx_std_20)
 if(CMAKE_CXX_FLAGS MATCHES sanitize OR CMAKE_CROSSCOMPILING)
   add_test(NAME soak COMMAND soak mix 1 1000000 1000)
 else()
@@ -107,6 +108,10 @@ if(THREADPOOL_TEST_NATIVE)
       add_test(NAME ${asio} COMMAND ${asio}_test)
     endif()
   endforeach()
+  if(THREADPOOL_standalone_asio_DIR)
+    target_include_directories(soak SYSTEM PRIVATE ${THREADPOOL_standalone_asio_DIR})
+    target_compile_definitions(soak PRIVATE SOAK_ASIO)
+  endif()
   add_subdirectory(build)
 endif()
 

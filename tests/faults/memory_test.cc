@@ -225,3 +225,15 @@ TEST_CASE("an idle strand costs under 200 bytes, its handle included") {
     }
     CHECK(allocated_bytes() - before < 2'000'000);
 }
+
+TEST_CASE("a queue that is cleared again and again allocates nothing once it is warm") {
+    ThreadPool<> pool("W", 0);
+    const auto fill_and_clear = [&pool] {
+        for (int i = 1; i <= 10'000; ++i) {
+            pool.enqueue(nothing);
+            if (i % 100 == 0) pool.clear();
+        }
+    };
+    fill_and_clear();
+    CHECK(allocations_in(fill_and_clear) == 0);
+}

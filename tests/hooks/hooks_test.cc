@@ -294,6 +294,15 @@ TEST_CASE("futures, timers and awaits carry the context of whoever set them up")
     pool.wait();
     const std::vector<int> logged = take_record().requests_at_booms;
     CHECK(logged == std::vector<int>(pool.stats().failed, 4));
+
+    Latch beats(2);
+    const threadpool::Timer repeating = timers.every(pool, 1ms, [&, count = 0]() mutable {
+        if (++count <= 2) beats.count_down();
+    });
+    beats.wait();
+    CHECK(pool.async([] { return recorder::entered; }).get() == 1);
+    repeating.cancel();
+    pool.wait();
 }
 
 TEST_CASE("L_EXC can ask which task threw, and a coroutine keeps its label from hop to hop") {

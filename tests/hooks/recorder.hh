@@ -13,15 +13,16 @@ void unregistered();
 void event(threadpool::Event event, std::uint64_t amount);
 
 inline thread_local int request = 0;
+inline thread_local int entered = 0;  // Contexts that this thread is inside.
 
 // Carries `request` from the submitter to the task.
 struct Context {
     class Entered {
     public:
-        explicit Entered(int carried) : outer_(request) { request = carried; }
+        explicit Entered(int carried) : outer_(request) { request = carried, ++entered; }
         Entered(const Entered&) = delete;
         Entered& operator=(const Entered&) = delete;
-        ~Entered() { request = outer_; }
+        ~Entered() { request = outer_, --entered; }
 
     private:
         int outer_;

@@ -129,6 +129,10 @@ private:
     std::optional<rl::preemption_disabler> no_switch_;
 };
 
+bool is_random_only() {
+    return std::getenv("MODEL_RANDOM_ONLY") != nullptr;
+}
+
 bool search(rl::test_params& params, const Scenario& scenario) {
     std::ostringstream report;
     std::ostream no_progress(nullptr);
@@ -150,15 +154,14 @@ bool search(rl::test_params& params, const Scenario& scenario) {
 bool holds_in_every_schedule(const Scenario& scenario) {
     rl::test_params params;
     params.search_type = rl::sched_full;
-    return search(params, scenario);
+    return is_random_only() ? holds_in_random_schedules(scenario) : search(params, scenario);
 }
 
 bool holds_with_preemptions(unsigned most, const Scenario& scenario) {
     rl::test_params params;
     params.search_type = rl::sched_bound;
     params.context_bound = most;
-    const bool random_only = std::getenv("MODEL_RANDOM_ONLY") != nullptr;
-    return (random_only || search(params, scenario)) && holds_in_random_schedules(scenario);
+    return (is_random_only() || search(params, scenario)) && holds_in_random_schedules(scenario);
 }
 
 bool holds_in_random_schedules(const Scenario& scenario) {

@@ -17,14 +17,14 @@ namespace model {
 
 using Scenario = std::function<void()>;
 
-// Each is true if no run failed.
+// Each is true if no run failed. With $MODEL_RANDOM_ONLY, each is only the random search.
+
 bool holds_in_every_schedule(const Scenario& scenario);
 
 // Seeds 1 to $MODEL_RUNS.
 bool holds_in_random_schedules(const Scenario& scenario);
 
-// Every schedule with at most that many preemptions, unless $MODEL_RANDOM_ONLY is set, and then
-// the random ones.
+// Every schedule with at most that many preemptions, and then the random ones.
 bool holds_with_preemptions(unsigned most, const Scenario& scenario);
 
 // The rest is for use inside a scenario.

@@ -141,4 +141,63 @@ TEST_CASE("a timer wakes a thread that is going to sleep for ever") {
     }));
 }
 
+TEST_CASE("a setter that throws leaves the promise to the next") {
+    struct Value {
+        explicit Value(int from) : number(from) {}
+        Value(const Value& other) : number(other.number) {
+            yield();
+            if (number == 0) throw 0;
+        }
+        int number;
+    };
+    CHECK(holds_in_random_schedules([] {
+        Promise<Value> promise;
+        Future<Value> future = promise.future();
+        const auto set = [&promise](int number) {
+            try {
+                promise.set_value(Value(number));
+            } catch (...) {
+            }
+        };
+        together([&] { set(0); }, [&] { set(1); });
+        set(1);
+        require(future.get().number == 1);
+    }));
+}
+
+TEST_CASE("a worker's get follows a chain that another worker is extending") {
+    CHECK(holds_in_random_schedules([] {
+        Job job;
+        Latch both(2);
+        Pool pool("W", 2);
+        Future<void> chain = threadpool::spawn(pool, [&] {
+            both.arrive_and_wait();
+            return threadpool::spawn({}, job.task());
+        });
+        threadpool::spawn(pool, [&] {
+            both.arrive_and_wait();
+            for (unsigned i = choose(20); i != 0; --i) yield();
+            require(fails(chain));
+        }).get();
+        require(job.destroyed());
+    }));
+}
+
+TEST_CASE("a timer on another clock wakes a thread that sleeps for ever") {
+    struct LateClock {
+        using duration = std::chrono::hours;
+        using time_point = std::chrono::time_point<LateClock>;
+        static time_point now() noexcept { return time_point(1000h); }
+    };
+    CHECK(holds_in_random_schedules([] {
+        threadpool::Timers timers;
+        Future<void> first = timers.sleep({}, 0ms);
+        require(fails(first));
+        Latch refused;
+        timers.at({}, LateClock::now(), [last = on_destruction(refused)] {});
+        refused.wait();
+        require(now().time_since_epoch() < 1h);
+    }));
+}
+
 }  // namespace model

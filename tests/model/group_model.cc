@@ -125,4 +125,121 @@ TEST_CASE("a loop's caller that has spun and gone to sleep is woken by the last 
     }));
 }
 
+TEST_CASE("a waiter that runs no task drops those that come with a cancel or a finish") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", 0);
+        TaskGroup group(pool);
+        const bool finishes = choose(2) == 0;
+        group.run([] {});
+        together([&] { finishes ? pool.finish() : group.cancel(); },
+                 [&] { finishes ? void() : group.run([] {}); },
+                 [&] {
+                     try {
+                         require(group.wait_for(for_ever));
+                     } catch (const std::runtime_error&) {
+                         require(finishes);
+                     }
+                 });
+    }));
+}
+
+TEST_CASE("a cancel releases a producer that waits for room, and the pool's waiter") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", options(1, 1));
+        TaskGroup group(pool);
+        pool.pause();
+        group.run([] {});
+        together([&] { group.cancel(); },
+                 [&] { choose(2) == 0 ? pool.wait() : require(pool.enqueue([] {})); });
+    }));
+}
+
+TEST_CASE("a group's token, and groups and sources on one token, against a stop") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", 0);
+        const threadpool::StopSource root;
+        const auto follow = [&] {
+            const threadpool::StopSource child(root.token());
+            TaskGroup group(pool, root.token());
+            threadpool::StopToken token;
+            together([&] { token = group.stop_token(); }, [&] { group.cancel(); });
+            require(token.stop_requested());
+        };
+        together(follow, follow);
+    }));
+}
+
+TEST_CASE("whoever sees a stop or a cancel sees what was written before it") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", 0);
+        Data reason;
+        const threadpool::StopSource source;
+        TaskGroup group(pool);
+        together(
+            [&] {
+                reason.set(1);
+                choose(2) == 0 ? group.cancel() : void(source.request_stop());
+            },
+            [&] {
+                if (group.cancelled() || source.stop_requested()) require(reason.get() == 1);
+            });
+    }));
+}
+
+TEST_CASE("outsiders borrow runners, and hand them on") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", 0);
+        const auto visit = [&pool] {
+            int calls = 0;
+            threadpool::parallel_invoke(
+                pool, [&] { ++calls; }, [&] { ++calls; });
+            require(calls == 2);
+        };
+        together(visit, visit, [&] { visit(), visit(); });
+    }));
+}
+
+TEST_CASE("a group that a task makes keeps its pool, unless it is on that task's stack") {
+    CHECK(holds_in_random_schedules([] {
+        std::unique_ptr<TaskGroup> group;
+        {
+            Pool pool("W", 1);
+            pool.enqueue([&] { group = std::make_unique<TaskGroup>(pool); });
+            pool.wait();
+        }
+        Job job;
+        group->run(job.task());
+        require(job.destroyed() && job.runs() == 0);
+    }));
+}
+
+TEST_CASE("wait_for() makes the worker that could not be made before") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", options(1));
+        TaskGroup group(pool);
+        failing_thread_starts = 1;
+        group.run([] {});
+        failing_thread_starts = 0;
+        require(group.wait_for(for_ever));
+    }));
+}
+
+TEST_CASE("a group's waiter finds a task on a deque that the group has not used before") {
+    CHECK(holds_in_random_schedules([] {
+        Latch started;
+        Latch ran;
+        Pool pool("W", 1);
+        TaskGroup group(pool);
+        bool has_run = false;
+        pool.enqueue([&] {
+            started.count_down();
+            group.run([&has_run] { has_run = true; });
+            ran.wait();
+        });
+        for (started.wait(); !has_run; yield()) group.wait();
+        ran.count_down();
+        pool.wait();
+    }));
+}
+
 }  // namespace model

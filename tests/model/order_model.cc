@@ -23,7 +23,7 @@ TEST_CASE("an urgent task starts before a plain one that was submitted after it"
 TEST_CASE("single tasks and bulk calls keep one order, bounded or not, through a pause") {
     CHECK(holds_in_random_schedules([] {
         Pool pool("W", options(1, std::size_t{3} * choose(2)));
-        const threadpool::Priority priority{choose(2)};
+        const threadpool::Priority priority = any_sign();
         std::vector<int> ran;
         Latch done(6);
         const auto task = [&](int id) {

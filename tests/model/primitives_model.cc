@@ -1,7 +1,9 @@
 // The small parts, alone, where the search can be exhaustive.
 #include "scenario.hh"
+#include "threadpool/src/queue/arena.hh"
 #include "threadpool/src/sync/event_count.hh"
 #include "threadpool/src/sync/parker.hh"
+#include "threadpool/src/sync/parking_lot.hh"
 
 namespace model {
 
@@ -85,6 +87,50 @@ TEST_CASE("an item that is put back wakes a consumer, and survives the storage b
                      for (int i = 0, item = 0; i < 3; ++i, sum += item) queue.wait_dequeue(item);
                  });
         require(sum == 7 && queue.empty());
+    }));
+}
+
+TEST_CASE("a queue that always has an item is never found empty") {
+    CHECK(holds_in_random_schedules([] {
+        BlockingConcurrentQueue<int> queue;
+        require(queue.enqueue(0));
+        together(
+            [&queue] {
+                for (int i = 0, item = 0; i < 2; ++i) {
+                    require(queue.enqueue(i) && queue.try_dequeue(item));
+                }
+            },
+            [&queue] { require(!queue.empty() && queue.size() <= 2); });
+    }));
+}
+
+TEST_CASE("an arena's chunk is freed by whoever has its last cell") {
+    CHECK(holds_in_random_schedules([] {
+        auto arena = std::make_unique<threadpool::detail::Arena>();
+        const auto cell = [&arena] {
+            return [number = static_cast<int*>(arena->allocate(sizeof(int), alignof(int)))] {
+                *number = 1;
+                threadpool::detail::release_cell(number);
+            };
+        };
+        together(cell(), cell(), [&arena] { arena.reset(); });
+    }));
+}
+
+TEST_CASE("a ParkingLot wakes the sleepers of a key, though others share its bucket") {
+    CHECK(holds_in_random_schedules([] {
+        threadpool::detail::ParkingLot lot;
+        std::array<Word, 2> ready{Word(0), Word(0)};
+        const auto sleep = [&](std::size_t i) {
+            const auto is_ready = [&] { return ready[i].load(std::memory_order_seq_cst, {}) != 0; };
+            while (!is_ready()) lot.park_until(2 + i, no_deadline, is_ready);
+        };
+        const auto wake = [&](std::size_t i) {
+            ready[i].store(1, std::memory_order_seq_cst, {});
+            lot.unpark(2 + i);
+        };
+        together([&] { sleep(0), wake(1); }, [&] { sleep(1); }, [&] { wake(0); });
+        require(lot.empty());
     }));
 }
 

@@ -4,66 +4,13 @@
 #include <optional>
 #include <vector>
 
-#include "scenario.hh"
+#include "number_queue.hh"
 #include "threadpool/src/queue/admission.hh"
-#include "threadpool/src/queue/run_queue.hh"
 
 namespace model {
 namespace {
 
-using threadpool::Priority;
 using threadpool::detail::Admission;
-using threadpool::detail::PopResult;
-using threadpool::detail::PushResult;
-using threadpool::detail::QueuedTask;
-using threadpool::detail::RunQueue;
-using threadpool::detail::SegmentQueue;
-
-using Ids = std::vector<std::uint64_t>;
-
-// Its tasks are only numbers, which travel as their stamps.
-struct NumberQueue : RunQueue {
-    bool put(std::int64_t priority, std::uint64_t id) {
-        return push(Priority{priority}, QueuedTask{{}, id}) != PushResult::out_of_memory;
-    }
-
-    // One pop, as a worker makes it: it may watch its slot for a while, and then gives it up.
-    void take_one(Consumer& consumer, Ids& taken) {
-        QueuedTask task;
-        PopResult result = pop(consumer, task);
-        if (result == PopResult::claimed && choose(2) == 0) {
-            result = SegmentQueue::watch(consumer.fifo, task);
-            if (result == PopResult::claimed) yield();
-            if (result == PopResult::claimed) result = SegmentQueue::poll(consumer.fifo, task);
-        }
-        if (result == PopResult::claimed) result = give_up(consumer, task);
-        if (result == PopResult::task) taken.push_back(task.stamp);
-    }
-
-    Ids take(int pops) {
-        Ids taken;
-        Consumer consumer;
-        for (; pops != 0; --pops) take_one(consumer, taken);
-        leave(consumer);
-        return taken;
-    }
-
-    Ids drop_all() {
-        Backlog backlog;
-        detach(backlog);
-        Ids dropped;
-        for (QueuedTask task; backlog.take(task);) dropped.push_back(task.stamp);
-        return dropped;
-    }
-
-    Ids take_the_rest() {
-        Ids taken;
-        Consumer consumer;
-        while (runnable() != 0) take_one(consumer, taken);
-        leave(consumer);
-        return taken;
-    }
-};
 
 bool has(const Ids& ids, std::uint64_t id) {
     return std::count(ids.begin(), ids.end(), id) != 0;
@@ -241,6 +188,78 @@ TEST_CASE("producers that wait for room enter first come, first served") {
                      }
                  });
         require(taken == Ids{0, 0, 1, 1, 2});
+    }));
+}
+
+TEST_CASE("a producer that times out lets in one behind it that needs less room") {
+    CHECK(holds_in_random_schedules([] {
+        NumberQueue queue;
+        Admission admission(queue, 2);
+        Latch first_waits;
+        const auto admit = [&](std::size_t count, threadpool::detail::Deadline deadline) {
+            return admission.admit(
+                {count, 0, threadpool::detail::Phase::open, false, [] { return true; }}, deadline,
+                [&] { count == 2 ? first_waits.count_down() : void(); });
+        };
+        require(queue.put(0, 0));
+        together([&] { require(!admit(2, now() + 1s)); },
+                 [&] {
+                     first_waits.wait();
+                     require(admit(1, threadpool::detail::no_deadline));
+                 });
+        queue.drop_all();
+    }));
+}
+
+TEST_CASE("a block joins the heap while a consumer takes from it") {
+    CHECK(holds_in_random_schedules([] {
+        NumberQueue queue;
+        const auto put_block = [&queue](std::uint64_t first) {
+            threadpool::detail::TaskBlock* const block = threadpool::detail::TaskBlock::make(3);
+            for (std::uint64_t id = first; id < first + 3; ++id, block->push()) {
+                block->next_place();
+                block->end()->stamp = id;
+            }
+            require(queue.push(Priority{1}, *block, 1) == PushResult::queued);
+        };
+        put_block(0);
+        Ids taken;
+        together([&] { put_block(3); }, [&] { taken = queue.take(3); });
+        require(joined(taken, queue.take_the_rest()) == Ids{0, 1, 2, 3, 4, 5});
+    }));
+}
+
+TEST_CASE("a consumer that has seen a backlog gets nothing that came after a pause") {
+    CHECK(holds_with_preemptions(1, [] {
+        NumberQueue queue;
+        Ids taken;
+        require(queue.put(1, 0));
+        const std::int64_t late = choose(2);
+        together([&] { taken = queue.take(1); },
+                 [&] {
+                     queue.take(1);
+                     queue.set_flow(RunQueue::Flow::paused);
+                     require(queue.put(late, 1));
+                 });
+        require(!has(taken, 1) && has(queue.drop_all(), 1));
+    }));
+}
+
+TEST_CASE("a producer that waits for room sees a pop from the FIFO, a level or the heap") {
+    CHECK(holds_in_random_schedules([] {
+        NumberQueue queue;
+        Admission admission(queue, 1);
+        require(queue.put(std::array<std::int64_t, 3>{0, 1, INT64_MAX}[choose(3)], 0));
+        together(
+            [&] {
+                queue.take(1);
+                admission.on_room();
+            },
+            [&] {
+                require(admission.admit(
+                    {1, 0, threadpool::detail::Phase::open, false, [] { return true; }},
+                    threadpool::detail::no_deadline, [] {}));
+            });
     }));
 }
 

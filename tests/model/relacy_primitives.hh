@@ -34,6 +34,10 @@ inline Failures failing_thread_starts;
 // The same for allocations of over-aligned objects, such as the queue's segments.
 inline Failures failing_aligned_allocations;
 
+// For a scenario of one thread. If set, they say what happens while it spins or yields.
+inline std::function<void(std::chrono::nanoseconds length)> on_spin;
+inline std::function<void()> on_yield;
+
 }  // namespace model
 
 namespace threadpool::detail {
@@ -156,14 +160,15 @@ inline std::error_code start_worker_thread(std::unique_ptr<os::ThreadBody> body,
 
 // One look stands for any number.
 template <typename Condition>
-bool spin_until(Clock::time_point /*end*/, Condition condition) noexcept {
+bool spin_until(Clock::time_point end, Condition condition) noexcept {
+    if (model::on_spin) model::on_spin(end - model::now());
     return condition();
 }
 
 inline void prefetch_for_writing(const void* /*address*/) noexcept {}
 
-inline void spin_for(std::chrono::nanoseconds /*duration*/) noexcept {
-    model::yield();
+inline void spin_for(std::chrono::nanoseconds duration) noexcept {
+    model::on_spin ? model::on_spin(duration) : model::yield();
 }
 
 inline void nap(std::chrono::nanoseconds /*duration*/) noexcept {
@@ -172,6 +177,7 @@ inline void nap(std::chrono::nanoseconds /*duration*/) noexcept {
 
 // Either so long that a searcher looks twice and gives up, or a lost time slice.
 inline void yield_cpu() noexcept {
+    if (model::on_yield) return model::on_yield();
     const std::chrono::microseconds time(model::choose(2) == 0 ? 60 : 600);
     model::pass_time_until(model::now() + time);
 }

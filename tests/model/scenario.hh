@@ -50,6 +50,11 @@ void together(First first, Others... others) {
     done.wait();
 }
 
+// A capture that counts `latch` down when its last copy is destroyed.
+inline std::shared_ptr<void> on_destruction(Latch& latch) {
+    return {nullptr, [&latch](void* /*nothing*/) { latch.count_down(); }};
+}
+
 // One task's story. Its Data makes it a race if the submitter's writes do not happen before the
 // run, or the run and the destruction before whoever checks.
 class Job {
@@ -76,6 +81,10 @@ private:
     Data runs_;
     Data destroyed_;
 };
+
+inline threadpool::Priority any_sign() {
+    return {std::int64_t{choose(3)} - 1};
+}
 
 // Not wait(), which would wake a worker that the submission had failed to.
 inline void submit_and_await(Pool& pool, threadpool::Priority priority = {}) {

@@ -104,10 +104,7 @@ TEST_CASE("a finished pool's tasks are dropped with no join, though it has no th
         Latch gone(2);
         SharedThreads shared(1);
         Pool pool("W", borrowing(shared, 1));
-        const auto submit = [&] {
-            pool.enqueue([capture = std::shared_ptr<void>(
-                              nullptr, [&gone](void*) { gone.count_down(); })] {});
-        };
+        const auto submit = [&] { pool.enqueue([capture = on_destruction(gone)] {}); };
         submit();
         if (choose(2) == 0) pool.pause();
         together(submit, [&pool] { pool.finish(); });
@@ -274,6 +271,81 @@ TEST_CASE("a waiter runs its group's tasks on a strand only with the permit") {
         done.wait();
         submit_and_await(pool);
         require(total.get() == 4);
+    }));
+}
+
+TEST_CASE("a waiter that runs a strand's last task releases the pool's waiter") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", 0);
+        threadpool::TaskGroup group(threadpool::strand(pool));
+        group.run([] {});
+        together([&] { group.wait(); }, [&] { pool.wait(); });
+    }));
+}
+
+TEST_CASE("strands inside one limit come and go, and their groups are run or cancelled") {
+    CHECK(holds_in_random_schedules([] {
+        Data total;
+        Pool pool("W", choose(2));
+        const Executor outer = threadpool::limit(pool, 1);
+        const auto use = [&] {
+            threadpool::TaskGroup group(threadpool::strand(outer));
+            for (int i = 0; i < 2; ++i) group.run(add_one(total));
+            if (choose(2) == 0) group.wait();
+        };
+        together(use, use);
+    }));
+}
+
+TEST_CASE("a borrowing pool's joiner is released, whoever withdraws or is refused its request") {
+    CHECK(holds_in_random_schedules([] {
+        Latch release;
+        Latch held;
+        SharedThreads shared(1);
+        Pool holder("H", borrowing(shared, 1));
+        holder.enqueue([&] { held.count_down(), release.wait(); });
+        held.wait();
+        Pool pool("W", borrowing(shared, 1));
+        const auto join = [&pool] { require(pool.join(for_ever)); };
+        together([&] { pool.enqueue([] {}); }, [&] { pool.finish(); }, join, join);
+        release.count_down();
+    }));
+}
+
+TEST_CASE("a task that joins a busy strand as the pool finishes is dropped") {
+    CHECK(holds_in_random_schedules([] {
+        Latch running;
+        Latch gone;
+        Pool pool("W", 1);
+        const Executor serial = threadpool::strand(pool);
+        serial.enqueue([&] { running.count_down(), gone.wait(); });
+        running.wait();
+        together([&] { serial.enqueue([last = on_destruction(gone)] {}); },
+                 [&] {
+                     pool.finish();
+                     require(pool.join(for_ever));
+                 });
+    }));
+}
+
+TEST_CASE("a request that comes after a borrowing pool has ended is refused") {
+    CHECK(holds_with_preemptions(1, [] {
+        Latch release;
+        Latch held;
+        SharedThreads shared(1);
+        Pool holder("H", borrowing(shared, 1));
+        holder.enqueue([&] { held.count_down(), release.wait(); });
+        held.wait();
+        Pool pool("W", borrowing(shared, 1));
+        pool.pause();
+        pool.enqueue([] {});
+        together([&] { pool.resume(); },
+                 [&] {
+                     pool.clear();
+                     pool.end();
+                     require(pool.join(for_ever));
+                 });
+        release.count_down();
     }));
 }
 

@@ -77,8 +77,7 @@ TEST_CASE("a waiter in join() drops the task that the running one waits for") {
         Latch destroyed;
         Pool pool("W", 1);
         pool.enqueue([&] { destroyed.wait(); });
-        pool.enqueue(
-            [last = std::shared_ptr<void>(nullptr, [&](void*) { destroyed.count_down(); })] {});
+        pool.enqueue([last = on_destruction(destroyed)] {});
         together([&] { require(pool.join(for_ever)); }, [&] { pool.finish(); });
     }));
 }
@@ -249,10 +248,7 @@ TEST_CASE("the first task of a bulk call destroys the pool, and the rest are not
     CHECK(holds_in_random_schedules([] {
         Latch gone(3);
         Pool* pool = any_pool().release();
-        const auto counted = [&gone] {
-            return
-                [last = std::shared_ptr<void>(nullptr, [&gone](void*) { gone.count_down(); })] {};
-        };
+        const auto counted = [&gone] { return [last = on_destruction(gone)] {}; };
         const auto destroy = [pool, &gone] {
             delete pool;
             gone.count_down();
@@ -261,6 +257,43 @@ TEST_CASE("the first task of a bulk call destroys the pool, and the rest are not
         require(pool->enqueue_bulk(tasks.begin(), tasks.size()));
         tasks = {};
         gone.wait();
+    }));
+}
+
+TEST_CASE("a pool that is finished stays so, though it was ending") {
+    CHECK(holds_with_preemptions(2, [] {
+        Pool pool("W", 0);
+        together([&] { pool.end(); }, [&] { pool.finish(); });
+        require(pool.finished());
+    }));
+}
+
+TEST_CASE("a submission that end() has missed is refused") {
+    CHECK(holds_with_preemptions(2, [] {
+        Pool pool("W", 0);
+        bool accepted = false;
+        bool has_ended = false;
+        together([&] { accepted = pool.enqueue([] {}); },
+                 [&] {
+                     pool.end();
+                     has_ended = pool.wait_for(0s);
+                 });
+        require(!(accepted && has_ended));
+    }));
+}
+
+TEST_CASE("of two tasks that throw at once, wait() rethrows one") {
+    CHECK(holds_in_random_schedules([] {
+        Latch both(2);
+        threadpool::Options settings = options(2);
+        settings.on_error = threadpool::OnError::rethrow;
+        Pool pool("W", settings);
+        for (int i = 0; i < 2; ++i) pool.enqueue([&both] { both.arrive_and_wait(), throw 0; });
+        try {
+            pool.wait();
+            require(false);
+        } catch (int) {
+        }
     }));
 }
 

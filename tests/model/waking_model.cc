@@ -12,7 +12,7 @@ void meet_at_a_barrier(Pool& pool) {
         barrier.arrive_and_wait();
         left.count_down();
     };
-    const threadpool::Priority priority{choose(2)};
+    const threadpool::Priority priority = any_sign();
     together([&] { require(pool.enqueue(priority, task)); },
              [&] {
                  const std::array tasks{task, task};
@@ -25,7 +25,7 @@ void meet_at_a_barrier(Pool& pool) {
 void two_producers(Pool& pool) {
     const auto twice = [&pool] {
         submit_and_await(pool);
-        submit_and_await(pool, threadpool::Priority{choose(2)});
+        submit_and_await(pool, any_sign());
     };
     together(twice, twice);
 }

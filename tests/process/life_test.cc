@@ -257,6 +257,7 @@ TEST_CASE("a forked child can borrow from an inherited budget, and drop inherite
         shared.reset();
         return refused && worked;
     }));
+    CHECK(holds_in_child([&shared] { return shared.reset(), true; }));
 }
 
 TEST_CASE("stack_size is stack that a task can use, beside large thread_locals") {

@@ -4,35 +4,28 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <random>
+#include <sstream>
 
+#ifdef SOAK_ASIO
+#include <asio/post.hpp>
+#endif
+
+#include "loops.hh"
 #include "threadpool.hh"
+#include "threadpool/asio.hh"
+#include "threadpool/coroutine.hh"
 #include "threadpool/inspector.hh"
 #include "threadpool/limit.hh"
-#include "threadpool/parallel.hh"
+#include "threadpool/prometheus.hh"
 #include "threadpool/shared_threads.hh"
 #include "threadpool/task_group.hh"
 #include "threadpool/timers.hh"
 
 namespace soak {
 
-inline void require(bool condition, const char* claim) {
-    if (!condition) throw std::logic_error(std::string("it is false that ") + claim);
-}
-
-class Random {
-public:
-    explicit Random(std::uint64_t seed) : engine_(seed) {}
-    std::size_t below(std::uint64_t count) { return static_cast<std::size_t>(engine_() % count); }
-    bool one_in(std::uint64_t count) { return below(count) == 0; }
-
-private:
-    std::mt19937_64 engine_;
-};
-
 class Lifetime {
 public:
-    // Offers about `tasks` tasks, unless the pool is stopped early.
+    // Offers about `tasks` tasks, unless the pool is stopped early, or is slow and its time is up.
     Lifetime(std::uint64_t seed, std::size_t tasks) : random_(seed), fates_(tasks) {}
 
     // Returns the pool's final counters.
@@ -43,13 +36,20 @@ public:
         options.max_queued = random_.one_in(2) ? 0 : most_queued;
         if (random_.one_in(2)) options.waiting = threadpool::Waiting::sleep;
         if (random_.one_in(8)) options.ageing = 100us;
+        if (random_.one_in(8)) options.stack_size = std::size_t{1} << 20U;
+        options.block_signals = random_.one_in(8);
+        options.parent = &total_;
+        options.on_worker_start = [this](std::size_t /*index*/) { ++in_hooks_; };
+        options.on_worker_stop = [this](std::size_t /*index*/) { --in_hooks_; };
         if (random_.one_in(3)) {
+            options.stack_size = 0;
             options.threads_from = &shared_.emplace(1 + random_.below(4), random_.below(4));
             neighbour_.emplace("next{}", options);
         } else {
             options.min_threads = random_.below(2);
         }
-        if (!shared_ && random_.one_in(2)) {
+        const bool is_fixed = !shared_ && random_.one_in(2);
+        if (is_fixed) {
             pool_.emplace("soak{}", options.max_threads);
         } else {
             pool_.emplace("soak{}", options);
@@ -83,10 +83,13 @@ public:
             require(neighbour_->shutdown(std::chrono::hours::max()) == 0, "the neighbour drains");
             stats += neighbour_->stats();
         }
+        require(in_hooks_ == 0, "each worker that started has stopped");
+        require(is_fixed || total_.stats().completed == stats.completed, "a parent has the total");
         return stats;
     }
 
 private:
+    static constexpr std::chrono::milliseconds longest{30};
     static constexpr std::size_t most_queued = 64;
     static constexpr std::size_t largest_batch = 8;
 
@@ -95,8 +98,8 @@ private:
         std::atomic<std::uint8_t> destructions{0};
         bool offered = false;
         bool accepted = false;
-        bool indirect =
-            false;  // By a group, a future or a timer, which do not say if it is accepted.
+        bool indirect = false;  // By a way that does not say if it is accepted.
+        bool throws = false;
     };
 
     struct CountDestruction {
@@ -106,6 +109,7 @@ private:
     struct Task {
         void operator()() const {
             ++fate->runs;
+            if (fate->throws) throw 0;
             std::optional<threadpool::Blocking> blocking;
             if (parent_of) blocking.emplace();
             if (parent_of)
@@ -129,6 +133,18 @@ private:
     template <typename Submit>
     void submit_one(Lifetime* parent_of, Submit submit) {
         if (Fate* fate = take_fates(1)) fate->accepted = submit(Task{{fate, {}}, parent_of});
+    }
+
+    // Submits the task that some client put in the public queue.
+    void relay(bool throws) {
+        Fate* const own = take_fates(1);
+        if (!own) return;
+        own->throws = throws;
+        require(relayed_.enqueue(Task{{own, {}}, nullptr}), "a queue takes an item");
+        Task task{};
+        relayed_.wait_dequeue(task);
+        Fate& fate = *task.fate;
+        fate.accepted = pool_->enqueue(std::move(task));
     }
 
     void submit_batch(threadpool::Priority priority, std::size_t count) {
@@ -179,20 +195,22 @@ private:
     }
 
     void loop(Random& random) try {
-        const auto count = static_cast<int>(random.below(100));
-        const int sum = threadpool::parallel_reduce(
-            limits_[random.below(limits_.size())], 0, count, 0, [](int i) { return i; },
-            std::plus<>());
-        require(sum == count * (count - 1) / 2, "a loop visits each position once");
-        std::vector<std::size_t> numbers(random.one_in(16) ? 5000 : 0);
-        for (std::size_t& number : numbers) number = random.below(1000);
-        threadpool::parallel_sort(*pool_, numbers.begin(), numbers.end());
-        require(std::is_sorted(numbers.begin(), numbers.end()), "a sort sorts");
+        run_loops(random, limits_[random.below(limits_.size())]);
     } catch (const std::runtime_error&) {
         require(uses_limits_, "a loop is refused only by a limit");
     }
 
-    // A task that a future or a timer submits. Some are waited for, and some cancelled.
+    template <typename Function>
+    static threadpool::Future<void> hop(threadpool::Executor from, threadpool::Executor to,
+                                        Function function) {
+        co_await schedule(from);
+        co_await spawn(from, [] {});
+        co_await schedule(to);
+        function();
+    }
+
+    // A task that a coroutine, Asio, a future or a timer submits. Some are waited for, and some
+    // cancelled.
     void defer(Random& random) {
         Fate* const fate = take_fates(1);
         if (!fate) return;
@@ -200,6 +218,10 @@ private:
         const std::size_t limit = random.below(limits_.size());
         const threadpool::Executor& where = limits_[limit];
         auto task = guarded(limit, Task{{fate, {}}, nullptr});
+        if (random.one_in(4)) return void(hop(*pool_, where, std::move(task)));
+#ifdef SOAK_ASIO
+        if (random.one_in(4)) return asio::post(threadpool::AsioExecutor(where), std::move(task));
+#endif
         const std::chrono::microseconds delay(random.below(200));
         if (random.one_in(2)) {
             const threadpool::Timer timer =
@@ -234,6 +256,7 @@ private:
             return fork(random, static_cast<int>(random.below(3)));
         if (uses_loops_ && random.one_in(64)) return loop(random);
         if (neighbour_ && random.one_in(16)) neighbour_->enqueue([] {});
+        if (random.one_in(64)) return relay(random.one_in(16));
         const threadpool::Priority priority{
             random.one_in(8) ? static_cast<std::int64_t>(random.below(5)) - 2 : 0};
         const std::size_t way = random.below(16);
@@ -261,6 +284,12 @@ private:
         for (const threadpool::TaskInfo& task : (inspector_ ? *inspector_ : passing).tasks()) {
             require(task.label.size() <= 1 && task.id != 0, "a task's record is whole");
         }
+        if (!random.one_in(8)) return;
+        std::ostringstream text;
+        passing.write_timeline(text);
+        passing.write_timeline_svg(text);
+        text << passing.report() << threadpool::prometheus_text(passing.by_label());
+        require(text.str().find("</svg>") != std::string::npos, "a timeline is written");
     }
 
     void control(Random& random) {
@@ -289,10 +318,15 @@ private:
         }
     }
 
-    void stop(Random& random) { random.one_in(2) ? pool_->end() : pool_->finish(); }
+    void stop(Random& random) {
+        if (random.one_in(4)) return void(pool_->shutdown(1ms));
+        random.one_in(2) ? pool_->end() : pool_->finish();
+    }
 
     void act(Random random) {
+        const auto end = std::chrono::steady_clock::now() + longest;
         while (next_fate_ < fates_.size()) {
+            if (random.one_in(64) && std::chrono::steady_clock::now() > end) return;
             if (next_fate_ > stop_at_ && random.one_in(16)) return stop(random);
             random.one_in(200) ? control(random) : submit(random);
             const bool may_overfill =
@@ -306,6 +340,7 @@ private:
         std::uint64_t accepted = 0;
         std::uint64_t indirect = 0;
         std::uint64_t runs = 0;
+        std::uint64_t thrown = 0;
         for (const Fate& fate : fates_) {
             require(fate.runs <= (fate.accepted || fate.indirect ? 1 : 0),
                     "a task runs once, if accepted");
@@ -314,7 +349,9 @@ private:
             accepted += fate.accepted ? 1 : 0;
             indirect += fate.indirect ? 1 : 0;
             runs += fate.runs;
+            thrown += fate.throws && fate.runs != 0 ? 1U : 0U;
         }
+        require(stats.failed == thrown, "failed counts the tasks that threw");
         require(!overfilled_, "other threads keep within the bound");
         require(!overlapped_, "a strand runs one task at a time");
         require(stats.submitted == stats.completed + stats.discarded, "the counts balance");
@@ -352,6 +389,9 @@ private:
     bool uses_futures_ = false;
     std::atomic<bool> in_strand_{false};
     std::atomic<bool> overlapped_{false};
+    std::atomic<int> in_hooks_{0};
+    BlockingConcurrentQueue<Task> relayed_;
+    threadpool::Counters total_;
     std::optional<threadpool::SharedThreads> shared_;
     std::optional<ThreadPool<>> neighbour_;  // It competes for the shared threads.
     std::optional<ThreadPool<>> pool_;

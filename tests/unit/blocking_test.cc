@@ -97,3 +97,24 @@ TEST_CASE("Blocking does nothing in a fixed pool, or outside any") {
     });
     pool.wait();
 }
+
+TEST_CASE("a spare takes no more tasks once the scope has ended") {
+    ThreadPool<> pool("T{}", elastic(1));
+    Latch spare_started;
+    Latch scope_ended;
+    Latch release;
+    pool.enqueue([&] {
+        {
+            const Blocking blocking;
+            spare_started.wait();
+        }
+        scope_ended.count_down();
+        release.wait();
+    });
+    pool.enqueue([&] { spare_started.count_down(), scope_ended.wait(); });
+    pool.enqueue(nothing);
+    until([&pool] { return pool.stats().completed != 0 && pool.stats().parks != 0; });
+    CHECK(pool.stats().completed == 1);
+    release.count_down();
+    pool.wait();
+}

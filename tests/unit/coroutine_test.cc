@@ -157,3 +157,37 @@ TEST_CASE("a std::stop_token stops a group and a loop") {
     CHECK(!threadpool::StopToken(std::stop_token()).stop_requested());
 }
 #endif
+
+TEST_CASE("a coroutine that something else resumes still continues whoever awaits it") {
+    struct Handed : std::suspend_always {
+        void await_suspend(std::coroutine_handle<> handle) const { *to = handle; }
+        std::coroutine_handle<>* to;
+    };
+    const auto body = [](std::coroutine_handle<>& handle) -> Future<int> {
+        co_await Handed{{}, &handle};
+        co_return 1;
+    };
+    std::coroutine_handle<> handle;
+    Future<int> result = plus_one(body(handle));
+    handle.resume();
+    REQUIRE(result.ready());
+    CHECK(result.get() == 2);
+}
+
+TEST_CASE("continuations may wait for those that they set off, at any depth") {
+    const auto link = [](Future<void> start, Promise<void> next, Future<int> rest) -> Future<int> {
+        co_await std::move(start);
+        next.set_value();
+        co_return 1 + rest.get();
+    };
+    Promise<int> zero;
+    zero.set_value(0);
+    Future<int> count = zero.future();
+    Promise<void> first;
+    for (int i = 0; i < 100; ++i) {
+        Promise<void> next = std::exchange(first, {});
+        count = link(first.future(), std::move(next), std::move(count));
+    }
+    first.set_value();
+    CHECK(count.get() == 100);
+}

@@ -11,6 +11,7 @@
 #include "threadpool/prometheus.hh"
 #include "threadpool/src/metrics/per_cpu_counters.hh"
 #include "threadpool/src/metrics/wait_sampler.hh"
+#include "threadpool/src/sync/mutex.hh"
 
 using threadpool::Counters;
 using threadpool::Histogram;
@@ -207,4 +208,25 @@ TEST_CASE("totals pass up a chain of any depth, destroyed in any order") {
     std::shuffle(chain.begin(), chain.end(), std::mt19937(1));
     chain.clear();
     CHECK(root.stats().completed == 1);
+}
+
+TEST_CASE("a wait for a lock is counted at the thread's next submission") {
+    ThreadPool<> pool("W", 0);
+    threadpool::detail::Mutex mutex;
+    std::atomic<bool> has_waited{false};
+    std::thread holder([&] {
+        while (!has_waited) {
+            const threadpool::detail::Lock lock(mutex);
+            std::this_thread::yield();
+        }
+    });
+    until([&] {
+        static_cast<void>(threadpool::detail::TimedLock(mutex));
+        pool.enqueue(nothing);
+        pool.clear();
+        return pool.stats().lock_wait != 0ns;
+    });
+    has_waited = true;
+    holder.join();
+    CHECK(pool.stats().lock_wait > 0ns);
 }

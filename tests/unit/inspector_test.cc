@@ -335,3 +335,34 @@ TEST_CASE("a label cannot add a line to a report, or a series to Prometheus's te
                    "threadpool_task_completed_total{label=\"bad \xEF\xBF\xBD\"} 3\n"));
     CHECK(threadpool::prometheus_text({}).empty());
 }
+
+TEST_CASE("an outer label is in force again once the inner one has ended") {
+    ThreadPool<> pool("W", 1);
+    const Inspector inspector(pool);
+    const Label outer("outer");
+    CHECK(labelled("inner", [&] { return pool.async(own_label); }).get() == "inner");
+    CHECK(pool.async(own_label).get() == "outer");
+}
+
+TEST_CASE("no stack is recorded once the inspector that wanted them has gone") {
+    ThreadPool<> pool("W", 1);
+    const Inspector plain(pool);
+    static_cast<void>(Inspector(pool, {true}));
+    CHECK(pool.async([] { return current_task().value().submitted_from; }).get().empty());
+}
+
+TEST_CASE("a timeline has the queue's depth, and a track for each thread that ran a task") {
+    ThreadPool<> pool("W", 0);
+    const threadpool::detail::InspectorHandle inspector(pool, false, 10);
+    threadpool::TaskGroup group(pool);
+    group.run(nothing);
+    pool.enqueue(nothing);
+    pool.enqueue(nothing);
+    group.wait();
+
+    const threadpool::detail::Timeline timeline = inspector.timeline();
+    REQUIRE(timeline.slices.size() == 1);
+    CHECK(timeline.slices[0].track >= threadpool::detail::first_outside_track);
+    CHECK(timeline.workers == 0);
+    CHECK(timeline.queue_depth.back() == std::pair(timeline.slices[0].started, std::size_t{2}));
+}

@@ -13,7 +13,11 @@ namespace {
 // Drives a one-worker pool and a stable sort with the same operations.
 class OrderTrial {
 public:
-    explicit OrderTrial(unsigned seed) : random_(seed) { pool_.pause(); }
+    // A bounded queue keeps the end of a long bulk call as one block.
+    explicit OrderTrial(unsigned seed) : random_(seed) {
+        pool_.set_max_queued(seed % 2 == 0 ? 0 : 1'000'000);
+        pool_.pause();
+    }
 
     void step() {
         const std::size_t choice = below(100);

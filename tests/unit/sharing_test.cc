@@ -259,3 +259,15 @@ TEST_CASE("finish() breaks a borrowing pool's futures with no join, once a threa
     dropped.wait();
     CHECK(is_broken(dropped));
 }
+
+TEST_CASE("a budget's destructor waits for its idle threads to end") {
+    const auto capture = std::make_shared<int>();
+    {
+        SharedThreads shared(1);
+        threadpool::Options options = elastic(1);
+        options.threads_from = &shared;
+        ThreadPool<> pool("W", options);
+        pool.async([&capture] { thread_local const std::shared_ptr<int> kept = capture; }).get();
+    }
+    CHECK(capture.use_count() == 1);
+}

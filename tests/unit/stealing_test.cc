@@ -183,6 +183,41 @@ TEST_CASE("among equals, neither a group nor the queue starves the other") {
     CHECK(turns <= 1);
 }
 
+TEST_CASE("equal groups take turns, and so do a deque and a queue that ages") {
+    threadpool::Options options = elastic(1);
+    options.ageing = 1000h;
+    ThreadPool<> pool("T{}", options);
+    TaskGroup one(pool);
+    TaskGroup other(pool);
+    std::string ran;
+    const auto twice = [&ran](TaskGroup& group, char name) {
+        for (int i = 0; i < 2; ++i) group.run([&ran, name] { ran += name; });
+    };
+    pool.pause();
+    SUBCASE("from outside") {
+        twice(one, 'a');
+        twice(other, 'b');
+    }
+    SUBCASE("from a task") {
+        pool.enqueue([&] {
+            twice(one, 'a');
+            for (int i = 0; i < 2; ++i) pool.enqueue([&ran] { ran += 'b'; });
+        });
+    }
+    pool.resume();
+    pool.wait();
+    CHECK(ran == "abab");
+}
+
+TEST_CASE("a group's place in a full queue keeps out only tasks that are no better") {
+    ThreadPool<> pool("T{}", elastic(1, 1));
+    TaskGroup group(pool, Priority{5});
+    pool.pause();
+    group.run(nothing);
+    CHECK(!pool.try_enqueue(Priority{5}, nothing));
+    CHECK(pool.try_enqueue(Priority{4}, nothing));
+}
+
 TEST_CASE("every waiter learns of a failure") {
     ThreadPool<> pool("T{}", 0);
     TaskGroup group(pool);
@@ -326,4 +361,16 @@ TEST_CASE("pthread_exit in a group's task fails the group, and costs no worker" 
     CHECK(pool.async([] { return 1; }).get() == 1);
     pool.wait();
     CHECK(pool.stats().submitted == pool.stats().completed + pool.stats().discarded);
+}
+
+TEST_CASE("tasks that were waiting for a worker are not counted as found by spinning") {
+    ThreadPool<> pool("T{}", 1);
+    TaskGroup group(pool);
+    Gate gate(pool);
+    group.run(nothing);
+    pool.enqueue(nothing);
+    pool.enqueue(nothing);
+    gate.open();
+    until_all_asleep(pool);
+    CHECK(pool.stats().spin_hits == 0);
 }

@@ -290,3 +290,14 @@ TEST_CASE("what a waiter leaves of a strand does not keep a bounded pool full") 
     pool.async(nothing).get();
     CHECK(pool.stats().submitted == 2);
 }
+
+TEST_CASE("a strand's tasks are counted and cleared, after another strand has gone") {
+    ThreadPool<> pool("W", 1);
+    const threadpool::Executor serial = threadpool::strand(pool);
+    threadpool::strand(pool);
+    pool.pause();
+    for (int i = 0; i < 3; ++i) serial.enqueue(nothing);
+    CHECK(pool.size() == 3);
+    pool.clear();
+    CHECK(pool.stats().discarded == 3);
+}

@@ -237,6 +237,23 @@ TEST_CASE("pthread_exit or cancellation in a task ends it, and the pool keeps it
     CHECK(pool.threadpool_workers() == 2);
 }
 
+TEST_CASE("a worker that exits runs its stop hook, is replaced at once, and releases wait()" *
+          doctest::skip(!threads_can_exit)) {
+    std::atomic<int> stops{0};
+    threadpool::Options options = elastic(1);
+    options.on_worker_stop = [&stops](std::size_t /*index*/) { ++stops; };
+    ThreadPool<> pool("T{}", options);
+    pool.enqueue(exit_thread);
+    until([&pool] { return pool.stats().threads_started == 2; });
+    CHECK(stops == 1);
+    for (int i = 0; i < 50; ++i) {
+        ThreadPool<> last("T{}", 1);
+        last.enqueue([&last] { last.finish(), exit_thread(); });
+        last.wait();
+        CHECK(last.stats().completed == 1);
+    }
+}
+
 #ifndef _WIN32
 TEST_CASE("workers keep the signal mask that they inherit, and their waits survive signals") {
     static std::atomic<int> handled{0};

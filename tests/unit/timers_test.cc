@@ -204,3 +204,11 @@ TEST_CASE("sleep and when_any make a timeout") {
     race.push_back(timers.sleep(pool, 1ms));
     CHECK(when_any(std::move(race)).get().index == 1);
 }
+
+TEST_CASE("the end of a Timers frees a pending function, though its Timer is kept") {
+    ThreadPool<> pool("W", 1);
+    const auto capture = std::make_shared<int>();
+    const threadpool::Timer timer = threadpool::Timers().after(pool, 1h, [capture] {});
+    CHECK(capture.use_count() == 1);
+    CHECK(!timer.cancel());
+}

@@ -20,7 +20,7 @@ namespace threadpool::detail {
 
 // Tasks that ended on one CPU, one after another.
 struct EventBatch {
-    static constexpr std::size_t capacity = 64;
+    static constexpr std::size_t capacity = tuned(64);
 
     std::vector<TaskEvent> events;
     std::vector<std::shared_ptr<const LabelText>> labels;

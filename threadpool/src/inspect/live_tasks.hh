@@ -55,7 +55,7 @@ public:
     private:
         friend class LiveTasks;
 
-        static constexpr std::size_t capacity = 32;
+        static constexpr std::size_t capacity = tuned(32);
 
         void release(std::size_t count) noexcept {
             if (references_.fetch_sub(count, std::memory_order_acq_rel) == count) retire(*this);

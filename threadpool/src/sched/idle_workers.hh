@@ -13,9 +13,9 @@
 //  3. A worker that parks joins the stack, and then looks again.
 //  4. Whoever else makes a task runnable, or a worker available, looks again.
 //
-// To look again is Scheduler::notify_if_work_pending: a fence, and then a read of the queue. The
-// producer's write and read are sequentially consistent. So either the look sees the task, or the
-// producer sees the change that came before the look.
+// To look again is Scheduler::notify_if_work_pending, which reads the queue. That read, the change
+// before it, and the producer's write and read are all sequentially consistent. So either the look
+// sees the task, or the producer sees the change.
 //
 // With nobody parked, a pool may spawn a worker instead. It does not if there are as many workers
 // as outstanding tasks and invokers, because then an awake worker is free for each, and will look

@@ -98,7 +98,6 @@ Stats Scheduler::stats() const noexcept {
 
 // The "look again" of idle_workers.hh. It wakes at most `most` workers.
 void Scheduler::notify_if_work_pending(std::size_t most) noexcept {
-    full_fence();
     wake_workers(most, most == 1 ? 1 : std::max<std::size_t>(cpus_ - 1, 1));
 }
 

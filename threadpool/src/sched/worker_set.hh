@@ -175,7 +175,6 @@ public:
         const StateGuard guard(*this);
         --confirmed_;
         publish();
-        full_fence();
         if (!closed_ && confirmed_ <= 0 && tasks_.outstanding() != 0) {
             ++confirmed_;
             transition(slot, State::awake);

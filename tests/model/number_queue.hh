@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "scenario.hh"
+#include "threadpool/src/queue/run_queue.hh"
+
+namespace model {
+
+using threadpool::Priority;
+using threadpool::detail::PopResult;
+using threadpool::detail::PushResult;
+using threadpool::detail::QueuedTask;
+using threadpool::detail::RunQueue;
+using threadpool::detail::SegmentQueue;
+
+using Ids = std::vector<std::uint64_t>;
+
+// Its tasks are only numbers, which travel as their stamps.
+struct NumberQueue : RunQueue {
+    bool put(std::int64_t priority, std::uint64_t id) {
+        return push(Priority{priority}, QueuedTask{{}, id}) != PushResult::out_of_memory;
+    }
+
+    // One pop, as a worker makes it: it may watch its slot for a while, and then gives it up.
+    void take_one(Consumer& consumer, Ids& taken) {
+        QueuedTask task;
+        PopResult result = pop(consumer, task);
+        if (result == PopResult::claimed && choose(2) == 0) {
+            result = SegmentQueue::watch(consumer.fifo, task);
+            if (result == PopResult::claimed) yield();
+            if (result == PopResult::claimed) result = SegmentQueue::poll(consumer.fifo, task);
+        }
+        if (result == PopResult::claimed) result = give_up(consumer, task);
+        if (result == PopResult::task) taken.push_back(task.stamp);
+    }
+
+    Ids take(int pops) {
+        Ids taken;
+        Consumer consumer;
+        for (; pops != 0; --pops) take_one(consumer, taken);
+        leave(consumer);
+        return taken;
+    }
+
+    Ids drop_all() {
+        Backlog backlog;
+        detach(backlog);
+        Ids dropped;
+        for (QueuedTask task; backlog.take(task);) dropped.push_back(task.stamp);
+        return dropped;
+    }
+
+    Ids take_the_rest() {
+        Ids taken;
+        Consumer consumer;
+        while (runnable() != 0) take_one(consumer, taken);
+        leave(consumer);
+        return taken;
+    }
+};
+
+}  // namespace model

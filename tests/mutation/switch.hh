@@ -1,0 +1,31 @@
+// One build holds every mutant, each behind is(). $MUTANT chooses the one that is on.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <optional>
+
+namespace mutation {
+
+// If $MUTANTS_REACHED names a file with a byte for each mutant, those that run are marked in it.
+[[gnu::noinline, gnu::no_sanitize_thread]] inline bool is(int mutant) noexcept {
+    static int chosen = -1;
+    static char* reached = nullptr;
+    if (chosen < 0) {
+        if (const char* path = std::getenv("MUTANTS_REACHED")) {
+            const int file = open(path, O_RDWR);
+            const auto size = static_cast<std::size_t>(lseek(file, 0, SEEK_END));
+            reached = static_cast<char*>(mmap(nullptr, size, PROT_WRITE, MAP_SHARED, file, 0));
+            close(file);
+        }
+        const char* number = std::getenv("MUTANT");
+        chosen = number ? std::atoi(number) : 0;
+    }
+    if (reached) reached[mutant] = 1;
+    return mutant == chosen;
+}
+
+}  // namespace mutation

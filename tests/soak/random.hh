@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <random>
+#include <stdexcept>
+#include <string>
+
+namespace soak {
+
+inline void require(bool condition, const char* claim) {
+    if (!condition) throw std::logic_error(std::string("it is false that ") + claim);
+}
+
+class Random {
+public:
+    explicit Random(std::uint64_t seed) : engine_(seed) {}
+    std::size_t below(std::uint64_t count) { return static_cast<std::size_t>(engine_() % count); }
+    bool one_in(std::uint64_t count) { return below(count) == 0; }
+
+private:
+    std::mt19937_64 engine_;
+};
+
+}  // namespace soak
