@@ -236,7 +236,8 @@ TEST_CASE("a group's waiter finds a task on a deque that the group has not used 
             group.run([&has_run] { has_run = true; });
             ran.wait();
         });
-        for (started.wait(); !has_run; yield()) group.wait();
+        started.wait();
+        while (!has_run) group.wait(), yield();
         ran.count_down();
         pool.wait();
     }));

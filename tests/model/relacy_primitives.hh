@@ -165,8 +165,6 @@ bool spin_until(Clock::time_point end, Condition condition) noexcept {
     return condition();
 }
 
-inline void prefetch_for_writing(const void* /*address*/) noexcept {}
-
 inline void spin_for(std::chrono::nanoseconds duration) noexcept {
     model::on_spin ? model::on_spin(duration) : model::yield();
 }

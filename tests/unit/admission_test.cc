@@ -1,31 +1,8 @@
 // Producers that wait for room, and user code that calls back into a pool that is waiting for it.
-#ifdef __linux__
-#include <unistd.h>
-#endif
-
-#include <fstream>
-
+#include "support/blocked_thread.hh"
 #include "support/support.hh"
 
 namespace {
-
-#ifdef __linux__
-// Returns once `submit` is blocked. Nothing else that it does sleeps.
-template <typename Submit>
-std::thread blocked_producer(Submit submit) {
-    std::atomic<pid_t> id{0};
-    std::thread thread([&id, submit] {
-        id = gettid();
-        submit();
-    });
-    until([&id] {
-        std::string stat;
-        std::getline(std::ifstream("/proc/self/task/" + std::to_string(id) + "/stat"), stat);
-        return contains(stat, ") S ");
-    });
-    return thread;
-}
-#endif
 
 // Calls `action` from its move constructor, the first time that it is moved.
 struct OnMove {
@@ -52,7 +29,7 @@ TEST_CASE("waiting producers enter first come, first served, a bulk call at its 
     for (const int count : {1, 1, 3, 1, 100, 1, 2, 1, 1, 1}) {
         std::vector<std::function<void()>> tasks;
         while (tasks.size() < static_cast<std::size_t>(count)) tasks.emplace_back(task(next++));
-        producers.push_back(blocked_producer([&pool, tasks] {
+        producers.push_back(blocked_thread([&pool, tasks] {
             CHECK((tasks.size() == 1 ? pool.enqueue(tasks[0])
                                      : pool.enqueue_bulk(tasks.begin(), tasks.size())));
         }));
@@ -68,7 +45,7 @@ TEST_CASE("a newcomer does not take the room that a waiting producer is gatherin
     Gate gate(pool);
     pool.enqueue(nothing);
     const std::vector<void (*)()> tasks(4, nothing);
-    std::thread bulk = blocked_producer([&] { CHECK(pool.enqueue_bulk(tasks.begin(), 4)); });
+    std::thread bulk = blocked_thread([&] { CHECK(pool.enqueue_bulk(tasks.begin(), 4)); });
     CHECK(!pool.try_enqueue(nothing));
     gate.open();
     bulk.join();

@@ -1,6 +1,7 @@
 // Where a group's tasks wait, who takes them, and what the pool's controls do to them.
 #include <algorithm>
 
+#include "support/blocked_thread.hh"
 #include "support/support.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
@@ -301,6 +302,30 @@ TEST_CASE("a waiter helps with what its stolen task waits for, and with nothing 
     pool.wait();
     CHECK(on_worker);
 }
+
+#ifdef __linux__
+TEST_CASE("a waiter that has gone to sleep is woken to help") {
+    ThreadPool<> pool("T{}", 1);
+    TaskGroup group(pool);
+    Latch stolen;
+    Latch waiter_sleeps;
+    Latch helped;
+    std::thread::id helper;
+    group.run([&] {
+        stolen.count_down();
+        waiter_sleeps.wait();
+        threadpool::parallel_invoke(
+            pool, [&] { helped.wait(); },
+            [&] { helper = std::this_thread::get_id(), helped.count_down(); });
+    });
+    stolen.wait();
+    std::thread waiter = blocked_thread([&group] { group.wait(); });
+    waiter_sleeps.count_down();
+    helped.wait();
+    CHECK(helper == waiter.get_id());
+    waiter.join();
+}
+#endif
 
 TEST_CASE("groups that share a deque can be joined in any order, in linear time") {
     ThreadPool<> pool("T{}", 1);

@@ -61,12 +61,6 @@ public:
             if (references_.fetch_sub(count, std::memory_order_acq_rel) == count) retire(*this);
         }
 
-        void prefetch(std::size_t index) const noexcept {
-            if (index >= capacity) return;
-            prefetch_for_writing(&records_[index].task);
-            prefetch_for_writing(&records_[index].stage);
-        }
-
         bool try_pin() noexcept {
             std::size_t seen = references_.load(std::memory_order_relaxed);
             while (seen != 0 && !references_.compare_exchange_weak(seen, seen + 1)) {
@@ -105,7 +99,6 @@ public:
             chunk.labels_.keep(submission.label);
             TaskRecord& record = chunk.records_[chunk.used_++];
             if (chunk.used_ == Chunk::capacity) row.open = nullptr;
-            chunk.prefetch(chunk.used_ + 1);
             record.task = task;
             record.ancestry = ancestry.get();
             record.submission = submission;
@@ -186,8 +179,6 @@ private:
         if (row.spares.empty()) row.spares.push_back(std::make_unique<Chunk>());
         Chunk& chunk = *row.spares.back().release();
         row.spares.pop_back();
-        chunk.prefetch(0);
-        chunk.prefetch(1);
         chunk.row_ = &row;
         chunk.used_ = 0;
         chunk.watch_ = std::move(watch);

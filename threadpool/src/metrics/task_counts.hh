@@ -91,9 +91,6 @@ public:
     THREADPOOL_DETAIL_ALWAYS_INLINE bool is_running() const noexcept {
         return has_plain_task() || is_in_fork(forks_released_);
     }
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool has_plain_task() const noexcept {
-        return read(steps_) % 2 != 0;
-    }
 
     void add_wait(const WaitSampler::Sample& sample) noexcept {
         const double seconds = std::chrono::duration<double>(sample.wait).count();
@@ -112,6 +109,9 @@ private:
         return count.load(std::memory_order_acquire);
     }
 
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool has_plain_task() const noexcept {
+        return read(steps_) % 2 != 0;
+    }
     THREADPOOL_DETAIL_ALWAYS_INLINE bool is_in_fork(const Count& ended) const noexcept {
         const std::uint64_t before = read(ended);
         return read(forks_started_) != before;
@@ -162,13 +162,7 @@ public:
                               destroyed_.load(std::memory_order_acquire));
     }
 
-    // While the pool is busy, this stops at the first running worker.
-    bool is_quiescent() const noexcept {
-        for (const WorkerCounts* worker = first_worker(); worker; worker = worker->next_) {
-            if (worker->has_plain_task()) return false;
-        }
-        return outstanding() == 0;
-    }
+    bool is_quiescent() const noexcept { return outstanding() == 0; }
 
     // At least the tasks that have been accepted, and have neither started nor been discarded.
     std::size_t not_started() const noexcept { return entered_beyond(started() + discarded()); }

@@ -29,17 +29,6 @@ inline void prefetch([[maybe_unused]] const void* address) noexcept {
 #endif
 }
 
-// The builtin asks for a shared copy on x86, unless the whole program is built for a newer CPU.
-inline void prefetch_for_writing([[maybe_unused]] const void* address) noexcept {
-#if defined(__GNUC__) && defined(__x86_64__)
-    asm("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
-#elif defined(__GNUC__)
-    __builtin_prefetch(address, 1);
-#elif defined(_M_X64)
-    _m_prefetchw(address);
-#endif
-}
-
 // Somewhere in the calling function's frame. Not a local's address, which AddressSanitizer may put
 // on the heap.
 THREADPOOL_DETAIL_ALWAYS_INLINE std::uintptr_t stack_address() noexcept {

@@ -116,7 +116,6 @@ private:
             if (next == fetched) {
                 next = 0;
                 fetched = queue.pop(ready.data(), ready.size());
-                for (std::size_t i = 0; i < fetched; ++i) prefetch_for_writing(ready[i]);
             }
             assert(next < fetched);
             return static_cast<Item*>(ready[next++]);

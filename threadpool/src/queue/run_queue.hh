@@ -96,10 +96,6 @@ public:
     // True if a consumer that waits in the FIFO should give its slot up, and pop again.
     bool has_news() const noexcept { return !is_plain() && (is_held() || !ranked_.empty()); }
 
-    void prepare_while_idle(const Consumer& consumer) noexcept {
-        fifo_.prepare_while_idle(consumer.fifo);
-    }
-
     // See SegmentQueue::leave.
     void leave(Consumer& consumer) noexcept {
         fifo_.leave(consumer.fifo);
@@ -169,9 +165,6 @@ public:
 
 private:
     static constexpr std::size_t spare_segments = tuned(64);
-
-    // In a shorter FIFO, the consumers that see one task would all draw for it.
-    static constexpr std::size_t long_fifo = tuned(16);
 
     // Without a pause, consumers that race for a level fail ever more often as more of them come.
     static constexpr std::chrono::nanoseconds first_pause{3'000};
@@ -259,10 +252,6 @@ private:
         for (std::size_t i = 0; i < sources.count; ++i) {
             const Source& source = sources.list[i];
             if (source.priority > in_heap) return pop_from_heap(task);
-            if (source.queue == &fifo_ && consumer.fifo.seen_backlog() >= long_fifo &&
-                fifo_.size() >= long_fifo) {
-                return Attempt::empty;
-            }
             const Attempt attempt = source.queue->try_pop_seen(*source.consumer, task);
             if (attempt != Attempt::empty) return attempt;
         }

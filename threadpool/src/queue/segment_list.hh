@@ -17,8 +17,7 @@ namespace threadpool::detail {
 // A ticket that is needed while no segment covers it becomes void, unless its producer can add
 // one: the next segment starts after it, and both of its holders draw again.
 //
-// Each side looks half a segment ahead, so nearly every lookup finds its window ready and takes no
-// lock.
+// Producers look half a segment ahead, so that they do not all run out of slots at once.
 class SegmentList {
 public:
     // Two segments are enough for a queue that stays short. Throws std::bad_alloc.
@@ -53,20 +52,9 @@ public:
         return found.segment ? found : find_or_void(ticket);
     }
 
-    // Each side calls its own for every ticket that it draws.
-
-    void look_ahead_of_producer(Ticket ticket) noexcept {
+    // A producer calls it for every ticket that it draws.
+    void look_ahead(Ticket ticket) noexcept {
         if (ticket % look_period == 0) add_if_missing(ticket + look_distance);
-    }
-
-    void look_ahead_of_consumer(Ticket ticket) noexcept {
-        if (ticket % look_period == 0) show_to_consumers(ticket + look_period);
-    }
-
-    // A consumer with nothing to do looks further, so that a producer that must wake it need not
-    // also add a segment.
-    void look_ahead_while_idle(Ticket ticket) noexcept {
-        add_if_missing(ticket + look_distance + look_period - 1);
     }
 
     void release(Segment& segment, std::size_t slots) noexcept {
@@ -138,16 +126,6 @@ private:
     THREADPOOL_DETAIL_NOINLINE SegmentRef find_or_void(Ticket ticket) noexcept {
         const TimedLock lock(mutex_);
         void_if_past_end(ticket);
-        return find_and_show(ticket);
-    }
-
-    THREADPOOL_DETAIL_NOINLINE void show_to_consumers(Ticket ticket) noexcept {
-        if (consumers_.find(ticket).segment) return;
-        const TimedLock lock(mutex_);
-        find_and_show(ticket);
-    }
-
-    SegmentRef find_and_show(Ticket ticket) noexcept THREADPOOL_REQUIRES(mutex_) {
         Segment* segment = in_use_.oldest();
         while (segment && segment->first + Segment::length <= ticket) segment = segment->newer;
         const SegmentRef found = if_it_contains(segment, ticket);

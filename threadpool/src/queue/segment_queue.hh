@@ -131,7 +131,6 @@ public:
     THREADPOOL_DETAIL_ALWAYS_INLINE PopResult pop(Consumer& consumer, QueuedTask& task) noexcept {
         const Ticket ticket = head_.fetch_add(1, std::memory_order_seq_cst);
         consumer.contended |= std::exchange(consumer.next_, ticket + 1) != ticket;
-        segments_.look_ahead_of_consumer(ticket);
         return claim(consumer, ticket) ? poll(consumer, task) : PopResult::nothing;
     }
 
@@ -188,10 +187,6 @@ public:
         if (consumer.taken_ != 0) segments_.release(*segment, std::exchange(consumer.taken_, 0));
     }
 
-    void prepare_while_idle(const Consumer& consumer) noexcept {
-        segments_.look_ahead_while_idle(consumer.next_);
-    }
-
     // Draws every ticket that producers have drawn.
     void detach(Backlog& backlog) noexcept {
         backlog.queue_ = this;
@@ -217,10 +212,8 @@ public:
     }
 
 private:
-    static constexpr Ticket prefetch_distance = 4;
-
-    // How long a consumer waits for a producer that has drawn the same ticket. It is enough unless
-    // that producer has lost its CPU.
+    // How long a consumer waits for a producer that has drawn the same ticket. With no wait, the
+    // two could go on spoiling each other's draws.
     static constexpr std::chrono::microseconds fill_time{1};
 
     static bool advance(Atomic<Ticket>& count, Ticket& from, Ticket to) noexcept {
@@ -229,7 +222,6 @@ private:
     }
 
     bool take_drawn(Consumer& consumer, Ticket ticket, QueuedTask& task) noexcept {
-        segments_.look_ahead_of_consumer(ticket);
         PopResult result = claim(consumer, ticket) ? poll(consumer, task) : PopResult::nothing;
         if (result == PopResult::claimed) {
             spin_until(Clock::now() + fill_time, [&consumer] { return is_answered(consumer); });
@@ -256,14 +248,12 @@ private:
             return out_of_memory ? PushResult::out_of_memory : PushResult::draw_again;
         }
         Slot& slot = found.slot(ticket);
-        if (found.contains(ticket + prefetch_distance))
-            prefetch_for_writing(&found.slot(ticket + prefetch_distance));
         slot.task = task.task;
         const std::uint64_t before =
             slot.state.exchange(Slot::filled + task.stamp, std::memory_order_acq_rel);
         assert(before < Slot::filled);
         if (before == Slot::abandoned) segments_.release(*found.segment, 1);
-        segments_.look_ahead_of_producer(ticket);
+        segments_.look_ahead(ticket);
         if (before == Slot::abandoned) return PushResult::draw_again;
         return before == Slot::watched ? PushResult::handed_off : PushResult::queued;
     }

@@ -168,10 +168,8 @@ private:
         }
     }
 
-    // A searcher may have been woken for a task that is gone, and then it claims no slot.
     THREADPOOL_DETAIL_ALWAYS_INLINE PopResult pop() noexcept {
-        const bool in_vain = searching_ && queue_.runnable() == 0;
-        const PopResult result = in_vain ? PopResult::nothing : queue_.pop(consumer_, task_);
+        const PopResult result = queue_.pop(consumer_, task_);
         if (result == PopResult::task) start_task();
         if (searching_) end_search();
         pool_.admission_.on_room();
@@ -235,7 +233,6 @@ private:
             return false;
         }
         leave_queue();
-        queue_.prepare_while_idle(consumer_);
         const Deadline deadline = workers_.transition_to_parked(slot_);
         pool_.count(Event::parks);
         pool_.notify_if_work_pending();

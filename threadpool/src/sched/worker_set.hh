@@ -8,7 +8,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
-#include <mutex>
 
 #include "../../detail/deadline.hh"
 #include "../../detail/errors.hh"
@@ -49,8 +48,7 @@ public:
     // At most `most`, and no more than bring the searchers up to `wanted`.
     Claim claim_workers(std::size_t most, std::size_t wanted, const LimitList& limits) noexcept {
         assert(most <= fan_out);
-        if (!idle_.mutex.lock_if([this, wanted] { return idle_.needs_wakeup(wanted); })) return {};
-        const StateGuard guard(*this, std::adopt_lock);
+        const StateGuard guard(*this);
         const std::size_t missing =
             std::min({most, wanted - std::min(wanted, idle_.searching()), room_to_wake()});
         Claim claim;
@@ -249,9 +247,6 @@ private:
             : set_(set) {
             set.idle_.mutex.lock();
         }
-        StateGuard(WorkerSet& set, std::adopt_lock_t /*tag*/) noexcept
-            THREADPOOL_REQUIRES(set.idle_.mutex)
-            : set_(set) {}
         StateGuard(const StateGuard&) = delete;
         StateGuard& operator=(const StateGuard&) = delete;
         ~StateGuard() THREADPOOL_RELEASES() THREADPOOL_UNCHECKED {

@@ -23,13 +23,6 @@ public:
         return raw_.try_lock();
     }
 
-    // False if `needed()` came false while it waited its turn.
-    template <typename Needed>
-    bool lock_if(Needed needed) noexcept
-        THREADPOOL_ANNOTATE(try_acquire_capability(true)) THREADPOOL_UNCHECKED {
-        return raw_.try_lock() || contend_while(needed);
-    }
-
     void unlock() noexcept THREADPOOL_RELEASES() THREADPOOL_UNCHECKED { raw_.unlock(); }
 
     // False once the deadline has passed. May return early.
@@ -44,18 +37,11 @@ private:
 
     THREADPOOL_DETAIL_NOINLINE std::chrono::nanoseconds contend() noexcept THREADPOOL_UNCHECKED {
         const Clock::time_point start = Clock::now();
-        contend_while([] { return true; });
-        return Clock::now() - start;
-    }
-
-    template <typename Needed>
-    bool contend_while(Needed needed) noexcept THREADPOOL_UNCHECKED {
         for (Backoff backoff(first_pause, last_pause); backoff.pause();) {
-            if (!needed()) return false;
-            if (raw_.try_lock()) return true;
+            if (raw_.try_lock()) return Clock::now() - start;
         }
         raw_.lock();
-        return true;
+        return Clock::now() - start;
     }
 
     RawMutex raw_;

@@ -29,7 +29,6 @@ using Clock = std::chrono::steady_clock;
 using os::cpu_count;
 using os::current_cpu;
 using os::name_worker;
-using os::prefetch_for_writing;
 using os::start_worker_thread;
 using os::ThreadSettings;
 
