@@ -179,6 +179,21 @@ TEST_CASE("a task that meets a strand going idle is run, after the one before") 
     }));
 }
 
+TEST_CASE("a pool still grows for blocking tasks after nested limits have run") {
+    CHECK(holds_in_random_schedules([] {
+        Latch barrier(3);
+        Pool pool("W", options(1));
+        const Executor tenant = threadpool::limit(pool, 1);
+        pool.pause();
+        for (int i = 0; i < 2; ++i) require(threadpool::strand(tenant).enqueue([] {}));
+        pool.resume();
+        pool.wait();
+        pool.set_max_threads(2);
+        for (int i = 0; i < 2; ++i) require(pool.enqueue([&] { barrier.arrive_and_wait(); }));
+        barrier.arrive_and_wait();
+    }));
+}
+
 TEST_CASE("a strand's tasks from two producers never overlap, nested or bounded") {
     CHECK(holds_in_random_schedules([] {
         Data total;

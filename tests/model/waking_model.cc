@@ -32,6 +32,16 @@ void two_producers(Pool& pool) {
 
 }  // namespace
 
+TEST_CASE("with Waiting::sleep, no task is found by spinning or yielding") {
+    CHECK(holds_in_random_schedules([] {
+        threadpool::Options sleeping{1};
+        sleeping.waiting = threadpool::Waiting::sleep;
+        Pool pool("W", sleeping);
+        for (int i = 0; i < 3; ++i) submit_and_await(pool);
+        require(pool.stats().spin_hits + pool.stats().yield_hits == 0);
+    }));
+}
+
 TEST_CASE("submit against going to sleep") {
     CHECK(holds_with_preemptions(2, [] {
         Pool pool("W", options(1));

@@ -60,6 +60,19 @@ TEST_CASE("a pool borrows a thread, names it, fires its hooks and gives it back"
     CHECK((first.stats().completed == 1 && first.stats().threads_retired == 1));
 }
 
+#ifdef __linux__
+TEST_CASE("a thread that was given back no longer shows its borrower's name") {
+    SharedThreads shared(1);
+    ThreadPool<> pool("tenant{}", borrowing(shared));
+    const pthread_t thread = pool.async(pthread_self).get();
+    until([thread] {
+        std::array<char, 16> name{};
+        REQUIRE(pthread_getname_np(thread, name.data(), name.size()) == 0);
+        return contains(name.data(), "idle");
+    });
+}
+#endif
+
 TEST_CASE("short-lived pools make no thread once warm, and reuse the newest") {
     SharedThreads shared(100);
     {
