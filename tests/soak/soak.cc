@@ -1,7 +1,7 @@
 //     soak mix SEED TASKS LIFETIMES    Random pools under random calls, until both counts are met.
-//     soak backlog TASKS PRIORITIES    The time and memory to queue that many tasks, and drain
-//     them.
+//     soak backlog TASKS PRIORITIES    The time and memory to queue and drain that many tasks.
 #ifdef __linux__
+#include <malloc.h>
 #include <sys/resource.h>
 #endif
 
@@ -18,6 +18,16 @@ long peak_kilobytes() {
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);
     return usage.ru_maxrss;
+#else
+    return 0;
+#endif
+}
+
+// Unlike the peak, it leaves out the free pages that malloc keeps. 0 without glibc.
+std::size_t allocated_kilobytes() {
+#ifdef __GLIBC__
+    const struct mallinfo2 heap = mallinfo2();
+    return (heap.uordblks + heap.hblkhd) / 1024;
 #else
     return 0;
 #endif
@@ -60,7 +70,7 @@ int mix(std::uint64_t first_seed, std::uint64_t tasks, std::uint64_t lifetimes) 
         if (std::exchange(tenths, reached) == reached) continue;
         std::cout << lived << " lifetimes, " << ended.completed << " run, " << ended.discarded
                   << " discarded, " << ended.rejected << " rejected, peak " << peak_kilobytes()
-                  << " kB" << std::endl;
+                  << " kB, allocated " << allocated_kilobytes() << " kB" << std::endl;
     }
     return 0;
 }
