@@ -1,6 +1,7 @@
 #include <list>
 #include <set>
 
+#include "support/blocked_thread.hh"
 #include "support/support.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
@@ -284,3 +285,20 @@ TEST_CASE("a budget's destructor waits for its idle threads to end") {
     }
     CHECK(capture.use_count() == 1);
 }
+
+#ifdef __linux__
+TEST_CASE("a budget's destructor sleeps while a thread's own locals are being destroyed") {
+    auto shared = std::make_unique<SharedThreads>(1);
+    Latch may_end;
+    ThreadPool<>("W", borrowing(*shared))
+        .async([&may_end] {
+            thread_local const auto last = on_destruction([&may_end] { may_end.wait(); });
+        })
+        .get();
+    std::atomic<bool> destroyed{false};
+    std::thread destroyer = blocked_thread([&] { shared.reset(), destroyed = true; });
+    CHECK(!destroyed);
+    may_end.count_down();
+    destroyer.join();
+}
+#endif

@@ -1,6 +1,7 @@
 // What can be submitted, and what becomes of it.
 #include <csignal>
 
+#include "support/blocked_thread.hh"
 #include "support/support.hh"
 #include "threadpool/src/os/sanitizers.hh"
 
@@ -253,6 +254,23 @@ TEST_CASE("a worker that exits runs its stop hook, is replaced at once, and rele
         CHECK(last.stats().completed == 1);
     }
 }
+
+#ifdef __linux__
+TEST_CASE("a finished pool's last worker wakes a sleeping wait() as it exits" *
+          doctest::skip(!threads_can_exit)) {
+    ThreadPool<> pool("T{}", 1);
+    Latch started;
+    Latch may_exit;
+    pool.enqueue([&] { started.count_down(), may_exit.wait(), exit_thread(); });
+    started.wait();
+    pool.finish();
+    std::thread waiter = blocked_thread([&pool] { pool.wait(); });
+    may_exit.count_down();
+    waiter.join();
+    CHECK(pool.stats().completed == 1);
+    CHECK(pool.join());
+}
+#endif
 
 #ifndef _WIN32
 TEST_CASE("workers keep the signal mask that they inherit, and their waits survive signals") {
