@@ -23,6 +23,16 @@
 
 namespace soak {
 
+// Static, because clang 14's UBSan cannot compile a coroutine that files may share.
+template <typename Function>
+static threadpool::Future<void> hop(threadpool::Executor from, threadpool::Executor to,
+                                    Function function) {
+    co_await schedule(from);
+    co_await spawn(from, [] {});
+    co_await schedule(to);
+    function();
+}
+
 class Lifetime {
 public:
     // Offers about `tasks` tasks, unless the pool is stopped early, or is slow and its time is up.
@@ -198,15 +208,6 @@ private:
         run_loops(random, limits_[random.below(limits_.size())]);
     } catch (const std::runtime_error&) {
         require(uses_limits_, "a loop is refused only by a limit");
-    }
-
-    template <typename Function>
-    static threadpool::Future<void> hop(threadpool::Executor from, threadpool::Executor to,
-                                        Function function) {
-        co_await schedule(from);
-        co_await spawn(from, [] {});
-        co_await schedule(to);
-        function();
     }
 
     // A task that a coroutine, Asio, a future or a timer submits. Some are waited for, and some
