@@ -75,7 +75,7 @@ threadpool_doctest(mixed variants/mixed_test.cc WITH variants/mixed_other.cc var
 target_compile_features(mixed_test PRIVATE cxx_std_20)
 target_compile_options(mixed_test PRIVATE $<IF:$<BOOL:${MSVC}>,/Od,-O0>)  # Nothing is inlined.
 
-threadpool_program(soak soak/soak.cc)
+threadpool_program(soak soak/soak.cc soak/hop.cc)
 target_include_directories(soak PRIVATE .)
 target_compile_features(soak PRIVATE cxx_std_20)
 if(CMAKE_CXX_FLAGS MATCHES sanitize OR CMAKE_CROSSCOMPILING)

@@ -10,10 +10,10 @@
 #include <asio/post.hpp>
 #endif
 
+#include "hop.hh"
 #include "loops.hh"
 #include "threadpool.hh"
 #include "threadpool/asio.hh"
-#include "threadpool/coroutine.hh"
 #include "threadpool/inspector.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/prometheus.hh"
@@ -22,16 +22,6 @@
 #include "threadpool/timers.hh"
 
 namespace soak {
-
-// Static, because clang 14's UBSan cannot compile a coroutine that files may share.
-template <typename Function>
-static threadpool::Future<void> hop(threadpool::Executor from, threadpool::Executor to,
-                                    Function function) {
-    co_await schedule(from);
-    co_await spawn(from, [] {});
-    co_await schedule(to);
-    function();
-}
 
 class Lifetime {
 public:
@@ -219,7 +209,10 @@ private:
         const std::size_t limit = random.below(limits_.size());
         const threadpool::Executor& where = limits_[limit];
         auto task = guarded(limit, Task{{fate, {}}, nullptr});
-        if (random.one_in(4)) return void(hop(*pool_, where, std::move(task)));
+        if (random.one_in(4)) {
+            const auto copyable = std::make_shared<decltype(task)>(std::move(task));
+            return void(hop(*pool_, where, [copyable] { (*copyable)(); }));
+        }
 #ifdef SOAK_ASIO
         if (random.one_in(4)) return asio::post(threadpool::AsioExecutor(where), std::move(task));
 #endif
