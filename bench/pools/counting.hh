@@ -34,13 +34,14 @@ void counting_share(Pool& pool, Shape shape) {
     const threadpool::Stats stats = pool.stats();
     const std::uint64_t events = stats.wakeups + stats.parks + stats.spin_hits + stats.yield_hits;
     PerCpuCounters counters;
-    TaskCounts tasks;
+    const std::atomic<std::uint64_t> tickets{0};
+    TaskCounts tasks(tickets);
     WorkerCounts worker;
     const double counting_cost = nanoseconds_each(stats.completed, [&] {
         for (std::uint64_t i = 0; i < events; ++i) counters.add(threadpool::Event::parks, 1);
         QueuedTask task;
         for (std::uint64_t i = 0; i < stats.completed; ++i) {
-            const PushGuard guard = tasks.enter(1);
+            const PushGuard guard = tasks.enter_before_ticket();
             guard.stamp(&task);
             guard.accept();
             worker.start_task();

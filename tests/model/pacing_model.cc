@@ -11,6 +11,7 @@ namespace {
 using std::chrono::nanoseconds;
 using threadpool::detail::AdaptiveWait;
 using threadpool::detail::Pacer;
+using threadpool::detail::SchedulerHandle;
 
 void pass(nanoseconds time) {
     pass_time_until(now() + time);
@@ -65,6 +66,10 @@ bool holds_alone(const std::function<void(Surroundings&)>& scenario) {
     on_spin = nullptr;
     on_yield = nullptr;
     return held;
+}
+
+void submit_nothing(const SchedulerHandle& pool) {
+    require(threadpool::detail::enqueue<std::function<void()>>(pool, {}, [] {}));
 }
 
 bool never() {
@@ -141,6 +146,27 @@ TEST_CASE("a worker stands by for as long as the others keep the pace up") {
         require(around.work(pacer, 4, 0us, 1) == Pacer::Advice::stand_by);
         pacer.stand_by(around.queue);
         require(around.yields == 1);
+    }));
+}
+
+TEST_CASE("a producer yields only in a flood, and only if another draws a ticket beside it") {
+    CHECK(holds_alone([](Surroundings& around) {
+        static const SchedulerHandle* rival = nullptr;  // It submits while the producer does.
+        const auto trace = [](threadpool::Event /*event*/, std::uint64_t /*amount*/) noexcept {
+            if (rival) submit_nothing(*std::exchange(rival, nullptr));
+        };
+        const auto yields_for = [&](nanoseconds gap, bool has_rival) {
+            const SchedulerHandle pool("W", 0, {nullptr, trace});
+            for (int i = 0; i < 200; ++i) {
+                rival = has_rival ? &pool : nullptr;
+                submit_nothing(pool);
+                if (gap != 0ns) pass(gap);
+            }
+            pool.clear();
+            return std::exchange(around.yields, 0);
+        };
+        require(yields_for(0us, true) != 0);
+        require(yields_for(0us, false) == 0 && yields_for(20us, true) == 0);
     }));
 }
 

@@ -199,6 +199,21 @@ TEST_CASE("submit against the last worker's retirement") {
     }));
 }
 
+TEST_CASE("a slot that was abandoned as the last worker left does not fill a bounded queue") {
+    CHECK(holds_with_preemptions(2, [] {
+        threadpool::Options settings{1, 0, std::chrono::milliseconds(0)};
+        settings.waiting = threadpool::Waiting::sleep;
+        Pool pool("W", settings);
+        submit_and_await(pool);
+        failing_thread_starts = 1;
+        const bool accepted = pool.enqueue([] {});
+        failing_thread_starts = 0;
+        if (accepted) return;
+        pool.set_max_queued(1);
+        submit_and_await(pool);
+    }));
+}
+
 TEST_CASE("submit against a thread that cannot be made") {
     CHECK(holds_in_random_schedules([] {
         Pool pool("W", choose(2) == 0 ? options(2) : retiring(2));

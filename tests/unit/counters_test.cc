@@ -6,12 +6,14 @@
 #include <algorithm>
 #include <climits>
 #include <random>
+#include <set>
 
 #include "support/support.hh"
 #include "threadpool/prometheus.hh"
 #include "threadpool/src/metrics/per_cpu_counters.hh"
 #include "threadpool/src/metrics/wait_sampler.hh"
 #include "threadpool/src/sync/mutex.hh"
+#include "threadpool/src/sync/thread_rows.hh"
 
 using threadpool::Counters;
 using threadpool::Histogram;
@@ -47,6 +49,40 @@ TEST_CASE("totals are exact under contention") {
         CHECK(stats.threads_started == 4);
         CHECK(stats.threads_retired == 4);
         CHECK(stats.thread_creation > 0ns);
+    }
+}
+
+TEST_CASE("the first threads to ask keep a row each, and the rest get none") {
+    struct Row {};
+    using Rows = threadpool::detail::ThreadRows<Row>;
+    Rows first;
+    Rows second;
+    REQUIRE(second.local());  // So that a thread's two rows are in different places.
+    std::vector<const Row*> found(Rows::size + 3);
+    Latch all_asked(found.size());
+    on_threads(found.size(), [&](std::size_t thread) {
+        found[thread] = first.local();
+        const Row* const other = second.local();
+        all_asked.arrive_and_wait();
+        CHECK((first.local() == found[thread] && second.local() == other));
+    });
+    CHECK(std::count(found.begin(), found.end(), nullptr) == 3);
+    CHECK(std::set(found.begin(), found.end()).size() == Rows::size + 1);
+}
+
+TEST_CASE("counts are exact as producers come and go, and outnumber the rows") {
+    constexpr std::size_t producers = 20;
+    ThreadPool<> pool("T{}", 2);
+    for (std::uint64_t round = 1; round <= 3; ++round) {
+        Latch all_began(producers);
+        on_threads(producers, [&](std::size_t /*thread*/) {
+            pool.enqueue(nothing);
+            all_began.arrive_and_wait();
+            for (int i = 1; i < 1000; ++i) pool.enqueue(nothing);
+        });
+        pool.wait();
+        const Stats stats = pool.stats();
+        CHECK((stats.submitted == round * producers * 1000 && stats.completed == stats.submitted));
     }
 }
 

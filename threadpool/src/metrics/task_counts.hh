@@ -1,9 +1,14 @@
 // How many tasks a pool has taken in and is done with, with no cache line that all threads write.
 //
-// A submission enters a count for its CPU before it looks at the pool's state, and leaves as
-// accepted or withdrawn. Each worker counts its own tasks. Every count only rises, and a task is
-// entered before it is done. So a reader that sums what is done first, and what has entered second,
-// never finds too few outstanding. If it finds none, the pool was quiescent between the two sums.
+// A submission enters a count before it looks at the pool's state, and leaves as accepted or
+// withdrawn. Each worker counts its own tasks. Every count only rises, and a task is entered before
+// it is done. So a reader that sums what is done first, and what has entered second, never finds
+// too few outstanding. If it finds none, the pool was quiescent between the two sums.
+//
+// A producer enters and then reads the pool's state; whoever changes that state then reads what has
+// entered. One of the two must see the other. In a row for its CPU, the producer's fetch_add sees
+// to that. In a row of its own, it enters with a plain store, and draws its ticket before it reads
+// the state. Readers load the ticket counter first, and so see the entry of every earlier ticket.
 #pragma once
 
 #include <algorithm>
@@ -14,11 +19,13 @@
 #include <cstdint>
 #include <functional>
 
+#include "../../../likely.h"
 #include "../../detail/compiler.hh"
 #include "../../detail/erased_task.hh"
 #include "../../stats.hh"
 #include "../sync/mutex.hh"
 #include "../sync/per_cpu.hh"
+#include "../sync/thread_rows.hh"
 #include "wait_sampler.hh"
 
 namespace threadpool::detail {
@@ -29,6 +36,10 @@ struct PushCounts {
     Atomic<std::uint64_t> withdrawn{0};
     WaitSampler sampler;
     bool has_one_writer = false;
+};
+
+struct OwnPushCounts : PushCounts {
+    OwnPushCounts() noexcept { has_one_writer = true; }
 };
 
 // A submission under way. Until it is accepted or withdrawn, the pool does not end, lose its last
@@ -50,7 +61,8 @@ public:
     void notice_lull() const noexcept { row_->sampler.notice_lull(); }
 
     THREADPOOL_DETAIL_ALWAYS_INLINE void accept() const noexcept {
-        if (row_->has_one_writer) return add_exclusively<std::uint64_t>(row_->accepted, count_);
+        if (likely(row_->has_one_writer))
+            return add_exclusively<std::uint64_t>(row_->accepted, count_);
         row_->accepted.fetch_add(count_, std::memory_order_release);
     }
     void withdraw() const noexcept { row_->withdrawn.fetch_add(count_, std::memory_order_release); }
@@ -63,8 +75,6 @@ private:
 // Written by one thread at a time, with plain stores.
 class WorkerCounts {
 public:
-    WorkerCounts() noexcept { pushes_.has_one_writer = true; }
-
     // For what the running task submits. That task keeps the pool open, so no fence is needed.
     THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard enter(std::size_t count) noexcept {
         assert(is_running());
@@ -129,17 +139,29 @@ private:
     Count forks_started_{0};
     Count forks_completed_{0};
     Count forks_released_{0};
-    PushCounts pushes_;
+    OwnPushCounts pushes_;
     Relaxed<double> wait_seconds_;
     std::array<Relaxed<std::uint64_t>, Histogram::bucket_count> wait_buckets_{};
 };
 
 class TaskCounts {
 public:
+    // `tickets` is only ever changed by sequentially consistent read-modify-writes.
+    explicit TaskCounts(const Atomic<std::uint64_t>& tickets) : tickets_(tickets) {}
+
     THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard enter(std::size_t count) noexcept {
         PushCounts& row = rows_.local();
         row.entered.fetch_add(count, std::memory_order_seq_cst);
         return {row, count};
+    }
+
+    // For one task, with no locked instruction. The entry holds only once the caller has drawn a
+    // ticket. The guard is empty if this thread has no row of its own.
+    THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard enter_before_ticket() noexcept {
+        PushCounts* const row = own_rows_.local();
+        if (!row) return {};
+        add_exclusively<std::uint64_t>(row->entered, 1);
+        return {*row, 1};
     }
 
     // One caller at a time. `counts` must last as long as this does.
@@ -214,20 +236,22 @@ private:
         const auto read = [count](const PushCounts& row) {
             return (row.*count).load(std::memory_order_seq_cst);
         };
-        return rows_.sum(read) +
+        return rows_.sum(read) + own_rows_.sum(read) +
                sum_workers([&read](const WorkerCounts& worker) { return read(worker.pushes_); });
     }
 
     std::size_t entered_beyond(std::uint64_t done) const noexcept {
         done += total(&PushCounts::withdrawn);
+        static_cast<void>(tickets_.load(std::memory_order_seq_cst));
         const std::uint64_t entered = total(&PushCounts::entered);
         assert(entered >= done);
         return static_cast<std::size_t>(entered - done);
     }
 
+    const Atomic<std::uint64_t>& tickets_;
     PerCpu<PushCounts> rows_;
     Atomic<const WorkerCounts*> workers_{nullptr};
-    [[maybe_unused]] Padding before_discarded_{};
+    ThreadRows<OwnPushCounts> own_rows_;
     Atomic<std::uint64_t> discarded_{0};
     Atomic<std::uint64_t> destroyed_{0};
     [[maybe_unused]] Padding after_destroyed_{};

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 
+#include "../../../likely.h"
 #include "../../detail/compiler.hh"
 #include "../../detail/erased_task.hh"
 #include "../sync/primitives.hh"
@@ -27,7 +28,7 @@ public:
     // For the next task. It is 0 if that task is not sampled.
     THREADPOOL_DETAIL_ALWAYS_INLINE std::uint64_t stamp() noexcept {
         const std::uint64_t skip = skip_.get();
-        if (skip == 0) return sample();
+        if (unlikely(skip == 0)) return sample();
         skip_.set(skip - 1);
         return 0;
     }
@@ -42,23 +43,32 @@ public:
 
     static Sample read(std::uint64_t stamp) noexcept {
         const std::uint64_t wait = (now() - (stamp >> level_bits)) & time_mask;
-        const std::uint64_t level = (stamp & ((1U << level_bits) - 1)) - 1;
-        return {std::chrono::nanoseconds(wait), std::uint64_t{1} << level};
+        return {std::chrono::nanoseconds(wait), std::uint64_t{1} << level_of(stamp)};
+    }
+
+    // Whether tasks were coming at more than about two million a second.
+    static bool is_from_flood(std::uint64_t stamp) noexcept {
+        return level_of(stamp) >= flood_level;
     }
 
 private:
     // A stamp is the time, then the level plus 1. Its top bit is clear.
     static constexpr std::uint64_t level_bits = 4;
     static constexpr std::uint64_t time_mask = UINT64_MAX >> (level_bits + 1);
+    static constexpr std::uint64_t flood_level = 5;
     static constexpr std::uint64_t top_level = 8;
     static_assert(top_level + 1 < QueuedTask::uncounted &&
                   QueuedTask::uncounted < 1U << level_bits);
-    static constexpr std::uint64_t samples_per_level = 128;
+    static constexpr std::uint64_t samples_per_level = tuned(128);
     static constexpr std::uint64_t sample_gap_ns = 10'000;  // A sample costs about 0.1 µs.
 
     static std::uint64_t now() noexcept {
         const std::chrono::nanoseconds time = Clock::now().time_since_epoch();
         return static_cast<std::uint64_t>(time.count()) & time_mask;
+    }
+
+    static std::uint64_t level_of(std::uint64_t stamp) noexcept {
+        return (stamp & ((1U << level_bits) - 1)) - 1;
     }
 
     std::uint64_t level() const noexcept { return heat_.get() / samples_per_level; }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "../../../likely.h"
 #include "../../detail/compiler.hh"
 #include "../../detail/deadline.hh"
 #include "../../detail/function_ref.hh"
@@ -101,7 +102,7 @@ public:
     // Call it after tasks leave the queue. A producer sets `has_waiters_` and then reads the queue,
     // and a consumer changes the queue and then reads the flag, so one of them sees the other.
     void on_room() noexcept {
-        if (has_waiters_.load(std::memory_order_seq_cst)) admit_waiters();
+        if (unlikely(has_waiters_.load(std::memory_order_seq_cst))) admit_waiters();
     }
 
     void set_max_queued(std::size_t bound) noexcept {

@@ -22,6 +22,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "../../../likely.h"
 #include "../../detail/compiler.hh"
 #include "../../options.hh"
 #include "../sync/backoff.hh"
@@ -67,6 +68,20 @@ public:
         return priority.value == 0 && is_plain() ? fifo_.push(task) : push_by_rank(priority, task);
     }
 
+    // Whether a task of priority 0 would go to the FIFO.
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool fifo_is_open() const noexcept {
+        return likely(is_plain()) || beats_ranked({});
+    }
+
+    // For a task of priority 0, after fifo_is_open(). See SegmentQueue::try_push.
+    template <typename MayGo>
+    THREADPOOL_DETAIL_ALWAYS_INLINE PushResult try_push_to_fifo(const QueuedTask& task,
+                                                                MayGo may_go) noexcept {
+        return fifo_.try_push(task, may_go);
+    }
+
+    const Atomic<Ticket>& fifo_tickets() const noexcept { return fifo_.tail_counter(); }
+
     // Pushes the tasks one by one, and after `most_steps`, or when memory runs out, the rest as a
     // block. So only the first step can fail, and then the block is still the caller's.
     PushResult push(Priority priority, TaskBlock& block, std::size_t most_steps) noexcept {
@@ -85,7 +100,7 @@ public:
     }
 
     THREADPOOL_DETAIL_ALWAYS_INLINE PopResult pop(Consumer& consumer, QueuedTask& task) noexcept {
-        return is_plain() ? fifo_.pop(consumer.fifo, task) : pop_by_rank(consumer, task);
+        return likely(is_plain()) ? fifo_.pop(consumer.fifo, task) : pop_by_rank(consumer, task);
     }
 
     // Never `claimed`.
@@ -191,7 +206,7 @@ private:
         return SegmentQueue::distance(ranked_.popped(), pushed);
     }
 
-    bool beats_ranked(Priority priority) const noexcept {
+    THREADPOOL_DETAIL_NOINLINE bool beats_ranked(Priority priority) const noexcept {
         return !ranked_.has_task_as_good_as(priority.value) && !is_held();
     }
 

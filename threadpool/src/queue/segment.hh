@@ -32,6 +32,13 @@ struct alignas(64) Slot {
 struct Segment : ListLinks<Segment> {
     static constexpr std::size_t length = tuned(256);
 
+    // For a segment that is out of use.
+    bool is_reset() const noexcept { return unreleased.load(std::memory_order_relaxed) == length; }
+    void reset() noexcept {
+        unreleased.store(length, std::memory_order_relaxed);
+        for (Slot& slot : slots) slot.state.store(Slot::empty, std::memory_order_relaxed);
+    }
+
     Ticket first = 0;
     Atomic<std::size_t> unreleased{length};
     std::array<Slot, length> slots;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <new>
 
+#include "../../../likely.h"
 #include "../../detail/errors.hh"
 #include "../sync/mutex.hh"
 #include "../sync/padding.hh"
@@ -44,7 +45,7 @@ public:
     THREADPOOL_DETAIL_ALWAYS_INLINE SegmentRef find_for_producer(Ticket ticket,
                                                                  bool& out_of_memory) noexcept {
         const SegmentRef found = producers_.find(ticket);
-        return found.segment ? found : find_or_add(ticket, out_of_memory);
+        return likely(found.segment) ? found : find_or_add(ticket, out_of_memory);
     }
 
     SegmentRef find_for_consumer(Ticket ticket) noexcept {
@@ -54,12 +55,15 @@ public:
 
     // A producer calls it for every ticket that it draws.
     void look_ahead(Ticket ticket) noexcept {
-        if (ticket % look_period == 0) add_if_missing(ticket + look_distance);
+        if (unlikely(ticket % look_period == 0)) add_if_missing(ticket + look_distance);
     }
 
+    // A consumer that has had a segment to itself resets it, since its slots are in that cache.
+    // Any other segment's must be fetched, and the producer that reuses it needs them anyway.
     void release(Segment& segment, std::size_t slots) noexcept {
         const std::size_t before = segment.unreleased.fetch_sub(slots, std::memory_order_acq_rel);
         assert(before >= slots);
+        if (slots == Segment::length) segment.reset();
         if (before == slots) recycle(segment);
     }
 
@@ -78,9 +82,7 @@ private:
         THREADPOOL_DETAIL_TRY {
             std::unique_ptr<Segment> segment = take_spare();
             if (!segment) return std::make_unique<Segment>();
-            segment->unreleased.store(Segment::length, std::memory_order_relaxed);
-            for (Slot& slot : segment->slots)
-                slot.state.store(Slot::empty, std::memory_order_relaxed);
+            if (!segment->is_reset()) segment->reset();
             return segment;
         }
         THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {

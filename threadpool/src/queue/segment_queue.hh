@@ -17,6 +17,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "../../../likely.h"
 #include "../../detail/compiler.hh"
 #include "../sync/padding.hh"
 #include "segment_list.hh"
@@ -27,7 +28,7 @@ enum class PushResult : std::uint8_t {
     handed_off,  // A waiting consumer has it.
     queued,
     out_of_memory,
-    draw_again,  // The ticket was void or abandoned. It does not leave the SegmentQueue.
+    not_pushed,  // The ticket was void or abandoned. Only try_push() returns it.
 };
 
 enum class PopResult : std::uint8_t {
@@ -94,10 +95,19 @@ public:
 
     THREADPOOL_DETAIL_ALWAYS_INLINE PushResult push(const QueuedTask& task) noexcept {
         for (;;) {
-            const Ticket ticket = tail_.fetch_add(1, std::memory_order_seq_cst);
-            const PushResult result = fill(ticket, task);
-            if (result != PushResult::draw_again) return result;
+            const PushResult result = try_push(task, [] { return true; });
+            if (result != PushResult::not_pushed) return result;
         }
+    }
+
+    // Draws one ticket, and only then asks `may_go()`. If the answer is no, the slot is abandoned.
+    template <typename MayGo>
+    THREADPOOL_DETAIL_ALWAYS_INLINE PushResult try_push(const QueuedTask& task,
+                                                        MayGo may_go) noexcept {
+        const Ticket ticket = tail_.fetch_add(1, std::memory_order_seq_cst);
+        if (likely(may_go())) return fill(ticket, task);
+        abandon_unfilled(ticket);
+        return PushResult::not_pushed;
     }
 
     // Pushes the task only for a consumer that is waiting. `may_go()` is asked after that consumer
@@ -120,7 +130,7 @@ public:
                 return false;
             }
             const PushResult result = fill(ticket, task);
-            if (result != PushResult::draw_again) return result != PushResult::out_of_memory;
+            if (result != PushResult::not_pushed) return result != PushResult::out_of_memory;
             next = ticket + 1;
         }
         return false;
@@ -201,6 +211,8 @@ public:
     Ticket head() const noexcept { return head_.load(std::memory_order_seq_cst); }
     Ticket tail() const noexcept { return tail_.load(std::memory_order_seq_cst); }
 
+    const Atomic<Ticket>& tail_counter() const noexcept { return tail_; }
+
     static std::size_t distance(Ticket head, Ticket tail) noexcept {
         return tail > head ? static_cast<std::size_t>(tail - head) : 0;
     }
@@ -244,24 +256,24 @@ private:
                                                     const QueuedTask& task) noexcept {
         bool out_of_memory = false;
         const SegmentRef found = segments_.find_for_producer(ticket, out_of_memory);
-        if (!found.segment) {
-            return out_of_memory ? PushResult::out_of_memory : PushResult::draw_again;
+        if (unlikely(!found.segment)) {
+            return out_of_memory ? PushResult::out_of_memory : PushResult::not_pushed;
         }
         Slot& slot = found.slot(ticket);
         slot.task = task.task;
         const std::uint64_t before =
             slot.state.exchange(Slot::filled + task.stamp, std::memory_order_acq_rel);
         assert(before < Slot::filled);
-        if (before == Slot::abandoned) segments_.release(*found.segment, 1);
+        if (unlikely(before == Slot::abandoned)) segments_.release(*found.segment, 1);
         segments_.look_ahead(ticket);
-        if (before == Slot::abandoned) return PushResult::draw_again;
+        if (before == Slot::abandoned) return PushResult::not_pushed;
         return before == Slot::watched ? PushResult::handed_off : PushResult::queued;
     }
 
     // False if the ticket is void.
     THREADPOOL_DETAIL_ALWAYS_INLINE bool claim(Consumer& consumer, Ticket ticket) noexcept {
         assert(!consumer.claimed_);
-        if (!consumer.current_.contains(ticket)) {
+        if (unlikely(!consumer.current_.contains(ticket))) {
             leave(consumer);
             consumer.current_ = segments_.find_for_consumer(ticket);
             if (!consumer.current_.segment) return false;
@@ -271,11 +283,12 @@ private:
     }
 
     static PopResult take(Consumer& consumer, std::uint64_t state, QueuedTask& task) noexcept {
-        if (state < Slot::abandoned) return PopResult::claimed;
+        if (unlikely(state < Slot::abandoned)) return PopResult::claimed;
         const Slot& slot = *std::exchange(consumer.claimed_, nullptr);
         ++consumer.taken_;
-        if (state == Slot::abandoned) return PopResult::nothing;
-        task = {slot.task, state - Slot::filled};
+        if (unlikely(state == Slot::abandoned)) return PopResult::nothing;
+        task.task = slot.task;
+        task.stamp = state - Slot::filled;
         return PopResult::task;
     }
 

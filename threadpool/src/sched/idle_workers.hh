@@ -38,9 +38,10 @@ class IdleWorkers {
 public:
     // True if fewer than `wanted` are searching, and a worker could be woken or spawned.
     THREADPOOL_DETAIL_ALWAYS_INLINE bool needs_wakeup(std::size_t wanted) const noexcept {
-        return available_.load(std::memory_order_seq_cst) && searching() < wanted;
+        return has_available() && searching() < wanted;
     }
 
+    bool has_available() const noexcept { return available_.load(std::memory_order_seq_cst); }
     std::size_t searching() const noexcept { return searching_.load(std::memory_order_seq_cst); }
 
     void begin_search(std::size_t workers = 1) noexcept {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "../../../likely.h"
 #include "../../detail/errors.hh"
 #include "../../detail/scheduler_handle.hh"
 #include "../../detail/scope_exit.hh"
@@ -56,7 +57,10 @@ public:
 
     // `Tasks` is a QueuedTask, a LimitedTask or a TaskBlock.
     template <typename Tasks>
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool submit(Priority priority, Tasks& tasks) noexcept;
+    bool submit(Priority priority, Tasks& tasks) noexcept;
+
+    // The same, and quicker in the common case.
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool submit_one(Priority priority, QueuedTask& task) noexcept;
 
     // The caller holds a share. `limit` may be null.
     bool try_submit(Deadline deadline, Priority priority, Limit* limit,
@@ -145,6 +149,18 @@ private:
         return is_insider() ? Phase::ending : Phase::open;
     }
 
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool is_open_with_worker() const noexcept {
+        return likely(admission_.phase() == Phase::open) && likely(workers_.has_worker());
+    }
+
+    // Null unless the caller is a worker of this pool, inside a task.
+    THREADPOOL_DETAIL_ALWAYS_INLINE WorkerCounts* running_worker() const noexcept {
+        const ThreadContext& context = ThreadContext::current();
+        if (context.owner != this || !context.slot) return nullptr;
+        WorkerCounts& counts = context.slot->runner.counts;
+        return counts.is_running() ? &counts : nullptr;
+    }
+
     // Past this many searchers, the woken wake the rest.
     std::size_t enough_searchers() const noexcept { return cpus_ / 16 + 1; }
 
@@ -199,6 +215,8 @@ private:
     }
 
     // submit.ipp
+    bool push_to_fifo(PushGuard guard, QueuedTask& task) noexcept;
+    bool push_and_pace(PushGuard guard, QueuedTask& task) noexcept;
     template <typename Tasks>
     bool submit_slowly(Priority priority, Tasks& tasks, PushGuard guard) noexcept;
     template <typename Tasks>
@@ -207,6 +225,9 @@ private:
     template <typename Tasks>
     bool commit(const Admitted& admitted, Priority priority, Tasks& tasks) noexcept;
     bool after_push(PushGuard guard, PushResult result) noexcept;
+    void wake_for(PushGuard guard) noexcept;
+    void accept(PushGuard guard) const noexcept;
+    void accept_and_clear(PushGuard guard) noexcept;
     PushGuard try_enter(std::size_t count, const Limit* limit, bool may_overfill) noexcept;
     PushGuard enter_from_outside(std::size_t count) noexcept;
     bool admit(Admitted& admitted, std::size_t count, Priority priority, Deadline deadline,
@@ -237,20 +258,20 @@ private:
 
     // These fire the user's hook, so no lock may be held.
     void trace(Event event, std::uint64_t amount) const noexcept {
-        if (hooks_.trace) hooks_.trace(event, amount);
+        if (unlikely(hooks_.trace)) hooks_.trace(event, amount);
     }
     void count(Event event, std::uint64_t amount = 1) noexcept {
         counters_.add(event, amount);
         trace(event, amount);
     }
     void count_wait(WorkerCounts& counts, std::uint64_t stamp) const noexcept {
-        if (stamp == 0) return;
+        if (likely(stamp == 0)) return;
         const WaitSampler::Sample sample = WaitSampler::read(stamp);
         counts.add_wait(sample);
         trace(Event::queue_wait, as_amount(sample.wait));
     }
     void count_lock_wait() noexcept {
-        if (per_thread<LockWait>().uncounted.count() != 0) count_some_lock_wait();
+        if (unlikely(per_thread<LockWait>().uncounted.count() != 0)) count_some_lock_wait();
     }
     THREADPOOL_DETAIL_NOINLINE void count_some_lock_wait() noexcept {
         count(Event::lock_wait, as_amount(std::exchange(per_thread<LockWait>().uncounted, {})));
@@ -268,9 +289,9 @@ private:
     const Ageing ageing_;
     PerCpu<Arena> arenas_;
     PerCpuCounters counters_;
-    TaskCounts tasks_;
 
     RunQueue queue_;
+    TaskCounts tasks_;
     alignas(false_sharing_range) Admission admission_;
     ForkScheduler forks_;
     WorkerSet workers_;

@@ -26,6 +26,7 @@ Scheduler::Scheduler(const char* format, Options options, PoolHooks hooks)
       options_(std::move(options)),
       ageing_(options_.ageing),
       queue_(!ageing_.is_on()),
+      tasks_(queue_.fifo_tickets()),
       admission_(queue_, options_.max_queued),
       forks_(*this, tasks_),
       workers_(tasks_, forks_.runners(), options_),

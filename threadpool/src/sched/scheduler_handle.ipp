@@ -120,7 +120,7 @@ void* SchedulerHandle::allocate(std::size_t size, std::size_t alignment) const n
 
 THREADPOOL_DETAIL_ALWAYS_INLINE bool SchedulerHandle::offer_as_it_is(
     Priority priority, QueuedTask& task) const noexcept {
-    if (likely(!limit_)) return scheduler_->submit(priority, task);
+    if (likely(!limit_)) return scheduler_->submit_one(priority, task);
     LimitedTask limited{*limit_, task};
     return scheduler_->submit(priority, limited);
 }

@@ -5,6 +5,7 @@
 #include <new>
 #include <type_traits>
 
+#include "../../../likely.h"
 #include "../../detail/errors.hh"
 #include "../../detail/scope_exit.hh"
 #include "scheduler.hh"
@@ -42,8 +43,50 @@ QueuedTask* first_of(TaskBlock& block) noexcept {
 
 }  // namespace
 
+// A task for the FIFO of an open pool with no bound costs two locked instructions: its ticket and
+// its slot. Any other takes the general way.
+THREADPOOL_DETAIL_ALWAYS_INLINE bool Scheduler::submit_one(Priority priority,
+                                                           QueuedTask& task) noexcept {
+    if (unlikely(priority.value != 0) || unlikely(ageing_.is_on()) ||
+        unlikely(admission_.max_queued() != 0) || unlikely(!queue_.fifo_is_open()) ||
+        unlikely(!is_open_with_worker())) {
+        return submit(priority, task);
+    }
+    WorkerCounts* const worker = running_worker();
+    const PushGuard guard = worker ? worker->enter(1) : tasks_.enter_before_ticket();
+    if (unlikely(!guard)) return submit(priority, task);
+    task.stamp = guard.next_stamp();
+    if (unlikely(task.stamp != 0) && !worker && WaitSampler::is_from_flood(task.stamp)) {
+        return push_and_pace(guard, task);
+    }
+    return push_to_fifo(guard, task);
+}
+
+// The look at the pool that counts is the one after the ticket is drawn; see task_counts.hh.
+THREADPOOL_DETAIL_ALWAYS_INLINE bool Scheduler::push_to_fifo(PushGuard guard,
+                                                             QueuedTask& task) noexcept {
+    const PushResult result =
+        queue_.try_push_to_fifo(task, [this] { return is_open_with_worker(); });
+    if (likely(result != PushResult::not_pushed)) return after_push(guard, result);
+    withdraw(guard);
+    return submit({}, task);
+}
+
+// Two producers that flood the queue at once push no faster than one, and may hold the CPUs that
+// the workers need. So one that meets another at the tail yields. The other has just been seen to
+// run, and keeps the pace up.
+THREADPOOL_DETAIL_NOINLINE bool Scheduler::push_and_pace(PushGuard guard,
+                                                         QueuedTask& task) noexcept {
+    const auto self = shared_from_this();
+    const Atomic<Ticket>& tickets = queue_.fifo_tickets();
+    const Ticket before = tickets.load(std::memory_order_relaxed);
+    const bool accepted = push_to_fifo(guard, task);
+    if (tickets.load(std::memory_order_relaxed) > before + 1) yield_cpu();
+    return accepted;
+}
+
 template <typename Tasks>
-THREADPOOL_DETAIL_ALWAYS_INLINE bool Scheduler::submit(Priority priority, Tasks& tasks) noexcept {
+THREADPOOL_DETAIL_NOINLINE bool Scheduler::submit(Priority priority, Tasks& tasks) noexcept {
     const PushGuard guard = try_enter(count_of(tasks), limit_of(tasks), true);
     if (!guard || !workers_.has_worker()) return submit_slowly(priority, tasks, guard);
     return after_push(guard, push(guard, priority, tasks, SIZE_MAX));
@@ -97,10 +140,9 @@ THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard Scheduler::try_enter(std::size_t count
                                                                const Limit* limit,
                                                                bool may_overfill) noexcept {
     const bool bounded = admission_.max_queued() != 0 && !(limit && limit->is_saturated());
-    const ThreadContext& context = ThreadContext::current();
-    if (context.owner == this && context.slot && context.slot->runner.counts.is_running()) {
+    if (WorkerCounts* const worker = running_worker()) {
         if ((bounded && !may_overfill) || finished()) return {};
-        return context.slot->runner.counts.enter(count);
+        return worker->enter(count);
     }
     return bounded ? PushGuard() : enter_from_outside(count);
 }
@@ -178,28 +220,38 @@ bool Scheduler::commit(const Admitted& admitted, Priority priority, Tasks& tasks
 // The tasks may be running by now, and the pool destroyed. Only the guard keeps `this` alive.
 THREADPOOL_DETAIL_ALWAYS_INLINE bool Scheduler::after_push(PushGuard guard,
                                                            PushResult result) noexcept {
-    if (result == PushResult::out_of_memory) {
+    if (unlikely(result == PushResult::out_of_memory)) {
         reject(guard.count());
         withdraw(guard);
         return false;
     }
 
-    // Step 1 of idle_workers.hh.
+    if (result == PushResult::queued && workers_.idle().has_available()) wake_for(guard);
+    count_lock_wait();
+    unlikely(finished()) ? accept_and_clear(guard) : accept(guard);
+    return true;
+}
+
+// Step 1 of idle_workers.hh.
+THREADPOOL_DETAIL_ALWAYS_INLINE void Scheduler::wake_for(PushGuard guard) noexcept {
     const std::size_t most_searching = std::max(enough_searchers(), std::min(guard.count(), cpus_));
-    if (result == PushResult::queued && workers_.idle().needs_wakeup(most_searching) &&
+    if (unlikely(workers_.idle().searching() < most_searching) &&
         wake_workers(std::min(guard.count(), WorkerSet::fan_out), most_searching)) {
         guard.notice_lull();
     }
-    count_lock_wait();
+}
 
-    // If the pool finished meanwhile, whoever dropped its tasks may have come too early for these.
-    std::shared_ptr<Scheduler> to_clear;
-    if (finished()) to_clear = weak_from_this().lock();
+THREADPOOL_DETAIL_ALWAYS_INLINE void Scheduler::accept(PushGuard guard) const noexcept {
     const auto trace_hook = hooks_.trace;
     guard.accept();
-    if (trace_hook) trace_hook(Event::submitted, guard.count());
-    if (to_clear) to_clear->clear();
-    return true;
+    if (unlikely(trace_hook)) trace_hook(Event::submitted, guard.count());
+}
+
+// The pool has finished meanwhile, and whoever dropped its tasks may have come too early for these.
+THREADPOOL_DETAIL_NOINLINE void Scheduler::accept_and_clear(PushGuard guard) noexcept {
+    const auto self = weak_from_this().lock();
+    accept(guard);
+    if (self) self->clear();
 }
 
 THREADPOOL_DETAIL_NOINLINE void Scheduler::withdraw(PushGuard guard, bool reserved) noexcept {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <utility>
 
+#include "../../../likely.h"
 #include "../../../thread.hh"
 #include "../../detail/compiler.hh"
 #include "../../detail/scope_exit.hh"
@@ -83,33 +84,38 @@ private:
         const Frame frame(&slot_.runner, nullptr);
         const DestroyOnExit frame_on_exit(frame);
         while (next_task()) {
-            if (has_fork()) {
+            if (unlikely(has_fork())) {
                 pool_.forks_.run(slot_.runner, fork_);
-            } else if (task_.is_counted()) {
+            } else if (likely(task_.is_counted())) {
                 pool_.run_task(counts_, task_.task, task_.stamp);
             } else {
                 Scheduler::run_uncounted(task_.task);
             }
-            if (pool_.is_forked_child()) return;
-            if (is_recalled()) return retire();
+            if (unlikely(pool_.is_forked_child())) return;
+            if (unlikely(is_recalled())) return retire();
             if (consumer_.fifo.contended && !has_fork()) pace();
         }
     }
 
     // False if the worker is to retire.
-    bool next_task() noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool next_task() noexcept {
         for (;;) {
-            if (workers_.should_shrink() && !shrink()) return false;
-            if ((has_fork() || pool_.forks_.in_use()) && find_fork()) return true;
+            if (unlikely(workers_.should_shrink()) && !shrink()) return false;
+            if (unlikely(has_fork() || pool_.forks_.in_use()) && find_fork()) return true;
             const PopResult result = pop();
-            if (result == PopResult::task) return true;
+            if (likely(result == PopResult::task)) return true;
             pool_.on_maybe_idle();
             if (result == PopResult::claimed && watch_slot()) {
                 start_task();
                 return true;
             }
-            if (pool_.runnable() == 0 && !yield() && !park()) return false;
+            if (!wait_for_work()) return false;
         }
+    }
+
+    // False if the worker is to retire.
+    THREADPOOL_DETAIL_NOINLINE bool wait_for_work() noexcept {
+        return pool_.runnable() != 0 || yield() || park();
     }
 
     // Whether the task in hand, or else the last one, is a fork.
@@ -170,15 +176,15 @@ private:
 
     THREADPOOL_DETAIL_ALWAYS_INLINE PopResult pop() noexcept {
         const PopResult result = queue_.pop(consumer_, task_);
-        if (result == PopResult::task) start_task();
-        if (searching_) end_search();
+        if (likely(result == PopResult::task)) start_task();
+        if (unlikely(searching_)) end_search();
         pool_.admission_.on_room();
         pool_.count_lock_wait();
         return result;
     }
 
     // True if a task came. Either way, the slot is given up.
-    bool watch_slot() noexcept {
+    THREADPOOL_DETAIL_NOINLINE bool watch_slot() noexcept {
         PopResult result = PopResult::claimed;
         if (pool_.options_.waiting == Waiting::adaptive) {
             result = SegmentQueue::watch(consumer_.fifo, task_);
@@ -208,7 +214,7 @@ private:
     }
 
     void start_task() noexcept {
-        if (task_.is_counted()) counts_.start_task();
+        if (likely(task_.is_counted())) counts_.start_task();
     }
 
     bool is_recalled() const noexcept { return is_lent_ && Lender::is_recalled(); }

@@ -55,8 +55,7 @@ public:
         claim.count = std::min(missing, idle_.parked.size());
         if (claim.count != 0) {
             idle_.begin_search(claim.count);
-        } else if (missing != 0 && can_spawn() &&
-                   serving() < tasks_.outstanding() + limits.invokers()) {
+        } else if (missing != 0 && can_spawn() && is_short_of_workers(limits)) {
             claim.spawned = try_spawn();
         }
         for (std::size_t i = 0; i < claim.count; ++i) {
@@ -283,6 +282,11 @@ private:
     }
     bool can_spawn() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
         return !closed_ && slots_.occupied() < limits_.most_awake();
+    }
+    // With no worker, nobody would clear an abandoned slot, which takes room in a bounded queue.
+    bool is_short_of_workers(const LimitList& limits) const noexcept
+        THREADPOOL_REQUIRES(idle_.mutex) {
+        return serving() == 0 || serving() < tasks_.outstanding() + limits.invokers();
     }
     bool has_too_many_parked() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
         return limits_.are_too_many_parked(serving(), idle_.parked.size());
