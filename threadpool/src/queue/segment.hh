@@ -18,9 +18,8 @@ using Ticket = std::uint64_t;
 struct alignas(64) Slot {
     // The states. Any larger value is `filled` plus the task's stamp.
     static constexpr std::uint64_t empty = 0;
-    static constexpr std::uint64_t watched = 1;  // Its consumer is spinning on it.
-    static constexpr std::uint64_t abandoned =
-        2;  // One side has left it, and the other draws again.
+    static constexpr std::uint64_t watched = 1;    // Its consumer is spinning on it.
+    static constexpr std::uint64_t abandoned = 2;  // One side has left; the other draws again.
     static constexpr std::uint64_t filled = 3;
 
     Atomic<std::uint64_t> state{empty};
@@ -32,10 +31,9 @@ struct alignas(64) Slot {
 struct Segment : ListLinks<Segment> {
     static constexpr std::size_t length = tuned(256);
 
-    // For a segment that is out of use.
-    bool is_reset() const noexcept { return unreleased.load(std::memory_order_relaxed) == length; }
+    // For a segment that is out of use. A second call touches no slot.
     void reset() noexcept {
-        unreleased.store(length, std::memory_order_relaxed);
+        if (unreleased.exchange(length, std::memory_order_relaxed) == length) return;
         for (Slot& slot : slots) slot.state.store(Slot::empty, std::memory_order_relaxed);
     }
 

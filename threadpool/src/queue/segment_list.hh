@@ -82,7 +82,7 @@ private:
         THREADPOOL_DETAIL_TRY {
             std::unique_ptr<Segment> segment = take_spare();
             if (!segment) return std::make_unique<Segment>();
-            if (!segment->is_reset()) segment->reset();
+            segment->reset();
             return segment;
         }
         THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {

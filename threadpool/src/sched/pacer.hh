@@ -16,8 +16,7 @@ namespace threadpool::detail {
 // Such a worker can slow the pool down, in two ways, and there is a remedy for each.
 //
 //  - Right behind a producer, it takes each cache line as it is written. It *batches*: it lets a
-//  few
-//    hundred tasks gather before it goes on.
+//    few hundred tasks gather before it goes on.
 //  - Beside another worker, it takes the head's line for every task. It *stands by*: it leaves the
 //    tasks to the others, and yields its CPU, for as long as they keep the pace up.
 //
