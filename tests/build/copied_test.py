@@ -37,9 +37,12 @@ class CopiedTest(ScratchTest):
         self.write("config.h", "#error read by a header\n")
         self.call(CXX, "-std=c++17", "-I.", "-c", "app.cc")
         every = ["PTHREADS", "PTHREAD_SETNAME_NP", "PTHREAD_SET_NAME_NP", "PTHREAD_NP_H"]
+        programs = set()
         for features in [[], every[:2], every]:
             self.write("config.h", "".join(f"#define HAVE_{name} 1\n" for name in features))
-            self.assertEqual(self.build_and_run("app.o"), "CH00 CH00\n")
+            programs.add(self.call(CXX, "-std=c++17", "-I.", "-E", "-P", "thread.cc"))
+        self.assertEqual(len(programs), 1)  # So one build stands for all.
+        self.assertEqual(self.build_and_run("app.o"), "CH00 CH00\n")
 
     def test_some_hooks_in_a_trace_header_or_before_the_include(self) -> None:
         self.write("both.cc", includes("trace.h", "app.cc"))
