@@ -52,7 +52,8 @@ public:
     // This pays when the producer is waiting for the worker's CPU. True if tasks have come.
     //
     // A yield to some other busy thread costs a whole time slice. If only a few tasks came
-    // meanwhile, they waited for nothing, and the worker does not yield again for a while.
+    // meanwhile, they waited for nothing. After some such losses, the worker does not yield again
+    // for a while.
     template <typename HasWork>
     bool yield(const RunQueue& queue, HasWork has_work) noexcept {
         if (!yield_credit_.should_try()) return false;
@@ -65,7 +66,9 @@ public:
             const bool flooded = queue.traffic().pushes - earlier >= flood;
             paid = flooded || has_work();
             const Clock::time_point before = std::exchange(time, Clock::now());
-            if (time - before >= lost_slice && !flooded) no_yield_until_ = time + crowd_memory;
+            if (time - before >= lost_slice && !flooded && ++lost_slices_ % most_lost_slices == 0) {
+                no_yield_until_ = time + crowd_memory;
+            }
             if (time - before < context_switch || time < no_yield_until_) break;
         }
         yield_credit_.report(paid);
@@ -82,11 +85,14 @@ private:
     static constexpr std::uint64_t flood = 64;
     static constexpr std::chrono::microseconds context_switch{2};  // Quicker, and nobody else ran.
     static constexpr std::chrono::microseconds lost_slice{500};
+    // It takes Linux about this many to bring a worker to its producer's CPU.
+    static constexpr std::uint32_t most_lost_slices = 16;
     static constexpr std::chrono::seconds crowd_memory{1};
 
     std::chrono::nanoseconds wakeup_time_ = shortest_wakeup;  // A moving average.
     Credit spin_credit_;
     Credit yield_credit_;
+    std::uint32_t lost_slices_ = 0;
     Clock::time_point no_yield_until_;
 };
 
