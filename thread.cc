@@ -32,6 +32,8 @@
 #include "threadpool/src/os/os.ipp"
 #include "threadpool/src/os/thread_handle.ipp"
 
+#include "threadpool/src/sync/deadline.ipp"
+
 #include "threadpool/src/queue/arena.ipp"
 #include "threadpool/src/queue/item_queue.ipp"
 #include "threadpool/src/queue/task_block.ipp"

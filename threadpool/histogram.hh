@@ -43,7 +43,9 @@ struct Histogram {
     std::chrono::nanoseconds mean() const noexcept {
         const std::uint64_t total = count();
         if (total == 0) return {};
-        return std::chrono::round<std::chrono::nanoseconds>(sum / static_cast<double>(total));
+        const double exact = sum.count() * 1e9 / static_cast<double>(total);
+        return std::chrono::nanoseconds(
+            static_cast<std::int64_t>(exact + (exact < 0 ? -0.5 : 0.5)));
     }
 
     // Interpolated within a bucket. Zero if empty.
@@ -56,9 +58,10 @@ struct Histogram {
         for (std::size_t bucket = 0; bucket < bucket_count; ++bucket) {
             const auto size = static_cast<double>(buckets[bucket]);
             if (buckets[bucket] != 0 && rank <= size) {
-                const auto width = bucket_start(bucket + 1) - bucket_start(bucket);
-                return bucket_start(bucket) +
-                       std::chrono::duration_cast<std::chrono::nanoseconds>(width * (rank / size));
+                const auto start = bucket_start(bucket).count();
+                const auto width = static_cast<double>(bucket_start(bucket + 1).count() - start);
+                return std::chrono::nanoseconds(start +
+                                                static_cast<std::int64_t>(width * (rank / size)));
             }
             rank -= size;
         }

@@ -11,15 +11,8 @@ inline constexpr Deadline no_deadline = (Deadline::max)();
 inline constexpr Deadline no_waiting = (Deadline::min)();
 
 // Saturates, so that any duration's max() means for ever and its min() means at once.
-template <typename Rep, typename Period>
-Deadline deadline_after(std::chrono::duration<Rep, Period> timeout,
-                        Deadline start = Deadline::clock::now()) noexcept {
-    constexpr std::chrono::hours century{24 * 365 * 100};
-    const std::chrono::duration<double> seconds = timeout;
-    if (seconds >= century) return no_deadline;
-    if (seconds.count() > 0) return start + std::chrono::ceil<Deadline::duration>(seconds);
-    return no_waiting;
-}
+Deadline deadline_after(std::chrono::duration<double> timeout,
+                        Deadline start = Deadline::clock::now()) noexcept;
 
 template <typename AnyClock, typename Duration>
 Deadline deadline_at(std::chrono::time_point<AnyClock, Duration> time) noexcept {
@@ -31,11 +24,7 @@ Deadline deadline_at(std::chrono::time_point<AnyClock, Duration> time) noexcept 
 
 // When to look again at a clock that may jump, or run at another rate, if it should get there at
 // `expected`.
-inline Deadline soon_enough(Deadline expected, Deadline now) noexcept {
-    const Deadline soonest = now + std::chrono::microseconds(200);
-    const Deadline latest = now + std::chrono::milliseconds(50);
-    return expected < soonest ? soonest : expected < latest ? expected : latest;
-}
+Deadline soon_enough(Deadline expected, Deadline now) noexcept;
 
 // When to look at `time`'s clock again, or no_waiting once it has got there.
 template <typename AnyClock, typename Duration>

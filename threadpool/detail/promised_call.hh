@@ -56,7 +56,7 @@ public:
     PromisedCall(const PromisedCall&) = delete;
     PromisedCall& operator=(const PromisedCall&) = delete;
     ~PromisedCall() {
-        if (if_dropped_) promise_.set_exception(*if_dropped_);
+        if (if_dropped_) fail(*if_dropped_);
     }
 
     std::future<Result> get_future() { return promise_.get_future(); }
@@ -75,10 +75,14 @@ public:
             error = caught_exception();
         }
         if_dropped_ = nullptr;
-        if (error) promise_.set_exception(std::move(error));
+        if (error) fail(std::move(error));
     }
 
 private:
+    THREADPOOL_DETAIL_NOINLINE void fail(std::exception_ptr error) {
+        promise_.set_exception(std::move(error));
+    }
+
     Call call_;
 
     // Null once the promise is kept. Without exceptions, libc++ aborts as soon as it is made.

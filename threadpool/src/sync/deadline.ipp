@@ -1,0 +1,22 @@
+// Arithmetic on durations is slow to compile, so it is done here and not in every user's file.
+
+#include <algorithm>
+#include <chrono>
+
+#include "../../detail/deadline.hh"
+
+namespace threadpool::detail {
+
+Deadline deadline_after(std::chrono::duration<double> timeout, Deadline start) noexcept {
+    constexpr std::chrono::hours century{24 * 365 * 100};
+    if (timeout >= century) return no_deadline;
+    if (timeout.count() > 0) return start + std::chrono::ceil<Deadline::duration>(timeout);
+    return no_waiting;
+}
+
+Deadline soon_enough(Deadline expected, Deadline now) noexcept {
+    return std::clamp<Deadline>(expected, now + std::chrono::microseconds(200),
+                                now + std::chrono::milliseconds(50));
+}
+
+}  // namespace threadpool::detail
