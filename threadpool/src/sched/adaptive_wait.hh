@@ -61,7 +61,7 @@ public:
         if (time < no_yield_until_) return false;
         const std::uint64_t earlier = queue.traffic().pushes;
         bool paid = false;
-        for (int yields = 0; !paid && yields < most_yields; ++yields) {
+        for (std::size_t yields = 0; !paid && yields < most_yields; ++yields) {
             yield_cpu();
             const bool flooded = queue.traffic().pushes - earlier >= flood;
             paid = flooded || has_work();
@@ -81,18 +81,18 @@ private:
     static constexpr std::chrono::nanoseconds longest_wakeup{33'000};
     static constexpr int wakeups_per_spin = 3;
 
-    static constexpr int most_yields = 3;
+    static constexpr std::size_t most_yields = tuned(3);
     static constexpr std::uint64_t flood = 64;
     static constexpr std::chrono::microseconds context_switch{2};  // Quicker, and nobody else ran.
     static constexpr std::chrono::microseconds lost_slice{500};
     // It takes Linux about this many to bring a worker to its producer's CPU.
-    static constexpr std::uint32_t most_lost_slices = 16;
+    static constexpr std::size_t most_lost_slices = tuned(16);
     static constexpr std::chrono::seconds crowd_memory{1};
 
     std::chrono::nanoseconds wakeup_time_ = shortest_wakeup;  // A moving average.
     Credit spin_credit_;
     Credit yield_credit_;
-    std::uint32_t lost_slices_ = 0;
+    std::size_t lost_slices_ = 0;
     Clock::time_point no_yield_until_;
 };
 
