@@ -53,6 +53,7 @@ threadpool_doctest(hooks hooks/hooks_test.cc WITH ../thread.cc)
 target_compile_features(hooks_test PRIVATE cxx_std_20)
 target_compile_definitions(hooks_test PRIVATE THREADPOOL_TRACE_HEADER="hooks/recorder.hh")
 target_link_libraries(hooks_test PRIVATE threadpool_dependencies)
+target_compile_options(hooks_test PRIVATE $<IF:$<BOOL:${MSVC}>,/Od,-O0>)  # It is slow to optimise.
 
 if(THREADPOOL_TEST_FAULTS)
   threadpool_doctest(faults faults/memory_test.cc faults/failure_test.cc
