@@ -203,7 +203,7 @@ TEST_CASE("a task destroys its pool, while enqueue has yet to return") {
     CHECK(holds_with_preemptions(2, [] {
         Latch destroyed;
         Pool* pool = new Pool("W", 1);
-        pool->enqueue([pool, &destroyed] {
+        pool->enqueue(threadpool::Priority{choose(2)}, [pool, &destroyed] {
             delete pool;
             destroyed.count_down();
         });

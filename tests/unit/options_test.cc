@@ -233,6 +233,24 @@ TEST_CASE("worker hooks run on each worker, around its tasks") {
     CHECK(stopped == std::multiset<std::size_t>{0, 1, 2});
 }
 
+TEST_CASE("a worker's hook may submit, and is refused once the pool has ended") {
+    ThreadPool<>* self = nullptr;
+    std::atomic<int> accepted{0};
+    Options options = elastic(1);
+    options.on_worker_start = [&](std::size_t /*index*/) {
+        accepted += self->enqueue(nothing) ? 1 : 0;
+    };
+    options.on_worker_stop = options.on_worker_start;
+    ThreadPool<> pool("T{}", options);
+    self = &pool;
+    pool.async(nothing).get();
+    pool.end();
+    CHECK(pool.join());
+    CHECK(accepted == 1);
+    CHECK(pool.stats().completed == 2);
+    CHECK(pool.stats().rejected == 1);
+}
+
 #ifdef __linux__
 TEST_CASE("stack_size is the worker's") {
     Options options = elastic(1);

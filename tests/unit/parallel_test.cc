@@ -171,6 +171,18 @@ TEST_CASE("a loop's indices are right beyond INT64_MAX, or it says that they can
     CHECK_THROWS_AS(threadpool::parallel_for(two, 0, UINT64_MAX, first_of_each), Boom);
 }
 
+TEST_CASE("a loop that two threads share passes on its only exception") {
+    ThreadPool<> pool("T{}", 2);
+    Latch both(2);
+    std::atomic<int> calls{0};
+    const auto first_throws = [&](int /*index*/) {
+        const int call = ++calls;
+        if (call <= 2) both.arrive_and_wait();
+        if (call == 1) throw Boom{};
+    };
+    CHECK_THROWS_AS(threadpool::parallel_for(pool, 0, 1000, first_throws), Boom);
+}
+
 TEST_CASE("a reduction starts each chunk from the identity, and has 65,536 chunks at most") {
     ThreadPool<> pool("T{}", 2);
     const auto chunks = [&pool](int size, std::size_t grain) {
