@@ -79,6 +79,10 @@ target_compile_options(mixed_test PRIVATE $<IF:$<BOOL:${MSVC}>,/Od,-O0>)  # Noth
 threadpool_program(soak soak/soak.cc soak/hop.cc)
 target_include_directories(soak PRIVATE .)
 target_compile_features(soak PRIVATE cxx_std_20)
+if(CMAKE_CXX_FLAGS MATCHES -fsanitize=address)
+  # Inlining can move a local into a coroutine's frame. UBSan would prevent that.
+  set_source_files_properties(soak/hop.cc PROPERTIES COMPILE_OPTIONS "-O1;-fno-sanitize=undefined")
+endif()
 if(CMAKE_CXX_FLAGS MATCHES sanitize OR CMAKE_CROSSCOMPILING)
   add_test(NAME soak COMMAND soak mix 1 1000000 1000)
 else()

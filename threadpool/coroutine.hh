@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "../threadpool.hh"
+#include "detail/compiler.hh"
 #include "detail/errors.hh"
 #include "detail/future_coroutine.hh"
 #include "future.hh"
@@ -31,7 +32,7 @@ public:
     // A refused coroutine goes on without being resumed, so one that retries does not recurse. Once
     // the ticket is accepted, the coroutine may end and take `this` with it.
     template <typename = detail::CarriedContext>
-    bool await_suspend(std::coroutine_handle<> coroutine) {
+    THREADPOOL_DETAIL_OUTSIDE_FRAME bool await_suspend(std::coroutine_handle<> coroutine) {
         const detail::SchedulerHandle pool = scheduler_of(executor_);
         detail::QueuedTask queued;
         auto* ticket =

@@ -57,7 +57,7 @@ TEST_CASE("an impossible option for workers is named") {
     CHECK(contains(borrowing(&Options::min_threads, 1U), "min_threads"));
     CHECK(contains(borrowing(&Options::nice, 5), "nice"));
     CHECK(contains(borrowing(&Options::stack_size, std::size_t{1} << 30U), "stack_size"));
-    CHECK(borrowing(&Options::stack_size, std::size_t{1} << 15U).empty());
+    CHECK(borrowing(&Options::stack_size, std::size_t{1} << 17U).empty());
 }
 
 TEST_CASE("min_threads start at once, and never retire") {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "../future.hh"
+#include "compiler.hh"
 #include "errors.hh"
 
 namespace threadpool::detail {
@@ -19,7 +20,7 @@ public:
 
     bool await_ready() const noexcept { return state_->is_ready(); }
 
-    bool await_suspend(std::coroutine_handle<> coroutine) {
+    THREADPOOL_DETAIL_OUTSIDE_FRAME bool await_suspend(std::coroutine_handle<> coroutine) {
         coroutine_ = coroutine;
         if constexpr (!std::is_empty_v<CarriedContext>)
             context_ = std::make_unique<CarriedContext>();
@@ -78,7 +79,8 @@ public:
 
     auto final_suspend() noexcept {
         struct Publish : std::suspend_always {
-            void await_suspend(std::coroutine_handle<> coroutine) const noexcept {
+            THREADPOOL_DETAIL_OUTSIDE_FRAME void await_suspend(
+                std::coroutine_handle<> coroutine) const noexcept {
                 FutureState* const ended = state;
                 coroutine.destroy();
                 end_coroutine(coroutine.address(), ended->publish_and_release());
