@@ -246,6 +246,7 @@ TEST_CASE("totals pass up a chain of any depth, destroyed in any order") {
     CHECK(root.stats().completed == 1);
 }
 
+#ifndef _WIN32  // A DLL has its own copy of the thread_local that this lock writes.
 TEST_CASE("a wait for a lock is counted at the thread's next submission") {
     ThreadPool<> pool("W", 0);
     threadpool::detail::Mutex mutex;
@@ -266,3 +267,4 @@ TEST_CASE("a wait for a lock is counted at the thread's next submission") {
     holder.join();
     CHECK(pool.stats().lock_wait > 0ns);
 }
+#endif
