@@ -40,12 +40,12 @@
 
 #include "threadpool/src/metrics/stats_registry.ipp"
 
-#include "threadpool/src/sched/fork_scheduler.ipp"
-#include "threadpool/src/sched/lender.ipp"
-#include "threadpool/src/sched/limit.ipp"
+#include "threadpool/src/fork_join/fork_scheduler.ipp"
+#include "threadpool/src/lending/lender.ipp"
+#include "threadpool/src/workloads/limit.ipp"
 #include "threadpool/src/sched/scheduler.ipp"
 #include "threadpool/src/sched/scheduler_handle.ipp"
-#include "threadpool/src/sched/shared_threads.ipp"
+#include "threadpool/src/lending/shared_threads.ipp"
 #include "threadpool/src/sched/shutdown.ipp"
 #include "threadpool/src/sched/submit.ipp"
 #include "threadpool/src/sched/worker_threads.ipp"

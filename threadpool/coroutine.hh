@@ -13,7 +13,7 @@
 #include "../threadpool.hh"
 #include "detail/compiler.hh"
 #include "detail/errors.hh"
-#include "detail/future_coroutine.hh"
+#include "detail/async/future_coroutine.hh"
 #include "future.hh"
 
 namespace threadpool {

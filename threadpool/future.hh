@@ -14,9 +14,9 @@
 
 #include "../threadpool.hh"
 #include "detail/errors.hh"
-#include "detail/future_gather.hh"
-#include "detail/future_state.hh"
-#include "detail/future_step.hh"
+#include "detail/async/future_gather.hh"
+#include "detail/async/future_state.hh"
+#include "detail/async/future_step.hh"
 
 namespace threadpool {
 

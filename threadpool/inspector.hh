@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "../threadpool.hh"
-#include "detail/inspector_handle.hh"
-#include "detail/task_report.hh"
-#include "detail/timeline_json.hh"
-#include "detail/timeline_svg.hh"
+#include "detail/inspect/inspector_handle.hh"
+#include "detail/inspect/task_report.hh"
+#include "detail/inspect/timeline_json.hh"
+#include "detail/inspect/timeline_svg.hh"
 #include "label.hh"
 #include "task_info.hh"
 

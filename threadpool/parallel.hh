@@ -20,11 +20,11 @@
 
 #include "../threadpool.hh"
 #include "detail/errors.hh"
-#include "detail/invoke_both.hh"
-#include "detail/loop_range.hh"
-#include "detail/quicksort.hh"
-#include "detail/run_chunks.hh"
-#include "detail/within_limit.hh"
+#include "detail/fork_join/invoke_both.hh"
+#include "detail/fork_join/loop_range.hh"
+#include "detail/fork_join/quicksort.hh"
+#include "detail/fork_join/run_chunks.hh"
+#include "detail/fork_join/within_limit.hh"
 #include "stop.hh"
 
 namespace threadpool {

@@ -10,7 +10,7 @@
 
 #include "../threadpool.hh"
 #include "detail/errors.hh"
-#include "detail/group_handle.hh"
+#include "detail/fork_join/group_handle.hh"
 #include "stop.hh"
 
 namespace threadpool {

@@ -9,7 +9,7 @@
 
 #include "../threadpool.hh"
 #include "detail/errors.hh"
-#include "detail/timer.hh"
+#include "detail/async/timer.hh"
 #include "future.hh"
 
 namespace threadpool {

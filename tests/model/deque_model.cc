@@ -1,7 +1,7 @@
 // The deque alone, and then its part in the wake protocol.
 #include "scenario.hh"
 #include "threadpool/parallel.hh"
-#include "threadpool/src/queue/work_deque.hh"
+#include "threadpool/src/fork_join/work_deque.hh"
 #include "threadpool/task_group.hh"
 
 namespace model {

@@ -1,6 +1,6 @@
 // Inspectors and counters, read while they change. A chunk of records and a batch hold two here.
 #include "scenario.hh"
-#include "threadpool/detail/inspector_handle.hh"
+#include "threadpool/detail/inspect/inspector_handle.hh"
 #include "threadpool/label.hh"
 #include "threadpool/limit.hh"
 

@@ -3,7 +3,7 @@
 #include <exception>
 
 #include "../../detail/errors.hh"
-#include "../../detail/future_gather.hh"
+#include "../../detail/async/future_gather.hh"
 #include "shared_word.hh"
 
 namespace threadpool::detail {

@@ -11,7 +11,7 @@
 
 #include "../../blocking.hh"
 #include "../../detail/errors.hh"
-#include "../../detail/future_state.hh"
+#include "../../detail/async/future_state.hh"
 #include "../../detail/scope_exit.hh"
 #include "../../detail/submit.hh"
 #include "../sched/thread_context.hh"

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "../../detail/errors.hh"
-#include "../../detail/future_step.hh"
+#include "../../detail/async/future_step.hh"
 #include "../../detail/scope_exit.hh"
 #include "../sched/scheduler.hh"
 

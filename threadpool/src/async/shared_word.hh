@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <new>
 
-#include "../../detail/future_state.hh"
+#include "../../detail/async/future_state.hh"
 #include "../sync/primitives.hh"
 
 namespace threadpool::detail {

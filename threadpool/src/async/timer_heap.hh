@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "../../detail/timer.hh"
+#include "../../detail/async/timer.hh"
 
 namespace threadpool::detail {
 

@@ -10,7 +10,7 @@
 #include <list>
 #include <memory>
 
-#include "../../detail/timer.hh"
+#include "../../detail/async/timer.hh"
 #include "../sync/mutex.hh"
 #include "early_wakeup.hh"
 #include "timer_heap.hh"

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "../../detail/errors.hh"
-#include "../../detail/group_handle.hh"
+#include "../../detail/fork_join/group_handle.hh"
 #include "../../stop.hh"
 #include "join.hh"
 #include "outcome.hh"

@@ -3,7 +3,7 @@
 #include <new>
 
 #include "../../detail/compiler.hh"
-#include "../../detail/group_handle.hh"
+#include "../../detail/fork_join/group_handle.hh"
 #include "group.hh"
 
 namespace threadpool::detail {

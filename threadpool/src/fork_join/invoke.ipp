@@ -4,7 +4,7 @@
 
 #include "../../../likely.h"
 #include "../../detail/errors.hh"
-#include "../../detail/invoke_both.hh"
+#include "../../detail/fork_join/invoke_both.hh"
 #include "../../detail/scope_exit.hh"
 #include "helpers.hh"
 

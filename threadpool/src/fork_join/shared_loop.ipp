@@ -11,7 +11,7 @@
 #include <exception>
 
 #include "../../detail/errors.hh"
-#include "../../detail/run_chunks.hh"
+#include "../../detail/fork_join/run_chunks.hh"
 #include "helpers.hh"
 
 namespace threadpool::detail {

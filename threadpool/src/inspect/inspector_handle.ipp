@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "../../detail/inspector_handle.hh"
+#include "../../detail/inspect/inspector_handle.hh"
 #include "../../detail/no_destructor.hh"
 #include "../sched/scheduler.hh"
 #include "timeline_builder.hh"

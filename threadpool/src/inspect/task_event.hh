@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "../../detail/timeline.hh"
+#include "../../detail/inspect/timeline.hh"
 #include "../sync/primitives.hh"
 #include "label_text.hh"
 

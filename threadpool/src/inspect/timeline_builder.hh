@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "../../detail/timeline.hh"
+#include "../../detail/inspect/timeline.hh"
 #include "task_event.hh"
 
 namespace threadpool::detail {

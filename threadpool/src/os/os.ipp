@@ -9,7 +9,7 @@
 #include <string>
 
 #include "../../../thread.hh"
-#include "../../detail/inspector_handle.hh"
+#include "../../detail/inspect/inspector_handle.hh"
 #include "os.hh"
 #include "require.hh"
 

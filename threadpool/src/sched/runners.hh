@@ -6,7 +6,7 @@
 
 #include "../../detail/errors.hh"
 #include "../metrics/task_counts.hh"
-#include "../queue/deque_set.hh"
+#include "../fork_join/deque_set.hh"
 #include "../sync/mutex.hh"
 
 namespace threadpool::detail {

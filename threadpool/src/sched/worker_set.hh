@@ -15,7 +15,7 @@
 #include "../metrics/per_cpu_counters.hh"
 #include "../metrics/task_counts.hh"
 #include "idle_workers.hh"
-#include "limit.hh"
+#include "../workloads/limit.hh"
 #include "worker_limits.hh"
 #include "worker_slot.hh"
 

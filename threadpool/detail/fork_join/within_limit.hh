@@ -3,10 +3,10 @@
 #include <functional>
 #include <new>
 
-#include "../executor.hh"
-#include "errors.hh"
+#include "../../executor.hh"
+#include "../errors.hh"
 #include "group_handle.hh"
-#include "task_context.hh"
+#include "../task_context.hh"
 
 namespace threadpool::detail {
 

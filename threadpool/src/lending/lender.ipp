@@ -9,9 +9,9 @@
 #include "../../detail/no_destructor.hh"
 #include "../../detail/scope_exit.hh"
 #include "../../shared_threads.hh"
-#include "adaptive_wait.hh"
+#include "../sched/adaptive_wait.hh"
 #include "lender.hh"
-#include "scheduler.hh"
+#include "../sched/scheduler.hh"
 
 namespace threadpool::detail {
 

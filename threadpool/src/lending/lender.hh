@@ -22,7 +22,7 @@
 #include "../sync/event_count.hh"
 #include "../sync/relaxed.hh"
 #include "../sync/waiter.hh"
-#include "thread_context.hh"
+#include "../sched/thread_context.hh"
 
 namespace threadpool::detail {
 

@@ -8,7 +8,7 @@
 
 #include "../../detail/scope_exit.hh"
 #include "limit.hh"
-#include "scheduler.hh"
+#include "../sched/scheduler.hh"
 
 namespace threadpool::detail {
 

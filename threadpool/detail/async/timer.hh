@@ -9,8 +9,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "../executor.hh"
-#include "task_context.hh"
+#include "../../executor.hh"
+#include "../task_context.hh"
 
 namespace threadpool::detail {
 

@@ -8,7 +8,7 @@
 #include "../../shared_threads.hh"
 #include "../os/require.hh"
 #include "lender.hh"
-#include "scheduler.hh"
+#include "../sched/scheduler.hh"
 
 namespace threadpool {
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "../executor.hh"
-#include "function_ref.hh"
-#include "scope_exit.hh"
-#include "task_context.hh"
+#include "../../executor.hh"
+#include "../function_ref.hh"
+#include "../scope_exit.hh"
+#include "../task_context.hh"
 
 namespace threadpool::detail {
 

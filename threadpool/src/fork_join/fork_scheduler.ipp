@@ -7,7 +7,7 @@
 #include "../../../likely.h"
 #include "../../detail/errors.hh"
 #include "../../detail/scope_exit.hh"
-#include "scheduler.hh"
+#include "../sched/scheduler.hh"
 
 namespace threadpool::detail {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "text.hh"
+#include "../text.hh"
 #include "timeline.hh"
 
 namespace threadpool::detail {

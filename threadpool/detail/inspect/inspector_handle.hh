@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "../executor.hh"
-#include "../task_info.hh"
+#include "../../executor.hh"
+#include "../../task_info.hh"
 #include "timeline.hh"
 
 namespace threadpool::detail {

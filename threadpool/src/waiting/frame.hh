@@ -5,9 +5,9 @@
 
 #include "../../detail/compiler.hh"
 #include "../os/intrinsics.hh"
-#include "../queue/task_set.hh"
-#include "runners.hh"
-#include "thread_context.hh"
+#include "../fork_join/task_set.hh"
+#include "../sched/runners.hh"
+#include "../sched/thread_context.hh"
 
 namespace threadpool::detail {
 

@@ -7,9 +7,9 @@
 #include <type_traits>
 #include <utility>
 
-#include "../future.hh"
-#include "compiler.hh"
-#include "errors.hh"
+#include "../../future.hh"
+#include "../compiler.hh"
+#include "../errors.hh"
 
 namespace threadpool::detail {
 

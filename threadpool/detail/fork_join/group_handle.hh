@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <mutex>
 
-#include "../executor.hh"
-#include "../stop.hh"
-#include "deadline.hh"
-#include "erased_task.hh"
+#include "../../executor.hh"
+#include "../../stop.hh"
+#include "../deadline.hh"
+#include "../erased_task.hh"
 
 namespace threadpool {
 

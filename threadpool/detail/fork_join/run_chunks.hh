@@ -4,11 +4,11 @@
 
 #include <cstdint>
 
-#include "../executor.hh"
-#include "../stop.hh"
-#include "function_ref.hh"
+#include "../../executor.hh"
+#include "../../stop.hh"
+#include "../function_ref.hh"
 #include "loop_range.hh"
-#include "task_context.hh"
+#include "../task_context.hh"
 #include "within_limit.hh"
 
 namespace threadpool::detail {

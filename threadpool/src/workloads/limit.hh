@@ -18,10 +18,10 @@
 
 #include "../../options.hh"
 #include "../queue/segment_queue.hh"
-#include "../queue/task_set.hh"
+#include "../fork_join/task_set.hh"
 #include "../sync/mutex.hh"
 #include "../sync/padding.hh"
-#include "thread_context.hh"
+#include "../sched/thread_context.hh"
 
 namespace threadpool::detail {
 

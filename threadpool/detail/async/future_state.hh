@@ -13,10 +13,10 @@
 #include <utility>
 #include <variant>
 
-#include "cell.hh"
-#include "deadline.hh"
-#include "errors.hh"
-#include "function_ref.hh"
+#include "../cell.hh"
+#include "../deadline.hh"
+#include "../errors.hh"
+#include "../function_ref.hh"
 
 namespace threadpool::detail {
 

@@ -8,9 +8,9 @@
 #include <tuple>
 #include <vector>
 
-#include "../task_info.hh"
+#include "../../task_info.hh"
 #include "inspector_handle.hh"
-#include "text.hh"
+#include "../text.hh"
 
 namespace threadpool::detail {
 

@@ -9,10 +9,10 @@
 #include <type_traits>
 #include <utility>
 
-#include "../executor.hh"
-#include "errors.hh"
+#include "../../executor.hh"
+#include "../errors.hh"
 #include "future_state.hh"
-#include "task_context.hh"
+#include "../task_context.hh"
 
 namespace threadpool {
 

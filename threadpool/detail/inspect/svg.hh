@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "text.hh"
+#include "../text.hh"
 
 namespace threadpool::detail {
 

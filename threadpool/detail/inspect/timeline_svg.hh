@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "svg.hh"
-#include "text.hh"
+#include "../text.hh"
 #include "timeline.hh"
 
 namespace threadpool::detail {

@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <type_traits>
 
-#include "errors.hh"
+#include "../errors.hh"
 
 namespace threadpool::detail {
 

@@ -3,10 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "../queue/injection_queue.hh"
+#include "injection_queue.hh"
 #include "../sync/parking_lot.hh"
-#include "frame.hh"
-#include "runners.hh"
+#include "../waiting/frame.hh"
+#include "../sched/runners.hh"
 
 namespace threadpool::detail {
 
