@@ -32,6 +32,7 @@
 #include "threadpool/src/os/os.ipp"
 #include "threadpool/src/os/thread_handle.ipp"
 
+#include "threadpool/src/sync/blocking.ipp"
 #include "threadpool/src/sync/deadline.ipp"
 
 #include "threadpool/src/queue/arena.ipp"
@@ -40,32 +41,58 @@
 
 #include "threadpool/src/metrics/stats_registry.ipp"
 
-#include "threadpool/src/fork_join/fork_scheduler.ipp"
-#include "threadpool/src/lending/lender.ipp"
-#include "threadpool/src/workloads/limit.ipp"
 #include "threadpool/src/sched/scheduler.ipp"
-#include "threadpool/src/sched/scheduler_handle.ipp"
-#include "threadpool/src/lending/shared_threads.ipp"
 #include "threadpool/src/sched/shutdown.ipp"
-#include "threadpool/src/sched/submit.ipp"
-#include "threadpool/src/sched/worker_threads.ipp"
+#include "threadpool/src/sched/waker.ipp"
 
+#include "threadpool/src/sched/scheduler_handle.ipp"
+
+// That is the core. The tests build it alone, to show that it needs none of the features below.
+#ifndef THREADPOOL_DETAIL_CORE_ONLY
+#include "threadpool/src/waiting/wait.ipp"
+
+#include "threadpool/src/lending/borrowed_threads.ipp"
+#include "threadpool/src/lending/lender.ipp"
+#include "threadpool/src/lending/shared_threads.ipp"
+
+#include "threadpool/src/workloads/limit.ipp"
+#include "threadpool/src/workloads/outermost_limit.ipp"
+
+#include "threadpool/src/fork_join/fork_scheduler.ipp"
+#include "threadpool/src/fork_join/fork_source.ipp"
 #include "threadpool/src/fork_join/group_handle.ipp"
 #include "threadpool/src/fork_join/invoke.ipp"
 #include "threadpool/src/fork_join/shared_loop.ipp"
 #include "threadpool/src/fork_join/stop.ipp"
 
+#include "threadpool/src/async/tracer.ipp"
+
 #include "threadpool/src/async/future_gather.ipp"
 #include "threadpool/src/async/future_state.ipp"
 #include "threadpool/src/async/future_step.ipp"
+#include "threadpool/src/async/future_wait.ipp"
 #include "threadpool/src/async/timer_queue.ipp"
 
 #include "threadpool/src/inspect/inspector_handle.ipp"
 #include "threadpool/src/inspect/watch.ipp"
+#endif
+
+namespace threadpool::detail {
+
+#ifdef THREADPOOL_DETAIL_CORE_ONLY
+const Features features{};
+#else
+const Features features{ForkScheduler::make, BorrowedThreads::make, Watch::capture_label};
+#endif
 
 #ifndef _WIN32
-namespace threadpool::detail {
 namespace {
+
+// The parent's other threads may have been inside these.
+template <typename... Shared>
+void renew() {
+    (::new (&per_process<Shared>()) Shared(), ...);
+}
 
 void lock_process_state() {
     names_mutex().lock();
@@ -83,9 +110,14 @@ void unlock_process_state() {
     pthread_atfork(lock_process_state, unlock_process_state, [] {
         os::forks.fetch_add(1, std::memory_order_relaxed);
         unlock_process_state();
+        renew<ParkingLot, UnclearedPools>();
+#ifndef THREADPOOL_DETAIL_CORE_ONLY
+        renew<WaitGraph, Tracer::Locks>();
+#endif
     });
 }
 
 }  // namespace
-}  // namespace threadpool::detail
 #endif
+
+}  // namespace threadpool::detail

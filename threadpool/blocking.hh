@@ -4,13 +4,12 @@
 namespace threadpool {
 
 namespace detail {
-class Borrower;
-class Scheduler;
+class BlockingListener;
 }  // namespace detail
 
 // While it lasts, the calling worker's pool may use a spare worker, and a lent thread does not
 // count against its budget. It does nothing on any other thread, or inside another. Destroy it on
-// the thread that made it, in the same task.
+// the thread that made it, in the same task. The library's own waits make one themselves.
 class [[nodiscard]] Blocking {
 public:
     Blocking() noexcept;
@@ -19,8 +18,7 @@ public:
     ~Blocking();
 
 private:
-    detail::Borrower* borrower_;
-    detail::Scheduler* pool_ = nullptr;
+    detail::BlockingListener* listener_;
 };
 
 }  // namespace threadpool

@@ -30,18 +30,19 @@ public:
     bool valid() const noexcept { return state_ != nullptr; }
     bool ready() const { return Access::state(*this)->is_ready(); }
 
-    // Returns the value or throws the exception. A worker runs the tasks that this depends on, if
-    // they are its own pool's, have not started and are under no limit. It waits as Blocking.
+    // Returns the value or throws the exception. Inside a pool, it first runs the tasks that this
+    // depends on, if they are that pool's, have not started and are under no limit. A limit's own
+    // task runs that limit's too. docs/waiting.md has the whole rule.
     T get() {
         const auto state = std::move(Access::state(*this));
-        state->help_until_ready();
+        state->wait();
         return state->take();
     }
 
     // As get(), but it leaves the result in the future.
-    void wait() const { Access::state(*this)->help_until_ready(); }
+    void wait() const { Access::state(*this)->wait(); }
 
-    // False if time ran out. These run no task, since one could outlast the timeout.
+    // False if time ran out. These leave tasks to the workers, since one could outlast the timeout.
     template <typename Rep, typename Period>
     bool wait_for(std::chrono::duration<Rep, Period> timeout) const {
         return Access::state(*this)->wait_until(detail::deadline_after(timeout));
@@ -59,27 +60,29 @@ public:
         using Argument = detail::ValueArgument<T>;
         using Result = detail::ResultOf<Argument, std::decay_t<Function>>;
         return continue_with<typename detail::Unwrap<Result>::Type, Argument>(
-            where, std::forward<Function>(function));
+            where, Trigger::value, std::forward<Function>(function));
     }
 
     // The same for `function(std::exception_ptr)`, which returns a T or a Future<T>. A value passes
     // through.
     template <typename Function, typename = detail::CarriedContext>
     Future recover(const Executor& where, Function&& function) {
-        return continue_with<T, detail::ErrorArgument>(where, std::forward<Function>(function));
+        return continue_with<T, detail::ErrorArgument>(where, Trigger::error, std::forward<Function>(function));
     }
 
 private:
     using Access = detail::FutureAccess;
+    using Trigger = detail::Step::Trigger;
     friend Access;
+    friend class Timers;
 
     template <typename Next, typename Argument, typename Function,
               typename = detail::CarriedContext>
-    Future<Next> continue_with(const Executor& where, Function&& function) {
+    Future<Next> continue_with(const Executor& where, Trigger trigger, Function&& function) {
         auto& source = Access::state(*this);
         auto step = detail::make_state<detail::StepOf<Next, Argument, std::decay_t<Function>>>(
             scheduler_of(where), std::forward<Function>(function));
-        step->follow(where, *source.release(), std::is_same_v<Argument, detail::ErrorArgument>);
+        step->follow(where, *source.release(), trigger);
         return Access::make<Future<Next>>(std::move(step));
     }
 

@@ -8,11 +8,18 @@
 
 namespace threadpool {
 
+namespace detail {
+
+// A handle of a new limit, inside any that `where` has. Defined in src/workloads/limit.ipp.
+SchedulerHandle make_limit(const SchedulerHandle& where, std::size_t count);
+
+}  // namespace detail
+
 // At most `count` of its tasks run at once. They start in the order submitted, and hold no worker
 // while they wait. Copies share the limit, and its tasks still run when the last copy has gone.
 // `where` may be a limit too. Throws std::invalid_argument for 0.
 inline Executor limit(const Executor& where, std::size_t count) {
-    return Executor(scheduler_of(where).limited(count)).with(where.priority());
+    return Executor(detail::make_limit(scheduler_of(where), count)).with(where.priority());
 }
 
 // One task at a time. Each sees the writes of the one before, and starts after that is destroyed.

@@ -78,10 +78,9 @@ public:
     // Made ready by a task of `where`. If that never runs, it is a broken promise.
     template <typename Rep, typename Period, typename = detail::CarriedContext>
     Future<void> sleep(const Executor& where, std::chrono::duration<Rep, Period> delay) {
-        Promise<void> promise;
-        Future<void> future = promise.future();
-        after(where, delay, [promise = std::move(promise)]() mutable { promise.set_value(); });
-        return future;
+        return add_alarm(detail::to_ticks(delay, true))
+            .template continue_with<void, detail::NoArgument>(where, detail::Step::Trigger::alarm,
+                                                              [] {});
     }
 
 private:
@@ -101,6 +100,9 @@ private:
 
     Timer add_after(Timer timer, detail::Ticks delay, bool repeats);
     Timer add_at(Timer timer, detail::ReadClock clock, detail::Ticks time);
+
+    // The timers' own thread makes it ready, so only the library's own steps may follow it.
+    Future<void> add_alarm(detail::Ticks delay);
 
     std::shared_ptr<detail::TimerQueue> queue_;
 };

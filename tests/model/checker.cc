@@ -43,6 +43,11 @@ struct Object {
     std::vector<void*> pointers;
 };
 
+std::vector<std::pair<void (*)(), void (*)()>>& globals() {
+    static std::vector<std::pair<void (*)(), void (*)()>> makers_and_destroyers;
+    return makers_and_destroyers;
+}
+
 // One run of a scenario.
 struct Run : rl::test_suite<Run, 1> {
     static constexpr rl::thread_id_t dynamic_thread_count = most_threads - 1;
@@ -61,6 +66,7 @@ struct Run : rl::test_suite<Run, 1> {
         detects_races = search != rl::sched_bound;
         if (rl::ctx().is_random_sched()) steps_per_turn = 1U << (2 * rl::rand(4));
         thread_started();
+        for (const auto& global : globals()) global.first();
         (*scenario)();
         thread_ended();
     }
@@ -77,6 +83,7 @@ struct Run : rl::test_suite<Run, 1> {
 
     void after() const {
         detects_races = false;
+        for (const auto& global : globals()) global.second();
         for (const Object& object : storage) require(object.owner == nullptr);
     }
 
@@ -169,6 +176,11 @@ bool holds_in_random_schedules(const Scenario& scenario) {
     rl::test_params params;
     params.iteration_count = runs ? std::stoull(runs) : 5'000;
     return search(params, scenario);
+}
+
+bool with_each_run(void (*make)(), void (*destroy)()) {
+    globals().emplace_back(make, destroy);
+    return true;
 }
 
 void require(bool condition, Place place) noexcept {

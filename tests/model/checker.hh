@@ -53,6 +53,9 @@ void yield() noexcept;
 std::chrono::steady_clock::time_point now() noexcept;
 void pass_time_until(std::chrono::steady_clock::time_point time) noexcept;
 
+// Has `make` called before each run, and `destroy` after it. Call it before the first.
+bool with_each_run(void (*make)(), void (*destroy)());
+
 // Stands for one of the checker's objects, which outlives it in order to see a late use.
 class Handle {
 public:

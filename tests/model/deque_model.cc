@@ -13,7 +13,7 @@ using threadpool::detail::TaskSet;
 using threadpool::detail::WorkDeque;
 
 struct BareSet final : TaskSet {
-    BareSet() : TaskSet(0, nullptr, nullptr, 0) {}
+    BareSet() : TaskSet(nullptr, 0, nullptr, nullptr, nullptr) {}
 };
 
 // A deque whose tasks belong to two sets in turn. Each must be taken exactly once.
@@ -25,7 +25,7 @@ public:
         runs_[task].set(10);
         const auto run = [&runs = runs_[task]] { runs.set(runs.get() + 1); };
         erased.emplace<decltype(run)>(threadpool::detail::Cells{}, run);
-        require(deque_.push(sets_[task % 2], erased));
+        require(deque_.push(sets_[task % 2], erased, 0, false));
     }
 
     void pop() {
@@ -37,7 +37,7 @@ public:
         Fork fork;
         WorkDeque::Index cursor = 0;
         const auto wanted = [&](const TaskSet& found) { return set == 2 || &found == &sets_[set]; };
-        if (!deque_.steal(wanted, cursor, fork)) return false;
+        if (!deque_.steal(wanted, set == 2 ? nullptr : &sets_[set].span, cursor, fork)) return false;
         fork.task.run();
         return true;
     }

@@ -18,7 +18,14 @@ using threadpool::detail::SegmentQueue;
 using Ids = std::vector<std::uint64_t>;
 
 // Its tasks are only numbers, which travel as their stamps.
-struct NumberQueue : RunQueue {
+struct NumberQueue : threadpool::detail::LifeCycle, RunQueue {
+    NumberQueue() : RunQueue(*this, true) {}
+
+    void pause() {
+        expect_hold();
+        advance(threadpool::detail::Phase::paused);
+    }
+
     bool put(std::int64_t priority, std::uint64_t id) {
         return push(Priority{priority}, QueuedTask{{}, id}) != PushResult::out_of_memory;
     }

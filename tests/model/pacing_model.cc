@@ -2,7 +2,6 @@
 #include "number_queue.hh"
 #include "threadpool/src/async/early_wakeup.hh"
 #include "threadpool/src/sched/adaptive_wait.hh"
-#include "threadpool/src/sched/brief_wait.hh"
 #include "threadpool/src/sched/pacer.hh"
 
 namespace model {
@@ -112,16 +111,6 @@ TEST_CASE("a worker yields only while other threads run, and not after losing so
     }));
 }
 
-TEST_CASE("a borrowing pool's waiter yields briefly, and not after losing a time slice") {
-    CHECK(holds_alone([](Surroundings& around) {
-        threadpool::detail::BriefWait wait;
-        require(wait.yield_until([&] { return around.yields == 2; }));
-        require(!wait.yield_until(never) && around.yields == 7);
-        around.yield_time = 1ms;
-        require(!wait.yield_until(never) && !wait.yield_until(never) && around.yields == 8);
-    }));
-}
-
 TEST_CASE("a worker batches only short tasks behind a flood, and tries ever less often in vain") {
     CHECK(holds_alone([](Surroundings& around) {
         Pacer pacer;
@@ -150,7 +139,7 @@ TEST_CASE("a worker stands by for as long as the others keep the pace up") {
     }));
 }
 
-TEST_CASE("a producer yields only in a flood, and only if another draws a ticket beside it") {
+TEST_CASE("a producer never yields, even in a flood where another draws tickets beside it") {
     CHECK(holds_alone([](Surroundings& around) {
         static const SchedulerHandle* rival = nullptr;  // It submits while the producer does.
         const auto trace = [](threadpool::Event /*event*/, std::uint64_t /*amount*/) noexcept {
@@ -166,8 +155,7 @@ TEST_CASE("a producer yields only in a flood, and only if another draws a ticket
             pool.clear();
             return std::exchange(around.yields, 0);
         };
-        require(yields_for(0us, true) != 0);
-        require(yields_for(0us, false) == 0 && yields_for(20us, true) == 0);
+        require(yields_for(0us, true) == 0 && yields_for(0us, false) == 0);
     }));
 }
 

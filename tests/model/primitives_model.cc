@@ -117,20 +117,19 @@ TEST_CASE("an arena's chunk is freed by whoever has its last cell") {
     }));
 }
 
-TEST_CASE("a ParkingLot wakes the sleepers of a key, though others share its bucket") {
+TEST_CASE("a ParkingLot wakes the sleepers of a key or a topic, though others share its bucket") {
     CHECK(holds_in_random_schedules([] {
         threadpool::detail::ParkingLot lot;
         std::array<Word, 2> ready{Word(0), Word(0)};
         const auto sleep = [&](std::size_t i) {
             const auto is_ready = [&] { return ready[i].load(std::memory_order_seq_cst, {}) != 0; };
-            while (!is_ready()) lot.park_until(2 + i, no_deadline, is_ready);
+            require(lot.wait_until(2 + i, 1U << i, no_deadline, is_ready));
         };
         const auto wake = [&](std::size_t i) {
             ready[i].store(1, std::memory_order_seq_cst, {});
-            lot.unpark(2 + i);
+            choose(2) == 0 ? lot.unpark(2 + i) : lot.broadcast(1U << i);
         };
         together([&] { sleep(0), wake(1); }, [&] { sleep(1); }, [&] { wake(0); });
-        require(lot.empty());
     }));
 }
 

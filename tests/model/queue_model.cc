@@ -119,9 +119,9 @@ TEST_CASE("nor does one that is preempted anywhere, while tasks come and go and 
         NumberQueue queue;
         std::array<std::int64_t, 3> priorities{};
         for (std::int64_t& priority : priorities) priority = std::int64_t{choose(3)} - 1;
-        queue.set_flow(RunQueue::Flow::paused);  // So that priority 0 gets a level too.
+        queue.pause();  // So that priority 0 gets a level too.
         require(queue.put(priorities[0], 0));
-        queue.set_flow(RunQueue::Flow::open);
+        queue.resume();
         if (choose(2) == 0) queue.take(1);
         Ids taken;
         together([&] { taken = queue.take(1); },
@@ -149,7 +149,7 @@ TEST_CASE("a consumer that has not seen a pause gets nothing that was submitted 
         if (choose(2) == 0) require(queue.put(1, 0));
         together([&] { taken = queue.take(2); },
                  [&] {
-                     queue.set_flow(RunQueue::Flow::paused);
+                     queue.pause();
                      require(queue.put(static_cast<std::int64_t>(choose(3)) - 1, 1));
                  });
         require(!has(taken, 1) && has(queue.drop_all(), 1));
@@ -159,7 +159,7 @@ TEST_CASE("a consumer that has not seen a pause gets nothing that was submitted 
 TEST_CASE("producers that wait for room enter first come, first served") {
     CHECK(holds_in_random_schedules([] {
         NumberQueue queue;
-        Admission admission(queue, 2);
+        Admission admission(queue, queue, 2);
         const auto submit = [&](std::uint64_t id, std::size_t count, Latch& in_line) {
             const auto push = [&] {
                 for (std::size_t i = 0; i < count; ++i) require(queue.put(0, id));
@@ -194,7 +194,7 @@ TEST_CASE("producers that wait for room enter first come, first served") {
 TEST_CASE("a producer that times out lets in one behind it that needs less room") {
     CHECK(holds_in_random_schedules([] {
         NumberQueue queue;
-        Admission admission(queue, 2);
+        Admission admission(queue, queue, 2);
         Latch first_waits;
         const auto admit = [&](std::size_t count, threadpool::detail::Deadline deadline) {
             return admission.admit(
@@ -238,7 +238,7 @@ TEST_CASE("a consumer that has seen a backlog gets nothing that came after a pau
         together([&] { taken = queue.take(1); },
                  [&] {
                      queue.take(1);
-                     queue.set_flow(RunQueue::Flow::paused);
+                     queue.pause();
                      require(queue.put(late, 1));
                  });
         require(!has(taken, 1) && has(queue.drop_all(), 1));
@@ -248,7 +248,7 @@ TEST_CASE("a consumer that has seen a backlog gets nothing that came after a pau
 TEST_CASE("a producer that waits for room sees a pop from the FIFO, a level or the heap") {
     CHECK(holds_in_random_schedules([] {
         NumberQueue queue;
-        Admission admission(queue, 1);
+        Admission admission(queue, queue, 1);
         require(queue.put(std::array<std::int64_t, 3>{0, 1, INT64_MAX}[choose(3)], 0));
         together(
             [&] {

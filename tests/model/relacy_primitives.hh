@@ -3,11 +3,13 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <system_error>
 #include <type_traits>
 #include <utility>
 
 #include "checker.hh"
+#include "threadpool/detail/no_destructor.hh"
 #include "threadpool/options.hh"
 #include "threadpool/src/os/os.hh"
 
@@ -136,6 +138,21 @@ T& per_thread() noexcept {
     auto& [owner, value] = values[model::thread_index()];
     if (std::exchange(owner, model::thread_serial()) != model::thread_serial()) value = T();
     return value;
+}
+
+// Each run has its own. One that fails leaves it undestroyed.
+template <typename T>
+struct PerRun {
+    static inline NoDestructor<std::optional<T>> storage;
+    static inline const bool is_registered =
+        model::with_each_run([] { ::new (&storage.value) std::optional<T>(std::in_place); },
+                             [] { storage.value.reset(); });
+};
+
+template <typename T>
+T& per_process() noexcept {
+    static_cast<void>(PerRun<T>::is_registered);
+    return *PerRun<T>::storage.value;
 }
 
 struct ThreadSettings {

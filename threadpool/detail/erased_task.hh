@@ -100,12 +100,14 @@ private:
     alignas(std::uint64_t) unsigned char storage_[inline_size]{};
 };
 
-// A task, and the stamp that times its wait. The stamp is 0 unless the task is sampled.
+// An entry of a pool's queue. Its stamp times its wait, and is 0 unless it is sampled or a proxy.
 struct QueuedTask {
-    // The stamp of an entry that is the library's own, and is in none of the pool's counts.
-    static constexpr std::uint64_t uncounted = 15;
+    // This bit of the stamp marks a *proxy*, which stands for work that is kept elsewhere and may
+    // be gone by its turn. The pool runs or destroys a proxy without counting it. The proxy counts
+    // the tasks that it finds.
+    static constexpr std::uint64_t proxy = std::uint64_t{1} << 62U;
 
-    bool is_counted() const noexcept { return stamp != uncounted; }
+    bool is_proxy() const noexcept { return (stamp & proxy) != 0; }
 
     ErasedTask task;
     std::uint64_t stamp = 0;

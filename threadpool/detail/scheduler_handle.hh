@@ -15,9 +15,9 @@
 
 namespace threadpool::detail {
 
-class Limit;
 struct Origin;
 class Scheduler;
+class Subqueue;
 
 // What came of constructing a task in an ErasedTask.
 enum class Packed : std::uint8_t { task, null, out_of_memory };
@@ -34,7 +34,7 @@ struct Cells {
     Scheduler* pool;
 };
 
-// A share of a pool's scheduler, and perhaps of a limit on it. Those are compiled once, in
+// A share of a pool's scheduler, and perhaps of a subqueue of it. Those are compiled once, in
 // thread.cc, and this is all that the headers know of them. The methods behave as ThreadPool's do,
 // and any of them may lead to the handle's own destruction before it returns.
 class SchedulerHandle {
@@ -43,36 +43,34 @@ public:
     SchedulerHandle(const char* format, std::size_t threads, PoolHooks hooks);
     SchedulerHandle(const char* format, Options&& options, PoolHooks hooks);
     SchedulerHandle(const SchedulerHandle& other) noexcept;
+
+    // A handle of the same pool, which takes over a reference to `subqueue`.
+    SchedulerHandle(const SchedulerHandle& other, Subqueue& subqueue) noexcept;
+
     SchedulerHandle& operator=(const SchedulerHandle& other) noexcept;
     ~SchedulerHandle();
 
     void swap(SchedulerHandle& other) noexcept;
 
     bool operator==(const SchedulerHandle& other) const noexcept {
-        return scheduler_ == other.scheduler_ && limit_ == other.limit_;
+        return scheduler_ == other.scheduler_ && subqueue_ == other.subqueue_;
     }
 
     // Null if there is no pool, and in a forked child. Only thread.cc may call it.
     Scheduler* live() const noexcept;
 
     // Null if tasks go straight to the pool.
-    Limit* limit() const noexcept { return limit_; }
-
-    // A handle of a new limit, inside this one's.
-    SchedulerHandle limited(std::size_t count) const;
-
-    // True if there is a limit, and the calling thread is not running one of its tasks.
-    bool is_outside_limit() const noexcept { return limit_ && lacks_permit(); }
+    Subqueue* subqueue() const noexcept { return subqueue_; }
 
     // A cell, or null if out of memory.
     void* allocate(std::size_t size, std::size_t alignment) const noexcept;
 
-    // These take the tasks, and destroy them if they are refused. A limit takes no block.
+    // These take the tasks, and destroy them if they are refused. A subqueue takes no block.
     bool submit(Priority priority, QueuedTask& task) const noexcept;
     bool submit(Priority priority, TaskBlock* tasks) const noexcept;
 
-    // If it is refused, the task is still the caller's. An inspector takes `origin`, if there is
-    // one, in place of the calling thread's label and task.
+    // If it is refused, the task is still the caller's. An observer takes `origin`, if there is
+    // one, in place of the calling thread's. It is not shown a proxy.
     bool offer(Priority priority, QueuedTask& task, IfFull if_full,
                const Origin* origin = nullptr) const noexcept;
 
@@ -112,11 +110,9 @@ private:
     std::shared_ptr<Scheduler> share() const noexcept;
     bool offer(Priority priority, QueuedTask& task, const Origin* origin) const noexcept;
     bool offer_watched(Priority priority, QueuedTask& task, const Origin* origin) const noexcept;
-    bool offer_as_it_is(Priority priority, QueuedTask& task) const noexcept;
-    bool lacks_permit() const noexcept;
 
     std::shared_ptr<Scheduler> scheduler_;
-    Limit* limit_ = nullptr;  // Retained.
+    Subqueue* subqueue_ = nullptr;  // The handle has a reference to it.
 };
 
 }  // namespace threadpool::detail

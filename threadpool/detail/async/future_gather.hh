@@ -7,11 +7,12 @@
 #include <vector>
 
 #include "future_state.hh"
+#include "traceable.hh"
 
 namespace threadpool::detail {
 
 // Completes a state when all of some others are ready, or the first of them.
-class Gather {
+class Gather : public Traceable {
 public:
     enum class Mode : std::uint8_t { all, any };
 
@@ -32,18 +33,14 @@ public:
     }
 
 protected:
-    Gather(Mode mode, std::size_t count) : mode_(mode), inputs_(count), pending_(count + 1) {}
-    ~Gather() = default;
-
-    FutureState* next_dependency() noexcept;
+    Gather(Mode mode, std::size_t count) : Traceable(mode == Mode::all), mode_(mode), inputs_(count), pending_(count + 1) {}
 
 private:
     struct Input final : Continuation {
         Continuation* resume() noexcept override;
 
         Gather* owner = nullptr;
-        FutureState* source = nullptr;  // Retained.
-        Dependency dependency;
+        FutureState* source = nullptr;  // The gather has a reference to it.
     };
 
     virtual FutureState& state() noexcept = 0;
@@ -51,14 +48,14 @@ private:
     // Stores the result. `first` is for Mode::any.
     virtual void collect(std::size_t first) = 0;
 
+    void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) final;
     Continuation* on_ready(Input& input) noexcept;
     Continuation* count_down() noexcept;
     void collect_or_fail(std::size_t first) noexcept;
 
     const Mode mode_;
     std::vector<Input> inputs_;
-    SharedWord pending_;  // The inputs, and start().
-    std::size_t helped_ = 0;
+    SharedWord pending_;  // It counts the inputs, and start().
 };
 
 // `Collect` is `T(const Gather&, size_t first)`.
@@ -69,7 +66,7 @@ public:
 
 private:
     FutureState& state() noexcept override { return *this; }
-    FutureState* take_dependency() noexcept override { return next_dependency(); }
+    Traceable* traceable() noexcept override { return this; }
     void collect(std::size_t first) override {
         this->store([this, first] { return collect_(*this, first); });
     }

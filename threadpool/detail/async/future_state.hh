@@ -56,6 +56,8 @@ void run_continuations(Continuation* first) noexcept;
 Continuation* resume_coroutine(void* address, FunctionRef<void()> resume) noexcept;
 void end_coroutine(void* address, Continuation* next) noexcept;
 
+class Traceable;
+
 // It has one consumer, and lives in a cell.
 class FutureState {
 public:
@@ -84,41 +86,29 @@ public:
     // False if it is ready, and then nobody will resume `continuation`.
     bool attach(Continuation& continuation) noexcept;
 
-    bool wait_until(Deadline deadline) noexcept;
+    // These are as Future's. Defined in src/async/future_wait.ipp.
+    void wait();
+    bool wait_until(Deadline deadline);
 
-    // Waits, and on a worker runs those of its pool's tasks that this depends on.
-    void help_until_ready();
+    // As is_ready(), after running the continuations that this thread has put off.
+    bool is_ready_after_deferred() noexcept;
+
+    // As is_ready(). If it is false, publish() will unpark this state's address.
+    bool is_ready_for_sleeper() noexcept;
+
+    // It is null for a state that depends on nothing which the library can see.
+    virtual Traceable* traceable() noexcept { return nullptr; }
 
     std::exception_ptr error;
 
 protected:
-    FutureState() noexcept;  // With one reference.
+    FutureState() noexcept;  // It starts with one reference.
     virtual ~FutureState();
 
 private:
-    // For help_until_ready(). The next state that this one waits for, retained, or null.
-    virtual FutureState* take_dependency() noexcept { return nullptr; }
-
-    // For help_until_ready(), once the dependencies are ready. False if it did nothing.
-    virtual bool try_run_here() { return false; }
-
-    SharedWord word_;  // The continuation, and flags.
+    SharedWord word_;  // It holds the continuation, and flags.
     SharedWord references_{1};
     SharedWord claimed_;
-    void* sleeper_ = nullptr;           // The consumer's Parker.
-    FutureState* dependent_ = nullptr;  // The way back, for help_until_ready().
-};
-
-// A reference that either of two threads may take: the one that is done with a dependency, or one
-// that wants to help with it.
-class Dependency {
-public:
-    void set(FutureState& state) noexcept;
-    FutureState* take() noexcept;
-    void drop() noexcept;
-
-private:
-    SharedWord state_;
 };
 
 // For a producer that has gone, and for a task that its pool refused.

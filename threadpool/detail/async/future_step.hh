@@ -11,7 +11,9 @@
 
 #include "../../executor.hh"
 #include "../errors.hh"
+#include "../waiting/awaited.hh"
 #include "future_state.hh"
+#include "traceable.hh"
 #include "../task_context.hh"
 
 namespace threadpool {
@@ -22,34 +24,36 @@ class Future;
 namespace detail {
 
 // Submits a call when its source is ready, and completes a state with the result. Whoever claims
-// that state makes the call: the pool's task, or a worker that is waiting for it.
-class Step : private Continuation {
+// the step makes the call: the worker that gets its proxy, or a thread that is waiting for it.
+class Step : private Continuation, public Traceable, public Awaited {
 public:
     class Task;
 
-    // One of these, once. `source` comes with its consumer's reference.
-    void submit(const Executor& where) noexcept;
-    void follow(const Executor& where, FutureState& source, bool recovers) noexcept;
-
-protected:
-    Step() noexcept = default;
-    ~Step() = default;
-
-    bool run_if_own_pool();
-
-    Dependency dependency_;
-
-private:
-    // Waits for the future that the call returned.
-    struct Unwrapping final : Continuation {
-        explicit Unwrapping(Step& owner) noexcept : step(owner) {}
-        Continuation* resume() noexcept override;
-
-        Step& step;
+    // What the call is for. Any other result of the source passes through.
+    enum class Trigger : std::uint8_t {
+        value,
+        error,
+        alarm,  // It is a sleep's, whose future has a broken promise if the pool refuses it.
     };
+
+    // Call one of these, once. `source` comes with its consumer's reference.
+    void submit(const Executor& where) noexcept;
+    void follow(const Executor& where, FutureState& source, Trigger trigger) noexcept;
+
+    // Runs a step that is submitted and under no limit, or drops it if `runner` is null. It does
+    // nothing if another thread is first.
+    void run_for_waiter(Runner* runner);
 
     virtual FutureState& state() noexcept = 0;
 
+    // These are alive while the step is submitted.
+    Scheduler* pool() const noexcept { return pool_; }
+    Subqueue* subqueue() const noexcept { return subqueue_; }
+
+protected:
+    Step() noexcept : Traceable(true) {}
+
+private:
     // Stores the result, or returns the state of a future that will have it.
     virtual FutureState* call(FutureState* source) = 0;
 
@@ -58,25 +62,32 @@ private:
 
     virtual void destroy_call() noexcept = 0;
 
-    // Each of these takes over one reference to the state.
-    Continuation* resume() noexcept override;
-    Continuation* offer(const SchedulerHandle& where, IfFull if_full,
-                        const Origin* origin) noexcept;
+    // Each of these takes over one reference to the state. So does offer(), if it is true.
+    void run(Runner& runner, ErasedTask& proxy) final;
+    void drop(ErasedTask& proxy) noexcept final;
+    Continuation* resume() noexcept final;
+    Continuation* refuse() noexcept;
     Continuation* execute();
     Continuation* pass_through() noexcept;
     Continuation* fail(std::exception_ptr error) noexcept;
     Continuation* conclude() noexcept;
 
+    bool offer(const SchedulerHandle& where, IfFull if_full, const Origin* origin) noexcept;
     void aim_at(const Executor& where) noexcept;
-    bool claim_or_release() noexcept;
+    ErasedTask take_task() noexcept;
+    const void* subject() const noexcept final { return tracer(); }
+    void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) final;
 
-    SchedulerHandle where_;                 // Only until the source is ready.
-    std::shared_ptr<const Origin> origin_;  // The same, and only if the pool is watched.
+    // These two are kept only until the source is ready.
+    SchedulerHandle where_;
+    std::shared_ptr<const Origin> origin_;
+
     Priority priority_;
-    const Scheduler* pool_ = nullptr;  // Only compared. Null if the task is under a limit.
-    FutureState* source_ = nullptr;    // Retained.
-    bool recovers_ = false;
-    Unwrapping unwrapping_{*this};
+    Scheduler* pool_ = nullptr;
+    Subqueue* subqueue_ = nullptr;
+    FutureState* source_ = nullptr;  // The step has a reference to it.
+    ErasedTask* watched_ = nullptr;  // A cell holds the task if an inspector has wrapped it.
+    Trigger trigger_ = Trigger::value;
 };
 
 template <typename Result>
@@ -143,8 +154,7 @@ private:
     };
 
     FutureState& state() noexcept override { return *this; }
-    FutureState* take_dependency() noexcept override { return dependency_.take(); }
-    bool try_run_here() override { return run_if_own_pool(); }
+    Traceable* traceable() noexcept override { return this; }
     void destroy_call() noexcept override { call_.reset(); }
 
     FutureState* call(FutureState* source) override {

@@ -64,6 +64,9 @@ private:
     // A timer that has ended has no function, or is about to lose it.
     enum class Stage : std::uint8_t { pending, submitted, running, ended };
 
+    // Whether the timers' thread makes the call itself, which must then run no user code.
+    virtual bool is_alarm() const noexcept { return false; }
+
     // It enters the task context, and one of the other two leaves it.
     virtual void call() = 0;
     virtual void leave_context() noexcept = 0;

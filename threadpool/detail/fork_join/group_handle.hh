@@ -44,8 +44,11 @@ private:
     Group& group() const noexcept;
 
     // The Group lives here, so that making one allocates nothing.
-    alignas(std::uint64_t) mutable std::byte storage_[280 + sizeof(std::mutex)];
+    alignas(std::uint64_t) mutable std::byte storage_[360 + sizeof(std::mutex)];
 };
+
+// True if `where` is a limit, and the calling thread is not running in one of its turns.
+bool lacks_turn(const Executor& where) noexcept;
 
 }  // namespace detail
 }  // namespace threadpool

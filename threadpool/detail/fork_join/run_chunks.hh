@@ -9,7 +9,6 @@
 #include "../function_ref.hh"
 #include "loop_range.hh"
 #include "../task_context.hh"
-#include "within_limit.hh"
 
 namespace threadpool::detail {
 
@@ -35,6 +34,7 @@ struct LoopPlan {
 };
 
 // False if the stop skipped a chunk. Throws the first chunk's exception, once no chunk is running.
+// On a limit it throws std::runtime_error if the pool refuses or drops the loop.
 bool share_chunks(const Executor& where, const LoopPlan& plan);
 
 template <typename Function>
@@ -43,13 +43,8 @@ bool run_chunks(const Executor& where, const Chunks& chunks, const StopToken& st
     const auto pack = [](const Cells& cells, ErasedTask& into, const LoopHelper& helper) {
         return into.emplace<WithContext<LoopHelper>>(cells, helper) != nullptr;
     };
-    bool complete = true;
-    if (chunks.count() == 0) return complete;
-    detail::within_limit(where, [&] {
-        complete =
-            share_chunks(where, {chunks.count(), chunks.is_endless(), run_chunk, stop, pack});
-    });
-    return complete;
+    return chunks.count() == 0 ||
+           share_chunks(where, {chunks.count(), chunks.is_endless(), run_chunk, stop, pack});
 }
 
 }  // namespace threadpool::detail

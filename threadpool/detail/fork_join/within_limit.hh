@@ -14,7 +14,7 @@ namespace threadpool::detail {
 // and may be made on a worker. Then it throws std::runtime_error if the pool refuses or drops it.
 template <typename Function>
 void within_limit(const Executor& where, const Function& function) {
-    if (!scheduler_of(where).is_outside_limit()) return function();
+    if (!scheduler_of(where).subqueue() || !lacks_turn(where)) return function();
     GroupHandle group(where, where.priority());
     ErasedTask task;
     if (!task.emplace<WithContext<std::reference_wrapper<const Function>>>(group, function)) {

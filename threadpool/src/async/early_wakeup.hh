@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "../../detail/deadline.hh"
+#include "../sync/timing.hh"
 
 namespace threadpool::detail {
 
@@ -16,13 +17,11 @@ public:
     }
 
     void learn(bool was_late) noexcept {
-        lead_ = std::clamp(was_late ? lead_ + 4 * step : lead_ - step, {}, longest);
+        const auto step = timing::early_wakeup_step;
+        lead_ = std::clamp(was_late ? lead_ + 4 * step : lead_ - step, {}, timing::earliest_wakeup);
     }
 
 private:
-    static constexpr std::chrono::microseconds step{1};
-    static constexpr std::chrono::microseconds longest{100};
-
     std::chrono::microseconds lead_{};
 };
 

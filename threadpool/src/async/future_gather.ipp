@@ -13,18 +13,14 @@ void Gather::start() noexcept {
     state().retain();
     for (Input& input : inputs_) {
         input.owner = this;
-        if (mode_ == Mode::all) input.dependency.set(*input.source);
         if (!input.source->attach(input)) run_continuations(&input);
     }
     run_continuations(count_down());
 }
 
-// None for Mode::any, where a helper could be kept from seeing the first.
-FutureState* Gather::next_dependency() noexcept {
-    while (helped_ < inputs_.size()) {
-        if (FutureState* const source = inputs_[helped_++].dependency.take()) return source;
-    }
-    return nullptr;
+// No input is released before the gather has concluded and lost its mark.
+void Gather::visit_inputs(Stage /*stage*/, FunctionRef<void(FutureState&)> visit) {
+    for (const Input& input : inputs_) visit(*input.source);
 }
 
 Continuation* Gather::Input::resume() noexcept {
@@ -32,9 +28,8 @@ Continuation* Gather::Input::resume() noexcept {
 }
 
 Continuation* Gather::on_ready(Input& input) noexcept {
-    input.dependency.drop();
     if (mode_ == Mode::all) return count_down();
-    const bool is_first = state().claim();
+    const bool is_first = advance(concluded);
     if (is_first) collect_or_fail(static_cast<std::size_t>(&input - inputs_.data()));
     input.source->release();
     Continuation* const next = is_first ? state().publish() : nullptr;
@@ -48,6 +43,7 @@ Continuation* Gather::count_down() noexcept {
         state().release();
         return nullptr;
     }
+    advance(concluded);
     collect_or_fail(0);
     for (const Input& input : inputs_) input.source->release();
     return state().publish_and_release();

@@ -9,13 +9,10 @@
 #include <memory>
 #include <utility>
 
-#include "../../blocking.hh"
 #include "../../detail/errors.hh"
 #include "../../detail/async/future_state.hh"
-#include "../../detail/scope_exit.hh"
 #include "../../detail/submit.hh"
-#include "../sched/thread_context.hh"
-#include "../sync/parker.hh"
+#include "../sync/parking_lot.hh"
 #include "shared_word.hh"
 
 namespace threadpool::detail {
@@ -99,13 +96,12 @@ void FutureState::unclaim() noexcept {
     claimed_->store(0, std::memory_order_release);
 }
 
-// A sleeper keeps the state alive until it is woken.
 Continuation* FutureState::publish() noexcept {
     const bool failed = error != nullptr;
     const std::uintptr_t before =
         word_->fetch_add(ready_flag | (failed ? failed_flag : 0), std::memory_order_acq_rel);
     assert((before & ready_flag) == 0);
-    if ((before & sleeper_flag) != 0) static_cast<Parker*>(sleeper_)->unpark_for_the_last_time();
+    if ((before & sleeper_flag) != 0) ParkingLot::instance().unpark(ParkingLot::key_of(this));
     auto* const continuation = as_pointer<Continuation>(before & ~all_flags);
     if (continuation) continuation->source_failed = failed;
     return continuation;
@@ -130,50 +126,13 @@ bool FutureState::attach(Continuation& continuation) noexcept {
     return false;
 }
 
-bool FutureState::wait_until(Deadline deadline) noexcept {
+bool FutureState::is_ready_after_deferred() noexcept {
     if (!is_ready()) run_chain_and_deferred(nullptr);
-    if (is_ready()) return true;
-    if (deadline == no_waiting) return false;
-    const Blocking blocking;
-    Parker parker;
-    sleeper_ = &parker;
-    if ((word_->fetch_add(sleeper_flag, std::memory_order_acq_rel) & ready_flag) != 0) return true;
-    if (parker.park_until(deadline)) return true;
-    if ((word_->fetch_sub(sleeper_flag, std::memory_order_acq_rel) & ready_flag) == 0) return false;
-    return parker.park_until(no_deadline);  // The unpark is on its way.
+    return is_ready();
 }
 
-// Depth first, with the way back kept in the states.
-void FutureState::help_until_ready() {
-    if (!ThreadContext::current().slot) return static_cast<void>(wait_until(no_deadline));
-    FutureState* state = this;
-    const auto go_back = [&state] { std::exchange(state, state->dependent_)->release(); };
-    const ScopeExit if_unwound([&] {
-        while (state != this) go_back();
-    });
-    while (!is_ready()) {
-        if (state != this && state->is_ready()) {
-            go_back();
-        } else if (FutureState* const dependency = state->take_dependency()) {
-            dependency->dependent_ = std::exchange(state, dependency);
-        } else if (!state->try_run_here()) {
-            state->wait_until(no_deadline);
-        }
-    }
-}
-
-void Dependency::set(FutureState& state) noexcept {
-    state.retain();
-    state_->store(as_word(&state), std::memory_order_release);
-}
-
-FutureState* Dependency::take() noexcept {
-    if (state_->load(std::memory_order_relaxed) == 0) return nullptr;
-    return as_pointer<FutureState>(state_->exchange(0, std::memory_order_acquire));
-}
-
-void Dependency::drop() noexcept {
-    if (FutureState* const state = take()) state->release();
+bool FutureState::is_ready_for_sleeper() noexcept {
+    return (word_->fetch_or(sleeper_flag, std::memory_order_acq_rel) & ready_flag) != 0;
 }
 
 std::exception_ptr dropped_error() noexcept {

@@ -1,29 +1,29 @@
 // A step's life: its source gets ready, it is submitted, and it runs or is dropped.
 
 #include <exception>
+#include <new>
 #include <utility>
 
-#include "../../detail/errors.hh"
 #include "../../detail/async/future_step.hh"
-#include "../../detail/scope_exit.hh"
+#include "../../detail/errors.hh"
+#include "../sched/features.hh"
 #include "../sched/scheduler.hh"
+#include "../waiting/limiter.hh"
+#include "../waiting/visit.hh"
 
 namespace threadpool::detail {
 
-// It has a reference to the step's state, until it runs.
+// The step's call, as a task. It has a reference to the step's state, until it runs.
 class Step::Task {
 public:
     explicit Task(Step& step) noexcept : step_(&step) {}
     Task(const Task&) = delete;
     Task& operator=(const Task&) = delete;
     ~Task() {
-        if (step_ && step_->claim_or_release()) run_continuations(step_->fail(dropped_error()));
+        if (step_) run_continuations(step_->fail(dropped_error()));
     }
 
-    void operator()() {
-        Step& step = *std::exchange(step_, nullptr);
-        if (step.claim_or_release()) run_continuations(step.execute());
-    }
+    void operator()() { run_continuations(std::exchange(step_, nullptr)->execute()); }
 
 private:
     Step* step_;
@@ -32,84 +32,120 @@ private:
 template <>
 inline constexpr bool is_relocatable<Step::Task> = true;
 
+// Nobody can be waiting for it yet, so it may count as submitted before it is.
 void Step::submit(const Executor& where) noexcept {
     aim_at(where);
-    run_continuations(offer(scheduler_of(where), IfFull::wait, nullptr));
+    advance(submitted);
+    if (!offer(scheduler_of(where), IfFull::wait, nullptr)) run_continuations(refuse());
 }
 
-void Step::follow(const Executor& where, FutureState& source, bool recovers) noexcept {
+void Step::follow(const Executor& where, FutureState& source, Trigger trigger) noexcept {
     aim_at(where);
     where_ = scheduler_of(where);
-    if (Scheduler* const pool = where_.live(); pool && pool->watch_point().is_watched()) {
-        origin_ = pool->watch_point().capture_origin();
+    if (pool_) origin_ = pool_->watch_point().capture_origin();
+    if (!origin_ && trigger == Trigger::alarm && features.capture_label) {
+        origin_ = features.capture_label();
     }
     source_ = &source;
-    recovers_ = recovers;
-    dependency_.set(source);
+    trigger_ = trigger;
     if (!source.attach(*this)) run_continuations(this);
 }
 
 void Step::aim_at(const Executor& where) noexcept {
     state().retain();
     priority_ = where.priority();
-    if (!scheduler_of(where).limit()) pool_ = scheduler_of(where).live();
+    pool_ = scheduler_of(where).live();
+    subqueue_ = scheduler_of(where).subqueue();
 }
 
-bool Step::run_if_own_pool() {
-    const Scheduler* const own = ThreadContext::current().owner;
-    if (pool_ != own || !state().claim()) return false;
-    state().retain();
-    if (source_ && (source_->error != nullptr) != recovers_) {
-        run_continuations(pass_through());
-    } else {
-        run_continuations(own->finished() ? fail(dropped_error()) : execute());
-    }
-    return true;
-}
-
+// A waiter may take the task only once the pool has counted it, and by then a worker may have run
+// it. So the state is retained meanwhile.
 Continuation* Step::resume() noexcept {
+    if (stage() == unwrapping) return pass_through();
     SchedulerHandle where;
     where.swap(where_);
     const std::shared_ptr<const Origin> origin = std::move(origin_);
-    if (source_failed == recovers_) return offer(where, IfFull::overfill, origin.get());
-    return claim_or_release() ? pass_through() : nullptr;
-}
-
-// A refused task is not destroyed, since that would fail the state from inside this call.
-Continuation* Step::offer(const SchedulerHandle& where, IfFull if_full,
-                          const Origin* origin) noexcept {
-    QueuedTask queued;
-    queued.task.emplace<Task>(Cells{}, *this);
-    if (where.offer(priority_, queued, if_full, origin)) return nullptr;
-    return claim_or_release() ? fail(refused_error()) : nullptr;
-}
-
-bool Step::claim_or_release() noexcept {
-    if (state().claim()) return true;
+    if (source_failed != (trigger_ == Trigger::error)) return pass_through();
+    state().retain();
+    const bool is_accepted = offer(where, IfFull::overfill, origin.get());
+    if (is_accepted) advance(submitted);
     state().release();
+    return is_accepted ? nullptr : refuse();
+}
+
+// The queue gets only a proxy, so an inspector's wrapper is kept here.
+bool Step::offer(const SchedulerHandle& where, IfFull if_full, const Origin* origin) noexcept {
+    Unwrapper unwrap;
+    if (where.live() && pool_->watch_point().is_watched()) {
+        if (void* const cell = pool_->allocate(sizeof(ErasedTask), alignof(ErasedTask))) {
+            watched_ = ::new (cell) ErasedTask(take_task());
+            unwrap = pool_->watch_point().wrap(priority_, *watched_, origin);
+        }
+    }
+    QueuedTask proxy{{}, QueuedTask::proxy};
+    proxy.task.emplace<AwaitedProxy>(Cells{}, *this);
+    if (where.offer(priority_, proxy, if_full)) return true;
+    if (watched_) {
+        unwrap(*watched_);
+        release_cell(watched_);
+    }
     return false;
+}
+
+Continuation* Step::refuse() noexcept {
+    advance(claimed);
+    return fail(trigger_ == Trigger::alarm ? dropped_error() : refused_error());
+}
+
+ErasedTask Step::take_task() noexcept {
+    ErasedTask task;
+    if (!watched_) return task.emplace<Task>(Cells{}, *this), task;
+    task = *watched_;
+    release_cell(std::exchange(watched_, nullptr));
+    return task;
+}
+
+void Step::run(Runner& runner, ErasedTask& proxy) {
+    if (pool_->life().is_finished()) return drop(proxy);
+    if (!advance(claimed)) return state().release();
+    ErasedTask task = take_task();
+    pool_->run_nested(runner.counts, task);
+}
+
+void Step::drop(ErasedTask& /*proxy*/) noexcept {
+    if (!advance(claimed)) return state().release();
+    pool_->shutdown().discard([this] { take_task().destroy(); });
+}
+
+// The proxy stays in the queue, where it keeps the state and is in none of the counts.
+void Step::run_for_waiter(Runner* runner) {
+    Scheduler& pool = *pool_;
+    ErasedTask none;
+    state().retain();
+    if (!runner) return drop(none);
+    run(*runner, none);
+    after_helping(pool, *runner);
 }
 
 Continuation* Step::execute() {
     UnwindGuard if_unwound([this] { run_continuations(fail(dropped_error())); });
-    FutureState* inner = nullptr;
-    THREADPOOL_DETAIL_TRY {
-        inner = call(source_);
-    }
-    THREADPOOL_DETAIL_CATCH(...) {
-        state().error = caught_exception();
+    {
+        const Frame frame(pool_, this);
+        const DestroyOnExit frame_on_exit(frame);
+        FutureState* inner = nullptr;
+        THREADPOOL_DETAIL_TRY {
+            inner = call(source_);
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
+            state().error = caught_exception();
+        }
+        if (FutureState* const outer = std::exchange(source_, inner)) outer->release();
+        destroy_call();
     }
     if_unwound.cancel();
-    if (!inner) return conclude();
-    dependency_.drop();
-    if (FutureState* const outer = std::exchange(source_, inner)) outer->release();
-    destroy_call();
-    dependency_.set(*inner);
-    return inner->attach(unwrapping_) ? nullptr : &unwrapping_;
-}
-
-Continuation* Step::Unwrapping::resume() noexcept {
-    return step.pass_through();
+    if (!source_) return conclude();
+    advance(unwrapping);
+    return source_->attach(*this) ? nullptr : this;
 }
 
 Continuation* Step::pass_through() noexcept {
@@ -129,10 +165,14 @@ Continuation* Step::fail(std::exception_ptr error) noexcept {
 
 // The function and its argument are destroyed before the future is ready.
 Continuation* Step::conclude() noexcept {
-    dependency_.drop();
+    advance(concluded);
     if (source_) std::exchange(source_, nullptr)->release();
     destroy_call();
     return state().publish_and_release();
+}
+
+void Step::visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) {
+    if (stage == waiting || stage == unwrapping) visit(*source_);
 }
 
 }  // namespace threadpool::detail

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <utility>
 
@@ -10,6 +11,7 @@
 #include "../../detail/errors.hh"
 #include "../../detail/no_destructor.hh"
 #include "../../timers.hh"
+#include "../sched/features.hh"
 #include "../sched/scheduler.hh"
 #include "timer_queue.hh"
 
@@ -38,6 +40,22 @@ Deadline next_look(ReadClock clock, Ticks time, Ticks now) noexcept {
 
 struct ServedQueue {
     const TimerQueue* queue = nullptr;
+};
+
+// A timer that only makes a future ready.
+class Alarm final : public TimerState {
+public:
+    Alarm() : TimerState(Executor()) {}
+
+    Future<void> future() { return promise_->future(); }
+
+private:
+    bool is_alarm() const noexcept override { return true; }
+    void call() override { promise_->set_value(); }
+    void leave_context() noexcept override {}
+    void destroy_call() noexcept override { promise_.reset(); }
+
+    std::optional<Promise<void>> promise_{std::in_place};
 };
 
 }  // namespace
@@ -144,6 +162,7 @@ bool TimerQueue::cancel(TimerState& timer) noexcept {
 void TimerQueue::close() noexcept {
     os::ExitedThread exited;
     {
+        const Blocking blocking;
         const Lock lock(mutex_);
         closed_ = true;
         changed_.notify_all();
@@ -208,6 +227,7 @@ bool TimerQueue::submit_first(TimerHeap& heap, Ticks now) noexcept {
             turn = {timer.self_, timer.where_};
         }
     }
+    if (turn.timer->is_alarm()) return Task(std::move(turn.timer))(), true;
     QueuedTask queued;
     const Origin* const origin = turn.timer->origin_.get();
     Task& task = *queued.task.emplace<Task>(Cells{}, std::move(turn.timer));
@@ -222,6 +242,7 @@ bool TimerQueue::sleep() noexcept {
     Deadline due;
     {
         const Lock lock(mutex_);
+        // The thread is idle here.
         while (!closed_ && Clock::now() < early_.wakeup_for(next_look_)) {
             const bool timed_out = !mutex_.wait_until(changed_, early_.wakeup_for(next_look_));
             if (timed_out) early_.learn(Clock::now() > next_look_);
@@ -284,9 +305,8 @@ bool TimerQueue::look_by(Deadline time) noexcept {
 
 TimerState::TimerState(const Executor& where) noexcept
     : priority_(where.priority()), where_(scheduler_of(where)) {
-    Scheduler* const pool = where_.live();
-    origin_ = pool && pool->watch_point().is_watched() ? pool->watch_point().capture_origin()
-                                                       : WatchPoint::capture_label();
+    if (Scheduler* const pool = where_.live()) origin_ = pool->watch_point().capture_origin();
+    if (!origin_ && features.capture_label) origin_ = features.capture_label();
 }
 
 bool TimerState::cancel() noexcept {
@@ -307,6 +327,13 @@ Timer Timers::add_after(Timer timer, detail::Ticks delay, bool repeats) {
     const detail::Ticks time = detail::later_by(detail::steady_ticks(), delay);
     queue_->add(timer.state_, nullptr, time, repeats ? delay : 0);
     return timer;
+}
+
+Future<void> Timers::add_alarm(detail::Ticks delay) {
+    const auto alarm = std::make_shared<detail::Alarm>();
+    Future<void> future = alarm->future();
+    add_after(Timer(alarm), delay, false);
+    return future;
 }
 
 Timer Timers::add_at(Timer timer, detail::ReadClock clock, detail::Ticks time) {

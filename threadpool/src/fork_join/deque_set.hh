@@ -22,9 +22,10 @@ public:
     // A deque, and its owner's record of its bit. Deques in different blocks share bits.
     class Member : public WorkDeque {
     public:
+        std::size_t number() const noexcept { return number_; }
         std::uint64_t bit() const noexcept { return bit_; }
 
-        // Before a push.
+        // Call it before a push.
         void activate() noexcept {
             if (active_) return;
             active_ = true;
@@ -42,6 +43,7 @@ public:
         friend class DequeSet;
 
         Block* block_ = nullptr;
+        std::size_t number_ = 0;
         std::uint64_t bit_ = 0;
         bool active_ = false;
     };
@@ -55,13 +57,14 @@ public:
         }
     }
 
-    // One caller at a time. `deque` must last as long as this does. Throws std::bad_alloc.
+    // It takes one caller at a time. `deque` must last as long as this does. Throws std::bad_alloc.
     void add(Member& deque) {
         if (last_->count == width) {
             auto* const block = new Block;
             std::exchange(last_, block)->next.store(block, std::memory_order_seq_cst);
         }
         deque.block_ = last_;
+        deque.number_ = size_++;
         deque.bit_ = std::uint64_t{1} << last_->count;
         last_->deques[last_->count++] = &deque;
     }
@@ -107,6 +110,7 @@ private:
 
     Block first_;
     Block* last_ = &first_;
+    std::size_t size_ = 0;
 };
 
 }  // namespace threadpool::detail

@@ -1,4 +1,5 @@
-// A fork's life: it is spawned, taken, and then run or dropped.
+// A fork's life: it is spawned, taken by a waiter, and then run or dropped. fork_source.ipp has the
+// workers' side.
 
 #include <cstdint>
 #include <exception>
@@ -6,41 +7,68 @@
 
 #include "../../../likely.h"
 #include "../../detail/errors.hh"
-#include "../../detail/scope_exit.hh"
-#include "../sched/scheduler.hh"
+#include "../sched/producer.hh"
+#include "../waiting/frame.hh"
+#include "../waiting/limiter.hh"
+#include "fork_scheduler.hh"
 
 namespace threadpool::detail {
+namespace {
+
+// Those who wait for this thread's tasks may help with a new one. Nothing depends on it.
+THREADPOOL_DETAIL_NOINLINE void wake_helpers() noexcept {
+    for (const Frame* frame = Frame::innermost(); frame; frame = frame->outer()) {
+        if (const Awaited* work = frame->work()) {
+            ParkingLot::instance().unpark_if_alone(ParkingLot::key_of(work));
+        }
+    }
+}
+
+// For a frame that was made for a fork.
+TaskSet* set_of(const Frame& frame) noexcept {
+    return static_cast<TaskSet*>(frame.work());
+}
+
+}  // namespace
+
+void TaskSet::run(Runner& runner, ErasedTask& task) {
+    Fork fork{this, task};
+    ForkScheduler::of(*pool).run(runner, fork);
+}
+
+void TaskSet::drop(ErasedTask& task) noexcept {
+    Fork fork{this, task};
+    ForkScheduler::of(*pool).drop(fork);
+}
 
 THREADPOOL_DETAIL_ALWAYS_INLINE ForkScheduler::Spawned ForkScheduler::spawn(
     TaskSet& set, const ErasedTask& task) noexcept {
-    Runner* const runner = Frame::runner_for(pool_);
+    Runner* const runner = runner_for(&pool_);
     const PushGuard guard = enter(runner);
     if (unlikely(!guard)) return Spawned::refused;
-    set.count_up();
-    if (unlikely(set.limit)) return spawn_limited(guard, set, task);
-    if (unlikely(!runner || !runner->deque.adopt_priority(set.priority)))
-        return inject(guard, set, task);
+    const bool is_first = set.count_up();
+    if (unlikely(set.limiter)) return spawn_limited(guard, set, task);
+    if (unlikely(!runner)) return inject(guard, set, task);
+    DequeSet::Member& deque = deque_of(*runner);
+    const std::int64_t key = pool_.ageing().key({set.priority}).value;
+    if (unlikely(!deque.adopt(set.priority, key))) return inject(guard, set, task);
 
-    const bool scoped_here = set.scope == Frame::innermost();
-    set.add_deque(runner->deque.bit());
-    runner->deque.activate();
-    if (!runner->deque.push(set, task)) return withdraw(guard, set);
-    if (!waiters_.empty() && scoped_here && runner->deque.size() == 1) wake_helpers();
+    const bool scoped_here = set.scope() == Frame::innermost();
+    pool_.sources().expect(key);
+    set.add_deque(deque.bit());
+    deque.activate();
+    if (!deque.push(set, task, key, is_first)) return withdraw(guard, set);
+    if (has_sleepers() && scoped_here && deque.size() == 1) wake_helpers();
     announce(guard, &set);
     return Spawned::yes;
 }
 
-THREADPOOL_DETAIL_ALWAYS_INLINE bool ForkScheduler::offer(TaskSet& set,
-                                                          const ErasedTask& task) noexcept {
-    return !Frame::runner_for(pool_)->deque.is_full() && spawn(set, task) == Spawned::yes;
-}
-
-// As Scheduler::try_enter, but a fork never waits for room.
+// A fork never waits for room.
 THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard ForkScheduler::enter(Runner* runner) noexcept {
     if (likely(runner && runner->counts.is_running())) {
-        return pool_.finished() ? PushGuard() : runner->counts.enter(1);
+        return pool_.life().is_finished() ? PushGuard() : runner->counts.enter(1);
     }
-    return pool_.enter_from_outside(1);
+    return Producer(pool_).enter_from_outside(1);
 }
 
 THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned ForkScheduler::inject(
@@ -48,226 +76,119 @@ THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned ForkScheduler::inject(
     const auto share = pool_.shared_from_this();  // The task may destroy the set, and the pool.
     void* const cell = pool_.allocate(sizeof(Injected), alignof(Injected));
     if (!cell) return withdraw(guard, set);
-    injected_.push(*::new (cell) Injected{{},
-                                          {&set, task},
-                                          guard.next_stamp(),
-                                          due_time(set),
-                                          pool_.admission_.try_hold_place(set.priority)});
+    const Claim claim = pool_.backlog().claim_of(pool_.ageing().key({set.priority}).value);
+    const bool holds_place = pool_.admission().try_hold_place(set.priority);
+    pool_.sources().expect(claim.key);
+    injected_.push(*::new (cell) Injected{{}, {&set, task}, claim, guard.next_stamp(), holds_place});
     announce(guard, &set);
-    pool_.count_lock_wait();
+    pool_.reporter().count_lock_wait();
     return Spawned::yes;
 }
 
 THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned ForkScheduler::spawn_limited(
     PushGuard guard, TaskSet& set, const ErasedTask& task) noexcept {
     const auto share = pool_.shared_from_this();
-    const PushResult result = set.limit->push({set.priority}, &set, {task});
+    const PushResult result = set.limiter->push_for(set, {set.priority}, {task});
     if (result == PushResult::out_of_memory) return withdraw(guard, set);
     announce(guard, &set);
-    pool_.count_lock_wait();
+    pool_.reporter().count_lock_wait();
     return Spawned::yes;
-}
-
-// An injected fork keeps the place that it would have had in the RunQueue. With ageing that is its
-// key. Otherwise its turn among equals comes after this many pops.
-std::int64_t ForkScheduler::due_time(const TaskSet& set) const noexcept {
-    return pool_.ageing_.is_on() ? pool_.ageing_.key({set.priority}).value
-                                 : static_cast<std::int64_t>(pool_.queue_.end_of_backlog());
-}
-
-// Than the best fork. One on a deque does not age, and takes turns with the tasks of its level.
-bool ForkScheduler::queue_goes_first(std::int64_t priority, bool injected,
-                                     bool had_turn) const noexcept {
-    const RunQueue& queue = pool_.queue_;
-    if (pool_.ageing_.is_on()) {
-        const Priority level{had_turn ? priority : std::max(priority, INT64_MIN + 1) - 1};
-        return queue.has_task_before(injected ? injected_.due() : pool_.ageing_.key(level).value,
-                                     true);
-    }
-    const auto is_early = [&] {
-        return static_cast<std::int64_t>(queue.traffic().pops) < injected_.due();
-    };
-    return queue.has_task_before(priority, injected ? is_early() : had_turn);
 }
 
 THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned ForkScheduler::withdraw(PushGuard guard,
                                                                           TaskSet& set) noexcept {
     count_down(&set);
-    pool_.withdraw(guard);
+    Producer::withdraw(pool_, guard);
     return Spawned::out_of_memory;
 }
 
-// Step 1 of idle_workers.hh. `set` is only an address by now.
+// `set` is only an address by now.
 THREADPOOL_DETAIL_ALWAYS_INLINE void ForkScheduler::announce(PushGuard guard,
                                                              const TaskSet* set) noexcept {
-    if (!waiters_.empty()) waiters_.unpark(key_of(set, true));
-    const std::size_t most_searching = pool_.enough_searchers();
-    if (pool_.workers_.idle().needs_wakeup(most_searching)) pool_.wake_workers(1, most_searching);
+    if (has_sleepers()) ParkingLot::instance().unpark(key_of(set, true));
+    pool_.waker().on_queued(1);
     guard.accept();
-    pool_.trace(Event::submitted, 1);
-    if (pool_.finished()) pool_.clear();  // Whoever dropped the rest may have come too early.
-}
-
-// Those who wait for this thread's tasks may help with the new one. Nothing depends on it.
-THREADPOOL_DETAIL_NOINLINE void ForkScheduler::wake_helpers() noexcept {
-    for (const Frame* frame = Frame::innermost(); frame; frame = frame->outer()) {
-        if (const TaskSet* set = frame->set()) waiters_.unpark_if_alone(key_of(set, true));
-    }
+    pool_.reporter().trace(Event::submitted);
+    pool_.shutdown().clear_if_finished();
 }
 
 THREADPOOL_DETAIL_NOINLINE void ForkScheduler::wake_waiters(const TaskSet* set) noexcept {
-    waiters_.unpark(key_of(set, true));
-    waiters_.unpark(key_of(set, false));
+    ParkingLot::instance().unpark(key_of(set, true));
+    ParkingLot::instance().unpark(key_of(set, false));
 }
 
-ForkScheduler::Source ForkScheduler::take_next(Runner& self, const Search& search,
-                                               Fork& fork) noexcept {
-    WorkDeque* victim = nullptr;
-    std::int64_t best = INT64_MAX;
-    const auto consider = [&victim, &best](WorkDeque& deque) {
-        if ((!victim || deque.priority() < best) && deque.size() != 0) {
-            victim = &deque;
-            best = deque.priority();
-        }
-        return false;
-    };
-    consider(self.deque);
-    runners_.deques().find(DequeSet::all_bits, search.start, consider);
-
-    // The injected tasks and the RunQueue share one turn.
-    const auto goes_before = [](std::int64_t one, std::int64_t other, bool wins_ties) {
-        return one < other || (one == other && wins_ties);
-    };
-    const bool injected = injected_.size() != 0 &&
-                          (!victim || goes_before(injected_.priority(), best, search.had_turn));
-    if ((!victim && !injected) || pool_.queue_.is_held()) return Source::none;
-    if (injected) best = injected_.priority();
-    if (queue_goes_first(best, injected, search.had_turn)) return Source::run_queue;
-
-    if (injected) {
-        return unpack(injected_.pop_best(best), fork, &self) ? Source::injected : Source::contended;
-    }
-    const auto as_good = [best](const TaskSet& set) { return set.priority <= best; };
-    WorkDeque::Index oldest = 0;
-    const bool taken =
-        (victim == &self.deque && self.deque.pop(nullptr, fork)) ||
-        (search.waits ? victim->steal(as_good, oldest, fork) : victim->try_steal(as_good, fork));
-    return taken ? Source::deque : Source::contended;
-}
-
+// A nested fork's own waiter will run it, so the search for one is bounded. That keeps a short wait
+// short beside a long group.
 bool ForkScheduler::take_for(TaskSet& set, bool nested, Cursor& cursor, Fork& fork) noexcept {
-    if (set.limit) return set.limit->take(set, fork);
-    const auto wanted = [&set, nested](const TaskSet& other) {
-        return &other == &set || (nested && other.scope && other.scope->is_within(set));
+    constexpr std::size_t most_for_nested = tuned(64);
+    const auto is_own = [&set](const TaskSet& other) { return &other == &set; };
+    const auto is_own_or_nested = [&set](const TaskSet& other) {
+        return &other == &set || (other.scope() && other.scope()->is_within(set));
     };
     const auto steal = [&](WorkDeque& deque) {
-        if (deque.size() == 0) return false;
-        if (cursor.deque != &deque) cursor = {&deque, 0};
-        return deque.steal(wanted, cursor.index, fork);
+        const std::size_t size = deque.size();
+        if (size == 0) return false;
+        if (nested && deque.steal_oldest(is_own_or_nested, most_for_nested, fork)) return true;
+        const bool is_home = set.home() == &deque;
+        if ((nested && size <= most_for_nested) || !(is_home || set.has_left_home())) return false;
+        if (cursor.deque != &deque) cursor = {&deque, 0, cursor.start};
+        return deque.steal(is_own, is_home ? &set.span : nullptr, cursor.index, fork);
     };
     if (unpack(injected_.pop(set), fork)) return true;
     WorkDeque* const last = cursor.deque;
-    return (last && steal(*last)) || runners_.deques().find(set.deques(), 0, [&](WorkDeque& deque) {
-        return &deque != last && steal(deque);
-    });
+    return (last && steal(*last)) ||
+           deques_.find(set.deques(), cursor.start,
+                        [&](WorkDeque& deque) { return &deque != last && steal(deque); });
 }
 
-// False if `task` is null. Its wait is counted if a worker took it.
-bool ForkScheduler::unpack(Injected* task, Fork& fork, Runner* taker) noexcept {
+// Returns false if `task` is null.
+bool ForkScheduler::unpack(Injected* task, Fork& fork) noexcept {
     if (task) {
         fork = task->fork;
-        if (task->holds_place) pool_.admission_.release_place();
-        if (taker) pool_.count_wait(taker->counts, task->stamp);
+        if (task->holds_place) pool_.admission().release_place();
         release_cell(task);
     }
-    pool_.count_lock_wait();
+    pool_.reporter().count_lock_wait();
     return task != nullptr;
 }
 
 // A waiter that sees the set done finds the task counted as completed, and one that sees the pool
 // quiescent finds the set counted down.
 THREADPOOL_DETAIL_ALWAYS_INLINE void ForkScheduler::run(Runner& runner, Fork& fork) {
-    if (fork.set->cancelled() || pool_.finished()) return drop(fork);
-    runner.counts.start_fork();
-    fork.set->add_deque(runner.deque.bit());
-    const Frame frame(&runner, fork.set);
+    if (fork.set->cancelled() || pool_.life().is_finished()) return drop(fork);
+    runner.counts.start_nested();
+    fork.set->add_deque(deque_of(runner).bit());
+    const Frame frame(&pool_, fork.set);
     const DestroyOnExit frame_on_exit(frame);
     const UnwindGuard even_if_unwound([this, &runner, &fork, &frame] {
         fork.task.destroy();
         if (pool_.is_forked_child()) return;
-        pool_.trace(Event::completed, 1);
-        runner.counts.complete_fork();
-        count_down(frame.set());
-        runner.counts.release_fork();
+        pool_.reporter().trace(Event::completed);
+        runner.counts.complete_nested();
+        count_down(set_of(frame));
+        runner.counts.release_nested();
     });
     UnwindGuard if_unwound([&frame] {
-        if (frame.set()) frame.set()->fail(nullptr);
+        if (TaskSet* const set = set_of(frame)) set->fail(nullptr);
     });
     THREADPOOL_DETAIL_TRY {
         fork.task.run();
     }
     THREADPOOL_DETAIL_CATCH(...) {
         const std::exception_ptr error = caught_exception();
-        pool_.count(Event::failed);
-        if (frame.set()) frame.set()->fail(error);
+        pool_.reporter().count(Event::failed);
+        if (TaskSet* const set = set_of(frame)) set->fail(error);
     }
     if_unwound.cancel();
 }
 
 THREADPOOL_DETAIL_NOINLINE void ForkScheduler::drop(Fork& fork) noexcept {
-    {
-        const InsidePool inside(pool_, InsidePool::Kind::dropping);
+    pool_.shutdown().discard([this, &fork] {
         const Frame frame(nullptr, fork.set);
-        pool_.tasks_.add_discarded();
-        if (fork.set && !fork.set->cancelled()) fork.set->fail(nullptr);
+        if (!fork.set->cancelled()) fork.set->fail(nullptr);
         fork.task.destroy();
-        pool_.trace(Event::discarded, 1);
-        count_down(frame.set());
-    }
-    pool_.tasks_.add_destroyed(1);
-    pool_.on_tasks_gone();
-}
-
-THREADPOOL_DETAIL_ALWAYS_INLINE void ForkScheduler::count_taken_back(
-    Runner& runner) const noexcept {
-    pool_.trace(Event::completed, 1);
-    runner.counts.start_fork();
-    runner.counts.complete_fork();
-    runner.counts.release_fork();
-}
-
-void ForkScheduler::discard(ErasedTask& task) noexcept {
-    const auto share = pool_.shared_from_this();
-    pool_.tasks_.enter(1).accept();
-    pool_.trace(Event::submitted, 1);
-    Fork fork{nullptr, task};
-    drop(fork);
-}
-
-// It takes no more than it first saw in each place, so it ends though spawning goes on.
-void ForkScheduler::clear() noexcept {
-    Fork fork;
-    for (std::size_t left = injected_.size();
-         left != 0 && unpack(injected_.pop_best(INT64_MAX), fork); --left) {
-        drop(fork);
-    }
-    runners_.deques().find(DequeSet::all_bits, 0, [this, &fork](WorkDeque& deque) {
-        WorkDeque::Index cursor = 0;
-        const auto any = [](const TaskSet& /*set*/) { return true; };
-        for (std::size_t left = deque.size(); left != 0 && deque.steal(any, cursor, fork); --left) {
-            drop(fork);
-        }
-        return false;
+        count_down(set_of(frame));
     });
-}
-
-std::size_t ForkScheduler::size(std::size_t enough) const noexcept {
-    std::size_t count = injected_.size();
-    runners_.deques().find(DequeSet::all_bits, 0, [&count, enough](const WorkDeque& deque) {
-        count += deque.size();
-        return count >= enough;
-    });
-    return count;
 }
 
 }  // namespace threadpool::detail

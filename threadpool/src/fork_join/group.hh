@@ -23,12 +23,14 @@ namespace threadpool::detail {
 // runs inside a Frame, which the destructor tells.
 class Group final : public TaskSet, private StopListener {
 public:
-    // `pool` is null if there is none in this process.
-    THREADPOOL_DETAIL_ALWAYS_INLINE Group(Scheduler* pool, Limit* gate, const Frame* frame,
-                                          Priority rank) noexcept
-        : TaskSet(rank.value, Limit::retain(gate), frame, frame ? frame->runner()->deque.bit() : 0),
-          pool_(pool) {
-        if (pool && !frame) share_ = pool->shared_from_this();
+    // `owner` is null if there is no pool in this process. `home` is the calling thread's deque if
+    // the group is on the stack of one of the pool's tasks, and else null.
+    THREADPOOL_DETAIL_ALWAYS_INLINE Group(Scheduler* owner, Limiter* limit,
+                                          const DequeSet::Member* home, Priority rank) noexcept
+        : TaskSet(owner, rank.value, limit, home ? Frame::innermost() : nullptr, home) {
+        if (limit) limit->retain();
+        if (home) start_with_deque(home->bit());
+        if (owner && !home) share_ = owner->shared_from_this();
     }
 
     void follow(const StopToken& token) noexcept {
@@ -45,19 +47,17 @@ public:
         }
         if (state_of(parent_)) state_of(parent_)->unlisten(*this);
         if (!is_done() || source_) shut_down();
-        Limit::release(limit);
+        if (limiter) limiter->release();
     }
 
-    Scheduler* pool() const noexcept { return pool_; }
-
-    THREADPOOL_DETAIL_ALWAYS_INLINE void run(ErasedTask& task) {
+    THREADPOOL_DETAIL_ALWAYS_INLINE void submit(ErasedTask& task) {
         if (!has_pool()) return refuse(task);
-        if (pool_->watch_point().is_watched()) pool_->watch_point().wrap({priority}, task);
-        if (cancelled()) return pool_->forks().discard(task);
-        const auto spawned = pool_->forks().spawn(*this, task);
+        const Unwrapper unwrap = pool->watch_point().wrap({priority}, task);
+        if (cancelled()) return discard(task);
+        const auto spawned = ForkScheduler::of(*pool).spawn(*this, task);
         if (spawned == ForkScheduler::Spawned::yes) return;
-        WatchPoint::unwrap(task);
-        pool_->reject(1);
+        unwrap(task);
+        pool->reporter().count(Event::rejected);
         if (spawned == ForkScheduler::Spawned::refused) return refuse(task);
         task.destroy();
         throw_error(std::bad_alloc());
@@ -67,9 +67,8 @@ public:
         const Outcome::Round round = outcome_.round();
         if (!is_done() && has_pool()) {
             refuse_own_task();
-            const Participant self(*pool_);
-            const DestroyOnExit self_on_exit(self);
-            self.runner() ? Join(*pool_, *this).help(*self.runner()) : give_up_waiting();
+            const Visit self(*pool);
+            self.runner() ? Join(*this).help(*self.runner()) : give_up_waiting();
         }
         return conclude(round);
     }
@@ -78,7 +77,7 @@ public:
         const Outcome::Round round = outcome_.round();
         if (!is_done() && has_pool()) {
             refuse_own_task();
-            if (!Join(*pool_, *this).watch(deadline)) return false;
+            if (!Join(*this).watch(deadline)) return false;
         }
         conclude(round);
         return true;
@@ -106,7 +105,7 @@ public:
     }
 
 private:
-    bool has_pool() const noexcept { return pool_ && !process_.is_forked_child(); }
+    bool has_pool() const noexcept { return pool && !process_.is_forked_child(); }
 
     void pin() noexcept override { count_up(); }
     void on_stop() noexcept override { stop(Outcome::cancelled, nullptr); }
@@ -124,7 +123,7 @@ private:
             count_down();
             return;
         }
-        const auto pool = pool_ ? pool_->shared_from_this() : nullptr;
+        const auto share = pool ? pool->shared_from_this() : nullptr;
         const Frame frame(nullptr, this);
         std::optional<StopSource> source;
         bool is_first = false;
@@ -134,16 +133,31 @@ private:
             source = source_;
         }
         if (source) source->request_stop();
-        if (!pool) return static_cast<void>(frame.set() && count_down());
+        if (is_first && share && frame.work()) drop_pending(frame);
+        if (frame.work() && count_down()) ForkScheduler::wake_waiters(this);
+    }
 
-        ForkScheduler& forks = pool->forks();
-        ForkScheduler::Cursor cursor;
-        Fork fork;
-        if (is_first) forks.wake_waiters(this);
-        while (is_first && frame.set() && forks.take_for(*this, false, cursor, fork)) {
-            forks.drop(fork);
+    // It ends early if a task's destructor destroys the group, which `frame` then says.
+    void drop_pending(const Frame& frame) noexcept {
+        ForkScheduler::wake_waiters(this);
+        if (Limiter* const limit = limiter) {
+            limit->retain();
+            while (Limiter::Taken* task = frame.work() ? limit->take_to_drop(*this) : nullptr) {
+                limit->drop(*task);
+            }
+            return limit->release();
         }
-        forks.count_down(frame.set());
+        ForkScheduler& forks = ForkScheduler::of(*pool);
+        ForkScheduler::Cursor cursor;
+        for (Fork fork; frame.work() && forks.take_for(*this, false, cursor, fork);) forks.drop(fork);
+    }
+
+    // Counts the task as accepted and dropped.
+    THREADPOOL_DETAIL_NOINLINE void discard(ErasedTask& task) const noexcept {
+        const auto share = pool->shared_from_this();
+        share->tasks().enter(1).accept();
+        share->reporter().trace(Event::submitted);
+        share->shutdown().discard([&task] { task.destroy(); });
     }
 
     THREADPOOL_DETAIL_NOINLINE void refuse(ErasedTask& task) noexcept {
@@ -153,7 +167,7 @@ private:
 
     void refuse_own_task() const {
         const Frame* const frame = Frame::innermost();
-        if (frame && frame != scope && frame->is_within(*this)) {
+        if (frame && frame != scope() && frame->is_within(*this)) {
             throw_error(
                 std::logic_error("threadpool: a group's own task cannot wait for the group"));
         }
@@ -162,7 +176,7 @@ private:
     // With no memory to run tasks, waiting for them could hang.
     THREADPOOL_DETAIL_NOINLINE bool give_up_waiting() noexcept {
         fail(nullptr);
-        return Join(*pool_, *this).abandon();
+        return Join(*this).abandon();
     }
 
     THREADPOOL_DETAIL_ALWAYS_INLINE GroupStatus conclude(Outcome::Round round) {
@@ -190,18 +204,20 @@ private:
 
     THREADPOOL_DETAIL_NOINLINE void shut_down() noexcept {
         for (Frame* frame = Frame::innermost(); frame; frame = frame->outer()) {
-            if (frame->set() != this) continue;
-            frame->forget_set();
+            if (frame->work() != this) continue;
+            WaitGraph::instance().forget_work(*frame);
             count_down();
         }
         cancel();
-        if (pool_) Join(*pool_, *this).abandon();
-        while (!is_done()) yield_cpu();  // With no pool, only another thread's stop() can be here.
+        if (pool) return static_cast<void>(Join(*this).abandon());
+
+        // With no pool, only another thread's stop() can be pending.
+        ParkingLot::instance().wait_until(ForkScheduler::key_of(this, false), 0, no_deadline,
+                                          [this] { return is_done(); });
     }
 
-    Scheduler* const pool_;
     const os::ProcessStamp process_;
-    std::shared_ptr<Scheduler> share_;  // Null if the thread of `scope` has one.
+    std::shared_ptr<Scheduler> share_;  // It is null if the group is on a task's stack.
     StopToken parent_;
 
     // A forked child does without it, since it may be held for ever there.

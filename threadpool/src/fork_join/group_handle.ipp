@@ -17,7 +17,9 @@ inline Group& GroupHandle::group() const noexcept {
 THREADPOOL_DETAIL_NOINLINE GroupHandle::GroupHandle(const Executor& where,
                                                     Priority priority) noexcept {
     Scheduler* const pool = scheduler_of(where).live();
-    ::new (storage_) Group(pool, scheduler_of(where).limit(), Frame::holding(this, pool), priority);
+    const bool is_scoped = pool && Frame::holds(this, pool);
+    ::new (storage_) Group(pool, pool ? Limiter::of(scheduler_of(where).subqueue()) : nullptr,
+                           is_scoped ? &ForkScheduler::deque_of(*runner_for(pool)) : nullptr, priority);
 }
 
 GroupHandle::~GroupHandle() {
@@ -29,11 +31,11 @@ void GroupHandle::follow(const StopToken& token) noexcept {
 }
 
 void* GroupHandle::allocate(std::size_t size, std::size_t alignment) const noexcept {
-    return Cells{group().pool()}.allocate(size, alignment);
+    return Cells{group().pool}.allocate(size, alignment);
 }
 
 void GroupHandle::run(ErasedTask& task) {
-    group().run(task);
+    group().submit(task);
 }
 
 GroupStatus GroupHandle::wait() {
@@ -54,6 +56,11 @@ bool GroupHandle::cancelled() const noexcept {
 
 StopToken GroupHandle::stop_token() const {
     return group().stop_token();
+}
+
+bool lacks_turn(const Executor& where) noexcept {
+    const SchedulerHandle& handle = scheduler_of(where);
+    return handle.subqueue() && handle.live() && !Turn::covers(*Limiter::of(handle.subqueue()));
 }
 
 }  // namespace threadpool::detail

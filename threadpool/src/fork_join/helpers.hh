@@ -11,48 +11,63 @@ namespace threadpool::detail {
 // dropped is not missed. They catch their own exceptions.
 class Helpers final : public TaskSet {
 public:
-    // The calling thread is a Participant, with that runner.
-    Helpers(Scheduler& pool, Runner& runner, const Executor& where) noexcept
-        : TaskSet(where.priority().value, scheduler_of(where).limit(), Frame::innermost(),
-                  runner.deque.bit()),
-          pool_(pool),
-          runner_(runner) {}
-
-    // For pthread_exit.
-    ~Helpers() {
-        if (!is_done()) Join(pool_, *this).abandon();
+    // The calling thread has that runner of the pool.
+    THREADPOOL_DETAIL_ALWAYS_INLINE Helpers(Scheduler& owner, Runner& runner,
+                                            const Executor& where) noexcept
+        : TaskSet(&owner, where.priority().value, Limiter::of(scheduler_of(where).subqueue()),
+                  Frame::innermost(), &ForkScheduler::deque_of(runner)),
+          runner_(runner) {
+        start_with_deque(ForkScheduler::deque_of(runner).bit());
     }
 
-    // Takes the task, and is true if an inspector watches it. A helper may call this too.
+    // Some may be left if the thread is being unwound by pthread_exit.
+    ~Helpers() {
+        if (!is_done()) abandon();
+    }
+
+    // Takes the task, and is true if an inspector watches it. A helper may call this too. It gives
+    // up where the deque would have to grow.
     THREADPOOL_DETAIL_ALWAYS_INLINE bool offer(ErasedTask& task) noexcept {
-        const bool is_watched = pool_.watch_point().is_watched();
-        if (is_watched) pool_.watch_point().wrap({priority}, task);
-        if (!pool_.forks().offer(*this, task)) {
-            WatchPoint::unwrap(task);
+        const Unwrapper unwrap = pool->watch_point().wrap({priority}, task);
+        if ((!limiter && ForkScheduler::deque_of(*runner_for(pool)).is_full()) ||
+            ForkScheduler::of(*pool).spawn(*this, task) != ForkScheduler::Spawned::yes) {
+            unwrap(task);
             task.destroy();
         }
-        return is_watched;
+        return static_cast<bool>(unwrap);
     }
 
-    // For a set of one offer, which is not watched and has nothing to destroy. True if nobody had
-    // taken it. A guest runs it through join() instead, which makes that thread an insider
+    // For a set of one offer, which is not watched and has nothing to destroy. It is true if nobody
+    // had taken that. A guest runs it through join() instead, which puts the thread inside the pool
     // meanwhile.
     THREADPOOL_DETAIL_ALWAYS_INLINE bool take_back() noexcept {
         Fork fork;
-        if (pool_.is_forked_child() || !runner_.counts.is_running()) return false;
-        if (!runner_.deque.pop(this, fork)) return false;
+        if (pool->is_forked_child() || !runner_.counts.is_running()) return false;
+        if (!ForkScheduler::deque_of(runner_).pop(this, fork)) return false;
         forget_pending();
-        pool_.forks().count_taken_back(runner_);
+        pool->reporter().trace(Event::completed);
+        runner_.counts.start_nested();
+        runner_.counts.complete_nested();
+        runner_.counts.release_nested();
         return true;
     }
 
     // Throws std::runtime_error in a forked child, where the helpers' work is lost.
     THREADPOOL_DETAIL_NOINLINE void join() {
-        if (!Join(pool_, *this).help(runner_)) throw_failure(nullptr);
+        if (!Join(*this).help(runner_)) throw_failure(nullptr);
+    }
+
+    // For a helper on a limit, once no work is left. The rest end in its turn, so that the caller
+    // does not wait for each to come to the front of the line.
+    void finish_the_rest() {
+        while (Limiter::Taken* const other = limiter->take(*this, {Limiter::Pick::own, limiter})) {
+            limiter->finish(*other, runner_for(pool), limiter, Turn::current());
+        }
     }
 
 private:
-    Scheduler& pool_;
+    THREADPOOL_DETAIL_NOINLINE void abandon() noexcept { Join(*this).abandon(); }
+
     Runner& runner_;
 };
 

@@ -2,86 +2,73 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
-#include "../../detail/intrusive_list.hh"
 #include "../sync/mutex.hh"
-#include "../sync/padding.hh"
 #include "task_set.hh"
 
 namespace threadpool::detail {
 
-// Forks that are in no deque: mostly those from outside the pool. They are not in the RunQueue,
-// because nothing can leave the middle of that, and a waiter or cancel() takes its own set's.
+// A fork in the InjectionQueue. It lives in a cell.
+struct Injected : Awaited::Link {
+    Fork fork;
+    Claim claim;
+    std::uint64_t stamp;  // See QueuedTask.
+    bool holds_place;     // See Admission::try_hold_place().
+};
+
+// Forks that are in no deque, which are mostly those from outside the pool. They are not in the
+// RunQueue, because nothing can leave the middle of that, and a waiter or cancel() takes its own.
 //
-// Each set lists its own, oldest first. The sets are in order of priority, and equals take turns.
+// Each set lists its own, oldest first. The sets are in the order of those, and equals take turns.
 class InjectionQueue {
 public:
     void push(Injected& task) noexcept {
         TaskSet& set = *task.fork.set;
         const TimedLock lock(mutex_);
-        if (set.injected.empty()) insert(set);
-        set.injected.push(task);
+        if (set.queued.empty()) sets_.add(set, task.claim);
+        set.queued.push(task);
         store_if_changed(set.has_injected, true);
-        publish(size() + 1);
+        sets_.publish(size() + 1);
     }
 
-    // Null if there is none as good as `priority`.
-    Injected* pop_best(std::int64_t priority) noexcept {
+    // Returns null if no task's key is as low as `key`.
+    Injected* pop_best(std::int64_t key) noexcept {
         const TimedLock lock(mutex_);
-        TaskSet* const best = sets_.oldest();
-        if (!best || best->priority > priority) return nullptr;
-        if (best->newer && best->newer->priority == best->priority) {
-            sets_.remove(*best);
-            insert(*best);
-        }
-        return pop_locked(*best);
+        auto* const best = static_cast<TaskSet*>(sets_.top());
+        return best && oldest(*best).claim.key <= key ? pop_locked(*best) : nullptr;
     }
 
-    // Null if the set has none.
+    // Returns null if the set has none.
     Injected* pop(TaskSet& set) noexcept {
         if (!set.has_injected.load(std::memory_order_seq_cst)) return nullptr;
         const TimedLock lock(mutex_);
-        return set.injected.empty() ? nullptr : pop_locked(set);
+        return set.queued.empty() ? nullptr : pop_locked(set);
     }
 
-    // These take no lock. The last two are of the task that pop_best() would give.
-    std::size_t size() const noexcept { return size_.load(std::memory_order_seq_cst); }
-    std::int64_t priority() const noexcept { return priority_.load(std::memory_order_relaxed); }
-    std::int64_t due() const noexcept { return due_.load(std::memory_order_relaxed); }
+    // These take no lock.
+    std::size_t size() const noexcept { return sets_.size(); }
+    std::optional<Claim> best() const noexcept { return sets_.best(); }
 
 private:
-    void insert(TaskSet& set) noexcept THREADPOOL_REQUIRES(mutex_) {
-        TaskSet* before = sets_.newest();
-        while (before && before->priority > set.priority) before = before->older;
-        sets_.insert_after(before, set);
+    static Injected& oldest(const TaskSet& set) noexcept {
+        return *static_cast<Injected*>(set.queued.oldest());
     }
 
     Injected* pop_locked(TaskSet& set) noexcept THREADPOOL_REQUIRES(mutex_) {
-        Injected* const task = set.injected.pop_oldest();
-        if (set.injected.empty()) {
-            sets_.remove(set);
+        auto* const task = static_cast<Injected*>(set.queued.pop_oldest());
+        sets_.remove(set);
+        if (set.queued.empty()) {
             set.has_injected.store(false, std::memory_order_relaxed);
+        } else {
+            sets_.add(set, oldest(set).claim);
         }
-        publish(size() - 1);
+        sets_.publish(size() - 1);
         return task;
     }
 
-    void publish(std::size_t count) noexcept THREADPOOL_REQUIRES(mutex_) {
-        if (const TaskSet* best = sets_.oldest()) {
-            priority_.store(best->priority, std::memory_order_relaxed);
-            due_.store(best->injected.oldest()->due, std::memory_order_relaxed);
-        }
-        size_.store(count, std::memory_order_seq_cst);
-    }
-
     Mutex mutex_;
-    IntrusiveList<TaskSet> sets_ THREADPOOL_GUARDED_BY(mutex_);  // Best first.
-    [[maybe_unused]] Padding after_mutex_{};
-
-    // Written under mutex_.
-    Atomic<std::size_t> size_{0};
-    Atomic<std::int64_t> priority_{0};
-    Atomic<std::int64_t> due_{0};
+    ClaimHeap sets_;
 };
 
 }  // namespace threadpool::detail

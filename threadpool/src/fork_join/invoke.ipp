@@ -36,8 +36,7 @@ void invoke_both(const Executor& where, FunctionRef<void()> first, FunctionRef<v
     Call offered{second};
     Scheduler* const pool = scheduler_of(where).live();
     if (likely(pool)) {
-        const Participant self(*pool);
-        const DestroyOnExit self_on_exit(self);
+        const Visit self(*pool);
         if (likely(self.runner())) {
             Helpers helpers(*pool, *self.runner(), where);
             const DestroyOnExit helpers_on_exit(helpers);

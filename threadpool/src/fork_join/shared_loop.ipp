@@ -12,6 +12,7 @@
 
 #include "../../detail/errors.hh"
 #include "../../detail/fork_join/run_chunks.hh"
+#include "../../detail/fork_join/group_handle.hh"
 #include "helpers.hh"
 
 namespace threadpool::detail {
@@ -26,32 +27,29 @@ public:
           stripe_count_(plan.in_order ? 1 : std::min<std::uint64_t>(threads, stripes_.size())),
           helpers_(pool, runner, where) {}
 
-    // False if it was stopped. Throws the first chunk's exception, once no chunk is running.
-    bool run() {
+    // Returns false if it was stopped. Throws the first chunk's exception, once no chunk is running.
+    bool run(bool may_take_part) {
         const DestroyOnExit helpers_on_exit(helpers_);
-        take_part(0, threads_);
-        helpers_.join();
-        if (failed_.load(std::memory_order_relaxed)) throw_failure(error_);
+        if (may_take_part) {
+            take_part(0, threads_, false);
+            helpers_.join();
+        } else {
+            run_through_helpers();
+        }
+        if (error_.has_failed()) error_.rethrow();
         return !stopped_.load(std::memory_order_relaxed);
     }
 
-    // As thread number `first`, which invites those before `last`. Helpers invite helpers, so a
-    // busy pool gets two tasks from a loop and not one for each worker.
-    void take_part(std::uint64_t first, std::uint64_t last) {
-        const std::uint64_t middle = first + 1 + (last - first) / 2;
-        invite(first + 1, std::min(middle, last));
-        invite(middle, last);
-        UnwindGuard if_unwound([this] { fail(nullptr); });
-        THREADPOOL_DETAIL_TRY {
-            const std::uint64_t home = first * stripe_count_ / threads_;
-            for (std::uint64_t i = 0; i < stripe_count_ && drain((home + i) % stripe_count_); ++i) {
-            }
-            exhausted_.store(true, std::memory_order_relaxed);
+    // A helper that a worker took between tasks gives way between chunks, as a run of tasks would.
+    void help(std::uint64_t first, std::uint64_t last) {
+        if (is_over()) return;
+        const WorkerCounts& counts = runner_for(&pool_)->counts;
+        if (!take_part(first, last, !counts.is_guest && counts.depth() == 1)) {
+            has_given_way_.store(true, std::memory_order_relaxed);
+            invite(first, first + 1);
+        } else if (helpers_.limiter && !pool_.is_forked_child()) {
+            helpers_.finish_the_rest();
         }
-        THREADPOOL_DETAIL_CATCH(...) {
-            fail(caught_exception());
-        }
-        if_unwound.cancel();
     }
 
 private:
@@ -59,13 +57,47 @@ private:
         Atomic<std::uint64_t> claimed{0};
     };
 
-    void fail(const std::exception_ptr& error) noexcept {
-        if (!failed_.exchange(true, std::memory_order_relaxed)) error_ = error;
+    // A caller that lacks the limit's turn takes part only as a waiter. If a helper that gave way
+    // is dropped, the loop asks again.
+    void run_through_helpers() {
+        do {
+            invite(0, threads_);
+            helpers_.join();
+        } while (!is_over() && has_given_way_.exchange(false, std::memory_order_relaxed));
+        if (!is_over()) throw_failure(nullptr);
+    }
+
+    // Works as thread number `first`, which invites those before `last`. Helpers invite helpers, so
+    // a busy pool gets two tasks from a loop and not one for each worker. Returns false if it gave
+    // way before the loop was over.
+    bool take_part(std::uint64_t first, std::uint64_t last, bool may_give_way) {
+        const std::uint64_t middle = first + 1 + (last - first) / 2;
+        invite(first + 1, std::min(middle, last));
+        invite(middle, last);
+        UnwindGuard if_unwound([this] { error_.record(nullptr); });
+        THREADPOOL_DETAIL_TRY {
+            const std::uint64_t home = first * stripe_count_ / threads_;
+            std::uint64_t drained = 0;
+            while (drained < stripe_count_ && drain((home + drained) % stripe_count_, may_give_way)) {
+                ++drained;
+            }
+            if (drained == stripe_count_) exhausted_.store(true, std::memory_order_relaxed);
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
+            error_.record(caught_exception());
+        }
+        if_unwound.cancel();
+        return is_over();
     }
 
     bool is_over() const noexcept {
-        return exhausted_.load(std::memory_order_relaxed) ||
-               failed_.load(std::memory_order_relaxed);
+        return exhausted_.load(std::memory_order_relaxed) || error_.has_failed();
+    }
+
+    // A finished pool would not run the helper again, and has nothing better to do.
+    bool should_give_way() const noexcept {
+        return pool_.should_give_way(pool_.ageing().key({helpers_.priority}).value) &&
+               !pool_.life().is_finished();
     }
 
     void invite(std::uint64_t first, std::uint64_t last) noexcept {
@@ -79,8 +111,8 @@ private:
         }
     }
 
-    // False if the loop is over.
-    bool drain(std::uint64_t stripe) {
+    // Returns false if the loop is over, or the thread is to give way.
+    bool drain(std::uint64_t stripe, bool may_give_way) {
         const std::uint64_t begin = plan_.chunks * stripe / stripe_count_;
         const std::uint64_t end = plan_.chunks * (stripe + 1) / stripe_count_;
         Atomic<std::uint64_t>& claimed = stripes_[stripe].claimed;
@@ -89,9 +121,11 @@ private:
             if (chunk >= end) return true;
             if (plan_.stop.stop_requested()) {
                 stopped_.store(true, std::memory_order_relaxed);
+                exhausted_.store(true, std::memory_order_relaxed);
                 return false;
             }
             plan_.run_chunk(chunk);
+            if (may_give_way && should_give_way()) return false;
         }
         return false;
     }
@@ -103,27 +137,28 @@ private:
     const std::uint64_t stripe_count_;
     Atomic<bool> exhausted_{false};  // No chunk is left to begin.
     Atomic<bool> stopped_{false};
-    Atomic<bool> failed_{false};
-    std::exception_ptr error_;                      // For whoever set failed_.
-    alignas(false_sharing_range) Helpers helpers_;  // Last: its destructor waits for them.
+    Atomic<bool> has_given_way_{false};
+    FirstError error_;
+
+    // It comes last, since its destructor waits for the helpers.
+    alignas(false_sharing_range) Helpers helpers_;
 };
 
 void LoopHelper::operator()() const {
-    loop->take_part(first, last);
+    loop->help(first, last);
 }
 
 bool share_chunks(const Executor& where, const LoopPlan& plan) {
     // The caller is one more thread only if there is a CPU for it, and no limit.
     const std::size_t workers = where.max_threads();
-    const bool is_extra = workers < cpu_count() && !scheduler_of(where).limit();
+    const bool is_extra = workers < cpu_count() && !scheduler_of(where).subqueue();
     const std::uint64_t threads =
-        std::min<std::uint64_t>(workers + (is_extra ? 1 : 0), plan.chunks);
-    if (Scheduler* const pool = threads > 1 ? scheduler_of(where).live() : nullptr) {
-        const Participant self(*pool);
-        const DestroyOnExit self_on_exit(self);
-        if (self.runner()) {
-            return SharedLoop(plan, *pool, *self.runner(), where, threads).run();
-        }
+        std::clamp<std::uint64_t>(workers + (is_extra ? 1 : 0), 1, plan.chunks);
+    const bool has_turn = !lacks_turn(where);
+    if (Scheduler* const pool = threads > 1 || !has_turn ? scheduler_of(where).live() : nullptr) {
+        const Visit self(*pool);
+        if (self.runner()) return SharedLoop(plan, *pool, *self.runner(), where, threads).run(has_turn);
+        if (!has_turn) throw_error(std::bad_alloc());
     }
     for (std::uint64_t chunk = 0; chunk < plan.chunks; ++chunk) {
         if (plan.stop.stop_requested()) return false;

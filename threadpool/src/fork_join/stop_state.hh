@@ -45,28 +45,40 @@ public:
         auto state = std::make_shared<StopState>();
         if (!parent) return state;
         state->parent_ = parent;
+        state->root_ = parent->root_;
         const Lock lock(parent->mutex_);
         parent->children_.push(*state);
+        if (parent->is_marked()) state->mark();
         return state;
     }
 
-    // It asks the ancestors, so a child is stopped from the same moment as they are.
+    // A child is stopped from the same moment as its ancestors. It need ask them only while some
+    // stop in the tree has yet to reach all its descendants.
     bool is_stopped() const noexcept {
+        const bool is_spreading = root_->spreading_.load(std::memory_order_seq_cst) != 0;
         for (const StopState* state = this; state; state = state->parent_.get()) {
-            if (state->stopped_.load(std::memory_order_seq_cst)) return true;
+            if (state->is_marked()) return true;
+            if (!is_spreading) break;
         }
         return false;
     }
 
-    // True for the call that stopped it.
+    // Returns true for the call that stopped it. It marks every descendant before it tells any
+    // listener, since those run user code.
     static bool stop(std::shared_ptr<StopState> state) noexcept {
-        const bool inherited = state->parent_ && state->parent_->is_stopped();
-        if (inherited || !state->mark()) return false;
-        for (; state; state = std::exchange(state->next_to_tell_, nullptr)) {
-            state->mark_children();
+        if (state->is_stopped()) return false;
+        Atomic<std::size_t>& spreading = state->root_->spreading_;
+        spreading.fetch_add(1, std::memory_order_seq_cst);
+        const bool is_first = state->mark();
+        for (StopState* next = is_first ? state.get() : nullptr; next;
+             next = next->next_to_tell_.get()) {
+            next->mark_children();
+        }
+        spreading.fetch_sub(1, std::memory_order_seq_cst);
+        for (; is_first && state; state = std::exchange(state->next_to_tell_, nullptr)) {
             while (StopListener* listener = state->pin_listener()) listener->on_stop();
         }
-        return true;
+        return is_first;
     }
 
     // One that comes after the stop is not told.
@@ -86,7 +98,9 @@ private:
         std::shared_ptr<StopState>* ancestor = nullptr;
     };
 
-    // True for one caller, which must tell the listeners and the children.
+    bool is_marked() const noexcept { return stopped_.load(std::memory_order_seq_cst); }
+
+    // It is true for one caller, which must tell the listeners and the children.
     bool mark() noexcept { return !stopped_.exchange(true, std::memory_order_seq_cst); }
 
     void mark_children() noexcept {
@@ -112,8 +126,10 @@ private:
     }
 
     std::shared_ptr<StopState> parent_;
+    StopState* root_ = this;
     Atomic<bool> stopped_{false};
-    std::shared_ptr<StopState> next_to_tell_;  // For whoever marked it.
+    Atomic<std::size_t> spreading_{0};  // In a root, this many stops are marking descendants.
+    std::shared_ptr<StopState> next_to_tell_;  // It belongs to whoever marked this state.
 
     Mutex mutex_;
     IntrusiveList<StopState> children_ THREADPOOL_GUARDED_BY(mutex_);

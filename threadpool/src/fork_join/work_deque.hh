@@ -32,11 +32,13 @@ public:
 
     // For the owner.
 
-    // All the tasks in a deque have one priority. False if it has tasks of another.
-    bool adopt_priority(std::int64_t wanted) noexcept {
-        if (priority() == wanted) return true;
-        if (size() != 0) return false;
+    // All the tasks in a deque have one priority. This is false if it has tasks of another.
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool adopt(std::int64_t wanted, std::int64_t its_key) noexcept {
+        const bool is_same = priority() == wanted;
+        if (is_same && key() == its_key) return true;
+        if (size() != 0) return is_same;
         priority_.store(wanted, std::memory_order_relaxed);
+        key_.set(its_key);
         return true;
     }
 
@@ -45,11 +47,17 @@ public:
         return own_tail() - head_.load(std::memory_order_acquire) == capacity_;
     }
 
-    // False if out of memory.
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool push(TaskSet& set, const ErasedTask& task) noexcept {
+    // `is_first` says that the set has no other task. Returns false if out of memory.
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool push(TaskSet& set, const ErasedTask& task,
+                                              std::int64_t its_key, bool is_first) noexcept {
         if (is_full() && !make_room()) return false;
         const Index tail = own_tail();
+        if (set.settle_on(*this)) {
+            if (is_first || tail < set.span.first.get()) set.span.first.set(tail);
+            set.span.last.set(tail);
+        }
         at(tail).task = task;
+        at(tail).key = its_key;
         at(tail).set.store(&set, std::memory_order_relaxed);
         tail_.store(tail + 1, std::memory_order_seq_cst);
         return true;
@@ -76,20 +84,30 @@ public:
 
     // For any thread.
 
-    // Takes the first task, from `cursor` on and round again, for which `wanted(set)` is true. That
-    // runs under the lock. Keep the cursor between calls, or many takes cost quadratic time.
+    // Each of these takes a task for which `wanted(set)` is true. That runs under the lock.
+
+    // It looks from `cursor` on and round again, within `span` unless that is null. Keep the cursor
+    // between calls, or many takes cost quadratic time.
     template <typename Wanted>
-    bool steal(Wanted wanted, Index& cursor, Fork& fork) noexcept {
+    bool steal(Wanted wanted, const TaskSet::Span* span, Index& cursor, Fork& fork) noexcept {
         const Lock lock(mutex_);
-        return steal_locked(wanted, cursor, fork);
+        return steal_locked(wanted, span, SIZE_MAX, cursor, fork);
     }
 
-    // The same from the oldest, and false if another thief is there.
+    // It looks at no more than the `most` oldest entries.
     template <typename Wanted>
-    bool try_steal(Wanted wanted, Fork& fork) noexcept {
+    bool steal_oldest(Wanted wanted, std::size_t most, Fork& fork) noexcept {
+        Index cursor = 0;
+        const Lock lock(mutex_);
+        return steal_locked(wanted, nullptr, most, cursor, fork);
+    }
+
+    // It gives up if another thief is there.
+    template <typename Wanted>
+    bool try_steal_oldest(Wanted wanted, Fork& fork) noexcept {
         if (frozen_.load(std::memory_order_relaxed) || !mutex_.try_lock()) return false;
         Index cursor = 0;
-        const bool taken = steal_locked(wanted, cursor, fork);
+        const bool taken = steal_locked(wanted, nullptr, SIZE_MAX, cursor, fork);
         mutex_.unlock();
         return taken;
     }
@@ -102,6 +120,9 @@ public:
 
     std::int64_t priority() const noexcept { return priority_.load(std::memory_order_relaxed); }
 
+    // A hint at the oldest task's key. See Ageing.
+    std::int64_t key() const noexcept { return key_.get(); }
+
 private:
     struct Entry {
         TaskSet* owner() const noexcept { return set.load(std::memory_order_relaxed); }
@@ -111,8 +132,9 @@ private:
             set.store(nullptr, std::memory_order_relaxed);
         }
 
-        Atomic<TaskSet*> set{nullptr};  // Null in a hole, and outside the deque.
+        Atomic<TaskSet*> set{nullptr};  // It is null in a hole, and outside the deque.
         ErasedTask task;
+        std::int64_t key = 0;
     };
 
     using Ring = std::unique_ptr<Entry[]>;  // NOLINT(modernize-avoid-c-arrays)
@@ -125,19 +147,23 @@ private:
     Entry& at(Index index) const noexcept { return ring_[index & (capacity_ - 1)]; }
 
     template <typename Wanted>
-    bool steal_locked(Wanted& wanted, Index& cursor, Fork& fork) noexcept
-        THREADPOOL_REQUIRES(mutex_) {
+    bool steal_locked(Wanted& wanted, const TaskSet::Span* span, std::size_t most, Index& cursor,
+                      Fork& fork) noexcept THREADPOOL_REQUIRES(mutex_) {
         frozen_.store(true, std::memory_order_seq_cst);
         const Index tail = tail_.load(std::memory_order_seq_cst);
         Index head = head_.load(std::memory_order_relaxed);
         bool taken = false;
-        for (std::size_t left = distance(head, tail); left != 0 && !taken; --left, ++cursor) {
-            if (cursor < head || cursor >= tail) cursor = head;
+        const Index begin = span ? std::max(head, span->first.get()) : head;
+        const Index end = span ? std::min(tail, span->last.get() + 1) : tail;
+        for (std::size_t left = std::min(distance(begin, end), most); left != 0 && !taken;
+             --left, ++cursor) {
+            if (cursor < begin || cursor >= end) cursor = begin;
             const TaskSet* const set = at(cursor).owner();
             taken = set && wanted(*set);
             if (taken) at(cursor).move_to(fork);
         }
         while (head < tail && !at(head).owner()) ++head;
+        if (head < tail && at(head).key != key()) key_.set(at(head).key);
         head_.store(head, std::memory_order_release);
         frozen_.store(false, std::memory_order_release);
         return taken;
@@ -165,7 +191,7 @@ private:
         return size() < capacity_;
     }
 
-    // Null is the first ring.
+    // Null stands for the first ring.
     void move_to_ring(Ring ring, std::size_t capacity) noexcept {
         const Lock lock(mutex_);
         Entry* const entries = ring ? ring.get() : first_ring_.data();
@@ -181,7 +207,10 @@ private:
             if (!at(index).owner()) continue;
             Fork fork;
             at(index).move_to(fork);
+            TaskSet::Span& span = fork.set->span;
+            if (fork.set->home() == this && kept < span.first.get()) span.first.set(kept);
             Entry& entry = entries[kept++ & (capacity - 1)];
+            entry.key = at(index).key;
             entry.task = fork.task;
             entry.set.store(fork.set, std::memory_order_relaxed);
         }
@@ -190,11 +219,12 @@ private:
 
     alignas(false_sharing_range) std::array<Entry, tuned(64)> first_ring_;
 
-    // Seldom written: by the owner, and all but the priority under the lock.
+    // These are seldom written. The owner changes the ring under the lock.
     Entry* ring_ = first_ring_.data();
     std::size_t capacity_ = first_ring_.size();  // A power of two.
     Ring grown_;
     Atomic<std::int64_t> priority_{0};
+    Relaxed<std::int64_t> key_;
 
     alignas(false_sharing_range) Atomic<Index> tail_{0};
     Atomic<Index> head_{0};       // Written under the lock.

@@ -41,14 +41,14 @@ InspectorHandle::InspectorHandle(const Executor& where, bool stacks, std::size_t
     Scheduler* const pool = pool_.live();
     if (!pool) return;
     history_ = std::make_unique<History>(stacks, timeline_events);
-    watch_ = pool->watch_point().watch_of(*pool);
+    watch_ = Watch::of(*pool);
     watch_->attach(*history_);
-    pool->watch_point().add_inspector();
+    pool->watch_point().add_watcher();
 }
 
 InspectorHandle::~InspectorHandle() {
     if (Scheduler* const pool = pool_.live()) {
-        pool->watch_point().remove_inspector();
+        pool->watch_point().remove_watcher();
         watch_->detach(*history_);
     } else {
         keep_for_ever(std::move(watch_));

@@ -33,6 +33,8 @@ private:
     // While it is on a stack, and for that stack's thread.
     std::shared_ptr<LabelText> self_;
     LabelText* outer_ = nullptr;
+    std::size_t height_ = 0;      // It is at least the number of labels below this one.
+    std::size_t sweep_height_ = 0;  // A push at that height first removes those that have ended.
 };
 
 // A thread's labels. One in a coroutine may end out of turn, and on another thread. So the stack
@@ -46,13 +48,9 @@ public:
     }
 
     void push(const std::shared_ptr<LabelText>& label) noexcept {
-        for (LabelText** link = &top_; *link;) {
-            if ((*link)->has_ended_.load(std::memory_order_relaxed)) {
-                unlink(*link);
-            } else {
-                link = &(*link)->outer_;
-            }
-        }
+        if (top_ && top_->height_ >= top_->sweep_height_) sweep();
+        label->height_ = top_ ? top_->height_ + 1 : 0;
+        label->sweep_height_ = top_ ? top_->sweep_height_ : 0;
         label->self_ = label;
         label->outer_ = std::exchange(top_, label.get());
     }
@@ -67,6 +65,24 @@ public:
     }
 
 private:
+    // The stack must double before the next sweep, so that pushes take constant time on average.
+    void sweep() noexcept {
+        std::size_t kept = 0;
+        for (LabelText** link = &top_; *link;) {
+            if ((*link)->has_ended_.load(std::memory_order_relaxed)) {
+                unlink(*link);
+            } else {
+                link = &(*link)->outer_;
+                ++kept;
+            }
+        }
+        std::size_t height = kept;
+        for (LabelText* label = top_; label; label = label->outer_) {
+            label->height_ = --height;
+            label->sweep_height_ = 2 * kept;
+        }
+    }
+
     static void unlink(LabelText*& link) noexcept {
         const std::shared_ptr<LabelText> last_share = std::move(link->self_);
         link = link->outer_;

@@ -14,6 +14,7 @@
 #include <memory>
 
 #include "../os/os.hh"
+#include "../sched/watch_point.hh"
 #include "../sync/mutex.hh"
 #include "../sync/per_cpu.hh"
 #include "history.hh"
@@ -23,9 +24,18 @@ namespace threadpool::detail {
 
 class Scheduler;
 
-class Watch : public std::enable_shared_from_this<Watch> {
+class Watch final : public Observer, public std::enable_shared_from_this<Watch> {
 public:
     explicit Watch(const Scheduler& pool);
+
+    // The pool's one Watch, which is made at first use.
+    static std::shared_ptr<Watch> of(Scheduler& pool);
+
+    // See Features.
+    static std::shared_ptr<const Origin> capture_label() noexcept;
+
+    Unwrapper wrap(Priority priority, ErasedTask& task, const Origin* origin) noexcept override;
+    std::shared_ptr<const Origin> capture_origin() noexcept override;
 
     void attach(History& history) noexcept;
     void detach(History& history) noexcept;

@@ -7,8 +7,7 @@
 
 #include "../../detail/errors.hh"
 #include "../../label.hh"
-#include "../sched/thread_context.hh"
-#include "../sched/watch_point.hh"
+#include "../sched/scheduler.hh"
 #include "watch.hh"
 
 namespace threadpool::detail {
@@ -112,33 +111,31 @@ std::shared_ptr<const Origin> kept_for_later(Origin origin) noexcept {
 
 }  // namespace
 
-void WatchPoint::wrap(Priority priority, ErasedTask& task, const Origin* origin) const noexcept {
-    Watch& watch = *watch_;
-    const Origin own = origin ? Origin() : own_origin(watch.wants_stacks());
+Unwrapper Watch::wrap(Priority priority, ErasedTask& task, const Origin* origin) noexcept {
+    const Origin own = origin ? Origin() : own_origin(wants_stacks());
     const Origin& from = origin ? *origin : own;
-    const LiveTasks::Place place = watch.live().add(
-        {0, from.parent, from.label, priority.value, Clock::now(), watch.own_track(), 0},
-        from.ancestry, task, [this] { return watch_; });
-    if (place.record) task.emplace<WatchedTask>(Cells{}, watch, place);
+    const LiveTasks::Place place =
+        live_.add({0, from.parent, from.label, priority.value, Clock::now(), own_track(), 0},
+                  from.ancestry, task, [this] { return shared_from_this(); });
+    if (!place.record) return {};
+    task.emplace<WatchedTask>(Cells{}, *this, place);
+    return Unwrapper([](ErasedTask& wrapped) noexcept {
+        if (auto* const watched = wrapped.target<WatchedTask>()) wrapped = watched->unwrap();
+    });
 }
 
-void WatchPoint::unwrap(ErasedTask& task) noexcept {
-    if (auto* const watched = task.target<WatchedTask>()) task = watched->unwrap();
+std::shared_ptr<const Origin> Watch::capture_origin() noexcept {
+    return kept_for_later(own_origin(wants_stacks()));
 }
 
-std::shared_ptr<const Origin> WatchPoint::capture_origin() const noexcept {
-    return kept_for_later(own_origin(watch_->wants_stacks()));
-}
-
-std::shared_ptr<const Origin> WatchPoint::capture_label() noexcept {
+std::shared_ptr<const Origin> Watch::capture_label() noexcept {
     Origin origin = own_origin(false);
     return origin.label ? kept_for_later(std::move(origin)) : nullptr;
 }
 
-std::shared_ptr<Watch> WatchPoint::watch_of(const Scheduler& pool) {
-    const Lock lock(mutex_);
-    if (!watch_) watch_ = std::make_shared<Watch>(pool);
-    return watch_;
+std::shared_ptr<Watch> Watch::of(Scheduler& pool) {
+    return std::static_pointer_cast<Watch>(
+        pool.watch_point().observer([&pool] { return std::make_shared<Watch>(pool); }));
 }
 
 // Workers that share a load end tasks at one pace. Their turns differ, or all would flush at once.

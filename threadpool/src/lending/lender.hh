@@ -22,30 +22,27 @@
 #include "../sync/event_count.hh"
 #include "../sync/relaxed.hh"
 #include "../sync/waiter.hh"
-#include "../sched/thread_context.hh"
+#include "../sched/worker_slot.hh"
 
 namespace threadpool::detail {
 
-// A pool's account with its lender.
-class Borrower : public ListLinks<Borrower> {
-public:
-    Borrower(Scheduler& owner, std::shared_ptr<Lender> source) noexcept
-        : pool(owner), lender(std::move(source)) {}
+class Scheduler;
 
-    std::size_t threads() const noexcept { return lent_.get(); }
+// A pool's account with its lender.
+struct Account : ListLinks<Account> {
+    explicit Account(Scheduler& owner) noexcept : pool(owner) {}
 
     Scheduler& pool;
-    const std::shared_ptr<Lender> lender;
 
-private:
-    friend class Lender;
-
-    // Written under the lender's lock.
-    IntrusiveList<WorkerSlot> requests_;
-    Relaxed<std::size_t> lent_;
-    Relaxed<std::size_t> held_;  // Those that are lent, and count against the budget.
-    bool closed_ = false;
+    // The lender writes the rest, under its lock.
+    IntrusiveList<WorkerSlot> requests;
+    Relaxed<std::size_t> lent;
+    Relaxed<std::size_t> held;  // This many of those count against the budget.
+    bool has_withdrawn = false;
 };
+
+// Runs a worker of the account's pool in `slot`, and gives the thread back, even if it is unwound.
+void serve_loan(Account& account, WorkerSlot& slot);
 
 class Lender : public std::enable_shared_from_this<Lender> {
 public:
@@ -64,12 +61,12 @@ public:
 
     // For a pool.
 
-    // A thread will call Scheduler::serve_loan(slot). False if the borrower has withdrawn, or if
+    // A thread will call serve_loan(). It is false if the borrower has withdrawn, or if
     // there is no thread and none can be made.
-    bool request(Borrower& borrower, WorkerSlot& slot) noexcept;
+    bool request(Account& account, WorkerSlot& slot) noexcept;
 
     // Refuses its requests from now on. Returns one that was waiting, or null.
-    WorkerSlot* withdraw(Borrower& borrower) noexcept;
+    WorkerSlot* withdraw(Account& account) noexcept;
 
     // Tries again to make a thread, if that failed before.
     void retry() noexcept;
@@ -77,18 +74,16 @@ public:
     // For a lent thread.
 
     // It is searching from now on, so it must soon return from serve_loan().
-    void give_back(Borrower& borrower) noexcept;
+    void give_back(Account& account) noexcept;
 
-    // Takes the calling thread off its budget. Null if it was on none, and else for resume_loan().
-    static Borrower* suspend_loan() noexcept;
+    // These take the calling thread off the budget, and put it back. That never waits, so the
+    // budget may be exceeded until a thread is given back.
+    void suspend_loan(Account& account) noexcept;
+    void resume_loan(Account& account) noexcept;
 
-    // It never waits. The budget may be exceeded until a thread is given back.
-    static void resume_loan(Borrower* borrower) noexcept;
-
-    // A hint, and false if the calling thread is on no budget.
-    static bool is_recalled() noexcept {
-        const Borrower* const borrower = ThreadContext::current().borrower;
-        return borrower && borrower->held_.get() > borrower->lender->fair_share_.get();
+    // A hint that the account should give a thread back.
+    bool recalls(const Account& account) const noexcept {
+        return account.held.get() > fair_share_.get();
     }
 
     // For anyone.
@@ -107,7 +102,7 @@ private:
     class StateGuard;
 
     struct Loan {
-        Borrower* borrower = nullptr;  // Null if the thread is to exit.
+        Account* account = nullptr;  // It is null if the thread is to exit.
         WorkerSlot* slot = nullptr;
     };
 
@@ -128,8 +123,8 @@ private:
     }
 
     Loan lend() noexcept THREADPOOL_REQUIRES(mutex_);
-    void set_held(Borrower& borrower, std::size_t held) noexcept THREADPOOL_REQUIRES(mutex_);
-    void join_line(Borrower& borrower) noexcept THREADPOOL_REQUIRES(mutex_);
+    void set_held(Account& account, std::size_t held) noexcept THREADPOOL_REQUIRES(mutex_);
+    void join_line(Account& account) noexcept THREADPOOL_REQUIRES(mutex_);
     void wake(Waiter& thread, Wakeups& wakeups) noexcept THREADPOOL_REQUIRES(mutex_);
     void wake_surplus(Wakeups& wakeups) noexcept THREADPOOL_REQUIRES(mutex_);
     void begin_exit() noexcept THREADPOOL_REQUIRES(mutex_);
@@ -146,12 +141,12 @@ private:
     Relaxed<std::size_t> max_threads_;
     Relaxed<std::size_t> max_free_;
     Relaxed<std::size_t> fair_share_{SIZE_MAX};  // A pool that holds more gives one back.
-    Relaxed<std::size_t> threads_;               // Not those that are exiting.
+    Relaxed<std::size_t> threads_;               // It leaves out those that are exiting.
     [[maybe_unused]] Padding before_can_lend_{};
     Relaxed<bool> can_lend_;
 
     Mutex mutex_;
-    IntrusiveList<Borrower> waiting_ THREADPOOL_GUARDED_BY(mutex_);  // The next to serve first.
+    IntrusiveList<Account> waiting_ THREADPOOL_GUARDED_BY(mutex_);  // The oldest is served next.
     IntrusiveList<Waiter> parked_ THREADPOOL_GUARDED_BY(mutex_);
     std::size_t lent_ THREADPOOL_GUARDED_BY(mutex_) = 0;
     std::size_t held_ THREADPOOL_GUARDED_BY(mutex_) = 0;
@@ -159,18 +154,6 @@ private:
     std::size_t exiting_ THREADPOOL_GUARDED_BY(mutex_) = 0;
     Stats stats_ THREADPOOL_GUARDED_BY(mutex_);
     os::ExitedThread last_exited_ THREADPOOL_GUARDED_BY(mutex_);
-};
-
-// Around a wait for a pool, so that the pool can have a thread even if this one was the last.
-class SuspendedLoan {
-public:
-    SuspendedLoan() noexcept : borrower_(Lender::suspend_loan()) {}
-    SuspendedLoan(const SuspendedLoan&) = delete;
-    SuspendedLoan& operator=(const SuspendedLoan&) = delete;
-    ~SuspendedLoan() { Lender::resume_loan(borrower_); }
-
-private:
-    Borrower* borrower_;
 };
 
 }  // namespace threadpool::detail

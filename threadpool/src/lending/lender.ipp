@@ -9,9 +9,9 @@
 #include "../../detail/no_destructor.hh"
 #include "../../detail/scope_exit.hh"
 #include "../../shared_threads.hh"
+#include "../os/unwinding.hh"
 #include "../sched/adaptive_wait.hh"
 #include "lender.hh"
-#include "../sched/scheduler.hh"
 
 namespace threadpool::detail {
 
@@ -42,13 +42,13 @@ public:
     explicit Thread(std::shared_ptr<Lender> lender) noexcept : lender_(std::move(lender)) {}
 
     void run() override {
-        ThreadContext::current().lender = lender_.get();
+        per_thread<const Lender*>() = lender_.get();
         lender_->settings_.apply(0);
-        for (Loan loan; (loan = lender_->await_loan()).borrower;) {
+        for (Loan loan; (loan = lender_->await_loan()).account;) {
             UnwindGuard if_unwound([this] {
                 if (!is_forked_child()) lender_->on_thread_unwound();
             });
-            loan.borrower->pool.serve_loan(*loan.slot);
+            serve_loan(*loan.account, *loan.slot);
             if_unwound.cancel();
             if (is_forked_child()) return;
             wait_.spin([this] { return lender_->can_lend_.get(); });
@@ -87,7 +87,7 @@ void Lender::close(std::shared_ptr<Lender> lender) noexcept {
         lender = *in_child;
     }
     lender->set_max_free(0);
-    if (ThreadContext::current().lender == lender.get()) return;
+    if (per_thread<const Lender*>() == lender.get()) return;
     lender->exits_.wait_until(no_deadline, [&self = *lender] {
         os::ExitedThread last;
         const Lock lock(self.mutex_);
@@ -96,29 +96,29 @@ void Lender::close(std::shared_ptr<Lender> lender) noexcept {
     });
 }
 
-bool Lender::request(Borrower& borrower, WorkerSlot& slot) noexcept {
+bool Lender::request(Account& account, WorkerSlot& slot) noexcept {
     StateGuard guard(*this);
-    if (borrower.closed_) return false;
-    if (borrower.requests_.empty()) join_line(borrower);
-    borrower.requests_.push(slot);
+    if (account.has_withdrawn) return false;
+    if (account.requests.empty()) join_line(account);
+    account.requests.push(slot);
     if (!has_thread()) ensure_searcher(guard.wakeups);
     if (has_thread()) {
         ++stats_.submitted;
         ++stats_.queued;
         return true;
     }
-    borrower.requests_.remove(slot);
-    if (borrower.requests_.empty()) waiting_.remove(borrower);
+    account.requests.remove(slot);
+    if (account.requests.empty()) waiting_.remove(account);
     ++stats_.rejected;
     return false;
 }
 
-WorkerSlot* Lender::withdraw(Borrower& borrower) noexcept {
+WorkerSlot* Lender::withdraw(Account& account) noexcept {
     const Lock lock(mutex_);
-    borrower.closed_ = true;
-    WorkerSlot* const slot = borrower.requests_.pop_oldest();
+    account.has_withdrawn = true;
+    WorkerSlot* const slot = account.requests.pop_oldest();
     if (!slot) return nullptr;
-    if (borrower.requests_.empty()) waiting_.remove(borrower);
+    if (account.requests.empty()) waiting_.remove(account);
     --stats_.queued;
     ++stats_.discarded;
     publish();
@@ -129,30 +129,23 @@ void Lender::retry() noexcept {
     if (can_lend_.get()) const StateGuard guard(*this);
 }
 
-void Lender::give_back(Borrower& borrower) noexcept {
+void Lender::give_back(Account& account) noexcept {
     const StateGuard guard(*this);
-    set_held(borrower, borrower.held_.get() - 1);
-    borrower.lent_.set(borrower.lent_.get() - 1);
+    set_held(account, account.held.get() - 1);
+    account.lent.set(account.lent.get() - 1);
     --lent_;
     ++searching_;
     ++stats_.completed;
 }
 
-Borrower* Lender::suspend_loan() noexcept {
-    Borrower* const borrower = std::exchange(ThreadContext::current().borrower, nullptr);
-    if (!borrower || borrower->pool.is_forked_child()) return nullptr;
-    Lender& lender = *borrower->lender;
-    const StateGuard guard(lender);
-    lender.set_held(*borrower, borrower->held_.get() - 1);
-    return borrower;
+void Lender::suspend_loan(Account& account) noexcept {
+    const StateGuard guard(*this);
+    set_held(account, account.held.get() - 1);
 }
 
-void Lender::resume_loan(Borrower* borrower) noexcept {
-    if (!borrower || borrower->pool.is_forked_child()) return;
-    ThreadContext::current().borrower = borrower;
-    Lender& lender = *borrower->lender;
-    const StateGuard guard(lender);
-    lender.set_held(*borrower, borrower->held_.get() + 1);
+void Lender::resume_loan(Account& account) noexcept {
+    const StateGuard guard(*this);
+    set_held(account, account.held.get() + 1);
 }
 
 void Lender::set_max_threads(std::size_t count) noexcept {
@@ -215,30 +208,30 @@ void Lender::on_thread_exit(os::ExitedThread& thread) noexcept {
 }
 
 Lender::Loan Lender::lend() noexcept {
-    Borrower& borrower = *waiting_.oldest();
-    WorkerSlot* const slot = borrower.requests_.pop_oldest();
-    if (borrower.requests_.empty()) waiting_.remove(borrower);
-    set_held(borrower, borrower.held_.get() + 1);
-    borrower.lent_.set(borrower.lent_.get() + 1);
+    Account& account = *waiting_.oldest();
+    WorkerSlot* const slot = account.requests.pop_oldest();
+    if (account.requests.empty()) waiting_.remove(account);
+    set_held(account, account.held.get() + 1);
+    account.lent.set(account.lent.get() + 1);
     ++lent_;
     --stats_.queued;
     if (max_free() == 0) exits_.notify();  // close() may have been waiting for this searcher.
-    return {&borrower, slot};
+    return {&account, slot};
 }
 
-void Lender::set_held(Borrower& borrower, std::size_t held) noexcept {
-    held_ = held_ + held - borrower.held_.get();
-    borrower.held_.set(held);
-    if (borrower.requests_.empty()) return;
-    waiting_.remove(borrower);
-    join_line(borrower);
+void Lender::set_held(Account& account, std::size_t held) noexcept {
+    held_ = held_ + held - account.held.get();
+    account.held.set(held);
+    if (account.requests.empty()) return;
+    waiting_.remove(account);
+    join_line(account);
 }
 
 // It passes only pools that hold a thread, so it takes no more steps than the budget.
-void Lender::join_line(Borrower& borrower) noexcept {
-    Borrower* before = waiting_.newest();
-    while (before && before->held_.get() > borrower.held_.get()) before = before->older;
-    waiting_.insert_after(before, borrower);
+void Lender::join_line(Account& account) noexcept {
+    Account* before = waiting_.newest();
+    while (before && before->held.get() > account.held.get()) before = before->older;
+    waiting_.insert_after(before, account);
 }
 
 void Lender::wake(Waiter& thread, Wakeups& wakeups) noexcept {
@@ -283,7 +276,7 @@ void Lender::publish() noexcept {
     if (held_ > max_threads()) {
         fair_share = 0;
     } else if (!waiting_.empty() && searching_ == 0) {
-        const std::size_t least = waiting_.oldest()->held_.get();
+        const std::size_t least = waiting_.oldest()->held.get();
         fair_share = least == 0 ? 0 : least + 1;
     }
     if (fair_share_.get() != fair_share) fair_share_.set(fair_share);  // Read for every task.

@@ -1,14 +1,12 @@
-// The doors of SharedThreads and Blocking.
+// The door of SharedThreads.
 
 #include <cstddef>
 #include <memory>
 #include <utility>
 
-#include "../../blocking.hh"
 #include "../../shared_threads.hh"
 #include "../os/require.hh"
 #include "lender.hh"
-#include "../sched/scheduler.hh"
 
 namespace threadpool {
 
@@ -48,21 +46,6 @@ std::size_t SharedThreads::max_free_threads() const {
 
 Stats SharedThreads::stats() const {
     return detail::Lender::of(*this)->stats();
-}
-
-Blocking::Blocking() noexcept : borrower_(detail::Lender::suspend_loan()) {
-    detail::ThreadContext& context = detail::ThreadContext::current();
-    if (!context.slot || context.has_spare || !context.owner->begin_blocking()) return;
-    context.has_spare = true;
-    pool_ = context.owner;
-}
-
-Blocking::~Blocking() {
-    if (pool_) {
-        detail::ThreadContext::current().has_spare = false;
-        pool_->end_blocking();
-    }
-    detail::Lender::resume_loan(borrower_);
 }
 
 }  // namespace threadpool

@@ -56,7 +56,9 @@ public:
         return row_->sampler.stamp();
     }
     THREADPOOL_DETAIL_ALWAYS_INLINE void stamp(QueuedTask* tasks) const noexcept {
-        for (std::size_t i = 0; i < count_; ++i) tasks[i].stamp = next_stamp();
+        for (std::size_t i = 0; i < count_; ++i) {
+            tasks[i].stamp = (tasks[i].stamp & QueuedTask::proxy) | next_stamp();
+        }
     }
     void notice_lull() const noexcept { row_->sampler.notice_lull(); }
 
@@ -93,14 +95,18 @@ public:
         add_exclusively<std::uint64_t>(steps_, 1);
     }
 
-    // Forks nest. Each is completed before its set hears of that, and released after.
-    void start_fork() noexcept { add_exclusively<std::uint64_t>(forks_started_, 1); }
-    void complete_fork() noexcept { add_exclusively<std::uint64_t>(forks_completed_, 1); }
-    void release_fork() noexcept { add_exclusively<std::uint64_t>(forks_released_, 1); }
+    // Tasks that a proxy or a waiter runs may nest. Each is completed before its own waiters hear
+    // of that, and is released afterwards, which is when the pool's waiters may.
+    void start_nested() noexcept { add_exclusively<std::uint64_t>(nested_started_, 1); }
+    void complete_nested() noexcept { add_exclusively<std::uint64_t>(nested_completed_, 1); }
+    void release_nested() noexcept { add_exclusively<std::uint64_t>(nested_released_, 1); }
 
     THREADPOOL_DETAIL_ALWAYS_INLINE bool is_running() const noexcept {
-        return has_plain_task() || is_in_fork(forks_released_);
+        return has_plain_task() || is_nested(nested_released_);
     }
+
+    // How many tasks are on the thread's stack.
+    std::uint64_t depth() const noexcept { return started() - released(); }
 
     void add_wait(const WaitSampler::Sample& sample) noexcept {
         const double seconds = std::chrono::duration<double>(sample.wait).count();
@@ -108,7 +114,7 @@ public:
         wait_seconds_.add(seconds * static_cast<double>(sample.weight));
     }
 
-    bool is_guest = false;  // Set before it is added.
+    bool is_guest = false;  // It is set before the counts are added.
 
 private:
     friend class TaskCounts;
@@ -122,23 +128,23 @@ private:
     THREADPOOL_DETAIL_ALWAYS_INLINE bool has_plain_task() const noexcept {
         return read(steps_) % 2 != 0;
     }
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool is_in_fork(const Count& ended) const noexcept {
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool is_nested(const Count& ended) const noexcept {
         const std::uint64_t before = read(ended);
-        return read(forks_started_) != before;
+        return read(nested_started_) != before;
     }
-    std::uint64_t started() const noexcept { return (read(steps_) + 1) / 2 + read(forks_started_); }
-    std::uint64_t completed() const noexcept { return read(steps_) / 2 + read(forks_completed_); }
-    std::uint64_t released() const noexcept { return read(steps_) / 2 + read(forks_released_); }
+    std::uint64_t started() const noexcept { return (read(steps_) + 1) / 2 + read(nested_started_); }
+    std::uint64_t completed() const noexcept { return read(steps_) / 2 + read(nested_completed_); }
+    std::uint64_t released() const noexcept { return read(steps_) / 2 + read(nested_released_); }
     std::uint64_t threads_running() const noexcept {
-        return has_plain_task() || is_in_fork(forks_completed_) ? 1 : 0;
+        return has_plain_task() || is_nested(nested_completed_) ? 1 : 0;
     }
     std::uint64_t workers_running() const noexcept { return is_guest ? 0 : threads_running(); }
 
     const WorkerCounts* next_ = nullptr;
     Count steps_{0};  // Two for each task of the RunQueue: its start and its completion.
-    Count forks_started_{0};
-    Count forks_completed_{0};
-    Count forks_released_{0};
+    Count nested_started_{0};
+    Count nested_completed_{0};
+    Count nested_released_{0};
     OwnPushCounts pushes_;
     Relaxed<double> wait_seconds_;
     std::array<Relaxed<std::uint64_t>, Histogram::bucket_count> wait_buckets_{};

@@ -9,6 +9,7 @@
 #include "../../detail/erased_task.hh"
 #include "../sync/primitives.hh"
 #include "../sync/relaxed.hh"
+#include "../sync/timing.hh"
 
 namespace threadpool::detail {
 
@@ -46,21 +47,14 @@ public:
         return {std::chrono::nanoseconds(wait), std::uint64_t{1} << level_of(stamp)};
     }
 
-    // Whether tasks were coming at more than about two million a second.
-    static bool is_from_flood(std::uint64_t stamp) noexcept {
-        return level_of(stamp) >= flood_level;
-    }
-
 private:
-    // A stamp is the time, then the level plus 1. Its top bit is clear.
+    // A stamp is the time, then the level plus 1. Its top two bits are clear.
     static constexpr std::uint64_t level_bits = 4;
-    static constexpr std::uint64_t time_mask = UINT64_MAX >> (level_bits + 1);
-    static constexpr std::uint64_t flood_level = 5;
+    static constexpr std::uint64_t time_mask = UINT64_MAX >> (level_bits + 2);
     static constexpr std::uint64_t top_level = 8;
-    static_assert(top_level + 1 < QueuedTask::uncounted &&
-                  QueuedTask::uncounted < 1U << level_bits);
+    static_assert(top_level + 1 < 1U << level_bits && time_mask << level_bits < QueuedTask::proxy);
     static constexpr std::uint64_t samples_per_level = tuned(128);
-    static constexpr std::uint64_t sample_gap_ns = 10'000;  // A sample costs about 0.1 µs.
+    static constexpr std::uint64_t sample_gap_ns = timing::wait_sample_gap.count();
 
     static std::uint64_t now() noexcept {
         const std::chrono::nanoseconds time = Clock::now().time_since_epoch();

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "../../../thread.hh"
+#include "../../blocking.hh"
 #include "../../detail/errors.hh"
 #include "../../detail/thread_handle.hh"
 #include "os.hh"
@@ -36,12 +37,13 @@ public:
         if (own_runs == this) return false;
         os::ExitedThread exited;
         std::unique_lock lock(mutex_);
-        const auto has_ended = [this, run = started_] { return ended_ >= run; };
-        if (deadline == no_deadline) changed_.wait(lock, has_ended);
-        if (!has_ended() &&
-            (deadline == no_waiting || !changed_.wait_until(lock, deadline, has_ended))) {
-            return false;
+        const std::uint64_t run = started_;
+        if (ended_ < run && deadline != no_waiting) {
+            lock.unlock();
+            await_end(run, deadline);
+            lock.lock();
         }
+        if (ended_ < run) return false;
         exited.swap(last_exited_);
         const std::exception_ptr error = std::exchange(error_, nullptr);
         lock.unlock();
@@ -77,6 +79,14 @@ private:
         void* argument_;
         std::exception_ptr error_;
     };
+
+    void await_end(std::uint64_t run, Deadline deadline) {
+        const Blocking blocking;
+        std::unique_lock lock(mutex_);
+        const auto has_ended = [this, run] { return ended_ >= run; };
+        if (deadline == no_deadline) return changed_.wait(lock, has_ended);
+        changed_.wait_until(lock, deadline, has_ended);
+    }
 
     void end_run(os::ExitedThread& self, std::exception_ptr& error) noexcept {
         {

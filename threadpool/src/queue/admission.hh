@@ -16,13 +16,6 @@
 
 namespace threadpool::detail {
 
-enum class Phase : std::uint8_t {
-    open,
-    ending,    // After end(): only the pool's own workers may submit.
-    ended,     // It has drained, and the workers leave.
-    finished,  // After finish(): no task starts, and the workers leave.
-};
-
 // Which submissions are let in, by the pool's phase and the queue's bound. An open pool with no
 // bound lets everyone in, and its producers only read the two atomics.
 //
@@ -42,10 +35,9 @@ public:
         OnGranted on_granted;
     };
 
-    Admission(RunQueue& queue, std::size_t max_queued) noexcept
-        : queue_(queue), max_queued_(max_queued) {}
+    Admission(LifeCycle& life, RunQueue& queue, std::size_t max_queued) noexcept
+        : life_(life), queue_(queue), max_queued_(max_queued) {}
 
-    Phase phase() const noexcept { return phase_.load(std::memory_order_seq_cst); }
     std::size_t max_queued() const noexcept { return max_queued_.load(std::memory_order_relaxed); }
 
     // False if the pool has stopped, or has no room by the deadline. `when_full` runs before any
@@ -54,7 +46,7 @@ public:
         std::optional<WaitingProducer> self;
         {
             const TimedLock lock(mutex_);
-            if (phase() > request.last_phase) return false;
+            if (life_.phase() > request.last_phase) return false;
             if (request.may_overfill ||
                 (waiters_.empty() && fits(request.count, request.priority))) {
                 grant(request);
@@ -82,8 +74,8 @@ public:
         admit_waiters(wakeups);
     }
 
-    // An injected fork never waits, but holds a place if one is free. True if release_place() is
-    // owed. It keeps out only the tasks that would not run before it.
+    // Holds a place, if one is free, for a task that waits outside the queue. If this is true,
+    // release_place() is owed. The place keeps out only the tasks that would not run before it.
     bool try_hold_place(std::int64_t priority) noexcept {
         if (max_queued() == 0) return false;
         const TimedLock lock(mutex_);
@@ -112,19 +104,20 @@ public:
         admit_waiters(wakeups);
     }
 
-    // Phases only go forward. Producers that are waiting are refused.
-    void advance(Phase next) noexcept {
+    // Moves the pool on to `ending` or `finished`, and refuses the producers that are waiting. The
+    // lock keeps one of those from being granted room after the change.
+    void close(Phase next) noexcept {
         Wakeups wakeups;
         const TimedLock lock(mutex_);
-        if (next > phase()) phase_.store(next, std::memory_order_seq_cst);
+        life_.advance(next);
         while (!waiters_.empty()) wakeups.choose(waiters_, *waiters_.oldest());
     }
 
     // True for the one caller that finds an ending pool drained.
     bool end_if(FunctionRef<bool()> is_drained) noexcept {
         const TimedLock lock(mutex_);
-        if (phase() != Phase::ending || !is_drained()) return false;
-        phase_.store(Phase::ended, std::memory_order_seq_cst);
+        if (life_.phase() != Phase::ending || !is_drained()) return false;
+        life_.advance(Phase::ended);
         return true;
     }
 
@@ -168,8 +161,8 @@ private:
     }
 
     // Read for every task. Written under mutex_.
+    LifeCycle& life_;
     RunQueue& queue_;
-    Atomic<Phase> phase_{Phase::open};
     Atomic<std::size_t> max_queued_;
     Atomic<bool> has_waiters_{false};
     [[maybe_unused]] Padding before_mutex_{};

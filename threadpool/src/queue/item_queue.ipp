@@ -66,7 +66,7 @@ public:
     // It pauses first. That is shorter than a sleep, and lets a busy producer get ahead, where a
     // consumer right behind it would take each cache line as it is written.
     bool wait_while_empty(Deadline deadline) noexcept {
-        spin_for(pause_when_empty);
+        spin_for(timing::empty_queue);
         Waiter self;
         {
             const Lock tail(tail_mutex_);
@@ -128,7 +128,6 @@ private:
         std::array<void*, tuned(32)> ready{};
     };
 
-    static constexpr std::chrono::microseconds pause_when_empty{3};
     static constexpr std::uint64_t large_backlog = tuned(65'536);
 
     static void swap_counts(Atomic<std::uint64_t>& one, Atomic<std::uint64_t>& other) noexcept {

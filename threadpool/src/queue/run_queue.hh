@@ -18,7 +18,6 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 
@@ -26,6 +25,7 @@
 #include "../../detail/compiler.hh"
 #include "../../options.hh"
 #include "../sync/backoff.hh"
+#include "life_cycle.hh"
 #include "ranked_queue.hh"
 #include "segment_queue.hh"
 
@@ -38,9 +38,6 @@ public:
         SegmentQueue::Consumer fifo;
         std::array<SegmentQueue::Consumer, RankedQueue::most_levels> levels;
     };
-
-    // Only `paused` leads back to an earlier one.
-    enum class Flow : std::uint8_t { open, paused, draining, stopped };
 
     // How many tickets have been drawn so far, on each side.
     struct Traffic {
@@ -60,7 +57,8 @@ public:
         RankedQueue::Backlog ranked_;
     };
 
-    explicit RunQueue(bool priorities_recur = true) : ranked_(priorities_recur) {}
+    RunQueue(const LifeCycle& life, bool priorities_recur)
+        : life_(life), ranked_(priorities_recur) {}
 
     // Out of memory, the task is still the caller's.
     THREADPOOL_DETAIL_ALWAYS_INLINE PushResult push(Priority priority,
@@ -124,14 +122,8 @@ public:
         ranked_.detach(backlog.ranked_);
     }
 
-    void set_flow(Flow next) noexcept {
-        if (holds(next)) store_if_changed(plain_, false);
-        Flow last = flow();
-        while ((next > last || last == Flow::paused) &&
-               !flow_.compare_exchange_strong(last, next, std::memory_order_seq_cst,
-                                              std::memory_order_seq_cst)) {
-        }
-    }
+    // Call it before the pool enters a phase that holds tasks, which the plain path does not check.
+    void expect_hold() noexcept { store_if_changed(plain_, false); }
 
     // Exact, while nothing is pushed. `head_seen` spares most calls the consumers' cache line.
     bool holds_at_most(std::size_t count, Ticket& head_seen) noexcept {
@@ -142,10 +134,6 @@ public:
     }
 
     // The rest take no lock.
-
-    Flow flow() const noexcept { return flow_.load(std::memory_order_seq_cst); }
-
-    bool is_held() const noexcept { return holds(flow()); }
 
     // True if a task is better than `priority`, or with `or_equal`, as good.
     bool has_task_before(std::int64_t priority, bool or_equal) const noexcept {
@@ -181,10 +169,6 @@ public:
 private:
     static constexpr std::size_t spare_segments = tuned(64);
 
-    // Without a pause, consumers that race for a level fail ever more often as more of them come.
-    static constexpr std::chrono::nanoseconds first_pause{3'000};
-    static constexpr std::chrono::nanoseconds last_pause{48'000};
-
     // The FIFO or a level.
     struct Source {
         SegmentQueue* queue;
@@ -197,8 +181,7 @@ private:
         std::size_t count = 0;
     };
 
-    static bool holds(Flow flow) noexcept { return flow == Flow::paused || flow == Flow::stopped; }
-
+    bool is_held() const noexcept { return life_.is_held(); }
     bool is_plain() const noexcept { return plain_.load(std::memory_order_seq_cst); }
 
     std::size_t ranked_size() const noexcept {
@@ -223,7 +206,7 @@ private:
 
     THREADPOOL_DETAIL_NOINLINE PopResult pop_by_rank(Consumer& consumer,
                                                      QueuedTask& task) noexcept {
-        for (Backoff backoff(first_pause, last_pause); !is_held();) {
+        for (Backoff backoff(timing::for_level); !is_held();) {
             const Attempt attempt = try_pop_best(consumer, task);
             if (attempt == Attempt::taken) {
                 consumer.fifo.contended = true;
@@ -284,7 +267,7 @@ private:
 
     SegmentQueue fifo_{spare_segments};
     alignas(false_sharing_range) Atomic<bool> plain_{true};  // Until more than the FIFO is needed.
-    Atomic<Flow> flow_{Flow::open};
+    const LifeCycle& life_;
     RankedQueue ranked_;
 };
 

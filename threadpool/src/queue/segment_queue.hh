@@ -12,7 +12,6 @@
 #pragma once
 
 #include <cassert>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -224,10 +223,6 @@ public:
     }
 
 private:
-    // How long a consumer waits for a producer that has drawn the same ticket. With no wait, the
-    // two could go on spoiling each other's draws.
-    static constexpr std::chrono::microseconds fill_time{1};
-
     static bool advance(Atomic<Ticket>& count, Ticket& from, Ticket to) noexcept {
         return count.compare_exchange_strong(from, to, std::memory_order_seq_cst,
                                              std::memory_order_relaxed);
@@ -236,7 +231,7 @@ private:
     bool take_drawn(Consumer& consumer, Ticket ticket, QueuedTask& task) noexcept {
         PopResult result = claim(consumer, ticket) ? poll(consumer, task) : PopResult::nothing;
         if (result == PopResult::claimed) {
-            spin_until(Clock::now() + fill_time, [&consumer] { return is_answered(consumer); });
+            spin_until(Clock::now() + timing::slot_fill, [&consumer] { return is_answered(consumer); });
             result = abandon(consumer, task);
         }
         return result == PopResult::task;

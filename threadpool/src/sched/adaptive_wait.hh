@@ -8,6 +8,7 @@
 
 #include "../queue/run_queue.hh"
 #include "../sync/primitives.hh"
+#include "../sync/timing.hh"
 
 namespace threadpool::detail {
 
@@ -35,14 +36,14 @@ public:
     // A spin is worth a few times what a wakeup would cost, so it follows the wakeups of this
     // machine.
     void on_wakeup(std::chrono::nanoseconds latency) noexcept {
-        wakeup_time_ += (std::clamp(latency, shortest_wakeup, longest_wakeup) - wakeup_time_) / 8;
+        wakeup_time_ += (std::clamp(latency, timing::shortest_wakeup, timing::longest_wakeup) - wakeup_time_) / 8;
     }
 
     // True if `ready()` came true.
     template <typename Ready>
     bool spin(Ready ready) noexcept {
         const Clock::time_point start = Clock::now();
-        if (spin_until(start + short_spin, ready)) return true;
+        if (spin_until(start + timing::short_spin, ready)) return true;
         if (!spin_credit_.should_try()) return false;
         const bool paid = spin_until(start + wakeups_per_spin * wakeup_time_, ready);
         spin_credit_.report(paid);
@@ -66,30 +67,24 @@ public:
             const bool flooded = queue.traffic().pushes - earlier >= flood;
             paid = flooded || has_work();
             const Clock::time_point before = std::exchange(time, Clock::now());
-            if (time - before >= lost_slice && !flooded && ++lost_slices_ % most_lost_slices == 0) {
-                no_yield_until_ = time + crowd_memory;
+            if (time - before >= timing::lost_slice && !flooded && ++lost_slices_ % most_lost_slices == 0) {
+                no_yield_until_ = time + timing::crowded_machine;
             }
-            if (time - before < context_switch || time < no_yield_until_) break;
+            if (time - before < timing::context_switch || time < no_yield_until_) break;
         }
         yield_credit_.report(paid);
         return paid;
     }
 
 private:
-    static constexpr std::chrono::nanoseconds short_spin{1'000};
-    static constexpr std::chrono::nanoseconds shortest_wakeup{5'000};
-    static constexpr std::chrono::nanoseconds longest_wakeup{33'000};
     static constexpr int wakeups_per_spin = 3;
 
     static constexpr std::size_t most_yields = tuned(3);
     static constexpr std::uint64_t flood = 64;
-    static constexpr std::chrono::microseconds context_switch{2};  // Quicker, and nobody else ran.
-    static constexpr std::chrono::microseconds lost_slice{500};
     // It takes Linux about this many to bring a worker to its producer's CPU.
     static constexpr std::size_t most_lost_slices = tuned(16);
-    static constexpr std::chrono::seconds crowd_memory{1};
 
-    std::chrono::nanoseconds wakeup_time_ = shortest_wakeup;  // A moving average.
+    std::chrono::nanoseconds wakeup_time_ = timing::shortest_wakeup;  // A moving average.
     Credit spin_credit_;
     Credit yield_credit_;
     std::size_t lost_slices_ = 0;

@@ -13,16 +13,17 @@
 //  3. A worker that parks joins the stack, and then looks again.
 //  4. Whoever else makes a task runnable, or a worker available, looks again.
 //
-// To look again is Scheduler::notify_if_work_pending, which reads the queue. That read, the change
+// To look again is Waker::look_again, which reads the backlog. That read, the change
 // before it, and the producer's write and read are all sequentially consistent. So either the look
 // sees the task, or the producer sees the change.
 //
 // With nobody parked, a pool may spawn a worker instead. It does not if there are as many workers
-// as outstanding tasks and invokers, because then an awake worker is free for each, and will look
-// before it parks. A borrowing pool's workers never park: they retire, and look again when their
-// slot is free.
+// as outstanding tasks, because then an awake worker is free for each, and will look before it
+// parks. A proxy that goes on to a task which came later must therefore look again. Lent workers
+// never park: they retire, and look again when their slot is free.
 #pragma once
 
+#include <atomic>
 #include <cassert>
 #include <cstddef>
 
@@ -55,6 +56,10 @@ public:
         assert(before != 0);
     }
 
+    // Returns false if another worker is standing by. See Pacer.
+    bool begin_standby() noexcept { return !has_standby_.exchange(true); }
+    void end_standby() noexcept { has_standby_.store(false); }
+
     void publish(bool available) noexcept THREADPOOL_REQUIRES(mutex) {
         store_if_changed(available_, available);
     }
@@ -62,9 +67,10 @@ public:
 private:
     alignas(false_sharing_range) Atomic<bool> available_{false};
     Atomic<std::size_t> searching_{0};
+    alignas(false_sharing_range) std::atomic<bool> has_standby_{false};
 
 public:
-    // Apart from the stack, or its contenders would take the stack from the holder.
+    // It is apart from the stack, or its contenders would take that from the holder.
     alignas(false_sharing_range) Mutex mutex;
 
     // The newest is woken for work, since its caches are warm. The oldest is retired.

@@ -8,6 +8,7 @@
 #include "../../detail/compiler.hh"
 #include "../queue/run_queue.hh"
 #include "../sync/primitives.hh"
+#include "../sync/timing.hh"
 
 namespace threadpool::detail {
 
@@ -34,19 +35,19 @@ public:
     bool is_measuring() const noexcept { return measuring_; }
 
     void batch(const RunQueue& queue) noexcept {
-        spin_for(trial_time);
+        spin_for(timing::batch_trial);
         const bool pays = take_reading(queue).pushes >= flood;
-        if (pays) spin_for(batch_time);
+        if (pays) spin_for(timing::batch);
         report(pays);
     }
 
     void stand_by(const RunQueue& queue) noexcept {
         const Clock::time_point start = time_;
         bool paid = false;
-        for (; time_ - start < longest_standby; paid = true) {
+        for (; time_ - start < timing::longest_standby; paid = true) {
             do {
                 yield_cpu();
-            } while (Clock::now() - time_ < standby_step);
+            } while (Clock::now() - time_ < timing::standby_step);
             if (take_reading(queue).pops < active_.pops) break;
         }
         report(paid);
@@ -63,11 +64,6 @@ private:
     static constexpr std::uint32_t longest_hold_off = 4096;
     static constexpr std::uint64_t short_backlog = 32;
     static constexpr double flood = 4e6;                        // Pushes a second.
-    static constexpr std::chrono::microseconds short_cycle{1};  // From one task to the next.
-    static constexpr std::chrono::microseconds batch_time{12};
-    static constexpr std::chrono::microseconds trial_time{2};
-    static constexpr std::chrono::microseconds standby_step{32};
-    static constexpr std::chrono::microseconds longest_standby{2'000};
 
     THREADPOOL_DETAIL_NOINLINE Advice measure(const RunQueue& queue) noexcept {
         const Clock::time_point start = time_;
@@ -76,7 +72,7 @@ private:
         measuring_ = !measuring_;
         countdown_ = window;
         if (measuring_) return Advice::go_on;
-        if (time_ - start < window * short_cycle) {
+        if (time_ - start < window * timing::short_task) {
             if (traffic_.pops - pops > window + window / 4) return Advice::stand_by;
             if (traffic_.pushes < traffic_.pops + short_backlog) return Advice::batch;
         }

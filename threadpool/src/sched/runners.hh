@@ -6,23 +6,33 @@
 
 #include "../../detail/errors.hh"
 #include "../metrics/task_counts.hh"
-#include "../fork_join/deque_set.hh"
 #include "../sync/mutex.hh"
+#include "task_source.hh"
 
 namespace threadpool::detail {
-
-class Scheduler;
 
 // What a thread needs to run a pool's tasks. It lasts as long as the pool, and has one owner at a
 // time.
 struct Runner {
+    // What the pool's first TaskSource keeps for the owner.
+    class Local {
+    public:
+        virtual ~Local() = default;
+
+        // The owner is about to look elsewhere for tasks, or to give the runner up.
+        virtual void rest() noexcept = 0;
+    };
+
+    void rest() const noexcept {
+        if (local) local->rest();
+    }
+
     alignas(false_sharing_range) WorkerCounts counts;
-    const Scheduler* pool = nullptr;
-    DequeSet::Member deque;
+    std::unique_ptr<Local> local;
 };
 
-// A pool's runners. Each worker has its own. Any other thread that takes part, in a loop or in a
-// group's wait, borrows one as a *guest*.
+// A pool's runners. Each worker has its own. Any other thread that runs the pool's tasks is a
+// *guest*, and borrows one.
 class Runners {
 public:
     class Guest : public Runner {
@@ -30,7 +40,7 @@ public:
         Guest() noexcept { counts.is_guest = true; }
 
         void release() noexcept {
-            deque.deactivate_if_empty();
+            rest();
             taken_.store(false, std::memory_order_release);
         }
 
@@ -47,7 +57,7 @@ public:
         Atomic<Guest*> next_{nullptr};
     };
 
-    Runners(const Scheduler& pool, TaskCounts& tasks) : pool_(pool), tasks_(tasks) {
+    Runners(TaskCounts& tasks, const TaskSources& sources) : tasks_(tasks), sources_(sources) {
         add(first_guest_);
     }
     Runners(const Runners&) = delete;
@@ -61,12 +71,11 @@ public:
     // Throws std::bad_alloc, and then nothing has changed.
     void add(Runner& runner) {
         const Lock lock(mutex_);
-        deques_.add(runner.deque);
-        runner.pool = &pool_;
+        if (sources_.first()) sources_.first()->equip(runner);
         tasks_.add_worker(runner.counts);
     }
 
-    // Null if out of memory.
+    // Returns null if out of memory. The first guest needs none.
     Guest* borrow() noexcept {
         THREADPOOL_DETAIL_TRY {
             for (Guest* guest = &first_guest_; guest; guest = guest->next()) {
@@ -85,12 +94,9 @@ public:
         }
     }
 
-    const DequeSet& deques() const noexcept { return deques_; }
-
 private:
-    DequeSet deques_;
-    const Scheduler& pool_;
     TaskCounts& tasks_;
+    const TaskSources& sources_;
     Mutex mutex_;
     Guest first_guest_;
 };

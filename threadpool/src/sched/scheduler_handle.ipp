@@ -18,20 +18,10 @@
 #include "../../detail/scheduler_handle.hh"
 #include "../../detail/submit.hh"
 #include "../os/require.hh"
-#include "scheduler.hh"
+#include "producer.hh"
 
 namespace threadpool::detail {
 namespace {
-
-// A lent thread cannot change its stack, or take back a higher nice value.
-void check_borrowing(const Options& options) {
-    require(options.min_threads == 0, "min_threads cannot be used with threads_from");
-    require(!options.nice, "nice cannot be used with threads_from");
-    if (options.stack_size == 0) return;
-    const std::size_t lent = Lender::of(*options.threads_from)->stack_size();
-    require(options.stack_size <= (lent != 0 ? lent : os::default_stack_size()),
-            "stack_size is more than the threads of threads_from have");
-}
 
 void check(const Options& options) {
     check_max_threads(options.max_threads);
@@ -43,16 +33,18 @@ void check(const Options& options) {
     require(options.min_threads <= options.max_threads, "min_threads is above max_threads");
     require(options.ageing.count() >= 0,
             "ageing must not be negative, or above nanoseconds::max()");
-    if (options.threads_from) check_borrowing(options);
 }
 
-std::shared_ptr<Scheduler> start(const char* format, Options&& options, std::size_t workers,
+std::shared_ptr<Scheduler> start(const char* format, Options options, std::size_t workers,
                                  PoolHooks hooks) {
-    auto scheduler = std::make_shared<Scheduler>(format, std::move(options), hooks);
-    ScopeExit if_failed([&scheduler] { scheduler->shut_down(); });
-    scheduler->spawn_workers(workers);
+    auto pool = std::make_shared<Scheduler>(format, options, hooks);
+    ScopeExit if_failed([&pool] { pool->shutdown().close(); });
+    for (std::size_t i = 0; i < workers; ++i) {
+        os::throw_unless_started(pool->waker().start(pool->workers().spawn_parked()));
+        pool->reporter().count(Event::parks);
+    }
     if_failed.cancel();
-    return scheduler;
+    return pool;
 }
 
 }  // namespace
@@ -76,7 +68,12 @@ SchedulerHandle::SchedulerHandle(const char* format, Options&& options, PoolHook
 }
 
 SchedulerHandle::SchedulerHandle(const SchedulerHandle& other) noexcept
-    : scheduler_(other.scheduler_), limit_(Limit::retain(other.limit_)) {}
+    : scheduler_(other.scheduler_), subqueue_(other.subqueue_) {
+    if (subqueue_) subqueue_->retain();
+}
+
+SchedulerHandle::SchedulerHandle(const SchedulerHandle& other, Subqueue& subqueue) noexcept
+    : scheduler_(other.scheduler_), subqueue_(&subqueue) {}
 
 SchedulerHandle& SchedulerHandle::operator=(const SchedulerHandle& other) noexcept {
     SchedulerHandle(other).swap(*this);
@@ -85,13 +82,16 @@ SchedulerHandle& SchedulerHandle::operator=(const SchedulerHandle& other) noexce
 
 void SchedulerHandle::swap(SchedulerHandle& other) noexcept {
     scheduler_.swap(other.scheduler_);
-    std::swap(limit_, other.limit_);
+    std::swap(subqueue_, other.subqueue_);
 }
 
-// A forked child keeps the scheduler for ever, untouched.
+// A forked child keeps the scheduler and the subqueue for ever, untouched.
 SchedulerHandle::~SchedulerHandle() {
-    Limit::release(limit_);
-    if (!live()) keep_for_ever(std::move(scheduler_));
+    if (!live()) {
+        keep_for_ever(std::move(scheduler_));
+    } else if (subqueue_) {
+        subqueue_->release();
+    }
 }
 
 inline Scheduler* SchedulerHandle::live() const noexcept {
@@ -103,42 +103,26 @@ std::shared_ptr<Scheduler> SchedulerHandle::share() const noexcept {
     return live() ? scheduler_ : nullptr;
 }
 
-SchedulerHandle SchedulerHandle::limited(std::size_t count) const {
-    require(count != 0, "a limit must be at least 1");
-    SchedulerHandle inner = *this;
-    if (live()) Limit::release(std::exchange(inner.limit_, new Limit(scheduler_, limit_, count)));
-    return inner;
-}
-
-bool SchedulerHandle::lacks_permit() const noexcept {
-    return live() && !limit_->is_held();
-}
-
 void* SchedulerHandle::allocate(std::size_t size, std::size_t alignment) const noexcept {
     return Cells{scheduler_.get()}.allocate(size, alignment);
 }
 
-THREADPOOL_DETAIL_ALWAYS_INLINE bool SchedulerHandle::offer_as_it_is(
-    Priority priority, QueuedTask& task) const noexcept {
-    if (likely(!limit_)) return scheduler_->submit_one(priority, task);
-    LimitedTask limited{*limit_, task};
-    return scheduler_->submit(priority, limited);
-}
-
 THREADPOOL_DETAIL_NOINLINE bool SchedulerHandle::offer_watched(
     Priority priority, QueuedTask& task, const Origin* origin) const noexcept {
-    scheduler_->watch_point().wrap(priority, task.task, origin);
-    if (offer_as_it_is(priority, task)) return true;
-    WatchPoint::unwrap(task.task);
+    const Unwrapper unwrap =
+        task.is_proxy() ? Unwrapper() : scheduler_->watch_point().wrap(priority, task.task, origin);
+    if (Producer(*scheduler_, priority, subqueue_).submit_one(task)) return true;
+    unwrap(task.task);
     return false;
 }
 
 THREADPOOL_DETAIL_ALWAYS_INLINE bool SchedulerHandle::offer(Priority priority, QueuedTask& task,
                                                             const Origin* origin) const noexcept {
     if (unlikely(!live())) return reject(1);
-    if (unlikely(scheduler_->watch_point().is_watched()))
+    if (unlikely(scheduler_->watch_point().is_watched())) {
         return offer_watched(priority, task, origin);
-    return offer_as_it_is(priority, task);
+    }
+    return Producer(*scheduler_, priority, subqueue_).submit_one(task);
 }
 
 bool SchedulerHandle::offer(Priority priority, QueuedTask& task, IfFull if_full,
@@ -157,15 +141,18 @@ bool SchedulerHandle::submit(Priority priority, QueuedTask& task) const noexcept
 }
 
 bool SchedulerHandle::submit(Priority priority, TaskBlock* tasks) const noexcept {
-    assert(!limit_);
-    const auto scheduler = share();  // The first task may destroy the pool before the last is in.
-    if (scheduler && scheduler->watch_point().is_watched()) {
-        const auto origin = scheduler->watch_point().capture_origin();
-        for (QueuedTask& one : *tasks)
-            scheduler->watch_point().wrap(priority, one.task, origin.get());
+    assert(!subqueue_);
+    const auto pool = share();  // The first task may destroy the pool before the last is in.
+    Unwrapper unwrap;
+    if (pool && pool->watch_point().is_watched()) {
+        const auto origin = pool->watch_point().capture_origin();
+        for (QueuedTask& one : *tasks) {
+            const Unwrapper its = pool->watch_point().wrap(priority, one.task, origin.get());
+            if (its) unwrap = its;
+        }
     }
-    if (scheduler ? scheduler->submit(priority, *tasks) : reject(tasks->size())) return true;
-    for (QueuedTask& one : *tasks) WatchPoint::unwrap(one.task);
+    if (pool ? Producer(*pool, priority).submit(*tasks) : reject(tasks->size())) return true;
+    for (QueuedTask& one : *tasks) unwrap(one.task);
     TaskBlock::destroy(tasks);
     return false;
 }
@@ -173,68 +160,71 @@ bool SchedulerHandle::submit(Priority priority, TaskBlock* tasks) const noexcept
 bool SchedulerHandle::try_submit(Deadline deadline, Priority priority, Pack pack) const {
     if (!live()) return reject(1);
     const SchedulerHandle alive = *this;
-    return alive.scheduler_->try_submit(deadline, priority, limit_, [&](ErasedTask& into) {
-        const Packed packed = pack(alive, into);
-        const WatchPoint& point = alive.scheduler_->watch_point();
-        if (packed == Packed::task && point.is_watched()) point.wrap(priority, into);
-        return packed;
+    return Producer(*scheduler_, priority, subqueue_).try_submit(deadline, [&](ErasedTask& into) {
+        return pack(alive, into);
     });
 }
 
 bool SchedulerHandle::reject(std::size_t count) const noexcept {
-    return scheduler_ && scheduler_->reject(count);
+    return scheduler_ && Producer(*scheduler_).reject(count);
 }
 
 bool SchedulerHandle::wait(Deadline deadline) const {
     const auto scheduler = share();
-    return !scheduler || scheduler->wait(deadline);
+    return !scheduler || scheduler->shutdown().wait(deadline);
 }
 
 bool SchedulerHandle::join(Deadline deadline) const noexcept {
     const auto scheduler = share();
-    return !scheduler || scheduler->join(deadline);
+    return !scheduler || scheduler->shutdown().join(deadline);
 }
 
 std::size_t SchedulerHandle::drain(Deadline deadline) const {
     const auto scheduler = share();
-    return scheduler ? scheduler->drain(deadline) : 0;
+    return scheduler ? scheduler->shutdown().drain(deadline) : 0;
 }
 
 void SchedulerHandle::end() const noexcept {
-    if (const auto scheduler = share()) scheduler->end();
+    if (const auto scheduler = share()) scheduler->shutdown().end();
 }
 
 void SchedulerHandle::finish() const noexcept {
     if (const auto scheduler = share()) {
-        scheduler->finish();
-        scheduler->request_thread_to_drop();
+        scheduler->shutdown().finish();
+        scheduler->shutdown().ensure_dropping();
     }
 }
 
 void SchedulerHandle::clear() const noexcept {
-    if (const auto scheduler = share()) scheduler->clear();
+    if (const auto scheduler = share()) scheduler->shutdown().clear();
 }
 
 void SchedulerHandle::shut_down() const noexcept {
-    if (const auto scheduler = share()) scheduler->shut_down();
+    if (const auto scheduler = share()) {
+        scheduler->shutdown().close();
+        scheduler->config().release_callbacks();
+    }
 }
 
 void SchedulerHandle::set_paused(bool paused) const noexcept {
-    if (const auto scheduler = share()) scheduler->set_paused(paused);
+    if (const auto scheduler = share()) paused ? scheduler->pause() : scheduler->resume();
 }
 
 void SchedulerHandle::set_max_threads(std::size_t count) const {
     check_max_threads(count);
-    require(count >= scheduler_->min_threads(), "max_threads is below min_threads");
-    if (const auto scheduler = share()) scheduler->set_max_threads(count);
+    require(count >= scheduler_->workers().min_threads(), "max_threads is below min_threads");
+    if (const auto scheduler = share()) scheduler->waker().set_max_threads(count);
 }
 
 void SchedulerHandle::set_max_free_threads(std::size_t count) const noexcept {
-    if (const auto scheduler = share()) scheduler->set_max_free_threads(count);
+    if (const auto scheduler = share()) scheduler->workers().set_max_free(count);
 }
 
 void SchedulerHandle::set_max_queued(std::size_t count) const noexcept {
-    if (const auto scheduler = share()) scheduler->set_max_queued(count);
+    if (const auto scheduler = share()) {
+        scheduler->admission().set_max_queued(count);
+        scheduler->reporter().count_lock_wait();
+    }
 }
 
 std::size_t SchedulerHandle::queued() const noexcept {
@@ -242,16 +232,16 @@ std::size_t SchedulerHandle::queued() const noexcept {
 }
 
 std::size_t SchedulerHandle::running() const noexcept {
-    return scheduler_->running();
+    return scheduler_->tasks().running();
 }
 
 std::size_t SchedulerHandle::workers() const noexcept {
-    return scheduler_->threads();
+    return scheduler_->threads().threads();
 }
 
 std::size_t SchedulerHandle::max_threads() const noexcept {
     const std::size_t of_pool = scheduler_ ? scheduler_->workers().max_threads() : 0;
-    return limit_ ? std::min(of_pool, limit_->most()) : of_pool;
+    return subqueue_ ? std::min(of_pool, subqueue_->width()) : of_pool;
 }
 
 std::size_t SchedulerHandle::max_free_threads() const noexcept {
@@ -259,19 +249,19 @@ std::size_t SchedulerHandle::max_free_threads() const noexcept {
 }
 
 std::size_t SchedulerHandle::max_queued() const noexcept {
-    return scheduler_->max_queued();
+    return scheduler_->admission().max_queued();
 }
 
 bool SchedulerHandle::paused() const noexcept {
-    return scheduler_->paused();
+    return scheduler_->life().is_paused();
 }
 
 bool SchedulerHandle::finished() const noexcept {
-    return !live() || scheduler_->finished();
+    return !live() || scheduler_->life().is_finished();
 }
 
 bool SchedulerHandle::accepting() const noexcept {
-    return live() && scheduler_->accepting();
+    return live() && Producer(*scheduler_).is_welcome();
 }
 
 Stats SchedulerHandle::stats() const noexcept {
@@ -296,3 +286,8 @@ const std::exception_ptr& broken_promise() {
 }
 
 }  // namespace threadpool::detail
+
+std::optional<std::size_t> threadpool::worker_index() noexcept {
+    const detail::WorkerSlot* slot = detail::ThreadContext::current().slot;
+    return slot ? std::optional(slot->index) : std::nullopt;
+}

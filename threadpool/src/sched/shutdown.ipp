@@ -1,20 +1,16 @@
-// Waiting for a pool, and stopping it.
-//
 // After end():
 //  1. The phase is `ending`. Outsiders are refused, those waiting for room too. A pause is over.
 //  2. The workers run what is queued, and what those tasks submit.
-//  3. Whoever finds the pool quiescent makes the phase `ended`, and closes the worker set.
+//  3. Whoever finds the pool quiescent makes the phase `ended`, and dismisses the workers.
 //
-// After finish():
-//  1. The queue is held, so no task starts.
-//  2. The phase is `finished`. Everyone is refused.
-//  3. The worker set is closed.
+// After finish(), the phase is `finished`. No task starts, everyone is refused, and the workers are
+// dismissed.
 //
 // Then, in both cases:
 //  4. Each worker retires when it has no task. It runs its stop hook and releases its slot.
 //  5. Queued tasks are dropped by a worker that leaves, a thread that waits, or a producer that
-//     pushed too late, whichever comes first. finish() itself never runs a destructor. A borrowing
-//     pool that has no worker asks for one to do it, and a thread that waits withdraws the request.
+//     pushed too late, whichever comes first. finish() itself never runs a destructor. If every
+//     worker is blocked, or a borrowing pool has none, the pool starts one more to do it.
 //  6. Each thread reports its exit after its thread_local destructors, and join() becomes true.
 //  7. The last share frees the scheduler, once no producer has a PushGuard.
 
@@ -22,109 +18,136 @@
 #include <string>
 
 #include "../../detail/errors.hh"
-#include "brief_wait.hh"
+#include "../sync/parking_lot.hh"
 #include "scheduler.hh"
 
 namespace threadpool::detail {
 
-void Scheduler::end() noexcept {
-    admission_.advance(Phase::ending);
-    queue_.set_flow(RunQueue::Flow::draining);
-    notify_if_work_pending();
+void Shutdown::end() noexcept {
+    pool_.admission().close(Phase::ending);
+    pool_.on_resumed();
     on_maybe_idle();
-    count_lock_wait();
 }
 
-void Scheduler::finish() noexcept {
-    queue_.set_flow(RunQueue::Flow::stopped);
-    admission_.advance(Phase::finished);
-    close_workers();
+void Shutdown::finish() noexcept {
+    pool_.queue().expect_hold();
+    pool_.admission().close(Phase::finished);
+    dismiss_workers();
     quiescence_.notify();
-    forks_.wake_all_waiters();
-    count_lock_wait();
+    if (pool_.tasks().not_started() != 0) {
+        Atomic<std::size_t>& uncleared = per_process<UnclearedPools>().count;
+        uncleared.fetch_add(1, std::memory_order_seq_cst);
+        if (is_uncleared_.exchange(true)) uncleared.fetch_sub(1, std::memory_order_relaxed);
+        ParkingLot::instance().broadcast(topic::finish);
+    }
+    pool_.reporter().count_lock_wait();
 }
 
-void Scheduler::clear() noexcept {
-    if (!limits_.empty() && tasks_.not_started() != 0) limits_.drop_tasks();
+void Shutdown::clear() noexcept {
     RunQueue::Backlog backlog;
-    queue_.detach(backlog);
-    admission_.on_room();  // First, because the destructors may wait for that room.
-    count_lock_wait();
+    pool_.queue().detach(backlog);
+    pool_.admission().on_room();  // This comes first, because the destructors may wait for room.
+    pool_.reporter().count_lock_wait();
     std::size_t dropped = 0;
     for (QueuedTask queued; backlog.take(queued);) {
-        const InsidePool inside(*this, InsidePool::Kind::dropping);
-        if (queued.is_counted()) {
-            tasks_.add_discarded();
+        const InsidePool inside(pool_, InsidePool::Kind::dropping);
+        if (!queued.is_proxy()) {
+            pool_.tasks().add_discarded();
             ++dropped;
         }
         queued.task.destroy();
     }
     if (dropped != 0) {
-        trace(Event::discarded, dropped);
-        tasks_.add_destroyed(dropped);
+        pool_.reporter().trace(Event::discarded, dropped);
+        pool_.tasks().add_destroyed(dropped);
         on_tasks_gone();
     }
-    forks_.clear();
+    pool_.sources().find([](TaskSource& source) { return source.clear(), false; });
+    if (pool_.life().is_finished() && pool_.tasks().not_started() == 0) count_as_cleared();
 }
 
-bool Scheduler::wait(Deadline deadline) {
+void Shutdown::discard(FunctionRef<void()> destroy) noexcept {
+    {
+        const InsidePool inside(pool_, InsidePool::Kind::dropping);
+        pool_.tasks().add_discarded();
+        pool_.reporter().trace(Event::discarded);
+        destroy();
+    }
+    pool_.tasks().add_destroyed(1);
+    on_tasks_gone();
+}
+
+THREADPOOL_DETAIL_ALWAYS_INLINE void Shutdown::clear_if_finished() noexcept {
+    if (unlikely(pool_.life().is_finished())) clear();
+}
+
+bool Shutdown::wait(Deadline deadline) {
     refuse_own_wait("wait()");
-    notify_if_work_pending();  // Tries again to make a thread, if that failed before.
-    if (!await(quiescence_, deadline, [this] { return tasks_.is_quiescent(); })) return false;
+    pool_.waker().retry();
+    if (!await_quiescence(deadline)) return false;
     first_error_.rethrow();
     return true;
 }
 
-bool Scheduler::join(Deadline deadline) noexcept {
+bool Shutdown::join(Deadline deadline) noexcept {
     if (pool_waits_for_caller()) return false;
-    notify_if_work_pending();
-    if (!await(thread_changes_, deadline, [this] { return workers_.join(0); })) return false;
-    return !finished() || await(quiescence_, deadline, [this] { return tasks_.is_quiescent(); });
+    pool_.waker().retry();
+    const auto have_left = [this] { return pool_.workers().join(0); };
+    if (!await(pool_.waker().thread_changes(), deadline, have_left)) return false;
+    return !pool_.life().is_finished() || await_quiescence(deadline);
 }
 
-std::size_t Scheduler::drain(Deadline deadline) {
+std::size_t Shutdown::drain(Deadline deadline) {
     refuse_own_wait("shutdown()");
-    const std::uint64_t before = tasks_.discarded();
+    const std::uint64_t before = pool_.tasks().discarded();
     end();
-    if (!await(quiescence_, deadline, [this] { return tasks_.is_quiescent(); })) finish();
+    pool_.waker().retry();
+    if (!await_quiescence(deadline)) finish();
     join(no_deadline);
-    return static_cast<std::size_t>(tasks_.discarded() - before);
+    return static_cast<std::size_t>(pool_.tasks().discarded() - before);
 }
 
-// Waits for every worker but the calling one.
-void Scheduler::shut_down() noexcept {
+// It waits for every worker but the calling one.
+void Shutdown::close() noexcept {
     finish();
-    const std::size_t self = on_own_worker() ? 1 : 0;
-    await(thread_changes_, no_deadline, [this, self] { return workers_.join(self); });
-    callbacks_share_.reset();
+    const std::size_t self = pool_.on_own_worker() ? 1 : 0;
+    await(pool_.waker().thread_changes(), no_deadline,
+          [this, self] { return pool_.workers().join(self); });
 }
 
-// If there is no worker, no exit will wake join().
-void Scheduler::close_workers() noexcept {
-    workers_.close();
-    if (!finished()) withdraw_requests();
-    thread_changes_.notify();
+// If there is no worker, no exit will wake join(). A finished pool leaves its requests for threads
+// to whoever drops its tasks.
+void Shutdown::dismiss_workers() noexcept {
+    pool_.workers().dismiss();
+    if (!pool_.life().is_finished()) pool_.threads().withdraw();
+    pool_.waker().thread_changes().notify();
 }
 
-void Scheduler::withdraw_requests() noexcept {
-    while (WorkerSlot* slot = borrower_ ? borrower_->lender->withdraw(*borrower_) : nullptr) {
-        workers_.end_request(*slot);
-        thread_changes_.notify();
+bool Shutdown::has_tasks_to_drop() const noexcept {
+    return pool_.life().is_finished() && pool_.backlog().size() != 0 &&
+           pool_.tasks().not_started() != 0;
+}
+
+// It is called after finish(), after a worker blocks, and after a lent thread has gone back. So
+// whichever of those comes last starts the worker.
+void Shutdown::ensure_dropping() noexcept {
+    if (!has_tasks_to_drop()) return;
+    WorkerSlot* const slot = pool_.workers().spawn_if_none_is_free(pool_.threads().lends);
+    if (slot) pool_.waker().try_start(*slot);
+}
+
+void Shutdown::count_as_cleared() noexcept {
+    if (is_uncleared_.exchange(false)) {
+        per_process<UnclearedPools>().count.fetch_sub(1, std::memory_order_relaxed);
     }
 }
 
-// Called after finish(), and after each lent thread's slot is vacant. So the later of the two asks.
-void Scheduler::request_thread_to_drop() noexcept {
-    if (!borrower_ || !has_tasks_to_drop()) return;
-    if (WorkerSlot* const slot = workers_.spawn_if_none()) request_thread(*slot);
+bool Shutdown::pool_waits_for_caller() const noexcept {
+    return is_inside(&pool_) || InsidePool::find(&pool_, InsidePool::Kind::dropping) ||
+           InsidePool::find(&pool_, InsidePool::Kind::reserved);
 }
 
-bool Scheduler::pool_waits_for_caller() const noexcept {
-    return is_insider() || InsidePool::is(*this, InsidePool::Kind::dropping) ||
-           InsidePool::is(*this, InsidePool::Kind::reserved);
-}
-
-void Scheduler::refuse_own_wait(const char* call) const {
+void Shutdown::refuse_own_wait(const char* call) const {
     if (!pool_waits_for_caller()) return;
     throw_error(
         std::logic_error(std::string("threadpool: ") + call +
@@ -134,42 +157,36 @@ void Scheduler::refuse_own_wait(const char* call) const {
 
 // A running task may be waiting for a dropped one's future, so dropping comes first.
 template <typename Condition>
-bool Scheduler::await(EventCount& event, Deadline deadline, Condition condition) noexcept {
-    const auto is_met = [this, &condition] {
+bool Shutdown::await(EventCount& event, Deadline deadline, Condition condition) noexcept {
+    return event.wait_until(deadline, [this, &condition] {
         const bool met = condition();
-        if (!finished()) return met;
+        if (!pool_.life().is_finished()) return met;
         clear();
-        withdraw_requests();
+        pool_.threads().withdraw();
         return condition();
-    };
-    if (is_met()) return true;
-    if (deadline == no_waiting) return false;
-    const SuspendedLoan while_waiting;
-    if (borrower_) {
-        borrower_->lender->retry();
-        const bool is_adaptive = options_.waiting == Waiting::adaptive;
-        if (is_adaptive && per_thread<BriefWait>().yield_until(is_met)) return true;
-    }
-    return event.wait_until(deadline, is_met);
+    });
 }
 
-// Call it after completing a task and finding no other, or after dropping or withdrawing one. Of
-// two threads that do so at once, the fence in has_waiters() lets at least one see both changes.
-void Scheduler::on_maybe_idle() noexcept {
-    if (is_forked_child()) return;
+bool Shutdown::await_quiescence(Deadline deadline) noexcept {
+    return await(quiescence_, deadline, [this] { return pool_.tasks().is_quiescent(); });
+}
+
+// Of two threads that call it at once, the fence in has_waiters() lets at least one see both
+// changes.
+void Shutdown::on_maybe_idle() noexcept {
+    if (pool_.is_forked_child()) return;
     const bool awaited = quiescence_.has_waiters();
-    const bool ending = admission_.phase() == Phase::ending;
-    const auto is_quiescent = [this] { return tasks_.is_quiescent(); };
+    const bool ending = pool_.life().phase() == Phase::ending;
+    const auto is_quiescent = [this] { return pool_.tasks().is_quiescent(); };
     if (!(awaited || ending) || !is_quiescent()) return;
-    if (ending && admission_.end_if(is_quiescent)) close_workers();
+    if (ending && pool_.admission().end_if(is_quiescent)) dismiss_workers();
     quiescence_.notify();
 }
 
-// Tasks have gone without running.
-void Scheduler::on_tasks_gone() noexcept {
-    workers_.review();
+void Shutdown::on_tasks_gone() noexcept {
+    pool_.workers().review();
     on_maybe_idle();
-    count_lock_wait();
+    pool_.reporter().count_lock_wait();
 }
 
 }  // namespace threadpool::detail

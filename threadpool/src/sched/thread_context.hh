@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <utility>
 
 #include "../sync/primitives.hh"
@@ -7,25 +8,22 @@
 
 namespace threadpool::detail {
 
-class Borrower;
-class Frame;
 class InsidePool;
-class Lender;
-class Permit;
 class Scheduler;
 
 // What the calling thread is doing for the pools.
 struct ThreadContext {
     static ThreadContext& current() noexcept { return per_thread<ThreadContext>(); }
 
-    Scheduler* owner = nullptr;  // The pool whose join waits for this thread.
-    WorkerSlot* slot = nullptr;  // From before its start hook until after its stop hook.
+    // The pool whose join waits for this thread.
+    Scheduler* owner = nullptr;
+
+    // These are set from before the worker's start hook until after its stop hook. All its tasks
+    // run further in on the stack than `stack_base`.
+    WorkerSlot* slot = nullptr;
+    std::uintptr_t stack_base = 0;
+
     const InsidePool* innermost = nullptr;
-    Frame* frame = nullptr;
-    const Permit* permit = nullptr;  // The innermost.
-    const Lender* lender = nullptr;  // Whose thread this is.
-    Borrower* borrower = nullptr;    // While this thread counts against the lender's budget.
-    bool has_spare = false;          // Inside a Blocking scope that its pool knows of.
 };
 
 // Marks user code that a pool is waiting for, on any thread. If that code waited for the pool in
@@ -33,29 +31,50 @@ struct ThreadContext {
 class InsidePool {
 public:
     enum class Kind : unsigned char {
-        dropping,  // The destructors of discarded tasks.
-        reserved,  // The submission of a task that is sure of a place in the queue.
+        dropping,  // The thread destroys discarded tasks.
+        reserved,  // It submits a task that is sure of a place in the queue.
+        visiting,  // It is a guest, and has `runner`.
     };
 
-    InsidePool(const Scheduler& pool, Kind kind) noexcept
+    InsidePool(const Scheduler& pool, Kind kind, Runner* runner = nullptr) noexcept
         : pool_(&pool),
           kind_(kind),
+          runner_(runner),
           outer_(std::exchange(ThreadContext::current().innermost, this)) {}
     InsidePool(const InsidePool&) = delete;
     InsidePool& operator=(const InsidePool&) = delete;
     ~InsidePool() { ThreadContext::current().innermost = outer_; }
 
-    static bool is(const Scheduler& pool, Kind kind) noexcept {
-        for (const auto* scope = ThreadContext::current().innermost; scope; scope = scope->outer_) {
-            if (scope->pool_ == &pool && scope->kind_ == kind) return true;
-        }
-        return false;
+    // The innermost such mark on the calling thread, or null. `pool` is only compared.
+    static const InsidePool* find(const Scheduler* pool, Kind kind) noexcept {
+        const InsidePool* mark = ThreadContext::current().innermost;
+        while (mark && (mark->pool_ != pool || mark->kind_ != kind)) mark = mark->outer_;
+        return mark;
     }
+
+    Runner* runner() const noexcept { return runner_; }
 
 private:
     const Scheduler* pool_;
     Kind kind_;
+    Runner* runner_;
     const InsidePool* outer_;
 };
+
+// In these two, `pool` is only compared.
+
+// The calling thread's runner, as a worker or a guest of the pool, or null.
+THREADPOOL_DETAIL_ALWAYS_INLINE Runner* runner_for(const Scheduler* pool) noexcept {
+    const ThreadContext& context = ThreadContext::current();
+    if (context.owner == pool && context.slot) return &context.slot->runner;
+    const InsidePool* const visit = InsidePool::find(pool, InsidePool::Kind::visiting);
+    return visit ? visit->runner() : nullptr;
+}
+
+// True on the pool's worker, and on a guest that is inside one of its tasks.
+inline bool is_inside(const Scheduler* pool) noexcept {
+    const Runner* const runner = runner_for(pool);
+    return ThreadContext::current().owner == pool || (runner && runner->counts.is_running());
+}
 
 }  // namespace threadpool::detail

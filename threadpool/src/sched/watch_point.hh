@@ -1,47 +1,80 @@
-// All that the scheduler knows of inspection. The functions are defined in src/inspect/watch.ipp.
+// How a feature sees each task that is submitted.
 #pragma once
 
 #include <atomic>
 #include <memory>
 
+#include "../../../likely.h"
 #include "../../detail/erased_task.hh"
 #include "../../options.hh"
 #include "../sync/mutex.hh"
 
 namespace threadpool::detail {
 
+// Where a task comes from. Only the observer knows what is in it.
 struct Origin;
-class Scheduler;
-class Watch;
+
+// Undoes Observer::wrap(), for a task that was refused. The pool may be gone by then.
+class Unwrapper {
+public:
+    Unwrapper() = default;
+    explicit Unwrapper(void (*unwrap)(ErasedTask& task) noexcept) noexcept : unwrap_(unwrap) {}
+
+    // False if the pool was not watched.
+    explicit operator bool() const noexcept { return unwrap_ != nullptr; }
+
+    // It leaves a task that was not wrapped as it is.
+    void operator()(ErasedTask& task) const noexcept {
+        if (unwrap_) unwrap_(task);
+    }
+
+private:
+    void (*unwrap_)(ErasedTask& task) noexcept = nullptr;
+};
+
+class Observer {
+public:
+    // Replaces `task` with one that records its progress. If `origin` is null, the calling thread
+    // is the origin. Out of memory, or if nobody is looking any more, the task stays as it is.
+    virtual Unwrapper wrap(Priority priority, ErasedTask& task, const Origin* origin) noexcept = 0;
+
+    // For a task that will be submitted later, from another thread. It is null if out of memory.
+    virtual std::shared_ptr<const Origin> capture_origin() noexcept = 0;
+
+protected:
+    ~Observer() = default;
+};
 
 class WatchPoint {
 public:
     // A hint. It is the whole cost of a submission that nobody watches.
-    bool is_watched() const noexcept { return inspectors_.load(std::memory_order_acquire) != 0; }
+    bool is_watched() const noexcept { return watchers_.load(std::memory_order_acquire) != 0; }
 
-    // These are for a pool that has been seen to be watched.
+    // These are as the Observer's, and do nothing if the pool is not watched.
 
-    // Replaces `task` with one that records its progress. If `origin` is null, the calling thread
-    // is the origin. Out of memory, or if the inspectors have gone, the task stays as it is.
-    void wrap(Priority priority, ErasedTask& task, const Origin* origin = nullptr) const noexcept;
+    THREADPOOL_DETAIL_ALWAYS_INLINE Unwrapper wrap(Priority priority, ErasedTask& task,
+                                                   const Origin* origin = nullptr) const noexcept {
+        return unlikely(is_watched()) ? observer_->wrap(priority, task, origin) : Unwrapper();
+    }
 
-    // Undoes that, for a task that was refused. The pool may be gone.
-    static void unwrap(ErasedTask& task) noexcept;
+    std::shared_ptr<const Origin> capture_origin() const noexcept {
+        return is_watched() ? observer_->capture_origin() : nullptr;
+    }
 
-    // For a task that will be submitted later, from another thread. Null if out of memory.
-    std::shared_ptr<const Origin> capture_origin() const noexcept;
+    // The pool's one observer, which `make()` gives at first use.
+    template <typename Make>
+    std::shared_ptr<Observer> observer(Make make) {
+        const Lock lock(mutex_);
+        if (!observer_) observer_ = make();
+        return observer_;
+    }
 
-    // The same for a pool that may be watched by then. It is null if there is no label to keep.
-    static std::shared_ptr<const Origin> capture_label() noexcept;
-
-    // For inspectors.
-    std::shared_ptr<Watch> watch_of(const Scheduler& pool);
-    void add_inspector() noexcept { inspectors_.fetch_add(1, std::memory_order_release); }
-    void remove_inspector() noexcept { inspectors_.fetch_sub(1, std::memory_order_relaxed); }
+    void add_watcher() noexcept { watchers_.fetch_add(1, std::memory_order_release); }
+    void remove_watcher() noexcept { watchers_.fetch_sub(1, std::memory_order_relaxed); }
 
 private:
-    std::atomic<unsigned> inspectors_{0};
-    std::shared_ptr<Watch> watch_;  // Set once, under mutex_, before there is an inspector.
+    std::atomic<unsigned> watchers_{0};
+    std::shared_ptr<Observer> observer_;  // It is set once, before there is a watcher.
     Mutex mutex_;
 };
 

@@ -2,77 +2,92 @@
 #pragma once
 
 #include <cassert>
-#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "../../../likely.h"
 #include "../../../thread.hh"
 #include "../../detail/compiler.hh"
-#include "../../detail/scope_exit.hh"
+#include "../sync/blocking_listener.hh"
 #include "adaptive_wait.hh"
 #include "pacer.hh"
 #include "scheduler.hh"
 
 namespace threadpool::detail {
 
-class alignas(false_sharing_range) Worker {
+// A ThreadSource calls enter(), work() and leave() on the worker's thread, in that order.
+class alignas(false_sharing_range) Worker final : private BlockingListener {
 public:
     Worker(std::shared_ptr<Scheduler> scheduler, WorkerSlot& slot) noexcept
         : share_(std::move(scheduler)),
           pool_(*share_),
-          callbacks_(pool_.callbacks_share_),
-          queue_(pool_.queue_),
-          workers_(pool_.workers_),
+          callbacks_(pool_.config().callbacks()),
+          queue_(pool_.queue()),
+          workers_(pool_.workers()),
           slot_(slot),
-          counts_(slot.runner.counts),
           starts_parked_(slot.state.load(std::memory_order_relaxed) != WorkerSlot::State::awake),
-          is_lent_(pool_.borrower_.has_value()) {}
-
-    Scheduler& pool() const noexcept { return pool_; }
-    WorkerSlot& slot() const noexcept { return slot_; }
+          is_lent_(pool_.threads().lends),
+          is_adaptive_(pool_.config().is_adaptive) {}
 
     // Makes the calling thread this worker.
     void enter() {
         ThreadContext::current().owner = &pool_;
-        pool_.settings_.apply(slot_.index);
-        pool_.logging_errors([this] { name_worker(pool_.format_.c_str(), slot_.index); });
-        ThreadContext::current().slot = &slot_;
+        BlockingListener::current() = this;
+        pool_.config().settings.apply(slot_.index);
+        pool_.reporter().logging_errors(
+            [this] { name_worker(pool_.config().format.c_str(), slot_.index); });
     }
 
-    // From the start hook to the stop hook. False in the child of a task that forked.
+    // Runs from the start hook to the stop hook. It is false in the child of a task that forked.
     bool work() {
+        ThreadContext::current().slot = &slot_;
+        ThreadContext::current().stack_base = os::stack_address();
+        const UnwindGuard give_slot_up([this] {
+            if (!pool_.is_forked_child()) slot_.runner.rest();
+            ThreadContext::current().slot = nullptr;
+        });
         call_hook(&Callbacks::on_worker_start);
         UnwindGuard if_unwound([this] {
             if (pool_.is_forked_child()) return;
             call_hook(&Callbacks::on_worker_stop);
             leave_queue();
-            pool_.on_maybe_idle();
+            pool_.shutdown().on_maybe_idle();
         });
         serve();
         if_unwound.cancel();
-        if (pool_.is_forked_child()) return false;
-        call_hook(&Callbacks::on_worker_stop);
+        if (!pool_.is_forked_child()) call_hook(&Callbacks::on_worker_stop);
         return !pool_.is_forked_child();
     }
 
-    // The last user code that it runs.
-    void leave() noexcept {
-        ThreadContext::current().slot = nullptr;
-        pool_.trace(Event::threads_retired, 1);
-        if (pool_.finished()) pool_.clear();
-        pool_.logging_errors([] { teardown_thread(ThreadPolicyType::regular); });
+    // Runs the worker's last user code. It is true if that dropped a finished pool's tasks.
+    bool leave() noexcept {
+        pool_.reporter().trace(Event::threads_retired);
+        const bool drops = pool_.life().is_finished();
+        if (drops) pool_.shutdown().clear();
+        pool_.reporter().logging_errors([] { teardown_thread(ThreadPolicyType::regular); });
         callbacks_.reset();
+        BlockingListener::current() = nullptr;
+        return drops;
     }
 
 private:
-    using Source = ForkScheduler::Source;
+    // A worker that has given its slot up leaves no gap for a spare to fill.
+    void on_block() noexcept override {
+        if (pool_.is_forked_child()) return;
+        pool_.threads().on_block();
+        if (!ThreadContext::current().slot) return;
+        pool_.waker().begin_blocking();
+        pool_.shutdown().ensure_dropping();
+    }
 
-    // Thieves that met at a deque come back at different times.
-    static constexpr std::chrono::nanoseconds first_pause{100};
-    static constexpr std::chrono::nanoseconds last_pause{2'000};
+    void on_unblock() noexcept override {
+        if (pool_.is_forked_child()) return;
+        if (ThreadContext::current().slot) workers_.end_blocking();
+        pool_.threads().on_unblock();
+    }
 
     // Returns when the worker is to retire, or in the child of a task that forked.
     void serve() {
@@ -81,30 +96,28 @@ private:
         } else {
             begin_search();
         }
-        const Frame frame(&slot_.runner, nullptr);
-        const DestroyOnExit frame_on_exit(frame);
         while (next_task()) {
-            if (unlikely(has_fork())) {
-                pool_.forks_.run(slot_.runner, fork_);
-            } else if (likely(task_.is_counted())) {
-                pool_.run_task(counts_, task_.task, task_.stamp);
-            } else {
-                Scheduler::run_uncounted(task_.task);
-            }
+            pool_.reporter().count_wait(slot_.runner.counts, task_.stamp);
+            likely(!task_.is_proxy()) ? pool_.run(slot_.runner.counts, task_.task) : run_proxy();
             if (unlikely(pool_.is_forked_child())) return;
             if (unlikely(is_recalled())) return retire();
-            if (consumer_.fifo.contended && !has_fork()) pace();
+            if (consumer_.fifo.contended && !source_ && is_adaptive_) pace();
         }
     }
 
-    // False if the worker is to retire.
+    void run_proxy() {
+        const UnwindGuard even_if_unwound([this] { task_.task.destroy(); });
+        task_.task.run();
+    }
+
+    // Returns false if the worker is to retire.
     THREADPOOL_DETAIL_ALWAYS_INLINE bool next_task() noexcept {
         for (;;) {
             if (unlikely(workers_.should_shrink()) && !shrink()) return false;
-            if (unlikely(has_fork() || pool_.forks_.in_use()) && find_fork()) return true;
+            if (unlikely(source_ || pool_.sources().is_active()) && take_from_source()) return true;
             const PopResult result = pop();
             if (likely(result == PopResult::task)) return true;
-            pool_.on_maybe_idle();
+            pool_.shutdown().on_maybe_idle();
             if (result == PopResult::claimed && watch_slot()) {
                 start_task();
                 return true;
@@ -113,53 +126,63 @@ private:
         }
     }
 
-    // False if the worker is to retire.
+    // Returns false if the worker is to retire.
     THREADPOOL_DETAIL_NOINLINE bool wait_for_work() noexcept {
-        return pool_.runnable() != 0 || yield() || park();
+        return pool_.backlog().runnable() != 0 || yield() || park();
     }
 
-    // Whether the task in hand, or else the last one, is a fork.
-    bool has_fork() const noexcept { return source_ <= Source::injected; }
-
-    // False if the worker is to go to the RunQueue. Where more forks are likely, it spins here, as
-    // a searcher. No task can be handed to it meanwhile, so elsewhere it does not.
-    THREADPOOL_DETAIL_NOINLINE bool find_fork() noexcept {
-        ForkScheduler::Search search{next_victim(), source_ == Source::deque, false};
-        const bool spins =
-            (has_fork() || searching_) && pool_.options_.waiting == Waiting::adaptive;
+    // Returns false if the worker is to go to the RunQueue. Where more such tasks are likely, it
+    // spins here, as a searcher. No task can be handed to it meanwhile, so elsewhere it does not.
+    THREADPOOL_DETAIL_NOINLINE bool take_from_source() noexcept {
+        const TaskSource* const last = std::exchange(source_, nullptr);
+        const bool spins = (last || searching_) && is_adaptive_;
         bool has_spun = false;
-        for (Backoff backoff(first_pause, last_pause);;) {
-            source_ = pool_.forks_.take_next(slot_.runner, search, fork_);
-            if (source_ == Source::contended) {
-                search.waits = !backoff.pause();
-                search.start = next_victim();
-            } else if (source_ == Source::none && spins && spin_for_work()) {
+        bool insists = false;
+        for (Backoff backoff(timing::for_steal); !source_;) {
+            Claim claim{};
+            TaskSource* const best = best_source(last, claim);
+            if (!best) {
+                if (!spins || !spin_for_source()) break;
                 has_spun = true;
-            } else {
+            } else if (pool_.backlog().queue_goes_before(claim)) {
                 break;
+            } else if (best->take(slot_.runner, insists, task_)) {
+                source_ = best;
+            } else {
+                insists = !backoff.pause();
             }
         }
-        if (has_spun && has_fork()) pool_.count(Event::spin_hits);
-        if (has_fork() && searching_) end_search();
-        if (!has_fork()) slot_.runner.deque.deactivate_if_empty();
-        return has_fork();
+        if (!source_) return slot_.runner.rest(), false;
+        if (has_spun) pool_.reporter().count(Event::spin_hits);
+        if (searching_) end_search();
+        return true;
     }
 
-    // True if a fork has come, and nothing else has.
-    bool spin_for_work() noexcept {
-        const auto is_needed = [this] {
-            return queue_.runnable() != 0 || workers_.should_shrink() || is_recalled();
-        };
+    // Between equal claims, the source that had the last turn loses.
+    TaskSource* best_source(const TaskSource* last, Claim& best_claim) noexcept {
+        TaskSource* best = nullptr;
+        pool_.sources().find([&](TaskSource& source) {
+            const std::optional<Claim> claim = source.peek(slot_.runner, &source == last);
+            if (claim && (!best || (best == last ? !(best_claim < *claim) : *claim < best_claim))) {
+                best = &source;
+                best_claim = *claim;
+            }
+            return false;
+        });
+        return best && !pool_.life().is_held() ? best : nullptr;
+    }
+
+    // Returns true if a source has got a task, and nothing else needs the worker.
+    bool spin_for_source() noexcept {
+        const auto is_needed = [this] { return queue_.runnable() != 0 || is_called_away(); };
         if (is_needed()) return false;
-        pool_.on_maybe_idle();
+        pool_.shutdown().on_maybe_idle();
         if (!searching_) begin_search();
-        return wait_.spin([&] { return pool_.runnable_forks() != 0 || is_needed(); }) &&
+        return wait_.spin([&] { return pool_.backlog().runnable_in_sources() != 0 || is_needed(); }) &&
                !is_needed();
     }
 
-    std::size_t next_victim() noexcept { return slot_.index + (victim_ += 37); }
-
-    // After a task. It counts as searching meanwhile, so producers wake nobody in its place. Only
+    // The worker counts as searching while it pauses, so producers wake nobody in its place. Only
     // one worker stands by at a time, or each would leave the work to the other.
     void pace() noexcept {
         const Pacer::Advice advice = pacer_.advise(queue_);
@@ -167,10 +190,10 @@ private:
         if (advice == Pacer::Advice::batch) {
             begin_search();
             pacer_.batch(queue_);
-        } else if (advice == Pacer::Advice::stand_by && !pool_.has_standby_.exchange(true)) {
+        } else if (advice == Pacer::Advice::stand_by && workers_.idle().begin_standby()) {
             begin_search();
             pacer_.stand_by(queue_);
-            pool_.has_standby_.store(false);
+            workers_.idle().end_standby();
         }
     }
 
@@ -178,25 +201,25 @@ private:
         const PopResult result = queue_.pop(consumer_, task_);
         if (likely(result == PopResult::task)) start_task();
         if (unlikely(searching_)) end_search();
-        pool_.admission_.on_room();
-        pool_.count_lock_wait();
+        pool_.admission().on_room();
+        pool_.reporter().count_lock_wait();
         return result;
     }
 
-    // True if a task came. Either way, the slot is given up.
+    // Returns true if a task came. Either way, the slot is given up.
     THREADPOOL_DETAIL_NOINLINE bool watch_slot() noexcept {
         PopResult result = PopResult::claimed;
-        if (pool_.options_.waiting == Waiting::adaptive) {
+        if (is_adaptive_) {
             result = SegmentQueue::watch(consumer_.fifo, task_);
             if (result == PopResult::claimed) {
                 wait_.spin([&] {
                     result = SegmentQueue::poll(consumer_.fifo, task_);
                     return result != PopResult::claimed || queue_.has_news() ||
-                           pool_.runnable_forks() != 0 || workers_.should_shrink() || is_recalled();
+                           pool_.backlog().runnable_in_sources() != 0 || is_called_away();
                 });
             }
             if (result == PopResult::task) {
-                pool_.count(Event::spin_hits);
+                pool_.reporter().count(Event::spin_hits);
                 consumer_.fifo.contended = true;
             }
         }
@@ -204,20 +227,21 @@ private:
         return result == PopResult::task;
     }
 
-    // True if tasks have come. A worker holds no slot while it yields, and is not searching,
-    // so no task waits for it to get its CPU back while another worker could be woken.
+    // Returns true if tasks have come. A worker holds no slot while it yields, and is not
+    // searching, so no task waits for it to get its CPU back while another worker could be woken.
     bool yield() noexcept {
-        if (pool_.options_.waiting != Waiting::adaptive || is_lent_) return false;
-        if (!wait_.yield(queue_, [this] { return pool_.runnable() != 0; })) return false;
-        pool_.count(Event::yield_hits);
+        if (!is_adaptive_ || is_lent_) return false;
+        if (!wait_.yield(queue_, [this] { return pool_.backlog().runnable() != 0; })) return false;
+        pool_.reporter().count(Event::yield_hits);
         return true;
     }
 
     void start_task() noexcept {
-        if (likely(task_.is_counted())) counts_.start_task();
+        if (likely(!task_.is_proxy())) slot_.runner.counts.start_task();
     }
 
-    bool is_recalled() const noexcept { return is_lent_ && Lender::is_recalled(); }
+    bool is_recalled() const noexcept { return is_lent_ && pool_.threads().is_recalled(); }
+    bool is_called_away() const noexcept { return workers_.should_shrink() || is_recalled(); }
 
     void begin_search() noexcept {
         assert(!searching_);
@@ -225,24 +249,16 @@ private:
         searching_ = true;
     }
 
-    // Step 2 of idle_workers.hh.
     void end_search() noexcept {
         searching_ = false;
-        workers_.idle().end_search();
-        pool_.notify_if_work_pending(WorkerSet::fan_out);
+        pool_.waker().end_search();
     }
 
-    // Step 3 of idle_workers.hh. False if the worker is to retire.
+    // Returns false if the worker is to retire.
     bool park() noexcept {
-        if (is_lent_) {
-            retire();
-            return false;
-        }
+        if (is_lent_) return retire(), false;
         leave_queue();
-        const Deadline deadline = workers_.transition_to_parked(slot_);
-        pool_.count(Event::parks);
-        pool_.notify_if_work_pending();
-        return wait_while_parked(deadline);
+        return wait_while_parked(pool_.waker().park(slot_));
     }
 
     bool wait_while_parked(Deadline deadline) noexcept {
@@ -251,7 +267,7 @@ private:
         return searching_;
     }
 
-    // False if the worker is to retire.
+    // Returns false if the worker is to retire.
     THREADPOOL_DETAIL_NOINLINE bool shrink() noexcept {
         const WorkerSet::Verdict verdict = workers_.review_awake(slot_);
         if (verdict == WorkerSet::Verdict::work) return true;
@@ -266,20 +282,20 @@ private:
 
     void stop_looking() noexcept {
         if (searching_) end_search();
-        source_ = Source::none;
-        slot_.runner.deque.deactivate_if_empty();
+        source_ = nullptr;
+        slot_.runner.rest();
         leave_queue();
-        pool_.on_maybe_idle();
+        pool_.shutdown().on_maybe_idle();
     }
 
     void leave_queue() noexcept {
         queue_.leave(consumer_);
-        pool_.count_lock_wait();
+        pool_.reporter().count_lock_wait();
     }
 
     void call_hook(std::function<void(std::size_t)> Callbacks::*which) {
         if (!callbacks_ || !(*callbacks_.*which)) return;
-        pool_.logging_errors([this, which] { (*callbacks_.*which)(slot_.index); });
+        pool_.reporter().logging_errors([this, which] { (*callbacks_.*which)(slot_.index); });
     }
 
     QueuedTask task_;
@@ -289,15 +305,13 @@ private:
     RunQueue& queue_;
     WorkerSet& workers_;
     WorkerSlot& slot_;
-    WorkerCounts& counts_;
     RunQueue::Consumer consumer_;
     AdaptiveWait wait_;
     Pacer pacer_;
-    Fork fork_;
-    Source source_ = Source::none;
-    std::size_t victim_ = 0;
+    TaskSource* source_ = nullptr;  // The last task came from it, or from the RunQueue if null.
     bool starts_parked_;
     const bool is_lent_;
+    const bool is_adaptive_;
     bool searching_ = false;
 };
 

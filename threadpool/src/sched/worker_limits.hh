@@ -35,6 +35,12 @@ public:
         max_free_.store(count, std::memory_order_relaxed);
     }
 
+    std::size_t min_threads() const noexcept { return min_threads_; }
+    std::size_t blocked() const noexcept { return blocked_; }
+
+    // Whether some workers are blocked, and each of them may have a spare.
+    bool allows_spare() const noexcept { return blocked_ != 0 && blocked_ <= max_spare_; }
+
     void begin_blocking() noexcept { ++blocked_; }
     void end_blocking() noexcept {
         assert(blocked_ != 0);

@@ -14,21 +14,22 @@
 #include "../../options.hh"
 #include "../metrics/per_cpu_counters.hh"
 #include "../metrics/task_counts.hh"
+#include "../queue/life_cycle.hh"
+#include "../sync/parking_lot.hh"
 #include "idle_workers.hh"
-#include "../workloads/limit.hh"
 #include "worker_limits.hh"
 #include "worker_slot.hh"
 
 namespace threadpool::detail {
 
 // A pool's workers: how many there should be, and each one's way from spawn to exit. It only
-// decides; the Scheduler starts threads. idle_workers.hh has the wake protocol.
+// decides; the Waker starts threads. idle_workers.hh has the wake protocol.
 class WorkerSet {
 public:
     static constexpr std::size_t fan_out = 4;  // The most workers that one thread wakes at once.
 
     // Workers to unpark, or else a slot to start a thread for, or neither.
-    struct Claim {
+    struct Chosen {
         std::array<WorkerSlot*, fan_out> woken{};
         std::size_t count = 0;
         WorkerSlot* spawned = nullptr;
@@ -36,49 +37,59 @@ public:
 
     enum class Verdict : std::uint8_t { work, park, retire };
 
-    WorkerSet(TaskCounts& tasks, Runners& runners, const Options& options) noexcept
-        : tasks_(tasks), runners_(runners), idle_timeout_(options.idle_timeout), limits_(options) {
-        const StateGuard guard(*this);
+    // It broadcasts `stall_topic` whenever is_stalled() becomes true.
+    WorkerSet(const LifeCycle& life, TaskCounts& tasks, Runners& runners, const Options& options,
+              Topics stall_topic) noexcept
+        : life_(life),
+          tasks_(tasks),
+          runners_(runners),
+          idle_timeout_(options.idle_timeout),
+          stall_topic_(stall_topic),
+          limits_(options) {
+        const Lock lock(idle_.mutex);
+        publish();
     }
 
     IdleWorkers& idle() noexcept { return idle_; }
 
     // Spawning. confirm_spawn() or cancel_spawn() follows for every slot that these return.
 
-    // At most `most`, and no more than bring the searchers up to `wanted`.
-    Claim claim_workers(std::size_t most, std::size_t wanted, const LimitList& limits) noexcept {
+    // Chooses at most `most`, and no more than bring the searchers up to `wanted`.
+    Chosen choose_workers(std::size_t most, std::size_t wanted) noexcept {
         assert(most <= fan_out);
         const StateGuard guard(*this);
         const std::size_t missing =
             std::min({most, wanted - std::min(wanted, idle_.searching()), room_to_wake()});
-        Claim claim;
-        claim.count = std::min(missing, idle_.parked.size());
-        if (claim.count != 0) {
-            idle_.begin_search(claim.count);
-        } else if (missing != 0 && can_spawn() && is_short_of_workers(limits)) {
-            claim.spawned = try_spawn();
+        Chosen chosen;
+        chosen.count = std::min(missing, idle_.parked.size());
+        if (chosen.count != 0) {
+            idle_.begin_search(chosen.count);
+        } else if (missing != 0 && can_spawn() && is_short_of_workers()) {
+            chosen.spawned = try_spawn();
         }
-        for (std::size_t i = 0; i < claim.count; ++i) {
-            claim.woken[i] = idle_.parked.newest();
-            transition(*claim.woken[i], State::awake);
+        for (std::size_t i = 0; i < chosen.count; ++i) {
+            chosen.woken[i] = idle_.parked.newest();
+            transition(*chosen.woken[i], State::awake);
         }
-        return claim;
+        return chosen;
     }
 
     // For a producer with a PushGuard. False while another thread's attempt has yet to succeed or
     // fail.
     bool claim_first_worker(WorkerSlot*& spawned) noexcept {
         const StateGuard guard(*this);
-        if (confirmed_ > 0 || closed_) return true;
+        if (confirmed_ > 0 || life_.is_over()) return true;
         if (slots_.occupied() != 0) return false;
         spawned = try_spawn();
         return true;
     }
 
-    // Even if the set is closed.
-    WorkerSlot* spawn_if_none() noexcept {
+    // For dropping a finished pool's tasks. It spawns a spare if every worker is blocked, and with
+    // `even_if_none`, a worker for a pool that has none.
+    WorkerSlot* spawn_if_none_is_free(bool even_if_none) noexcept {
         const StateGuard guard(*this);
-        return slots_.occupied() == 0 ? try_spawn() : nullptr;
+        const bool needs_spare = limits_.allows_spare() && serving() <= limits_.blocked();
+        return needs_spare || (even_if_none && slots_.occupied() == 0) ? try_spawn() : nullptr;
     }
 
     // A pool's first workers begin parked, so starting them does not shuffle the idle stack.
@@ -90,7 +101,7 @@ public:
     // For a worker whose thread is being unwound: its slot is for a new thread.
     bool respawn(WorkerSlot& slot) noexcept {
         const StateGuard guard(*this);
-        if (closed_) return false;
+        if (life_.is_over()) return false;
         --confirmed_;
         ++threads_;
         transition(slot, State::awake);
@@ -106,6 +117,7 @@ public:
     void cancel_spawn(WorkerSlot& slot) noexcept {
         const StateGuard guard(*this);
         --threads_;
+        spawn_failed_ = true;
         transition(slot, State::vacant);
     }
 
@@ -129,7 +141,7 @@ public:
     // True if the worker has been claimed for work, and is searching. False if it is to retire.
     bool wait_while_parked(WorkerSlot& slot, Deadline deadline) noexcept {
         for (;;) {
-            slot.parker.park_until(deadline);
+            slot.parker.idle_until(deadline);
             const State state = slot.state.load(std::memory_order_acquire);
             if (state != State::parked) return state == State::awake;
             const StateGuard guard(*this);
@@ -171,8 +183,8 @@ public:
     bool release_slot(WorkerSlot& slot, PerCpuCounters& counters) noexcept {
         const StateGuard guard(*this);
         --confirmed_;
-        publish();
-        if (!closed_ && confirmed_ <= 0 && tasks_.outstanding() != 0) {
+        store_if_changed(has_worker_, is_sure_of_worker());
+        if (!life_.is_over() && confirmed_ <= 0 && tasks_.outstanding() != 0) {
             ++confirmed_;
             transition(slot, State::awake);
             return false;
@@ -195,14 +207,14 @@ public:
     bool join(std::size_t except) noexcept {
         os::ExitedThread last;
         const Lock lock(idle_.mutex);
-        if (threads_ > except || (!closed_ && max_threads() != 0)) return false;
+        if (threads_ > except || (!life_.is_over() && max_threads() != 0)) return false;
         last_exited_.swap(last);
         return true;
     }
 
-    void close() noexcept {
+    // Call it once the pool's life is over.
+    void dismiss() noexcept {
         const StateGuard guard(*this);
-        closed_ = true;
         retire_unwanted();
     }
 
@@ -232,6 +244,14 @@ public:
 
     // Whether a task accepted now is sure to have a worker.
     bool has_worker() const noexcept { return has_worker_.load(std::memory_order_seq_cst); }
+
+    // Whether every awake worker is blocked, and no other can be woken or made.
+    bool is_stalled() const noexcept { return is_stalled_.load(std::memory_order_seq_cst); }
+
+    // Whether there is room for another thread.
+    bool may_grow() const noexcept { return may_grow_.load(std::memory_order_seq_cst); }
+
+    std::size_t min_threads() const noexcept { return limits_.min_threads(); }
     std::size_t size() const noexcept { return size_.load(std::memory_order_acquire); }
     std::size_t max_threads() const noexcept { return limits_.max_threads(); }
     std::size_t max_free() const noexcept { return limits_.max_free(); }
@@ -249,27 +269,40 @@ private:
         StateGuard(const StateGuard&) = delete;
         StateGuard& operator=(const StateGuard&) = delete;
         ~StateGuard() THREADPOOL_RELEASES() THREADPOOL_UNCHECKED {
-            set_.publish();
+            const Topics news = set_.publish() ? set_.stall_topic_ : 0;
             set_.idle_.mutex.unlock();
+            if (news != 0) ParkingLot::instance().broadcast(news);
         }
 
     private:
         WorkerSet& set_;
     };
 
-    void publish() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+    // Returns true if the pool has just stalled.
+    bool publish() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
         limits_.count_spares(serving());
-        idle_.publish(room_to_wake() != 0 && (can_spawn() || !idle_.parked.empty()));
-        store_if_changed(has_worker_, confirmed_ > 0 || max_threads() == 0);
+        const bool can_wake = room_to_wake() != 0 && !idle_.parked.empty();
+        const bool can_grow = room_to_wake() != 0 && can_spawn();
+        store_if_changed(may_grow_, can_grow);
+        idle_.publish(can_wake || can_grow);
+        store_if_changed(has_worker_, is_sure_of_worker());
         store_if_changed(should_shrink_, has_too_many() || has_too_many_awake());
         if (size() != slots_.occupied()) size_.store(slots_.occupied(), std::memory_order_release);
+        const bool stalled =
+            awake() <= limits_.blocked() && !can_wake && (!can_grow || spawn_failed_);
+        if (stalled == is_stalled_.load(std::memory_order_relaxed)) return false;
+        is_stalled_.store(stalled, std::memory_order_seq_cst);
+        return stalled;
     }
 
     std::size_t serving() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
         return slots_.occupied() - retiring_;
     }
+    bool is_sure_of_worker() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return confirmed_ > 0 || max_threads() == 0;
+    }
     bool has_too_many() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        return closed_ || limits_.are_too_many(serving());
+        return life_.is_over() || limits_.are_too_many(serving());
     }
     std::size_t awake() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
         return serving() - idle_.parked.size();
@@ -281,12 +314,12 @@ private:
         return has_too_many_awake() ? 0 : limits_.most_awake() - awake();
     }
     bool can_spawn() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        return !closed_ && slots_.occupied() < limits_.most_awake();
+        return !life_.is_over() && slots_.occupied() < limits_.most_awake();
     }
-    // With no worker, nobody would clear an abandoned slot, which takes room in a bounded queue.
-    bool is_short_of_workers(const LimitList& limits) const noexcept
-        THREADPOOL_REQUIRES(idle_.mutex) {
-        return serving() == 0 || serving() < tasks_.outstanding() + limits.invokers();
+    // The backlog may be only proxies or abandoned slots, which are not outstanding but take room
+    // in a bounded queue. So some worker must be free.
+    bool is_short_of_workers() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return serving() <= limits_.blocked() || serving() < tasks_.outstanding();
     }
     bool has_too_many_parked() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
         return limits_.are_too_many_parked(serving(), idle_.parked.size());
@@ -315,6 +348,7 @@ private:
     WorkerSlot& spawn(State first) THREADPOOL_REQUIRES(idle_.mutex) {
         WorkerSlot& slot = slots_.occupy(runners_);
         ++threads_;
+        spawn_failed_ = false;
         transition(slot, first);
         return slot;
     }
@@ -324,6 +358,7 @@ private:
             return &spawn(State::awake);
         }
         THREADPOOL_DETAIL_CATCH(const std::exception&) {
+            spawn_failed_ = true;
             return nullptr;
         }
     }
@@ -351,10 +386,14 @@ private:
     }
 
     // Read for every task, and seldom written. Written under the lock.
+    const LifeCycle& life_;
     TaskCounts& tasks_;
     Runners& runners_;
     const std::chrono::milliseconds idle_timeout_;
+    const Topics stall_topic_;
     Atomic<bool> has_worker_{false};
+    Atomic<bool> may_grow_{false};
+    Atomic<bool> is_stalled_{false};
     Atomic<bool> should_shrink_{false};
     std::atomic<std::size_t> size_{0};
     WorkerLimits limits_;
@@ -362,7 +401,7 @@ private:
     IdleWorkers idle_;
     WorkerSlots slots_ THREADPOOL_GUARDED_BY(idle_.mutex);
     std::size_t retiring_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;
-    bool closed_ THREADPOOL_GUARDED_BY(idle_.mutex) = false;
+    bool spawn_failed_ THREADPOOL_GUARDED_BY(idle_.mutex) = false;  // The last one did.
 
     // Spawned and not yet exited. A thread outlasts its slot.
     std::size_t threads_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;

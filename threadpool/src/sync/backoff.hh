@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "primitives.hh"
+#include "timing.hh"
 
 namespace threadpool::detail {
 
@@ -10,8 +11,7 @@ namespace threadpool::detail {
 // steps with its cache lines warm.
 class Backoff {
 public:
-    Backoff(std::chrono::nanoseconds first, std::chrono::nanoseconds longest) noexcept
-        : next_(first), longest_(longest) {}
+    explicit Backoff(timing::Pauses pauses) noexcept : next_(pauses.first), longest_(pauses.last) {}
 
     // False once the pauses have stopped growing.
     bool pause() noexcept {

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "../../detail/deadline.hh"
+#include "timing.hh"
 
 namespace threadpool::detail {
 
@@ -15,8 +16,8 @@ Deadline deadline_after(std::chrono::duration<double> timeout, Deadline start) n
 }
 
 Deadline soon_enough(Deadline expected, Deadline now) noexcept {
-    return std::clamp<Deadline>(expected, now + std::chrono::microseconds(200),
-                                now + std::chrono::milliseconds(50));
+    return std::clamp<Deadline>(expected, now + timing::soonest_clock_check,
+                                now + timing::latest_clock_check);
 }
 
 }  // namespace threadpool::detail

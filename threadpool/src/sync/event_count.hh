@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "../../blocking.hh"
 #include "../../detail/compiler.hh"
 #include "../../detail/deadline.hh"
 #include "mutex.hh"
@@ -46,6 +47,7 @@ private:
     }
 
     bool sleep(std::uint64_t epoch, Deadline deadline) noexcept {
+        const Blocking blocking;
         const Lock lock(mutex_);
         while (epoch_ == epoch) {
             if (!mutex_.wait_until(changed_, deadline)) return false;

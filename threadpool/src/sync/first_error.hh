@@ -6,6 +6,7 @@
 
 #include "../../detail/errors.hh"
 #include "mutex.hh"
+#include "relaxed.hh"
 
 namespace threadpool::detail {
 
@@ -20,15 +21,21 @@ class FirstError {
 public:
     void record(const std::exception_ptr& error) noexcept {
         const Lock lock(mutex_);
-        if (!std::exchange(failed_, true)) error_ = error;
+        if (has_failed()) return;
+        error_ = error;
+        failed_.set(true);
     }
+
+    // A hint, unless the caller has waited for all who might record.
+    bool has_failed() const noexcept { return failed_.get(); }
 
     // Throws it, once.
     void rethrow() {
         std::exception_ptr error;
         {
             const Lock lock(mutex_);
-            if (!std::exchange(failed_, false)) return;
+            if (!has_failed()) return;
+            failed_.set(false);
             std::swap(error, error_);
         }
         throw_failure(error);
@@ -36,7 +43,7 @@ public:
 
 private:
     Mutex mutex_;
-    bool failed_ THREADPOOL_GUARDED_BY(mutex_) = false;
+    Relaxed<bool> failed_;  // It is written under the lock.
     std::exception_ptr error_ THREADPOOL_GUARDED_BY(mutex_);
 };
 

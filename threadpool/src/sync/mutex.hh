@@ -32,12 +32,9 @@ public:
     }
 
 private:
-    static constexpr std::chrono::nanoseconds first_pause{100};
-    static constexpr std::chrono::nanoseconds last_pause{5'000};
-
     THREADPOOL_DETAIL_NOINLINE std::chrono::nanoseconds contend() noexcept THREADPOOL_UNCHECKED {
         const Clock::time_point start = Clock::now();
-        for (Backoff backoff(first_pause, last_pause); backoff.pause();) {
+        for (Backoff backoff(timing::for_lock); backoff.pause();) {
             if (raw_.try_lock()) return Clock::now() - start;
         }
         raw_.lock();

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "../../blocking.hh"
 #include "../../detail/deadline.hh"
 #include "mutex.hh"
 
@@ -12,6 +13,12 @@ class Parker {
 public:
     // False if the deadline passed first.
     bool park_until(Deadline deadline) noexcept {
+        const Blocking blocking;
+        return idle_until(deadline);
+    }
+
+    // The same for a worker that has no task, and so needs no spare in its place.
+    bool idle_until(Deadline deadline) noexcept {
         const Lock lock(mutex_);
         while (!permit_ && mutex_.wait_until(woken_, deadline)) {
         }

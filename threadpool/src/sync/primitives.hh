@@ -16,6 +16,7 @@
 #include <thread>
 
 #include "../../detail/compiler.hh"
+#include "../../detail/no_destructor.hh"
 #include "../os/intrinsics.hh"
 #include "../os/os.hh"
 #include "pointer_queue.hh"
@@ -43,6 +44,14 @@ template <typename T>
 T& per_thread() noexcept {
     static thread_local T value;
     return value;
+}
+
+// The process's one T, which is never destroyed. T is constant-initialised, and thread.cc gives a
+// forked child a new one.
+template <typename T>
+T& per_process() noexcept {
+    static NoDestructor<T> one;
+    return one.value;
 }
 
 THREADPOOL_DETAIL_PRAGMA(GCC diagnostic push)

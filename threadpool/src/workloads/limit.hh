@@ -1,170 +1,163 @@
 // What is behind limit() and strand().
 //
-// Tasks wait in the limit's own *line*, and are counted as the pool's from the start. To run one, a
-// thread needs a *permit*. For each free permit that has a task, an *invoker* waits in the pool's
-// queue, or in the line of the limit outside this one. An invoker is in none of the counts, and
-// belongs to no one task: it takes a permit and runs the oldest few. The invariant:
+// Tasks wait in a limit's own *line*, and are counted as the pool's from the start. Limits form
+// trees. An inner limit that has a task and a free permit stands in the line of the one outside it.
+// The outermost has the tree's one lock, and asks the pool for workers. The invariant:
 //
-//     While a task is in line, an invoker is queued or a permit is taken.
+//     While the outermost has a line and a free permit, a worker has been asked for.
 //
-// Locks are taken from an inner limit to an outer one, and then the queue's.
+// It asks with a proxy in the pool's queue, which is cheap but cannot be taken back. So where a
+// waiter might take the task, or a proxy would take room from producers, it *lists* itself in the
+// LimitSource instead. That also needs no memory.
+//
+// The tree's lock is taken after Admission's, and before the LimitSource's and the queue's.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <utility>
 
-#include "../../options.hh"
-#include "../queue/segment_queue.hh"
-#include "../fork_join/task_set.hh"
 #include "../sync/mutex.hh"
-#include "../sync/padding.hh"
-#include "../sched/thread_context.hh"
+#include "../waiting/claim_heap.hh"
+#include "../waiting/limiter.hh"
 
 namespace threadpool::detail {
 
-class Limit : public ListLinks<Limit> {
-public:
-    class Invoker;
+class Limit;
+class LimitSource;
+class OutermostLimit;
 
-    // With one reference. `outer` may be null.
-    Limit(std::shared_ptr<Scheduler> pool, Limit* outer, std::size_t most) noexcept;
-    Limit(const Limit&) = delete;
-    Limit& operator=(const Limit&) = delete;
-
-    // These pass null through.
-    static Limit* retain(Limit* limit) noexcept {
-        if (limit) limit->references_.fetch_add(1, std::memory_order_relaxed);
-        return limit;
-    }
-    static void release(Limit* limit) noexcept {
-        if (limit) release_chain(limit);
-    }
-
-    // The caller has counted the task, and wakes a worker if this says `queued`. Out of memory, the
-    // task is still the caller's. Otherwise the limit may be gone when this returns.
-    PushResult push(Priority priority, TaskSet* set, const QueuedTask& task) noexcept;
-
-    // Any task of `set`, to be dropped.
-    bool take(TaskSet& set, Fork& fork) noexcept;
-
-    // A task of `set` to run, if the limit allows. Then the caller must make a Permit. If not, the
-    // pool's waiters are woken when that may have changed.
-    bool take_with_permit(TaskSet& set, bool may_pass_others, Fork& fork) noexcept;
-
-    // The least of this limit and those outside it.
-    std::size_t most() const noexcept;
-
-    // A hint that a new task would need no place in the pool's queue.
-    bool is_saturated() const noexcept;
-
-    // Whether the calling thread has one of its permits.
-    bool is_held() const noexcept;
-
-private:
-    friend class LimitList;
-    friend class Permit;
-
-    struct Place : ListLinks<Place> {};
-
-    // `Injected` links it in its set's list, if it has a set.
-    struct Entry : Injected, Place {
-        Priority priority;
-    };
-
-    ~Limit() = default;
-
-    static void release_chain(Limit* limit) noexcept;
-    static Place* closed() noexcept;
-
-    bool push_without_lock(Entry& entry) noexcept;
-    void invoke(Priority priority);
-    bool run_a_few(Priority priority);
-    Entry* take_next(Priority at_least) noexcept;
-    void run(Entry& entry);
-    bool acquire_permit() noexcept;
-    bool give_up(std::uint32_t Limit::*count, bool can_invoke) noexcept;
-    void drop_line() noexcept;
-
-    bool has_free_permit() const noexcept THREADPOOL_REQUIRES(mutex_) {
-        return running_ + invokers_ < most_;
-    }
-    bool acquire_permit_locked() noexcept THREADPOOL_REQUIRES(mutex_);
-    void append(Place* newest) noexcept THREADPOOL_REQUIRES(mutex_);
-    void collect() noexcept THREADPOOL_REQUIRES(mutex_);
-    void close_intake() noexcept THREADPOOL_REQUIRES(mutex_);
-    void open_intake_if_saturated() noexcept THREADPOOL_REQUIRES(mutex_);
-    PushResult queue_invoker(Priority priority) noexcept THREADPOOL_REQUIRES(mutex_);
-    Entry& oldest() const noexcept THREADPOOL_REQUIRES(mutex_);
-    Entry& remove(Entry& entry) noexcept THREADPOOL_REQUIRES(mutex_);
-
-    const std::shared_ptr<Scheduler> pool_;
-    Limit* const outer_;  // Retained.
-    std::atomic<std::uint32_t> references_{1};
-    const std::uint32_t most_;
-
-    // While every permit is spoken for, producers take no lock. They push on this stack, and the
-    // lock's holder moves it to the line. At other times it is closed().
-    Atomic<Place*> intake_{closed()};
-
-    Mutex mutex_;
-    IntrusiveList<Place> line_ THREADPOOL_GUARDED_BY(mutex_);
-    std::uint32_t running_ THREADPOOL_GUARDED_BY(mutex_) = 0;
-    std::uint32_t invokers_ THREADPOOL_GUARDED_BY(mutex_) = 0;
-    bool has_waiter_ THREADPOOL_GUARDED_BY(mutex_) = false;
+// A place in a line. It is a task's if `limit` has the line, and otherwise an inner limit's.
+struct LinePlace : ListLinks<LinePlace> {
+    Limit* limit = nullptr;
 };
 
-// Owns the permits that the calling thread has just taken: of a limit, and of those outside it, as
-// far as one that the thread already held. The caller keeps the limit alive.
-class Permit {
-public:
-    explicit Permit(Limit& limit) noexcept
-        : limit_(&limit), outer_(std::exchange(ThreadContext::current().permit, this)) {}
-    Permit(const Permit&) = delete;
-    Permit& operator=(const Permit&) = delete;
-    ~Permit();
+// What a thread owes for a change to a tree, once it has released the lock.
+struct LimitNews {
+    PushResult request = PushResult::handed_off;  // If it is `queued`, a worker must be woken.
+    bool has_new_proxy = false;
+    bool for_waiters = false;
+};
 
-    // The caller gives them up instead.
-    void disown() noexcept { is_owner_ = false; }
+// A task in a line. It lives in a cell. A tree is listed through one of its tasks' heap nodes.
+struct Limiter::Taken : LinePlace, Awaited::Link, ClaimHeap::Node {
+    Awaited* work;  // It is null unless a waiter may take the task.
+    QueuedTask queued;
+    Priority priority;
+    std::int64_t key;
+    LimitNews news;  // A waiter that has taken the task owes this.
+};
+
+class Limit : public Limiter, public ListLinks<Limit> {
+public:
+    using Entry = Taken;
+
+    // The result has one reference. `parent` may be null. Throws std::bad_alloc.
+    static Limit& make(Scheduler& pool, Limit* parent, std::size_t permits);
+
+    PushResult push(Priority priority, const QueuedTask& task) noexcept final;
+    bool is_saturated() const noexcept final;
+    std::size_t width() const noexcept final;
+    PushResult push_for(Awaited& work, Priority priority, const QueuedTask& task) noexcept final;
+    Entry* take(Awaited& work, const Request& request) noexcept final;
+    void finish(Entry& entry, Runner* runner, const Limiter* held, const Turn* lender) final;
+
+    OutermostLimit& tree() noexcept;
+
+    // Retains the limit, and is true, if it has tasks in line. It may be on its way to destruction.
+    bool retain_if_it_has_tasks() noexcept;
+
+    // Drops the tasks in its line, but no more than it first saw.
+    void clear() noexcept;
+
+protected:
+    Limit(Limit* parent, std::uint32_t permits) noexcept : Limiter(parent), permits_(permits) {}
+    virtual ~Limit() = default;
+
+private:
+    friend class OutermostLimit;
+
+    static LinePlace* closed() noexcept;
+
+    Limit* parent() const noexcept { return static_cast<Limit*>(outer); }
+    void destroy() noexcept final;
+    PushResult add(Awaited* work, Priority priority, const QueuedTask& task) noexcept;
+    bool push_without_lock(Entry& entry) noexcept;
+
+    // The rest need the tree's lock.
+
+    bool is_full() const noexcept { return running_ == permits_; }
+
+    // The task that would start next, from this line or an inner one. The line is not empty.
+    Entry& first() const noexcept;
+
+    void append(LinePlace& place) noexcept;
+    void collect() noexcept;
+    void append_from_intake(LinePlace* newest) noexcept;
+    void close_intake() noexcept;
+    void set_intake(bool open) noexcept;
+
+    // Brings this limit and those outside it up to date, all but the outermost.
+    void settle_inner() noexcept;
+
+    // While a push could change nothing but the line, producers take no lock. They push on this
+    // stack, and the lock's holder moves it to the line. At other times it is closed().
+    Atomic<LinePlace*> intake_{closed()};
+
+    IntrusiveList<LinePlace> line_;
+    const std::uint32_t permits_;
+    std::uint32_t running_ = 0;
+    bool is_busy_ = false;  // While it has tasks, or its intake is open, it retains itself.
+};
+
+class InnerLimit final : public Limit {
+public:
+    InnerLimit(Limit& parent, OutermostLimit& outermost, std::uint32_t permits) noexcept
+        : Limit(&parent, permits), root(outermost) {
+        parent.retain();
+        place.limit = this;
+    }
+
+    OutermostLimit& root;
+    LinePlace place;
+};
+
+class OutermostLimit final : public Limit {
+public:
+    class Proxy;
+
+    OutermostLimit(LimitSource& limits, std::uint32_t permits) noexcept
+        : Limit(nullptr, permits), source_(limits) {}
+
+    // Turns the tree's listing into a proxy, and is false if it is no longer listed.
+    bool take_listing(QueuedTask& proxy) noexcept;
 
 private:
     friend class Limit;
 
-    Limit* const limit_;
-    const Permit* const outer_;
-    bool is_owner_ = true;
-};
+    using News = LimitNews;
 
-// A pool's limits, so that it can drop their tasks.
-class LimitList {
-public:
-    bool empty() const noexcept { return !in_use_.load(std::memory_order_acquire); }
+    Scheduler& pool() const noexcept;
+    void serve();
+    void on_proxy_dropped() noexcept;
+    void run(Entry& entry, Runner* runner, const Turn* lender);
+    void give_back(Limit& limit, const Limiter* held) noexcept;
+    void tell(const News& news) noexcept;
 
-    void add(Limit& limit) noexcept;
-    void remove(Limit& limit) noexcept;
-    void drop_tasks() noexcept;
+    // The rest need the lock.
+    void remove(Entry& entry, const Limiter* held) noexcept;
+    void release_permits(Limit& limit, const Limiter* held) noexcept;
+    Entry* take_first() noexcept;
+    const Entry* first_if_proxy_suits() noexcept;
+    PushResult push_proxy(const Entry& entry) noexcept;
+    void unlist() noexcept;
+    News settle(const Entry* proxy_for) noexcept;
+    News settle_and_report(const Entry* proxy_for) noexcept;
 
-    // Those that are in the pool's queue or on a worker. Each needs a worker as a task does, even
-    // while its limit has no task, since one can come without a wakeup.
-    std::size_t invokers() const noexcept { return invokers_.load(std::memory_order_seq_cst); }
-    void add_invoker() noexcept { invokers_.fetch_add(1, std::memory_order_seq_cst); }
-    void remove_invoker() noexcept { invokers_.fetch_sub(1, std::memory_order_seq_cst); }
-
-private:
-    Limit* retain_next_with_tasks(const Limit* last) noexcept;
-
-    std::atomic<bool> in_use_{false};  // Written under mutex_.
-    Mutex mutex_;                      // Taken before a limit's.
-    IntrusiveList<Limit> limits_ THREADPOOL_GUARDED_BY(mutex_);
-    alignas(false_sharing_range) Atomic<std::size_t> invokers_{0};
-};
-
-// A task on its way through Scheduler::submit to a limit.
-struct LimitedTask {
-    Limit& limit;
-    QueuedTask& task;
+    bool has_waiter_ = false;    // A waiter was refused, and must hear of a change.
+    std::uint32_t proxies_ = 0;  // This many have yet to look for a task.
+    Entry* listed_ = nullptr;
+    LimitSource& source_;
+    Mutex mutex_;
 };
 
 }  // namespace threadpool::detail

@@ -1,113 +1,104 @@
-// A limited task's life: it joins the line, and is run under a permit or dropped.
+// One limit: its life, its line, and what producers and waiters ask of it.
 
 #include <algorithm>
 #include <cassert>
-#include <chrono>
 #include <new>
 #include <utility>
 
-#include "../../detail/scope_exit.hh"
-#include "limit.hh"
-#include "../sched/scheduler.hh"
+#include "../../limit.hh"
+#include "../os/require.hh"
+#include "limit_source.hh"
 
 namespace threadpool::detail {
 
-class Limit::Invoker {
-public:
-    Invoker(Limit& limit, Priority priority) noexcept
-        : limit_(retain(&limit)), priority_(priority) {
-        if (!limit.outer_) limit.pool_->limits_.add_invoker();
-    }
-    Invoker(const Invoker&) = delete;
-    Invoker& operator=(const Invoker&) = delete;
-    ~Invoker() {
-        if (!has_run_) limit_->give_up(&Limit::invokers_, false);
-        if (!limit_->outer_) limit_->pool_->limits_.remove_invoker();
-        release(limit_);
-    }
-
-    void operator()() {
-        has_run_ = true;
-        limit_->invoke(priority_);
-    }
-
-    // For one that could not be queued.
-    void cancel() noexcept { has_run_ = true; }
-
-private:
-    Limit* limit_;
-    Priority priority_;
-    bool has_run_ = false;
-};
-
-template <>
-inline constexpr bool is_relocatable<Limit::Invoker> = true;
-
-namespace {
-
-// Says when an invoker has had its share of a worker. It reads the clock less often as it goes on.
-class ShortRun {
-public:
-    bool is_over() noexcept {
-        ++tasks_;
-        const bool is_power_of_two = (tasks_ & (tasks_ - 1)) == 0;
-        return tasks_ == most_tasks || (is_power_of_two && Clock::now() >= end_);
-    }
-
-private:
-    static constexpr std::size_t most_tasks = tuned(64);
-    static constexpr std::chrono::microseconds longest{50};
-
-    const Clock::time_point end_ = Clock::now() + longest;
-    std::size_t tasks_ = 0;
-};
-
-}  // namespace
-
-Limit::Limit(std::shared_ptr<Scheduler> pool, Limit* outer, std::size_t most) noexcept
-    : pool_(std::move(pool)),
-      outer_(retain(outer)),
-      most_(static_cast<std::uint32_t>(std::min<std::size_t>(most, INT32_MAX))) {
-    pool_->limits_.add(*this);
+SchedulerHandle make_limit(const SchedulerHandle& where, std::size_t count) {
+    require(count != 0, "a limit must be at least 1");
+    Scheduler* const pool = where.live();
+    if (!pool) return where;
+    return {where, Limit::make(*pool, static_cast<Limit*>(where.subqueue()), count)};
 }
 
-// A forked child keeps a limit for ever, untouched.
-void Limit::release_chain(Limit* limit) noexcept {
-    while (limit && !limit->pool_->is_forked_child() &&
-           limit->references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-        limit->pool_->limits_.remove(*limit);
-        delete std::exchange(limit, limit->outer_);
+Limit& Limit::make(Scheduler& pool, Limit* parent, std::size_t permits) {
+    auto& source = pool.sources().find_or_add<LimitSource>(pool);
+    const auto count = static_cast<std::uint32_t>(std::min<std::size_t>(permits, INT32_MAX));
+    Limit* const made = parent ? static_cast<Limit*>(new InnerLimit(*parent, parent->tree(), count))
+                               : new OutermostLimit(source, count);
+    source.add(*made);
+    return *made;
+}
+
+// It does not recurse, so limits may nest to any depth.
+void Limit::destroy() noexcept {
+    LimitSource& source = tree().source_;
+    for (Limit* limit = this;;) {
+        source.remove(*limit);
+        Limit* const next = limit->parent();
+        delete limit;
+        if (!next || !next->drop_reference()) return;
+        limit = next;
     }
 }
 
-Limit::Place* Limit::closed() noexcept {
-    static Place marker;
+OutermostLimit& Limit::tree() noexcept {
+    return outer ? static_cast<InnerLimit*>(this)->root : *static_cast<OutermostLimit*>(this);
+}
+
+LinePlace* Limit::closed() noexcept {
+    static LinePlace marker;
     return &marker;
 }
 
-PushResult Limit::push(Priority priority, TaskSet* set, const QueuedTask& task) noexcept {
-    void* const cell = pool_->allocate(sizeof(Entry), alignof(Entry));
-    if (!cell) return PushResult::out_of_memory;
-    Entry& entry = *::new (cell) Entry{{{}, {set, task.task}, task.stamp}, {}, priority};
-    if (!set && push_without_lock(entry)) return PushResult::handed_off;
-
-    const Lock lock(mutex_);
-    collect();
-    PushResult result = PushResult::handed_off;
-    if (has_free_permit() && invokers_ <= line_.size()) result = queue_invoker(priority);
-    if (result == PushResult::out_of_memory) {
-        release_cell(cell);
-        return result;
+std::size_t Limit::width() const noexcept {
+    std::uint32_t least = permits_;
+    for (const Limit* limit = parent(); limit; limit = limit->parent()) {
+        least = std::min(least, limit->permits_);
     }
-    line_.push(entry);
-    if (set) set->injected.push(entry);
-    open_intake_if_saturated();
-    return result;
+    return least;
+}
+
+bool Limit::is_saturated() const noexcept {
+    const Limit* limit = this;
+    while (limit && limit->intake_.load(std::memory_order_relaxed) == closed()) {
+        limit = limit->parent();
+    }
+    return limit != nullptr;
+}
+
+PushResult Limit::push(Priority priority, const QueuedTask& task) noexcept {
+    if (!task.is_proxy()) return add(nullptr, priority, task);
+    ErasedTask proxy = task.task;
+    return add(&proxy.target<AwaitedProxy>()->work(), priority, task);
+}
+
+PushResult Limit::push_for(Awaited& work, Priority priority, const QueuedTask& task) noexcept {
+    return add(&work, priority, task);
+}
+
+// A future's task from outside the pool has waited for room, and so takes its place in the queue.
+PushResult Limit::add(Awaited* work, Priority priority, const QueuedTask& task) noexcept {
+    OutermostLimit& root = tree();
+    Scheduler& pool = root.pool();
+    void* const cell = pool.allocate(sizeof(Entry), alignof(Entry));
+    if (!cell) return PushResult::out_of_memory;
+    Entry& entry = *::new (cell) Entry;
+    entry.limit = this;
+    entry.work = work;
+    entry.queued = task;
+    entry.priority = priority;
+    entry.key = pool.ageing().key(priority).value;
+    if (!work && push_without_lock(entry)) return PushResult::handed_off;
+
+    const bool suits_proxy = !work || (task.is_proxy() && !is_inside(&pool));
+    const Lock lock(root.mutex_);
+    append(entry);
+    if (work) work->queued.push(entry);
+    settle_inner();
+    return root.settle(suits_proxy ? &entry : nullptr).request;
 }
 
 bool Limit::push_without_lock(Entry& entry) noexcept {
-    Place& place = entry;
-    for (Place* newest = intake_.load(std::memory_order_relaxed); newest != closed();) {
+    LinePlace& place = entry;
+    for (LinePlace* newest = intake_.load(std::memory_order_relaxed); newest != closed();) {
         place.older = newest;
         if (intake_.compare_exchange_strong(newest, &place, std::memory_order_seq_cst,
                                             std::memory_order_relaxed)) {
@@ -117,249 +108,114 @@ bool Limit::push_without_lock(Entry& entry) noexcept {
     return false;
 }
 
-bool Limit::take(TaskSet& set, Fork& fork) noexcept {
-    Entry* entry = nullptr;
-    {
-        const Lock lock(mutex_);
-        if (set.injected.empty()) return false;
-        entry = &remove(*static_cast<Entry*>(set.injected.oldest()));
+// The tree's news is left for finish(), since the caller may hold a lock.
+Limit::Entry* Limit::take(Awaited& work, const Request& request) noexcept {
+    OutermostLimit& root = tree();
+    const Lock lock(root.mutex_);
+    auto* const own = static_cast<Entry*>(work.queued.oldest());
+    if (!own) return nullptr;
+    Entry& entry = request.pick == Pick::own ? *own : first();
+    bool may_take = &entry == own || request.pick == Pick::first;
+    bool is_held = false;
+    bool any_is_full = false;
+    for (const Limit* limit = this; limit; limit = limit->parent()) {
+        is_held = is_held || limit == request.held;
+        any_is_full = any_is_full || limit->is_full();
+        may_take = may_take && (is_held || !limit->is_full());
     }
-    fork = entry->fork;
-    release_cell(entry);
-    return true;
-}
-
-bool Limit::take_with_permit(TaskSet& set, bool may_pass_others, Fork& fork) noexcept {
-    Entry* entry = nullptr;
-    {
-        const Lock lock(mutex_);
-        entry = static_cast<Entry*>(set.injected.oldest());
-        if (!entry) return false;
-        if (!(may_pass_others || entry == &oldest()) || !acquire_permit_locked()) {
-            has_waiter_ = true;
-            return false;
-        }
-        remove(*entry);
+    if (!may_take || (request.only_if_full && !any_is_full)) {
+        root.has_waiter_ = true;
+        return nullptr;
     }
-    fork = entry->fork;
-    release_cell(entry);
-    return true;
+    root.remove(entry, request.held);
+    entry.news = root.settle_and_report(nullptr);
+    return &entry;
 }
 
-std::size_t Limit::most() const noexcept {
-    std::uint32_t least = most_;
-    for (const Limit* limit = outer_; limit; limit = limit->outer_) {
-        least = std::min(least, limit->most_);
-    }
-    return least;
+void Limit::finish(Entry& entry, Runner* runner, const Limiter* held, const Turn* lender) {
+    OutermostLimit& root = tree();
+    Limit& limit = *entry.limit;
+    root.tell(entry.news);
+    const UnwindGuard even_if_unwound([&] { root.give_back(limit, held); });
+    root.run(entry, runner, lender);
 }
 
-bool Limit::is_saturated() const noexcept {
-    for (const Limit* limit = this; limit; limit = limit->outer_) {
-        if (limit->intake_.load(std::memory_order_relaxed) != closed()) return true;
-    }
-    return false;
+bool Limit::retain_if_it_has_tasks() noexcept {
+    const Lock lock(tree().mutex_);
+    collect();
+    if (!line_.empty()) retain();
+    return !line_.empty();
 }
 
-bool Limit::is_held() const noexcept {
-    for (const Permit* permit = ThreadContext::current().permit; permit; permit = permit->outer_) {
-        for (const Limit* limit = permit->limit_; limit; limit = limit->outer_) {
-            if (limit == this) return true;
-        }
-    }
-    return false;
-}
-
-// On a worker that has no task. With no memory to queue its successor, an invoker goes on.
-void Limit::invoke(Priority priority) {
-    bool has_run = false;
-    do {
-        has_run = run_a_few(priority);
-    } while (!give_up(has_run ? &Limit::running_ : &Limit::invokers_, true));
-}
-
-// True if it has turned the invoker into a permit. A waiter may have taken that, or the tasks.
-bool Limit::run_a_few(Priority priority) {
-    Entry* entry = nullptr;
-    {
-        const Lock lock(mutex_);
-        if (line_.empty()) collect();
-        if (running_ == most_ || line_.empty()) return false;
-        --invokers_;
-        ++running_;
-        entry = &remove(oldest());
-    }
-    Permit permit(*this);
-    const DestroyOnExit permit_on_exit(permit);
-    ShortRun run_so_far;
-    do {
-        run(*entry);
-    } while (!run_so_far.is_over() && pool_->may_go_on(priority) && (entry = take_next(priority)));
-    permit.disown();
-    return true;
-}
-
-Limit::Entry* Limit::take_next(Priority at_least) noexcept {
-    const Lock lock(mutex_);
-    if (line_.empty()) collect();
-    return line_.empty() || oldest().priority.value > at_least.value ? nullptr : &remove(oldest());
-}
-
-void Limit::run(Entry& entry) {
-    const UnwindGuard free_entry([&entry] { release_cell(&entry); });
-    Runner& runner = ThreadContext::current().slot->runner;
-    if (entry.stamp == QueuedTask::uncounted) return Scheduler::run_uncounted(entry.fork.task);
-    if (entry.fork.set) return pool_->forks_.run(runner, entry.fork);
-    runner.counts.start_task();
-    pool_->run_task(runner.counts, entry.fork.task, entry.stamp);
-}
-
-bool Limit::acquire_permit() noexcept {
-    const Lock lock(mutex_);
-    return acquire_permit_locked();
-}
-
-bool Limit::acquire_permit_locked() noexcept {
-    if (is_held()) return true;
-    if (running_ == most_) {
-        has_waiter_ = true;
-        return false;
-    }
-    if (outer_ && !outer_->acquire_permit()) return false;
-    ++running_;
-    open_intake_if_saturated();
-    return true;
-}
-
-// Gives up a permit or an invoker, and restores the invariant. If no invoker can be queued, the
-// tasks are dropped. But if that is for lack of memory, and the caller `can_invoke`, this is false
-// and the caller is an invoker again.
-bool Limit::give_up(std::uint32_t Limit::*count, bool can_invoke) noexcept {
-    if (pool_->is_forked_child()) return true;
-    bool queued = false;
-    bool stranded = false;
-    bool must_invoke = false;
-    bool has_waiter = false;
-    {
-        const Lock lock(mutex_);
-        assert(this->*count != 0);
-        --(this->*count);
-        if (has_free_permit()) close_intake();
-        while (has_free_permit() && invokers_ < line_.size() && !pool_->finished() &&
-               queue_invoker(oldest().priority) != PushResult::out_of_memory) {
-            queued = true;
-        }
-        stranded = running_ + invokers_ == 0 && !line_.empty();
-        must_invoke = stranded && can_invoke && !pool_->finished();
-        if (must_invoke) ++invokers_;
-        open_intake_if_saturated();
-        has_waiter = std::exchange(has_waiter_, false);
-    }
-    if (has_waiter) pool_->forks_.wake_all_waiters();
-    if (stranded && !must_invoke) drop_line();
-    if (queued) pool_->notify_if_work_pending();
-    if (queued && pool_->finished()) pool_->clear();  // Others may have cleared it too early.
-    return !must_invoke;
-}
-
-// One at a time, since a task's destructor may wait for a group whose task is next. It takes no
-// more than it first saw, so it ends though submitting goes on.
-void Limit::drop_line() noexcept {
+// It drops one at a time, since a task's destructor may wait for a group whose task is next.
+void Limit::clear() noexcept {
+    OutermostLimit& root = tree();
     for (std::size_t left = SIZE_MAX; left != 0; --left) {
         Entry* entry = nullptr;
         {
-            const Lock lock(mutex_);
-            if (left == SIZE_MAX) collect();
-            if (line_.empty()) return;
+            const Lock lock(root.mutex_);
             left = std::min(left, line_.size());
-            entry = &remove(oldest());
+            LinePlace* place = line_.oldest();
+            while (place && place->limit != this) place = place->newer;
+            if (!place) return;
+            entry = static_cast<Entry*>(place);
+            root.remove(*entry, this);
+            entry->news = root.settle_and_report(nullptr);
         }
-        entry->stamp == QueuedTask::uncounted ? entry->fork.task.destroy()
-                                              : pool_->forks_.drop(entry->fork);
-        release_cell(entry);
+        drop(*entry);
     }
 }
 
-void Limit::append(Place* newest) noexcept {
-    Place* const last = line_.newest();
-    while (newest) line_.insert_after(last, *std::exchange(newest, newest->older));
+Limit::Entry& Limit::first() const noexcept {
+    const Limit* limit = this;
+    while (limit->line_.oldest()->limit != limit) limit = limit->line_.oldest()->limit;
+    return *static_cast<Entry*>(limit->line_.oldest());
+}
+
+void Limit::append(LinePlace& place) noexcept {
+    collect();
+    line_.push(place);
 }
 
 void Limit::collect() noexcept {
-    const Place* const newest = intake_.load(std::memory_order_seq_cst);
-    if (newest && newest != closed()) append(intake_.exchange(nullptr, std::memory_order_acquire));
+    const LinePlace* const newest = intake_.load(std::memory_order_seq_cst);
+    if (newest && newest != closed()) {
+        append_from_intake(intake_.exchange(nullptr, std::memory_order_acquire));
+    }
+}
+
+void Limit::append_from_intake(LinePlace* newest) noexcept {
+    LinePlace* const last = line_.newest();
+    while (newest) line_.insert_after(last, *std::exchange(newest, newest->older));
 }
 
 void Limit::close_intake() noexcept {
     if (intake_.load(std::memory_order_relaxed) == closed()) return;
-    append(intake_.exchange(closed(), std::memory_order_acquire));
+    append_from_intake(intake_.exchange(closed(), std::memory_order_acquire));
 }
 
-void Limit::open_intake_if_saturated() noexcept {
-    if (has_free_permit() || intake_.load(std::memory_order_relaxed) != closed()) return;
-    intake_.store(nullptr, std::memory_order_relaxed);
-}
-
-PushResult Limit::queue_invoker(Priority priority) noexcept {
-    QueuedTask queued{{}, QueuedTask::uncounted};
-    Invoker& invoker = *queued.task.emplace<Invoker>(Cells{}, *this, priority);
-    const PushResult result = outer_ ? outer_->push(priority, nullptr, queued)
-                                     : pool_->queue_.push(pool_->ageing_.key(priority), queued);
-    if (result != PushResult::out_of_memory) {
-        ++invokers_;
-    } else {
-        invoker.cancel();
-        queued.task.destroy();  // The caller has a reference too.
+// The caller has a reference to this limit, or to one inside it, so this drops no last one.
+void Limit::set_intake(bool open) noexcept {
+    if (open && intake_.load(std::memory_order_relaxed) == closed()) {
+        intake_.store(nullptr, std::memory_order_relaxed);
     }
-    return result;
+    const bool is_busy = open || !line_.empty();
+    if (std::exchange(is_busy_, is_busy) == is_busy) return;
+    if (is_busy) return retain();
+    [[maybe_unused]] const bool was_last = drop_reference();
+    assert(!was_last);
 }
 
-Limit::Entry& Limit::oldest() const noexcept {
-    return *static_cast<Entry*>(line_.oldest());
-}
-
-Limit::Entry& Limit::remove(Entry& entry) noexcept {
-    line_.remove(entry);
-    if (entry.fork.set) entry.fork.set->injected.remove(entry);
-    return entry;
-}
-
-Permit::~Permit() {
-    ThreadContext::current().permit = outer_;
-    for (Limit* limit = limit_; is_owner_ && limit && !limit->is_held(); limit = limit->outer_) {
-        limit->give_up(&Limit::running_, false);
+void Limit::settle_inner() noexcept {
+    for (Limit* limit = this; limit->outer; limit = limit->parent()) {
+        if (limit->line_.empty() && !limit->is_full()) limit->close_intake();
+        limit->set_intake(limit->is_full() || !limit->line_.empty());
+        LinePlace& place = static_cast<InnerLimit*>(limit)->place;
+        Limit& next = *limit->parent();
+        const bool is_ready = !limit->is_full() && !limit->line_.empty();
+        if (is_ready == next.line_.contains(place)) continue;
+        is_ready ? next.append(place) : next.line_.remove(place);
     }
-}
-
-void LimitList::add(Limit& limit) noexcept {
-    const Lock lock(mutex_);
-    limits_.push(limit);
-    if (empty()) in_use_.store(true, std::memory_order_release);
-}
-
-void LimitList::remove(Limit& limit) noexcept {
-    const Lock lock(mutex_);
-    limits_.remove(limit);
-    if (limits_.empty()) in_use_.store(false, std::memory_order_release);
-}
-
-// Newest first, so it ends though limits go on being made, and inner ones come before outer ones.
-void LimitList::drop_tasks() noexcept {
-    for (Limit* limit = retain_next_with_tasks(nullptr); limit;) {
-        limit->drop_line();
-        Limit::release(std::exchange(limit, retain_next_with_tasks(limit)));
-    }
-}
-
-// A limit that has tasks is retained by an invoker, or by a permit's holder.
-Limit* LimitList::retain_next_with_tasks(const Limit* last) noexcept {
-    const Lock lock(mutex_);
-    for (Limit* limit = last ? last->older : limits_.newest(); limit; limit = limit->older) {
-        const Lock inner(limit->mutex_);
-        limit->collect();
-        if (!limit->line_.empty()) return Limit::retain(limit);
-    }
-    return nullptr;
 }
 
 }  // namespace threadpool::detail

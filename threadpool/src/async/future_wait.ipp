@@ -1,0 +1,140 @@
+// Waiting for a future, by the rule of waiting.
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "../waiting/limited_task.hh"
+#include "tracer.hh"
+
+namespace threadpool::detail {
+
+// One thread's wait for a future that it could not simply run.
+class FutureWait {
+public:
+    FutureWait(FutureState& root, Help help) noexcept : root_(root), help_(help), tracer_(root) {}
+
+    // A thread that will run no task and can lend no turn traces only if it may have to drop one.
+    bool wait_until(Deadline deadline) {
+        if (Wait::is_traceable() || (own_pool_ && help_ != Help::timed)) tracer_.start();
+        while (!root_.is_ready_after_deferred()) {
+            std::optional<QueuedStep> step;
+            if (!find_job(step) && !sleep(deadline, step)) return false;
+            do_job(step);
+        }
+        return true;
+    }
+
+private:
+    enum class Job : std::uint8_t { none, run, run_limited, drop, drop_limited, clear_own_pool };
+
+    bool sleep(Deadline deadline, std::optional<QueuedStep>& step) noexcept {
+        wait_.open();
+        return ParkingLot::instance().wait_until(
+            ParkingLot::key_of(&root_), topics_, deadline,
+            [&] { return root_.is_ready_for_sleeper() || find_job(step); });
+    }
+
+    // It looks again at the steps that it has passed over only when something may have changed.
+    bool find_job(std::optional<QueuedStep>& step) noexcept {
+        if (UnclearedPools::any()) tracer_.start();
+        if (find_among_unseen(step)) return true;
+        const std::uint64_t broadcasts = ParkingLot::instance().broadcasts();
+        const bool has_news = std::exchange(broadcasts_, broadcasts) != broadcasts;
+        if (std::exchange(has_worked_, false) || has_news) {
+            tracer_.rewind();
+            if (find_among_unseen(step)) return true;
+        }
+        if (must_clear_own_pool()) job_ = Job::clear_own_pool;
+        return job_ != Job::none;
+    }
+
+    bool find_among_unseen(std::optional<QueuedStep>& step) noexcept {
+        while (job_ == Job::none && tracer_.next(step)) job_ = job_for(*step);
+        return job_ != Job::none;
+    }
+
+    // Of several futures, the one that a waiter chose might not be the first to end.
+    Job job_for(const QueuedStep& found) noexcept {
+        Scheduler& pool = found.pool;
+        if (pool.is_forked_child()) return Job::none;
+        if (pool.life().is_finished()) {
+            if (!found.limiter) return Job::drop;
+            doomed_ = found.limiter->take_to_drop(found.step);
+            return doomed_ ? Job::drop_limited : Job::none;
+        }
+        const Help help = help_ == Help::eager && found.is_optional ? Help::last_resort : help_;
+        if (found.limiter) {
+            const bool taken = limited_.take(pool, *found.limiter, found.step,
+                                             LimitedTask::Order::strict, help, wait_, topics_);
+            return taken ? Job::run_limited : Job::none;
+        }
+        if (help == Help::timed || !runner_inside(&pool)) return Job::none;
+        topics_ |= topic::of_pool(&pool);
+        return help == Help::eager || pool.needs_help() ? Job::run : Job::none;
+    }
+
+    // The future may be a promise's or a coroutine's, which a queued task owns.
+    bool must_clear_own_pool() noexcept {
+        if (!own_pool_ || own_pool_->is_forked_child() || !own_pool_->life().is_finished()) {
+            return false;
+        }
+        topics_ |= topic::of_pool(own_pool_);
+        return own_pool_->needs_help() && own_pool_->shutdown().has_tasks_to_drop();
+    }
+
+    void do_job(const std::optional<QueuedStep>& found) {
+        has_worked_ = true;
+        switch (std::exchange(job_, Job::none)) {
+            case Job::none:
+                return;
+            case Job::run:
+                wait_.open();
+                return found->step.run_for_waiter(runner_inside(&found->pool));
+            case Job::run_limited:
+                return limited_.run();
+            case Job::drop:
+                return found->step.run_for_waiter(nullptr);
+            case Job::drop_limited:
+                return found->limiter->drop(*doomed_);
+            case Job::clear_own_pool:
+                return std::exchange(own_pool_, nullptr)->shutdown().clear();
+        }
+    }
+
+    FutureState& root_;
+    const Help help_;
+    Scheduler* own_pool_ = ThreadContext::current().slot ? ThreadContext::current().owner : nullptr;
+    Tracer tracer_;
+    Wait wait_{&tracer_, false};
+    Topics topics_ = topic::finish;
+    std::uint64_t broadcasts_ = ParkingLot::instance().broadcasts();
+    bool has_worked_ = false;
+    Job job_ = Job::none;
+    LimitedTask limited_;
+    Limiter::Taken* doomed_ = nullptr;
+};
+
+// In the common case the future is one queued step of the waiter's own pool, and needs no tracing.
+void FutureState::wait() {
+    while (!is_ready_after_deferred()) {
+        Traceable* const node = traceable();
+        Step* const step =
+            node && node->stage() == Traceable::submitted ? static_cast<Step*>(node) : nullptr;
+        Runner* const runner = step && !step->subqueue() ? runner_inside(step->pool()) : nullptr;
+        if (!runner || Turn::current() || step->pool()->is_forked_child()) {
+            FutureWait(*this, Help::eager).wait_until(no_deadline);
+            return;
+        }
+        step->run_for_waiter(runner);
+    }
+}
+
+bool FutureState::wait_until(Deadline deadline) {
+    if (is_ready_after_deferred()) return true;
+    if (deadline == no_waiting) return false;
+    const Help help = deadline == no_deadline ? Help::last_resort : Help::timed;
+    return FutureWait(*this, help).wait_until(deadline);
+}
+
+}  // namespace threadpool::detail

@@ -1,0 +1,78 @@
+// The ThreadSource of a pool that borrows its threads.
+
+#include <memory>
+#include <system_error>
+#include <utility>
+
+#include "../os/require.hh"
+#include "../sched/worker.hh"
+#include "lender.hh"
+
+namespace threadpool::detail {
+
+// To the pool, a request that waits at the budget is a thread that is slow to start.
+class BorrowedThreads final : public ThreadSource, public Account {
+public:
+    BorrowedThreads(Scheduler& owner, std::shared_ptr<Lender> source) noexcept
+        : ThreadSource(true), Account(owner), lender(std::move(source)) {}
+
+    // See Features. A lent thread cannot change its stack, or take back a higher nice value.
+    static std::unique_ptr<ThreadSource> make(Scheduler& pool, const Options& options) {
+        const std::shared_ptr<Lender>& source = Lender::of(*options.threads_from);
+        require(options.min_threads == 0, "min_threads cannot be used with threads_from");
+        require(!options.nice, "nice cannot be used with threads_from");
+        const std::size_t stack = source->stack_size();
+        require(options.stack_size == 0 ||
+                    options.stack_size <= (stack != 0 ? stack : os::default_stack_size()),
+                "stack_size is more than the threads of threads_from have");
+        return std::make_unique<BorrowedThreads>(pool, source);
+    }
+
+    std::error_code start(WorkerSlot& slot) override {
+        if (lender->request(*this, slot)) return {};
+        return std::make_error_code(std::errc::resource_unavailable_try_again);
+    }
+
+    void withdraw() noexcept override {
+        while (WorkerSlot* const slot = lender->withdraw(*this)) pool.waker().end_request(*slot);
+    }
+
+    std::size_t threads() const noexcept override { return lent.get(); }
+    bool is_assured() const noexcept override { return lender->has_thread(); }
+    void retry() noexcept override { lender->retry(); }
+    bool is_recalled() const noexcept override { return lender->recalls(*this); }
+    void on_block() noexcept override { lender->suspend_loan(*this); }
+    void on_unblock() noexcept override { lender->resume_loan(*this); }
+
+    const std::shared_ptr<Lender> lender;
+};
+
+// The thread is given back before the pool hears that it has left. So the pool's next request, or
+// that of a pool which is made after this one's end, needs no other thread.
+void serve_loan(Account& account, WorkerSlot& slot) {
+    Scheduler& pool = account.pool;
+    const auto share = pool.shared_from_this();
+    const DestroyOnExit share_on_exit(share);
+    const bool is_needed = pool.backlog().runnable() != 0 || pool.shutdown().has_tasks_to_drop();
+    bool has_dropped = false;
+    const UnwindGuard give_back([&] {
+        BlockingListener::current() = nullptr;
+        if (pool.is_forked_child()) return;
+        ThreadContext::current().owner = nullptr;
+        static_cast<BorrowedThreads&>(account).lender->give_back(account);
+        if (is_needed) pool.reporter().counters().add(Event::threads_retired, 1);
+        pool.waker().end_request(slot);
+        if (!has_dropped) pool.shutdown().ensure_dropping();
+    });
+    if (!is_needed) return;  // Other threads were first.
+    Worker worker(share, slot);
+    const DestroyOnExit worker_on_exit(worker);
+    const UnwindGuard leave([&] {
+        if (!pool.is_forked_child()) has_dropped = worker.leave();
+    });
+    pool.reporter().count(Event::threads_started);
+    worker.enter();
+    worker.work();
+}
+
+}  // namespace threadpool::detail

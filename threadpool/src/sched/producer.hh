@@ -1,0 +1,255 @@
+// A submission's way in: it enters a PushGuard, is let in, is pushed, and wakes a worker if it
+// must.
+#pragma once
+
+#include <cstddef>
+#include <new>
+#include <optional>
+#include <type_traits>
+
+#include "../../../likely.h"
+#include "../../detail/errors.hh"
+#include "../../detail/scheduler_handle.hh"
+#include "../../detail/scope_exit.hh"
+#include "scheduler.hh"
+#include "subqueue.hh"
+
+namespace threadpool::detail {
+
+// The calling thread, as it submits to a pool at some priority. If a submission is false, its tasks
+// are still the caller's, and are counted as rejected.
+class Producer {
+public:
+    // Tasks go to `subqueue`, or to the RunQueue if that is null.
+    explicit Producer(Scheduler& pool, Priority priority = {}, Subqueue* subqueue = nullptr) noexcept
+        : pool_(pool), priority_(priority), subqueue_(subqueue) {}
+
+    // `Tasks` is a QueuedTask or a TaskBlock. A subqueue takes no block.
+    template <typename Tasks>
+    THREADPOOL_DETAIL_NOINLINE bool submit(Tasks& tasks) const noexcept {
+        const PushGuard guard = try_enter(count_of(tasks), true);
+        if (!guard || !pool_.workers().has_worker()) return submit_slowly(tasks, guard);
+        return after_push(guard, push(guard, tasks, SIZE_MAX));
+    }
+
+    // The same, and quicker in the common case. A task for the FIFO of an open pool with no bound
+    // costs two locked instructions: its ticket and its slot.
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool submit_one(QueuedTask& task) const noexcept {
+        if (unlikely(priority_.value != 0) || unlikely(subqueue_) ||
+            unlikely(pool_.ageing().is_on()) || unlikely(pool_.admission().max_queued() != 0) ||
+            unlikely(!pool_.queue().fifo_is_open()) || unlikely(!is_open_with_worker())) {
+            return submit_copy(task);
+        }
+        WorkerCounts* const worker = running_worker();
+        const PushGuard guard = worker ? worker->enter(1) : pool_.tasks().enter_before_ticket();
+        if (unlikely(!guard)) return submit_copy(task);
+        guard.stamp(&task);
+
+        // The look at the pool that counts is the one after the ticket; see task_counts.hh.
+        const PushResult result =
+            pool_.queue().try_push_to_fifo(task, [this] { return is_open_with_worker(); });
+        if (likely(result != PushResult::not_pushed)) return after_push(guard, result);
+        withdraw(pool_, guard);
+        return submit_copy(task);
+    }
+
+    // Finds the place first, so that a refusal leaves the caller's task untouched. The caller holds
+    // a share.
+    bool try_submit(Deadline deadline, FunctionRef<Packed(ErasedTask&)> pack) const {
+        Admitted admitted{try_enter(1, false)};
+        if (!admit(admitted, 1, deadline, false, [] { return std::optional<PushResult>(); })) {
+            return reject(1);
+        }
+        QueuedTask queued;
+        {
+            ScopeExit unless_packed([&] { withdraw(pool_, admitted.guard, admitted.reserved); });
+            const InsidePool inside(pool_, InsidePool::Kind::reserved);
+            const Packed packed = pack(queued.task);
+            if (packed != Packed::task) return packed == Packed::null || reject(1);
+            unless_packed.cancel();
+        }
+        const Unwrapper unwrap = pool_.watch_point().wrap(priority_, queued.task);
+        if (commit(admitted, queued)) return true;
+        unwrap(queued.task);
+        queued.task.destroy();
+        throw_error(std::bad_alloc());  // False would say that the caller still has its task.
+    }
+
+    // Counts tasks as rejected, and returns false.
+    bool reject(std::size_t tasks) const noexcept {
+        pool_.reporter().count(Event::rejected, tasks);
+        return false;
+    }
+
+    // Whether the pool's phase lets this thread submit.
+    bool is_welcome() const noexcept { return pool_.life().phase() <= last_phase(); }
+
+    // A TaskSource that admits its own tasks uses the next two.
+
+    // An outsider enters and then reads the phase. end() sets the phase and then reads the task
+    // counts. So either the pool waits for this submission, or that sees that it is too late.
+    THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard enter_from_outside(std::size_t count) const noexcept {
+        if (!pool_.life().is_open()) return {};
+        const PushGuard guard = pool_.tasks().enter(count);
+        if (pool_.life().is_open()) return guard;
+        withdraw(pool_, guard);
+        return {};
+    }
+
+    THREADPOOL_DETAIL_NOINLINE static void withdraw(Scheduler& pool, PushGuard guard,
+                                                    bool reserved = false) noexcept {
+        const auto share = pool.shared_from_this();
+        if (reserved) pool.admission().end_reservation(guard.count(), [] {});
+        guard.withdraw();
+        pool.shutdown().on_tasks_gone();
+    }
+
+private:
+    static constexpr std::size_t most_steps_under_lock = tuned(64);  // See RunQueue::push.
+
+    // A submission that has been let in.
+    struct Admitted {
+        PushGuard guard;
+        bool reserved = false;               // It holds a place in the bounded queue.
+        std::optional<PushResult> pushed{};  // Whoever let it in may have pushed its tasks too.
+    };
+
+    static std::size_t count_of(const QueuedTask& /*task*/) noexcept { return 1; }
+    static std::size_t count_of(const TaskBlock& block) noexcept { return block.size(); }
+
+    // The copy keeps the quick path's own Producer out of memory.
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool submit_copy(QueuedTask& task) const noexcept {
+        return Producer(*this).submit(task);
+    }
+
+    Phase last_phase() const noexcept { return is_inside(&pool_) ? Phase::ending : Phase::paused; }
+
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool is_open_with_worker() const noexcept {
+        return likely(pool_.life().is_open()) && likely(pool_.workers().has_worker());
+    }
+
+    // It is null unless the caller is a worker of this pool, inside a task.
+    THREADPOOL_DETAIL_ALWAYS_INLINE WorkerCounts* running_worker() const noexcept {
+        const ThreadContext& context = ThreadContext::current();
+        if (context.owner != &pool_ || !context.slot) return nullptr;
+        WorkerCounts& counts = context.slot->runner.counts;
+        return counts.is_running() ? &counts : nullptr;
+    }
+
+    // The way in that takes no lock. The guard is empty if the caller must ask Admission.
+    THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard try_enter(std::size_t count,
+                                                        bool may_overfill) const noexcept {
+        const bool bounded =
+            pool_.admission().max_queued() != 0 && !(subqueue_ && subqueue_->is_saturated());
+        if (WorkerCounts* const worker = running_worker()) {
+            if ((bounded && !may_overfill) || pool_.life().is_finished()) return {};
+            return worker->enter(count);
+        }
+        return bounded ? PushGuard() : enter_from_outside(count);
+    }
+
+    // `guard` is empty if the submission has yet to be let in.
+    template <typename Tasks>
+    THREADPOOL_DETAIL_NOINLINE bool submit_slowly(Tasks& tasks, PushGuard guard) const noexcept {
+        const auto share = pool_.shared_from_this();  // The pool may be destroyed while this waits.
+        const std::size_t count = count_of(tasks);
+        Admitted admitted{guard};
+        const auto push_at_once = [&]() -> std::optional<PushResult> {
+            if (!pool_.workers().has_worker()) return std::nullopt;
+            return push(admitted.guard, tasks, most_steps_under_lock);
+        };
+        if (!admit(admitted, count, no_deadline, true, push_at_once)) return reject(count);
+        return commit(admitted, tasks);
+    }
+
+    // Returns true once the submission has a guard and the pool has a worker. The caller holds a
+    // share.
+    //
+    // A thread that the queue is waiting for never waits for room. That is one inside the pool, or
+    // one that holds a place already. It goes over the bound if it may, and is refused if not.
+    bool admit(Admitted& admitted, std::size_t count, Deadline deadline, bool may_overfill,
+               FunctionRef<std::optional<PushResult>()> push_at_once) const noexcept {
+        if (!admitted.guard) {
+            const bool never_waits =
+                is_inside(&pool_) || InsidePool::find(&pool_, InsidePool::Kind::reserved);
+            const auto on_granted = [&] {
+                admitted.guard = pool_.tasks().enter(count);
+                admitted.pushed = push_at_once();
+                admitted.reserved = !admitted.pushed;
+                return !admitted.reserved;
+            };
+
+            // The queue may be full only because a thread could not be made.
+            const bool granted = pool_.admission().admit(
+                {count, priority_.value, last_phase(), may_overfill && never_waits, on_granted},
+                never_waits ? no_waiting : deadline, [this] { pool_.waker().retry(); });
+            pool_.reporter().count_lock_wait();
+            if (!granted) return false;
+        }
+        if (admitted.pushed || pool_.waker().ensure_first_worker()) return true;
+        withdraw(pool_, admitted.guard, admitted.reserved);
+        return false;
+    }
+
+    THREADPOOL_DETAIL_ALWAYS_INLINE PushResult push(PushGuard guard, QueuedTask& task,
+                                                    std::size_t /*most_steps*/) const noexcept {
+        guard.stamp(&task);
+        return subqueue_ ? subqueue_->push(priority_, task)
+                         : pool_.queue().push(pool_.ageing().key(priority_), task);
+    }
+
+    PushResult push(PushGuard guard, TaskBlock& block, std::size_t most_steps) const noexcept {
+        assert(!subqueue_);
+        guard.stamp(block.begin());
+        return pool_.queue().push(pool_.ageing().key(priority_), block, most_steps);
+    }
+
+    // Returns false only if out of memory.
+    template <typename Tasks>
+    bool commit(const Admitted& admitted, Tasks& tasks) const noexcept {
+        std::optional<PushResult> result = admitted.pushed;
+        if (admitted.reserved) {
+            pool_.admission().end_reservation(admitted.guard.count(), [&] {
+                result = push(admitted.guard, tasks, most_steps_under_lock);
+            });
+        }
+        if (!result) result = push(admitted.guard, tasks, SIZE_MAX);
+        return after_push(admitted.guard, *result);
+    }
+
+    // The tasks may be running by now, and the pool destroyed. Only the guard keeps it alive.
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool after_push(PushGuard guard,
+                                                    PushResult result) const noexcept {
+        if (unlikely(result == PushResult::out_of_memory)) {
+            reject(guard.count());
+            withdraw(pool_, guard);
+            return false;
+        }
+        if (result == PushResult::queued && pool_.waker().on_queued(guard.count())) {
+            guard.notice_lull();
+        }
+        pool_.reporter().count_lock_wait();
+        unlikely(pool_.life().is_finished()) ? accept_and_clear(pool_, guard) : accept(pool_, guard);
+        return true;
+    }
+
+    THREADPOOL_DETAIL_ALWAYS_INLINE static void accept(Scheduler& pool, PushGuard guard) noexcept {
+        const auto trace = pool.reporter().hooks().trace;
+        guard.accept();
+        if (unlikely(trace)) trace(Event::submitted, guard.count());
+    }
+
+    // The pool has finished meanwhile, and whoever dropped its tasks may have come too early.
+    THREADPOOL_DETAIL_NOINLINE static void accept_and_clear(Scheduler& pool,
+                                                            PushGuard guard) noexcept {
+        const auto share = pool.weak_from_this().lock();
+        accept(pool, guard);
+        if (share) share->shutdown().clear();
+    }
+
+    Scheduler& pool_;
+    const Priority priority_;
+    Subqueue* const subqueue_;
+};
+
+}  // namespace threadpool::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+
+#include "../../detail/deadline.hh"
+#include "../../detail/function_ref.hh"
+#include "../sync/event_count.hh"
+#include "../sync/first_error.hh"
+
+namespace threadpool::detail {
+
+class Scheduler;
+
+// The pools that have finished with tasks still queued. While there are none, a thread that waits
+// for a future need not find out which pools that depends on.
+struct UnclearedPools {
+    static bool any() noexcept {
+        return per_process<UnclearedPools>().count.load(std::memory_order_seq_cst) != 0;
+    }
+
+    Atomic<std::size_t> count{0};
+};
+
+// Waiting for a pool, stopping it, and dropping its tasks. shutdown.ipp has the steps. The caller
+// of each method keeps the scheduler alive, and holds no lock.
+class Shutdown {
+public:
+    explicit Shutdown(Scheduler& pool) noexcept : pool_(pool) {}
+    Shutdown(const Shutdown&) = delete;
+    Shutdown& operator=(const Shutdown&) = delete;
+    ~Shutdown() { count_as_cleared(); }
+
+    // These are as ThreadPool's. drain() is its shutdown(), and close() its destructor.
+    bool wait(Deadline deadline);
+    bool join(Deadline deadline) noexcept;
+    std::size_t drain(Deadline deadline);
+    void end() noexcept;
+    void finish() noexcept;
+    void clear() noexcept;
+    void close() noexcept;
+
+    // Drops a task that the caller has taken from where it waited. `destroy` destroys it.
+    void discard(FunctionRef<void()> destroy) noexcept;
+
+    // Call it after showing a task or a proxy to the workers, in case the pool has finished and
+    // was cleared too early for that.
+    void clear_if_finished() noexcept;
+
+    // Starts a worker to drop a finished pool's tasks, if no other is going to.
+    void ensure_dropping() noexcept;
+
+    // Call it after completing a task and finding no other.
+    void on_maybe_idle() noexcept;
+
+    // Call it after tasks have gone without running.
+    void on_tasks_gone() noexcept;
+
+    bool has_tasks_to_drop() const noexcept;
+
+    // The error that the next wait() throws.
+    FirstError& first_error() noexcept { return first_error_; }
+
+private:
+    template <typename Condition>
+    bool await(EventCount& event, Deadline deadline, Condition condition) noexcept;
+    bool await_quiescence(Deadline deadline) noexcept;
+    bool pool_waits_for_caller() const noexcept;
+    void refuse_own_wait(const char* call) const;
+    void dismiss_workers() noexcept;
+    void count_as_cleared() noexcept;
+
+    Scheduler& pool_;
+    alignas(false_sharing_range) EventCount quiescence_;
+    FirstError first_error_;
+    Atomic<bool> is_uncleared_{false};  // Whether the pool is among the UnclearedPools.
+};
+
+}  // namespace threadpool::detail

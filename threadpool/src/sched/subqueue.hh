@@ -1,0 +1,53 @@
+// How a feature puts a queue of its own between an Executor and the pool.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "../../options.hh"
+#include "../queue/segment_queue.hh"
+
+namespace threadpool::detail {
+
+// The pool admits and counts a task as it would any other, and then pushes it here. The subqueue
+// gets it run through proxies or a TaskSource, and dropped through TaskSource::clear().
+//
+// Whoever has a reference to a subqueue also keeps its pool alive.
+class Subqueue {
+public:
+    Subqueue(const Subqueue&) = delete;
+    Subqueue& operator=(const Subqueue&) = delete;
+
+    void retain() noexcept { references_.fetch_add(1, std::memory_order_relaxed); }
+    void release() noexcept {
+        if (drop_reference()) destroy();
+    }
+
+    // The caller wakes a worker if this says `queued`. Out of memory, the task is still the
+    // caller's. Otherwise the subqueue may be gone when this returns.
+    virtual PushResult push(Priority priority, const QueuedTask& task) noexcept = 0;
+
+    // A hint that a new task would take no place in the pool's queue, and so need not wait for one.
+    virtual bool is_saturated() const noexcept = 0;
+
+    // The most tasks that it lets run at once.
+    virtual std::size_t width() const noexcept = 0;
+
+protected:
+    // It starts with one reference.
+    Subqueue() = default;
+    ~Subqueue() = default;
+
+    // Returns true if that was the last.
+    bool drop_reference() noexcept {
+        return references_.fetch_sub(1, std::memory_order_acq_rel) == 1;
+    }
+
+    virtual void destroy() noexcept = 0;
+
+private:
+    std::atomic<std::uint32_t> references_{1};
+};
+
+}  // namespace threadpool::detail

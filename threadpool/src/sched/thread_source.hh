@@ -1,0 +1,47 @@
+// Where a pool's workers get their threads.
+#pragma once
+
+#include <cstddef>
+#include <system_error>
+
+namespace threadpool::detail {
+
+struct WorkerSlot;
+
+// The defaults suit a source whose threads belong to the pool.
+class ThreadSource {
+public:
+    explicit ThreadSource(bool lent) noexcept : lends(lent) {}
+    ThreadSource(const ThreadSource&) = delete;
+    ThreadSource& operator=(const ThreadSource&) = delete;
+    virtual ~ThreadSource() = default;
+
+    // Has some thread run a Worker in `slot`, now or later. Throws std::bad_alloc.
+    [[nodiscard]] virtual std::error_code start(WorkerSlot& slot) = 0;
+
+    // How many threads the pool has now. It takes no lock.
+    virtual std::size_t threads() const noexcept = 0;
+
+    // Whether start() is sure to succeed, so that a task may be accepted before it is called.
+    virtual bool is_assured() const noexcept { return false; }
+
+    // Takes back the slots that are still waiting for a thread, and refuses any more.
+    virtual void withdraw() noexcept {}
+
+    // Tries again to make a thread for such a slot, if that failed before.
+    virtual void retry() noexcept {}
+
+    // The rest are called on a worker's own thread.
+
+    // A hint that the worker should retire after its task, to give the thread back.
+    virtual bool is_recalled() const noexcept { return false; }
+
+    // These are as a BlockingListener's.
+    virtual void on_block() noexcept {}
+    virtual void on_unblock() noexcept {}
+
+    // If this is true, a worker with no task retires and does not park.
+    const bool lends;
+};
+
+}  // namespace threadpool::detail

@@ -1,0 +1,94 @@
+// Every length of time that the library chooses for itself, and why. Each affects speed or
+// promptness only. No guarantee depends on one.
+#pragma once
+
+#include <chrono>
+
+namespace threadpool::detail::timing {
+
+using std::chrono::microseconds;
+using std::chrono::milliseconds;
+using std::chrono::nanoseconds;
+
+// A series of pauses between tries, each half as long again as the last.
+struct Pauses {
+    nanoseconds first;
+    nanoseconds last;
+};
+
+// Contention.
+
+// These add up to about three wakeups. A lock that is held for longer is worth a sleep.
+inline constexpr Pauses for_lock{nanoseconds(100), microseconds(5)};
+
+// Thieves that met at a deque come back at different times.
+inline constexpr Pauses for_steal{nanoseconds(100), microseconds(2)};
+
+// Without a pause, consumers that race for a level fail ever more often as more of them come.
+inline constexpr Pauses for_level{microseconds(3), microseconds(48)};
+
+// A consumer waits this long for a producer that has drawn the same ticket. With no wait, the two
+// could go on spoiling each other's draws.
+inline constexpr microseconds slot_fill{1};
+
+// A dying scheduler looks this often for a producer that has only a few steps left.
+inline constexpr microseconds last_producer{10};
+
+// A worker with no task.
+
+// It always spins this long, which covers the gap between two submissions of one burst.
+inline constexpr microseconds short_spin{1};
+
+// Its longer spin follows the wakeups that it has seen. These bounds keep one odd wakeup from
+// ending its spins, or from making them long.
+inline constexpr nanoseconds shortest_wakeup{5'000};
+inline constexpr nanoseconds longest_wakeup{33'000};
+
+// If a yield returns sooner than this, no other thread wanted the CPU.
+inline constexpr microseconds context_switch{2};
+
+// If a yield takes this long, an unrelated thread has had a whole time slice.
+inline constexpr microseconds lost_slice{500};
+
+// A worker that has lost several slices does not yield for this long, since such load persists.
+inline constexpr milliseconds crowded_machine{1'000};
+
+// A worker whose tasks are shorter than a cache miss. See sched/pacer.hh.
+
+// Tasks that follow each other faster than this are mostly the queue's own cost.
+inline constexpr microseconds short_task{1};
+
+// The trial shows whether a producer is flooding the queue. The batch lets a segment fill.
+inline constexpr microseconds batch_trial{2};
+inline constexpr microseconds batch{12};
+
+// A worker that stands by checks the others' pace at each step, and measures afresh at the end.
+inline constexpr microseconds standby_step{32};
+inline constexpr milliseconds longest_standby{2};
+
+// Other waits.
+
+// A group's last tasks are usually about to end, and a sleep would add more than this.
+inline constexpr microseconds join_spin{40};
+
+// A public queue's consumer lets items gather, so as not to take each cache line as it is written.
+inline constexpr microseconds empty_queue{3};
+
+// A clock that may jump is read again within these bounds.
+inline constexpr microseconds soonest_clock_check{200};
+inline constexpr milliseconds latest_clock_check{50};
+
+// The timers' thread learns how early to wake in these steps. The bound caps its spin.
+inline constexpr microseconds early_wakeup_step{1};
+inline constexpr microseconds earliest_wakeup{100};
+
+// Shares.
+
+// A limit keeps a worker this long before it queues again. That makes the trip through the queue a
+// small part of the cost, and delays other tasks by about one wakeup.
+inline constexpr microseconds limit_slice{50};
+
+// Timing a task's wait costs about 0.1 µs, so one sample in this long costs 1%.
+inline constexpr nanoseconds wait_sample_gap{10'000};
+
+}  // namespace threadpool::detail::timing

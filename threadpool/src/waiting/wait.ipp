@@ -1,0 +1,106 @@
+#include <utility>
+
+#include "wait.hh"
+
+namespace threadpool::detail {
+
+bool Wait::is_traceable() noexcept {
+    const Frame* frame = Frame::innermost();
+    while (frame && !frame->work() && !frame->wait()) frame = frame->outer();
+    return frame || Turn::current();
+}
+
+THREADPOOL_DETAIL_NOINLINE void Wait::open_if_needed() noexcept {
+    if (!is_traceable()) return;
+    opened_.emplace(*this);
+    WaitGraph::instance().add(*this);
+}
+
+THREADPOOL_DETAIL_NOINLINE void Wait::close() noexcept {
+    if (!opened_->process.is_forked_child()) WaitGraph::instance().remove(*this);
+    Turn::current() = opened_->turn;
+}
+
+void WaitGraph::add(Wait& wait) noexcept {
+    {
+        const Lock lock(mutex_);
+        waits_.push(wait);
+        wait.opened_->is_on_offer = wait.opened_->turn != nullptr;
+        if (wait.opened_->turn) turns_.fetch_add(1, std::memory_order_seq_cst);
+    }
+    on_new_edge();
+}
+
+// A turn can still be on loan if the wait has timed out, or was for the first of several futures.
+void WaitGraph::remove(Wait& wait) noexcept {
+    {
+        const Lock lock(mutex_);
+        waits_.remove(wait);
+        if (std::exchange(wait.opened_->is_on_offer, false)) {
+            turns_.fetch_sub(1, std::memory_order_relaxed);
+        }
+        if (!wait.opened_->is_lent) return;
+    }
+    ParkingLot::instance().wait_until(ParkingLot::key_of(&wait), topic::turns, no_deadline, [&] {
+        const Lock lock(mutex_);
+        return !wait.opened_->is_lent;
+    });
+}
+
+void WaitGraph::on_new_edge() noexcept {
+    if (has_turns()) ParkingLot::instance().broadcast(topic::turns);
+}
+
+void WaitGraph::forget_work(Frame& frame) noexcept {
+    const Lock lock(mutex_);
+    frame.work_.store(nullptr, std::memory_order_relaxed);
+}
+
+Wait* WaitGraph::borrow(FunctionRef<bool(const Turn&)> accept) noexcept {
+    if (!has_turns()) return nullptr;
+    const Lock lock(mutex_);
+    Wait* const lender = search(accept);
+    if (lender) lender->opened_->is_lent = true;
+    return lender;
+}
+
+void WaitGraph::give_back(Wait& lender) noexcept {
+    {
+        const Lock lock(mutex_);
+        lender.opened_->is_lent = false;
+    }
+    ParkingLot::instance().broadcast(topic::turns);
+}
+
+// It goes breadth first. The frames found form a list whose last one points to itself, so each is
+// visited once even if the waits form a cycle. None can end meanwhile: each is outside either the
+// searcher's own work or a wait that is open.
+Wait* WaitGraph::search(FunctionRef<bool(const Turn&)> accept) noexcept {
+    const Frame* const first = Frame::innermost();
+    const Frame* last = first->next_found_ = first;
+    const auto reach = [&last](const Frame* frame) {
+        if (!frame || frame->next_found_) return;
+        last->next_found_ = frame->next_found_ = frame;
+        last = frame;
+    };
+    Wait* lender = nullptr;
+    for (const Frame* frame = first;; frame = frame->next_found_) {
+        if (Wait* const wait = frame->wait()) {
+            const Wait::Opened& opened = *wait->opened_;
+            if (opened.is_on_offer && !opened.is_lent && accept(*opened.turn)) lender = wait;
+        }
+        reach(frame->outer());
+        if (const Awaited* const work = frame->work()) {
+            reach(work->scope());
+            const void* const subject = work->subject();
+            for (const Wait* wait = waits_.oldest(); wait; wait = wait->newer) {
+                if (wait->subject_ == subject) reach(&wait->opened_->frame);
+            }
+        }
+        if (lender || frame == last) break;
+    }
+    for (const Frame* frame = first; frame;) frame = std::exchange(frame->next_found_, nullptr);
+    return lender;
+}
+
+}  // namespace threadpool::detail

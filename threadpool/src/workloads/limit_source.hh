@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "../sched/scheduler.hh"
+#include "limit.hh"
+
+namespace threadpool::detail {
+
+// A pool's limits, and those among them that are listed as needing a worker.
+class LimitSource final : public TaskSource {
+public:
+    explicit LimitSource(Scheduler& owner) noexcept : pool(owner) {}
+
+    void add(Limit& limit) noexcept {
+        const Lock lock(limits_mutex_);
+        limits_.push(limit);
+        count_.set(limits_.size());
+    }
+
+    void remove(Limit& limit) noexcept {
+        const Lock lock(limits_mutex_);
+        limits_.remove(limit);
+        count_.set(limits_.size());
+    }
+
+    // The caller of these two holds the lock of the entry's tree.
+
+    void list(Limit::Entry& entry) noexcept {
+        pool.sources().expect(entry.key);
+        const Claim claim = pool.backlog().claim_of(entry.key);
+        const TimedLock lock(listed_mutex_);
+        listed_.add(entry, claim);
+        listed_.publish(listed_.size() + 1);
+    }
+
+    void unlist(Limit::Entry& entry) noexcept {
+        const TimedLock lock(listed_mutex_);
+        listed_.remove(entry);
+        listed_.publish(listed_.size() - 1);
+    }
+
+    bool is_active() const noexcept override { return listed_.size() != 0; }
+    std::size_t runnable(std::size_t /*enough*/) const noexcept override { return listed_.size(); }
+    std::size_t backlog() const noexcept override { return count_.get() != 0 ? SIZE_MAX : 0; }
+
+    bool has_task_before(std::int64_t key) const noexcept override {
+        const std::optional<Claim> best = listed_.best();
+        return best && best->key < key;
+    }
+
+    std::optional<Claim> peek(Runner& /*runner*/, bool /*had_turn*/) noexcept override {
+        return listed_.best();
+    }
+
+    // A limit that is listed has a task, and so is alive.
+    bool take(Runner& /*runner*/, bool /*insists*/, QueuedTask& proxy) noexcept override {
+        Limit* limit = nullptr;
+        {
+            const TimedLock lock(listed_mutex_);
+            if (!listed_.top()) return false;
+            limit = static_cast<Limit::Entry*>(listed_.top())->limit;
+            limit->retain();
+        }
+        const bool taken = limit->tree().take_listing(proxy);
+        limit->release();
+        return taken;
+    }
+
+    // It goes from the newest limit to the oldest, so it ends though limits go on being made.
+    void clear() noexcept override {
+        if (pool.tasks().not_started() == 0) return;
+        for (Limit* limit = retain_next_with_tasks(nullptr); limit;) {
+            limit->clear();
+            std::exchange(limit, retain_next_with_tasks(limit))->release();
+        }
+    }
+
+    Scheduler& pool;
+
+private:
+    Limit* retain_next_with_tasks(const Limit* last) noexcept {
+        const Lock lock(limits_mutex_);
+        Limit* limit = last ? last->older : limits_.newest();
+        while (limit && !limit->retain_if_it_has_tasks()) limit = limit->older;
+        return limit;
+    }
+
+    [[maybe_unused]] Padding before_limits_{};
+    Mutex limits_mutex_;  // It is taken before a tree's lock.
+    IntrusiveList<Limit> limits_ THREADPOOL_GUARDED_BY(limits_mutex_);
+    Relaxed<std::size_t> count_;
+
+    [[maybe_unused]] Padding before_listed_{};
+    Mutex listed_mutex_;
+    ClaimHeap listed_;
+};
+
+}  // namespace threadpool::detail

@@ -1,0 +1,230 @@
+// A tree of limits as the pool sees it: it asks for workers, and they run its tasks.
+
+#include <algorithm>
+#include <cassert>
+#include <utility>
+
+#include "../sync/parking_lot.hh"
+#include "../sync/timing.hh"
+#include "limit_source.hh"
+
+namespace threadpool::detail {
+
+// It belongs to no one task. A worker that gets it runs the tree's first few.
+class OutermostLimit::Proxy {
+public:
+    explicit Proxy(OutermostLimit& root) noexcept : root_(&root) { root.retain(); }
+    Proxy(const Proxy&) = delete;
+    Proxy& operator=(const Proxy&) = delete;
+    ~Proxy() {
+        if (root_->pool().is_forked_child()) return;
+        if (is_counted) root_->on_proxy_dropped();
+        root_->release();
+    }
+
+    void operator()() {
+        is_counted = false;
+        root_->serve();
+    }
+
+    bool is_counted = true;  // Whether it is among the tree's `proxies_`.
+
+private:
+    OutermostLimit* root_;
+};
+
+template <>
+inline constexpr bool is_relocatable<OutermostLimit::Proxy> = true;
+
+Scheduler& OutermostLimit::pool() const noexcept {
+    return source_.pool;
+}
+
+bool OutermostLimit::take_listing(QueuedTask& proxy) noexcept {
+    const Lock lock(mutex_);
+    if (!listed_) return false;
+    unlist();
+    ++proxies_;
+    proxy.task.emplace<Proxy>(Cells{}, *this);
+    proxy.stamp = QueuedTask::proxy;
+    return true;
+}
+
+// It goes on from one task to the next with one turn of the lock. Any task may be the first slow
+// one, so it reads the clock after each.
+void OutermostLimit::serve() {
+    constexpr std::size_t most_tasks = tuned(64);
+    Scheduler& owner = pool();
+    Runner& runner = ThreadContext::current().slot->runner;
+    const Clock::time_point end = Clock::now() + timing::limit_slice;
+    Entry* entry = nullptr;
+    News news;
+    {
+        const Lock lock(mutex_);
+        --proxies_;
+        entry = take_first();
+        news = settle_and_report(nullptr);
+    }
+    tell(news);
+    for (std::size_t tasks = 1; entry; ++tasks) {
+        Limit& limit = *entry->limit;
+        const Priority priority = entry->priority;
+        if (owner.workers().may_grow()) owner.waker().look_again();  // See idle_workers.hh.
+        UnwindGuard if_unwound([&] { give_back(limit, nullptr); });
+        run(*entry, &runner, nullptr);
+        if_unwound.cancel();
+        if (owner.is_forked_child()) return;
+        const bool has_time = tasks < most_tasks && Clock::now() < end && !owner.life().is_held();
+        {
+            const Lock lock(mutex_);
+            release_permits(limit, nullptr);
+            if (line_.empty()) collect();
+            const bool goes_on = has_time && !line_.empty() &&
+                                 first().priority.value <= priority.value &&
+                                 !owner.should_give_way(first().key);
+            entry = goes_on ? take_first() : nullptr;
+
+            // A waiter gains nothing from a permit that passes straight to the next task.
+            const bool is_unchanged = entry && entry->limit == this && &limit == this && is_full();
+            news = is_unchanged ? settle(nullptr)
+                                : settle_and_report(entry ? nullptr : first_if_proxy_suits());
+        }
+        tell(news);
+        if (&limit != this) limit.release();
+    }
+}
+
+void OutermostLimit::on_proxy_dropped() noexcept {
+    News news;
+    {
+        const Lock lock(mutex_);
+        --proxies_;
+        news = settle(nullptr);
+    }
+    tell(news);
+}
+
+void OutermostLimit::run(Entry& entry, Runner* runner, const Turn* lender) {
+    const UnwindGuard free_entry([&entry] { release_cell(&entry); });
+    ErasedTask& task = entry.queued.task;
+    if (!runner) {
+        return entry.work ? entry.work->drop(task)
+                          : pool().shutdown().discard([&task] { task.destroy(); });
+    }
+    pool().reporter().count_wait(runner->counts, entry.queued.stamp);
+    const Turn turn(*entry.limit, lender);
+    entry.work ? entry.work->run(*runner, task) : pool().run_nested(runner->counts, task);
+}
+
+// Undoes remove(), for a thread that will not go on to the next task.
+void OutermostLimit::give_back(Limit& limit, const Limiter* held) noexcept {
+    if (pool().is_forked_child()) return;
+    if (&limit != held) {
+        News news;
+        {
+            const Lock lock(mutex_);
+            release_permits(limit, held);
+            news = settle_and_report(first_if_proxy_suits());
+        }
+        tell(news);
+    }
+    if (&limit != this) limit.release();
+}
+
+void OutermostLimit::tell(const News& news) noexcept {
+    Scheduler& owner = pool();
+    if (news.for_waiters) ParkingLot::instance().broadcast(topic::of_pool(&owner));
+    if (news.request == PushResult::queued) owner.waker().on_queued(1);
+    owner.reporter().count_lock_wait();
+    if (news.has_new_proxy) owner.shutdown().clear_if_finished();
+}
+
+// Takes the entry out of its line, with the permits that are not `held`. An inner limit goes to the
+// back of its line, and is retained until its task is done. The caller keeps the tree alive.
+void OutermostLimit::remove(Entry& entry, const Limiter* held) noexcept {
+    Limit& own = *entry.limit;
+    if (&entry == listed_) unlist();
+    if (entry.work) entry.work->queued.remove(entry);
+    own.line_.remove(entry);
+    if (&own != this) own.retain();
+    for (Limit* limit = &own; limit != held; limit = limit->parent()) {
+        assert(!limit->is_full());
+        ++limit->running_;
+        if (limit == this) continue;
+        LinePlace& place = static_cast<InnerLimit*>(limit)->place;
+        if (limit->parent()->line_.contains(place)) limit->parent()->line_.remove(place);
+    }
+    own.settle_inner();
+}
+
+void OutermostLimit::release_permits(Limit& own, const Limiter* held) noexcept {
+    for (Limit* limit = &own; limit != held; limit = limit->parent()) {
+        assert(limit->running_ != 0);
+        --limit->running_;
+    }
+    own.settle_inner();
+}
+
+Limit::Entry* OutermostLimit::take_first() noexcept {
+    if (line_.empty()) collect();
+    if (line_.empty() || is_full()) return nullptr;
+    Entry& entry = first();
+    remove(entry, nullptr);
+    return &entry;
+}
+
+// Tasks that were let in earlier take no room from the producers of a bounded pool.
+const Limit::Entry* OutermostLimit::first_if_proxy_suits() noexcept {
+    if (line_.empty()) collect();
+    if (line_.empty() || first().work || pool().admission().max_queued() != 0) return nullptr;
+    return &first();
+}
+
+PushResult OutermostLimit::push_proxy(const Entry& entry) noexcept {
+    QueuedTask queued{{}, QueuedTask::proxy};
+    Proxy& proxy = *queued.task.emplace<Proxy>(Cells{}, *this);
+    const PushResult result = pool().queue().push({entry.key}, queued);
+    if (result != PushResult::out_of_memory) {
+        ++proxies_;
+    } else {
+        proxy.is_counted = false;
+        queued.task.destroy();  // The caller has a reference too.
+    }
+    return result;
+}
+
+void OutermostLimit::unlist() noexcept {
+    source_.unlist(*std::exchange(listed_, nullptr));
+}
+
+// Restores the invariant, with a proxy at the key of `proxy_for` if that is not null. One listing
+// stands for any number of workers, since each that takes it lists the tree again.
+OutermostLimit::News OutermostLimit::settle(const Entry* proxy_for) noexcept {
+    const auto wanted = [this] { return std::min<std::size_t>(permits_ - running_, line_.size()); };
+    News news;
+    if (line_.size() < permits_ - running_) {
+        collect();
+        if (line_.size() < permits_ - running_) close_intake();
+    }
+    if (listed_ && proxies_ >= wanted()) unlist();
+    if (proxy_for && proxies_ + (listed_ ? 1U : 0U) < wanted()) {
+        const PushResult result = push_proxy(*proxy_for);
+        news.has_new_proxy = result != PushResult::out_of_memory;
+        if (news.has_new_proxy) news.request = result;
+    }
+    if (!listed_ && proxies_ < wanted()) {
+        listed_ = &first();
+        source_.list(*listed_);
+        news.request = PushResult::queued;
+    }
+    set_intake(line_.size() >= permits_ - running_);
+    return news;
+}
+
+OutermostLimit::News OutermostLimit::settle_and_report(const Entry* proxy_for) noexcept {
+    News news = settle(proxy_for);
+    news.for_waiters = std::exchange(has_waiter_, false);
+    return news;
+}
+
+}  // namespace threadpool::detail
