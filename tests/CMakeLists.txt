@@ -25,6 +25,10 @@ target_compile_features(test_main PUBLIC cxx_std_17)
 target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 threadpool_warn(test_main)
 
+function(threadpool_do_not_optimise target)
+  target_compile_options(${target} PRIVATE $<IF:$<BOOL:${MSVC}>,/Od,-O0>)
+endfunction()
+
 # threadpool_doctest(NAME CASES... [WITH SOURCE...]) builds NAME_test. Each file of cases is one
 # test. A unity build joins those files, since most of each one's cost is the library's headers.
 function(threadpool_doctest name)
@@ -53,28 +57,39 @@ threadpool_doctest(hooks hooks/hooks_test.cc WITH ../thread.cc)
 target_compile_features(hooks_test PRIVATE cxx_std_20)
 target_compile_definitions(hooks_test PRIVATE THREADPOOL_TRACE_HEADER="hooks/recorder.hh")
 target_link_libraries(hooks_test PRIVATE threadpool_dependencies)
-target_compile_options(hooks_test PRIVATE $<IF:$<BOOL:${MSVC}>,/Od,-O0>)  # It is slow to optimise.
 
 if(THREADPOOL_TEST_FAULTS)
+  set(wrap_resources LINKER:--wrap=malloc,--wrap=free,--wrap=pthread_create)
   threadpool_doctest(faults faults/memory_test.cc faults/failure_test.cc
     faults/sharing_failure_test.cc faults/async_failure_test.cc faults/inspector_failure_test.cc
     WITH faults/injector.cc)
   target_compile_features(faults_test PRIVATE cxx_std_20)
-  target_link_options(faults_test PRIVATE LINKER:--wrap=malloc,--wrap=free,--wrap=pthread_create)
+  target_link_options(faults_test PRIVATE ${wrap_resources})
+
+  threadpool_program(programs programs/main.cc programs/run.cc programs/calls.cc programs/probes.cc
+    faults/injector.cc)
+  target_include_directories(programs PRIVATE .)
+  target_compile_features(programs PRIVATE cxx_std_20)
+  target_link_options(programs PRIVATE ${wrap_resources})
+  add_test(NAME programs COMMAND programs 1 5000)
+
+  threadpool_doctest(generator programs/generator_test.cc)
+  target_compile_features(generator_test PRIVATE cxx_std_20)
 endif()
 
 threadpool_program(no_exceptions variants/no_exceptions.cc ../thread.cc)
 target_include_directories(no_exceptions PRIVATE .)
 target_link_libraries(no_exceptions PRIVATE threadpool_dependencies)
 if(NOT MSVC)
-  target_compile_options(no_exceptions PRIVATE -fno-exceptions -O0)
+  target_compile_options(no_exceptions PRIVATE -fno-exceptions)
 endif()
+threadpool_do_not_optimise(no_exceptions)
 set_target_properties(no_exceptions PROPERTIES UNITY_BUILD OFF)
 add_test(NAME no_exceptions COMMAND no_exceptions)
 
 threadpool_doctest(mixed variants/mixed_test.cc WITH variants/mixed_other.cc variants/mixed_none.cc)
 target_compile_features(mixed_test PRIVATE cxx_std_20)
-target_compile_options(mixed_test PRIVATE $<IF:$<BOOL:${MSVC}>,/Od,-O0>)  # Nothing is inlined.
+threadpool_do_not_optimise(mixed_test)  # Nothing is inlined.
 
 threadpool_program(soak soak/soak.cc soak/hop.cc)
 target_include_directories(soak PRIVATE .)
@@ -93,7 +108,8 @@ if(THREADPOOL_TEST_NATIVE)
   add_library(plugin MODULE process/plugin.cc ../thread.cc)
   target_link_libraries(plugin PRIVATE threadpool::threadpool threadpool_dependencies)
   threadpool_warn(plugin)
-  target_compile_options(plugin PRIVATE -O0 $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)  # So it unloads.
+  threadpool_do_not_optimise(plugin)
+  target_compile_options(plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)  # So it unloads.
   threadpool_doctest(life process/life_test.cc)
   target_compile_definitions(life_test PRIVATE PLUGIN_PATH="$<TARGET_FILE:plugin>")
   target_link_libraries(life_test PRIVATE ${CMAKE_DL_LIBS})
@@ -109,7 +125,7 @@ if(THREADPOOL_TEST_NATIVE)
       target_include_directories(${asio}_test SYSTEM PRIVATE ${THREADPOOL_${asio}_DIR})
       target_compile_definitions(${asio}_test PRIVATE TEST_${asio})
       target_compile_features(${asio}_test PRIVATE cxx_std_20)
-      target_compile_options(${asio}_test PRIVATE -O0)
+      threadpool_do_not_optimise(${asio}_test)
       add_test(NAME ${asio} COMMAND ${asio}_test)
     endif()
   endforeach()

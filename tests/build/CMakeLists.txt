@@ -2,7 +2,8 @@
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 threadpool_program(odd_names odd_names.cc)
 set_target_properties(odd_names PROPERTIES ENABLE_EXPORTS ON)
-target_compile_options(odd_names PRIVATE -O0 -g1)
+threadpool_do_not_optimise(odd_names)
+target_compile_options(odd_names PRIVATE -g1)
 
 set(scripts copied cmake errors formats)
 if(THREADPOOL_standalone_asio_DIR)

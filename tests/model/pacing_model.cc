@@ -71,10 +71,6 @@ void submit_nothing(const SchedulerHandle& pool) {
     require(threadpool::detail::enqueue<std::function<void()>>(pool, {}, [] {}));
 }
 
-bool never() {
-    return false;
-}
-
 }  // namespace
 
 TEST_CASE("a worker spins long while that finds work, and longer where wakeups are slow") {

@@ -4,12 +4,18 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <stdexcept>
+#include <string>
 #include <vector>
 
-#include "random.hh"
+#include "support/random.hh"
 #include "threadpool/parallel.hh"
 
 namespace soak {
+
+inline void require(bool condition, const char* claim) {
+    if (!condition) throw std::logic_error(std::string("it is false that ") + claim);
+}
 
 inline int fibonacci(const threadpool::Executor& where, int n) {
     if (n < 2) return n;

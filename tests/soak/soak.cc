@@ -56,7 +56,7 @@ int mix(std::uint64_t first_seed, std::uint64_t tasks, std::uint64_t lifetimes) 
     std::uint64_t tenths = 0;
     for (std::uint64_t lived = 1; tenths < 10; ++lived, ++seed) {
         try {
-            const std::size_t offered = 1 + soak::Random(~seed).below(2 * mean_tasks);
+            const std::size_t offered = 1 + Random(~seed).below(2 * mean_tasks);
             const threadpool::Stats stats = soak::Lifetime(seed, offered).run();
             const std::lock_guard lock(mutex);
             ended += stats;
@@ -78,7 +78,7 @@ int mix(std::uint64_t first_seed, std::uint64_t tasks, std::uint64_t lifetimes) 
 int backlog(std::uint64_t tasks, std::uint64_t priorities) {
     const Watchdog watchdog(300s, [] { threadpool::global_stats().for_each(PrintCount{}); });
     ThreadPool<> pool("backlog{}", 2);
-    soak::Random random(1);
+    Random random(1);
     const long before = peak_kilobytes();
     const auto start = std::chrono::steady_clock::now();
     pool.pause();

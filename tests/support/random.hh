@@ -3,15 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <random>
-#include <stdexcept>
-#include <string>
 
-namespace soak {
-
-inline void require(bool condition, const char* claim) {
-    if (!condition) throw std::logic_error(std::string("it is false that ") + claim);
-}
-
+// A seed gives the same numbers on every platform.
 class Random {
 public:
     explicit Random(std::uint64_t seed) : engine_(seed) {}
@@ -21,5 +14,3 @@ public:
 private:
     std::mt19937_64 engine_;
 };
-
-}  // namespace soak

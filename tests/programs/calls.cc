@@ -1,0 +1,253 @@
+// Each way of submitting and waiting, as a user would write it.
+#include "calls.hh"
+
+#include <new>
+#include <stdexcept>
+#include <thread>
+#include <utility>
+
+#include "threadpool/coroutine.hh"
+#include "threadpool/parallel.hh"
+#include "threadpool/task_group.hh"
+
+namespace programs {
+namespace {
+
+using threadpool::Executor;
+using threadpool::Future;
+using threadpool::TaskGroup;
+
+// One task, as a pool holds it.
+class Closure {
+public:
+    Closure(Stage& stage, const Task& task) : stage_(&stage), task_(&task) { ++stage.closures; }
+    Closure(const Closure& other) noexcept : Closure(*other.stage_, *other.task_) {}
+    Closure& operator=(const Closure&) = delete;
+    ~Closure() { --stage_->closures; }
+
+    void operator()() const { run_task(*stage_, *task_); }
+
+private:
+    Stage* stage_;
+    const Task* task_;
+};
+
+// Tells a queue when its task is destroyed, whether or not that has run. A queue that has had an
+// item needs no memory for the next few.
+struct Reply {
+    void operator()(BlockingConcurrentQueue<int>* queue) const {
+        while (!queue->enqueue(1)) std::this_thread::yield();
+    }
+};
+
+Future<void> hop(Executor where, Closure closure) {
+    co_await threadpool::schedule(where);
+    closure();
+}
+
+// Makes one call. Each method returns whether all the call's tasks must have ended.
+class Caller {
+public:
+    Caller(Stage& stage, const Call& call)
+        : stage_(stage),
+          call_(call),
+          where_(stage.executors[call.place].with(threadpool::Priority{call.priority})) {}
+
+    bool make() {
+        switch (call_.way) {
+            case Way::group:
+            case Way::stopped_group:
+            case Way::abandoned_group:
+            case Way::endless_group:
+            case Way::polled_group: {
+                const threadpool::StopSource source;
+                TaskGroup group(where_, call_.way == Way::stopped_group ? source.token()
+                                                                        : threadpool::StopToken());
+                return use(group, source);
+            }
+            case Way::heap_group:
+                return use(*std::make_unique<TaskGroup>(where_), {});
+            case Way::loop:
+                threadpool::parallel_for(where_, call_.tasks.begin(), call_.tasks.end(),
+                                         [this](const Task& task) { run_task(stage_, task); });
+                return true;
+            case Way::invoke:
+                return invoke(0), true;
+            case Way::get:
+            case Way::when_all:
+            case Way::when_any:
+            case Way::polled_future:
+                return spawn_each();
+            case Way::then:
+                return chain(threadpool::spawn(where_, closure(0)), 1);
+            case Way::sleep:
+                return chain(stage_.timers.sleep(where_, 20us), 0);
+            case Way::unwrap:
+                return unwrap(stage_, where_, call_, 0).get(), true;
+            case Way::blocking_async:
+            case Way::promise:
+            case Way::queue:
+            case Way::coroutine:
+                for (const Task& task : call_.tasks) wait_untraced({stage_, task});
+                return true;
+            case Way::own_pool:
+                return use_own_pool();
+            case Way::enqueue:
+            case Way::try_enqueue:
+            case Way::timer:
+                for (const Task& task : call_.tasks) detach(task);
+                return false;
+        }
+        return false;
+    }
+
+private:
+    Closure closure(std::size_t index) const { return {stage_, call_.tasks[index]}; }
+
+    bool use(TaskGroup& group, const threadpool::StopSource& source) {
+        for (const Task& task : call_.tasks) group.run(Closure(stage_, task));
+        if (call_.tasks[0].dawdles) std::this_thread::yield();
+        if (call_.way == Way::abandoned_group) return false;
+        if (call_.way == Way::stopped_group) source.request_stop();
+        if (call_.way == Way::endless_group) return group.wait_for(std::chrono::hours::max());
+        while (call_.way == Way::polled_group && !group.wait_for(200us)) {
+        }
+        return group.wait_status() == threadpool::GroupStatus::complete;
+    }
+
+    void invoke(std::size_t first) {
+        if (first + 1 == call_.tasks.size()) return threadpool::parallel_invoke(where_, closure(first));
+        threadpool::parallel_invoke(where_, closure(first), [this, first] { invoke(first + 1); });
+    }
+
+    bool spawn_each() {
+        std::vector<Future<void>> futures;
+        futures.reserve(call_.tasks.size());
+        for (const Task& task : call_.tasks) {
+            futures.push_back(threadpool::spawn(where_, Closure(stage_, task)));
+            stage_.ledger[task].is_owed = true;
+        }
+        if (call_.way == Way::when_any) {
+            const std::size_t first = when_any(std::move(futures)).get().index;
+            expect(stage_.ledger[call_.tasks[first]].has_ended, "when_any gives a task that has ended");
+            return false;
+        }
+        if (call_.way == Way::when_all) return when_all(std::move(futures)).get(), true;
+        for (; !futures.empty(); futures.pop_back()) {
+            while (call_.way == Way::polled_future && !futures.back().wait_for(200us)) {
+            }
+            futures.back().get();
+        }
+        return true;
+    }
+
+    bool chain(Future<void> future, std::size_t next) {
+        for (; next < call_.tasks.size(); ++next) future = future.then(where_, closure(next));
+        future.get();
+        return true;
+    }
+
+    static Future<void> unwrap(Stage& stage, const Executor& where, const Call& call, std::size_t index) {
+        const Closure closure(stage, call.tasks[index]);
+        if (index + 1 == call.tasks.size()) return threadpool::spawn(where, closure);
+        return threadpool::spawn(where, [&stage, where, &call, index, closure] {
+            closure();
+            return unwrap(stage, where, call, index + 1);
+        });
+    }
+
+    void wait_untraced(const Closure& closure) {
+        if (call_.way == Way::coroutine) return hop(where_, closure).get();
+        if (call_.way == Way::blocking_async) {
+            std::future<void> future = where_.async(closure);
+            const threadpool::Blocking blocking;
+            return future.get();
+        }
+        if (call_.way == Way::promise) {
+            threadpool::Promise<void> promise;
+            Future<void> future = promise.future();
+            where_.enqueue([closure, promise = std::move(promise)]() mutable {
+                try {
+                    closure();
+                } catch (const Planned&) {
+                    return promise.set_exception(std::current_exception());
+                }
+                promise.set_value();
+            });
+            return future.get();
+        }
+        BlockingConcurrentQueue<int> replies;
+        int reply = 0;
+        if (!replies.enqueue(0) || !replies.try_dequeue(reply)) throw std::bad_alloc();
+        where_.enqueue([closure, reply = std::unique_ptr<BlockingConcurrentQueue<int>, Reply>(&replies)] {
+            closure();
+        });
+        replies.wait_dequeue(reply);
+        if (!stage_.is_calm) throw std::runtime_error("the task may have been dropped");
+    }
+
+    bool use_own_pool() {
+        Place place = stage_.program.places[stage_.program.pool_of(call_.place)];
+        place.kind = Place::Kind::borrowing;
+        ThreadPool<> pool("Q{}", stage_.options_of(place));
+        bool accepted = true;
+        for (const Task& task : call_.tasks) accepted = pool.enqueue(Closure(stage_, task)) && accepted;
+
+        // A pool that could not make a thread tries again at each wait.
+        while (!stage_.is_calm && !pool.wait_for(200us)) {
+        }
+        expect(pool.shutdown(1h) == 0, "a pool that drains discards nothing");
+        return accepted;
+    }
+
+    void detach(const Task& task) {
+        const Closure closure(stage_, task);
+        bool accepted = true;
+        if (call_.way == Way::timer) stage_.timers.after(where_, 20us, closure);
+        if (call_.way == Way::try_enqueue) accepted = where_.try_enqueue(closure);
+        if (call_.way == Way::enqueue) accepted = where_.enqueue(closure);
+        expect(accepted || call_.way == Way::try_enqueue || !stage_.is_calm, "an open pool accepts a task");
+        stage_.ledger[task].is_owed = accepted;
+        expect(accepted || stage_.ledger[task].starts == 0, "a refused task does not run");
+    }
+
+    Stage& stage_;
+    const Call& call_;
+    const Executor where_;
+};
+
+void make_call(Stage& stage, const Call& call) {
+    const auto throws = [](const Task& task) { return task.throws; };
+    const bool any_throws = std::any_of(call.tasks.begin(), call.tasks.end(), throws);
+    try {
+        std::optional<threadpool::Label> label;
+        if (call.has_label) label.emplace("label");
+        if (!Caller(stage, call).make()) return;
+        for (const Task& task : call.tasks) {
+            expect(stage.ledger[task].has_ended, "a wait returns only when its tasks have ended");
+        }
+        expect(!any_throws || call.way == Way::queue || call.way == Way::own_pool,
+               "a task's exception reaches its waiter");
+    } catch (const Planned&) {
+        expect(any_throws, "a waiter gets only its own tasks' exceptions");
+    } catch (const std::exception&) {
+        expect(!stage.is_calm, "a wait fails only if a task was refused or dropped");
+    }
+}
+
+}  // namespace
+
+void run_task(Stage& stage, const Task& task) {
+    stage.ledger.on_start(task);
+    if (task.dawdles) std::this_thread::yield();
+    for (const Call& call : task.calls) {
+        const bool waits = info(call.way).wait != Wait::none;
+        if (waits) stage.ledger.activate(task, false);
+        make_call(stage, call);
+        if (waits) stage.ledger.activate(task, true);
+    }
+    stage.ledger.on_end(task);
+    if (task.throws) throw Planned();
+}
+
+}  // namespace programs

@@ -1,0 +1,64 @@
+// The pools, limits and timers on which a program runs.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "ledger.hh"
+#include "threadpool/inspector.hh"
+#include "threadpool/limit.hh"
+#include "threadpool/shared_threads.hh"
+#include "threadpool/timers.hh"
+
+namespace programs {
+
+struct Stage {
+    explicit Stage(const Program& to_run)
+        : program(to_run),
+          ledger(to_run),
+          shared(to_run.budget),
+          pools(to_run.places.size()),
+          inspectors(to_run.places.size()) {
+        for (const Event& event : program.events) is_calm = is_calm && !event.may_lose_tasks();
+        for (const Place& place : program.places) {
+            if (place.kind == Place::Kind::limit) {
+                executors.push_back(threadpool::limit(executors[place.parent], place.width));
+                continue;
+            }
+            std::optional<ThreadPool<>>& pool = pools[executors.size()];
+            place.kind == Place::Kind::fixed ? pool.emplace("P{}", place.width)
+                                             : pool.emplace("P{}", options_of(place));
+            if (place.is_watched) inspectors[executors.size()].emplace(*pool);
+            executors.push_back(*pool);
+        }
+    }
+
+    threadpool::Options options_of(const Place& place) {
+        threadpool::Options options{place.width};
+        options.max_queued = place.max_queued;
+        if (place.kind == Place::Kind::borrowing) options.threads_from = &shared;
+        if (place.ages) options.ageing = 20us;
+        if (place.sleeps) options.waiting = threadpool::Waiting::sleep;
+        if (place.retires) {
+            options.max_free_threads = 0;
+            options.idle_timeout = 0ms;
+        }
+        return options;
+    }
+
+    const Program& program;
+    Ledger ledger;
+    bool is_calm = true;                    // No event refuses or drops a task.
+    std::atomic<std::size_t> closures{0};  // This many that refer to the stage are alive.
+    threadpool::SharedThreads shared;
+    std::vector<std::optional<ThreadPool<>>> pools;  // These three go by place.
+    std::vector<std::optional<threadpool::Inspector>> inspectors;
+    std::vector<threadpool::Executor> executors;
+    threadpool::Timers timers;
+};
+
+}  // namespace programs
