@@ -49,6 +49,8 @@ set(unit waking queue thread submit shutdown order options admission limits coun
 list(TRANSFORM unit REPLACE ".+" "unit/\\0_test.cc")
 threadpool_doctest(unit ${unit})
 
+threadpool_doctest(together unit/waiting_test.cc unit/fairness_test.cc unit/scaling_test.cc)
+
 threadpool_doctest(coroutine unit/coroutine_test.cc)
 target_compile_features(coroutine_test PRIVATE cxx_std_20)
 

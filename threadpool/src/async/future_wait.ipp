@@ -19,7 +19,9 @@ public:
         if (Wait::is_traceable() || (own_pool_ && help_ != Help::timed)) tracer_.start();
         while (!root_.is_ready_after_deferred()) {
             std::optional<QueuedStep> step;
-            if (!find_job(step) && !sleep(deadline, step)) return false;
+            if (is_last_resort_ || !find_job(step)) {
+                if (!sleep(deadline, step)) return false;
+            }
             do_job(step);
         }
         return true;
@@ -41,7 +43,7 @@ private:
         if (find_among_unseen(step)) return true;
         const std::uint64_t broadcasts = ParkingLot::instance().broadcasts();
         const bool has_news = std::exchange(broadcasts_, broadcasts) != broadcasts;
-        if (std::exchange(has_worked_, false) || has_news) {
+        if (std::exchange(has_run_limited_, false) || has_news) {
             tracer_.rewind();
             if (find_among_unseen(step)) return true;
         }
@@ -51,6 +53,7 @@ private:
 
     bool find_among_unseen(std::optional<QueuedStep>& step) noexcept {
         while (job_ == Job::none && tracer_.next(step)) job_ = job_for(*step);
+        is_last_resort_ = job_ != Job::none && step->pool.needs_help();
         return job_ != Job::none;
     }
 
@@ -84,7 +87,7 @@ private:
     }
 
     void do_job(const std::optional<QueuedStep>& found) {
-        has_worked_ = true;
+        has_run_limited_ = has_run_limited_ || job_ == Job::run_limited;
         switch (std::exchange(job_, Job::none)) {
             case Job::none:
                 return;
@@ -109,7 +112,12 @@ private:
     Wait wait_{&tracer_, false};
     Topics topics_ = topic::finish;
     std::uint64_t broadcasts_ = ParkingLot::instance().broadcasts();
-    bool has_worked_ = false;
+    bool has_run_limited_ = false;  // That may have been a task ahead of the step that it found.
+
+    // The last job was one that no worker was left for. A pool counts as stalled only while this
+    // thread blocks, so a search before that would pass over every step in vain.
+    bool is_last_resort_ = false;
+
     Job job_ = Job::none;
     LimitedTask limited_;
     Limiter::Taken* doomed_ = nullptr;

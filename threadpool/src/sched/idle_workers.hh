@@ -19,7 +19,7 @@
 //
 // With nobody parked, a pool may spawn a worker instead. It does not if there are as many workers
 // as outstanding tasks, because then an awake worker is free for each, and will look before it
-// parks. A proxy that goes on to a task which came later must therefore look again. Lent workers
+// parks. So a task that an earlier proxy is to find still needs its producer to look. Lent workers
 // never park: they retire, and look again when their slot is free.
 #pragma once
 

@@ -33,7 +33,7 @@ struct LinePlace : ListLinks<LinePlace> {
 
 // What a thread owes for a change to a tree, once it has released the lock.
 struct LimitNews {
-    PushResult request = PushResult::handed_off;  // If it is `queued`, a worker must be woken.
+    bool must_wake = false;
     bool has_new_proxy = false;
     bool for_waiters = false;
 };

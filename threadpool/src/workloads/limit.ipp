@@ -86,14 +86,17 @@ PushResult Limit::add(Awaited* work, Priority priority, const QueuedTask& task) 
     entry.queued = task;
     entry.priority = priority;
     entry.key = pool.ageing().key(priority).value;
-    if (!work && push_without_lock(entry)) return PushResult::handed_off;
+    if (work || !push_without_lock(entry)) {
+        const bool suits_proxy = !work || (task.is_proxy() && !is_inside(&pool));
+        const Lock lock(root.mutex_);
+        append(entry);
+        if (work) work->queued.push(entry);
+        settle_inner();
+        if (root.settle(suits_proxy ? &entry : nullptr).must_wake) return PushResult::queued;
+    }
 
-    const bool suits_proxy = !work || (task.is_proxy() && !is_inside(&pool));
-    const Lock lock(root.mutex_);
-    append(entry);
-    if (work) work->queued.push(entry);
-    settle_inner();
-    return root.settle(suits_proxy ? &entry : nullptr).request;
+    // An earlier proxy will find the task, and the pool may not have spawned a worker for that.
+    return pool.workers().may_grow() ? PushResult::queued : PushResult::handed_off;
 }
 
 bool Limit::push_without_lock(Entry& entry) noexcept {

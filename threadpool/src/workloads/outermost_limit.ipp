@@ -69,7 +69,6 @@ void OutermostLimit::serve() {
     for (std::size_t tasks = 1; entry; ++tasks) {
         Limit& limit = *entry->limit;
         const Priority priority = entry->priority;
-        if (owner.workers().may_grow()) owner.waker().look_again();  // See idle_workers.hh.
         UnwindGuard if_unwound([&] { give_back(limit, nullptr); });
         run(*entry, &runner, nullptr);
         if_unwound.cancel();
@@ -134,7 +133,7 @@ void OutermostLimit::give_back(Limit& limit, const Limiter* held) noexcept {
 void OutermostLimit::tell(const News& news) noexcept {
     Scheduler& owner = pool();
     if (news.for_waiters) ParkingLot::instance().broadcast(topic::of_pool(&owner));
-    if (news.request == PushResult::queued) owner.waker().on_queued(1);
+    if (news.must_wake) owner.waker().on_queued(1);
     owner.reporter().count_lock_wait();
     if (news.has_new_proxy) owner.shutdown().clear_if_finished();
 }
@@ -210,12 +209,12 @@ OutermostLimit::News OutermostLimit::settle(const Entry* proxy_for) noexcept {
     if (proxy_for && proxies_ + (listed_ ? 1U : 0U) < wanted()) {
         const PushResult result = push_proxy(*proxy_for);
         news.has_new_proxy = result != PushResult::out_of_memory;
-        if (news.has_new_proxy) news.request = result;
+        news.must_wake = result == PushResult::queued;
     }
     if (!listed_ && proxies_ < wanted()) {
         listed_ = &first();
         source_.list(*listed_);
-        news.request = PushResult::queued;
+        news.must_wake = true;
     }
     set_intake(line_.size() >= permits_ - running_);
     return news;
