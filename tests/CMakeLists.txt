@@ -48,6 +48,7 @@ set(unit waking queue thread submit shutdown order options admission limits coun
   stealing stop parallel executor workers blocking sharing strand future timers inspector)
 list(TRANSFORM unit REPLACE ".+" "unit/\\0_test.cc")
 threadpool_doctest(unit ${unit})
+target_compile_definitions(unit_test PRIVATE $<$<BOOL:${BUILD_SHARED_LIBS}>:TEST_SHARED_LIBRARY>)
 
 threadpool_doctest(together unit/waiting_test.cc unit/fairness_test.cc unit/scaling_test.cc)
 
@@ -61,10 +62,10 @@ target_compile_definitions(hooks_test PRIVATE THREADPOOL_TRACE_HEADER="hooks/rec
 target_link_libraries(hooks_test PRIVATE threadpool_dependencies)
 
 if(THREADPOOL_TEST_FAULTS)
-  set(wrap_resources LINKER:--wrap=malloc,--wrap=free,--wrap=pthread_create)
+  set(wrap_resources LINKER:--wrap=malloc,--wrap=free,--wrap=pthread_create,--wrap=sched_yield)
   threadpool_doctest(faults faults/memory_test.cc faults/failure_test.cc
     faults/sharing_failure_test.cc faults/async_failure_test.cc faults/inspector_failure_test.cc
-    WITH faults/injector.cc)
+    faults/yield_test.cc WITH faults/injector.cc)
   target_compile_features(faults_test PRIVATE cxx_std_20)
   target_link_options(faults_test PRIVATE ${wrap_resources})
 
@@ -88,6 +89,15 @@ endif()
 threadpool_do_not_optimise(no_exceptions)
 set_target_properties(no_exceptions PROPERTIES UNITY_BUILD OFF)
 add_test(NAME no_exceptions COMMAND no_exceptions)
+
+# It links only if the core needs no feature.
+threadpool_program(core_only variants/core_only.cc ../thread.cc)
+target_compile_definitions(core_only PRIVATE THREADPOOL_DETAIL_CORE_ONLY)
+target_include_directories(core_only PRIVATE . ..)
+set_target_properties(core_only PROPERTIES UNITY_BUILD OFF LINK_LIBRARIES threadpool_dependencies)
+target_compile_features(core_only PRIVATE cxx_std_17)
+threadpool_do_not_optimise(core_only)
+add_test(NAME core_only COMMAND core_only)
 
 threadpool_doctest(mixed variants/mixed_test.cc WITH variants/mixed_other.cc variants/mixed_none.cc)
 target_compile_features(mixed_test PRIVATE cxx_std_20)

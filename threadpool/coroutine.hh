@@ -11,9 +11,9 @@
 #include <utility>
 
 #include "../threadpool.hh"
+#include "detail/async/future_coroutine.hh"
 #include "detail/compiler.hh"
 #include "detail/errors.hh"
-#include "detail/async/future_coroutine.hh"
 #include "future.hh"
 
 namespace threadpool {
@@ -31,8 +31,11 @@ public:
 
     // A refused coroutine goes on without being resumed, so one that retries does not recurse. Once
     // the ticket is accepted, the coroutine may end and take `this` with it.
+    //
+    // No await_suspend may be inlined. Clang 14 would keep its locals in the coroutine's frame,
+    // which may be destroyed before it returns. scripts/layers checks this.
     template <typename = detail::CarriedContext>
-    THREADPOOL_DETAIL_OUTSIDE_FRAME bool await_suspend(std::coroutine_handle<> coroutine) {
+    THREADPOOL_DETAIL_NOINLINE bool await_suspend(std::coroutine_handle<> coroutine) {
         const detail::SchedulerHandle pool = scheduler_of(executor_);
         detail::QueuedTask queued;
         auto* ticket =

@@ -13,10 +13,10 @@
 #include <vector>
 
 #include "../threadpool.hh"
-#include "detail/errors.hh"
 #include "detail/async/future_gather.hh"
 #include "detail/async/future_state.hh"
 #include "detail/async/future_step.hh"
+#include "detail/errors.hh"
 
 namespace threadpool {
 
@@ -67,7 +67,8 @@ public:
     // through.
     template <typename Function, typename = detail::CarriedContext>
     Future recover(const Executor& where, Function&& function) {
-        return continue_with<T, detail::ErrorArgument>(where, Trigger::error, std::forward<Function>(function));
+        return continue_with<T, detail::ErrorArgument>(where, Trigger::error,
+                                                       std::forward<Function>(function));
     }
 
 private:

@@ -43,9 +43,7 @@ struct Histogram {
     std::chrono::nanoseconds mean() const noexcept {
         const std::uint64_t total = count();
         if (total == 0) return {};
-        const double exact = sum.count() * 1e9 / static_cast<double>(total);
-        return std::chrono::nanoseconds(
-            static_cast<std::int64_t>(exact + (exact < 0 ? -0.5 : 0.5)));
+        return std::chrono::round<std::chrono::nanoseconds>(sum / static_cast<double>(total));
     }
 
     // Interpolated within a bucket. Zero if empty.

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "../threadpool.hh"
-#include "detail/errors.hh"
 #include "detail/async/timer.hh"
+#include "detail/errors.hh"
 #include "future.hh"
 
 namespace threadpool {

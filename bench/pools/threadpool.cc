@@ -1,11 +1,11 @@
-// This library, as a fixed pool. With BENCH_SLEEP it is Waiting::sleep, and with BENCH_BEFORE an
-// earlier revision.
+// This library, as a fixed pool. With BENCH_SLEEP it is Waiting::sleep, and BENCH_FIRST_RELEASE
+// leaves out what that revision lacks.
 #include "threadpool.hh"
 
 #include "../fork_join.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
-#ifndef BENCH_BEFORE
+#ifndef BENCH_FIRST_RELEASE
 #include "../later.hh"
 #include "counting.hh"
 #include "sharing.hh"
@@ -56,7 +56,7 @@ struct Pool : ThreadPool<> {
         second();
         group.wait();
     }
-#ifndef BENCH_BEFORE
+#ifndef BENCH_FIRST_RELEASE
     auto strand() {
         return [serial = threadpool::strand(*this)](auto task) { serial.enqueue(task); };
     }
@@ -132,7 +132,7 @@ void tenants(Pool& /*pool*/, bench::Shape /*shape*/) {
                   }));
 }
 
-#ifndef BENCH_BEFORE
+#ifndef BENCH_FIRST_RELEASE
 template <bool stacks>
 void watched(Pool& pool, bench::Shape shape) {
     const threadpool::Label label("request");
@@ -158,7 +158,7 @@ int main(int argc, char** argv) {
                                {"group_forks", bench::group_forks<Pool>},
                                {"few_tenants", tenants<600>},
                                {"many_tenants", tenants<6000>}};
-#ifndef BENCH_BEFORE
+#ifndef BENCH_FIRST_RELEASE
     own.merge(bench::counting_workloads<Pool>());
     own.merge(bench::sharing_workloads<Pool>());
     own.merge(bench::timer_workloads<Pool>());

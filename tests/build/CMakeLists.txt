@@ -5,7 +5,7 @@ set_target_properties(odd_names PROPERTIES ENABLE_EXPORTS ON)
 threadpool_do_not_optimise(odd_names)
 target_compile_options(odd_names PRIVATE -g1)
 
-set(scripts copied cmake errors formats)
+set(scripts copied cmake errors formats layers)
 if(THREADPOOL_standalone_asio_DIR)
   list(APPEND scripts docs)
 endif()

@@ -94,7 +94,7 @@ class CopiedTest(ScratchTest):
         macros = "".join(f"#define {name} @\n" for name in "L LOG MS ESC RED rare usual".split())
         ours = includes("threadpool.hh", *OPT_IN, "threadpool/coroutine.hh", "app.cc")
         macros += "#define min(a, b) @\n#define max(a, b) @\n"  # As <windows.h> has them.
-        headers = [*ROOT.glob("*.h*"), *ROOT.glob("threadpool/*.hh"), *ROOT.glob("threadpool/detail/*")]
+        headers = [*ROOT.glob("*.h*"), *ROOT.glob("threadpool/*.hh"), *ROOT.glob("threadpool/detail/**/*.hh")]
         standard = {line for path in headers
                     for line in re.findall(r"^#include <[a-z_]+>\n", path.read_text(), re.M)}
         macros = "".join(sorted(standard)) + macros

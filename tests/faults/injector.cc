@@ -13,6 +13,7 @@ Resource thread_starts;
 namespace {
 
 std::atomic<std::int64_t> bytes{0};
+std::atomic<std::int64_t> yields{0};
 
 std::int64_t size_of(void* block) {
     return static_cast<std::int64_t>(malloc_usable_size(block));
@@ -34,12 +35,22 @@ std::int64_t allocated_bytes() {
     return bytes;
 }
 
+std::int64_t yields_so_far() {
+    return yields;
+}
+
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names
 extern "C" {
 
 void* __real_malloc(std::size_t size);
 void __real_free(void* block);
 int __real_pthread_create(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*);
+int __real_sched_yield();
+
+int __wrap_sched_yield() {
+    yields.fetch_add(1, std::memory_order_relaxed);
+    return __real_sched_yield();
+}
 
 void* __wrap_malloc(std::size_t size) {
     return memory.grant() ? tracked(__real_malloc(size)) : nullptr;

@@ -34,3 +34,6 @@ extern Resource memory;
 extern Resource thread_starts;
 
 std::int64_t allocated_bytes();
+
+// How often any thread has yielded its CPU.
+std::int64_t yields_so_far();

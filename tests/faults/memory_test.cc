@@ -1,6 +1,7 @@
 // What is allocated, and when.
 #include "injector.hh"
 #include "support/support.hh"
+#include "threadpool/future.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
@@ -192,6 +193,41 @@ TEST_CASE("groups and loops leave nothing behind, though no worker ever comes") 
     };
     rounds();
     threadpool::parallel_invoke(pool, nothing, rounds);  // On a deque.
+}
+
+TEST_CASE("nor does work on a limit that the only worker runs itself, or cancels") {
+    for (const std::size_t max_queued : {0U, 8U}) {
+        ThreadPool<> pool("W", 1);
+        pool.set_max_queued(max_queued);
+        pool.enqueue([&pool] {
+            const std::int64_t before = allocated_bytes();
+            for (int i = 0; i < 20'000; ++i) {
+                threadpool::parallel_for(threadpool::limit(pool, 2), 0, 4, [](int) {});
+                threadpool::spawn(threadpool::strand(threadpool::limit(pool, 2)), nothing).get();
+                threadpool::TaskGroup(threadpool::strand(pool)).run(nothing);
+            }
+            CHECK(allocated_bytes() - before < 50'000);
+            CHECK(pool.size() == 0);
+            for (int i = 0; i < 8; ++i) CHECK(pool.try_enqueue(nothing));
+        });
+        pool.wait();
+    }
+}
+
+TEST_CASE(
+    "a recursion in one group keeps little, though the oldest fork gets a turn now and then") {
+    ThreadPool<> pool("W", 1);
+    warm_up(pool);
+    threadpool::TaskGroup group(pool);
+    const std::int64_t before = allocated_bytes();
+    std::int64_t most = 0;
+    const std::function<void(int)> split = [&](int depth) {
+        most = std::max(most, allocated_bytes() - before);
+        for (int i = 0; i < 2 && depth != 0; ++i) group.run([&split, depth] { split(depth - 1); });
+    };
+    pool.enqueue([&split] { split(19); });
+    pool.wait();
+    CHECK(most < 100'000);
 }
 
 TEST_CASE("a deque that has grown is freed when it is empty") {

@@ -1,5 +1,6 @@
 // Lending, limits and Blocking, short of memory or threads.
 #include "every_failure.hh"
+#include "threadpool/future.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/shared_threads.hh"
 #include "threadpool/task_group.hh"
@@ -92,6 +93,18 @@ TEST_CASE("a group on a strand runs what it accepts") {
         CHECK((complete ? runs == accepted : failed));
         return failed;
     });
+}
+
+TEST_CASE("with no thread for a spare, a waiter runs what no worker is left for") {
+    ThreadPool<> pool("W", elastic(1));
+    const auto race = [&pool] {
+        std::vector<threadpool::Future<int>> futures(1);
+        thread_starts.fail_after(0, Resource::never);
+        futures[0] = threadpool::spawn(threadpool::strand(pool), [] { return 7; });
+        return when_any(std::move(futures)).get().value;
+    };
+    CHECK(pool.async(race).get() == 7);
+    CHECK(thread_starts.restore());
 }
 
 TEST_CASE("a spare that cannot be made leaves its task for the blocked worker") {

@@ -37,7 +37,8 @@ public:
         Fork fork;
         WorkDeque::Index cursor = 0;
         const auto wanted = [&](const TaskSet& found) { return set == 2 || &found == &sets_[set]; };
-        if (!deque_.steal(wanted, set == 2 ? nullptr : &sets_[set].span, cursor, fork)) return false;
+        if (!deque_.steal(wanted, set == 2 ? nullptr : &sets_[set].span, cursor, fork))
+            return false;
         fork.task.run();
         return true;
     }

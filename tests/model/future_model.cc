@@ -131,6 +131,25 @@ TEST_CASE("a repeating timer against cancel, and against the end of its Timers")
     }));
 }
 
+TEST_CASE("a repeating timer keeps to its beats, however long each run takes") {
+    CHECK(holds_in_random_schedules([] {
+        Latch ran(3);
+        int runs = 0;
+        Pool pool("W", options(1));
+        threadpool::Timers timers;
+        const auto start = now();
+        const threadpool::Timer timer = timers.every(pool, 1h, [&] {
+            if (runs == 3) return;
+            const auto late = now() - start - ++runs * 1h;
+            require(late >= 0s && late < 1min);
+            pass_time_until(now() + 20min);
+            ran.count_down();
+        });
+        ran.wait();
+        timer.cancel();
+    }));
+}
+
 TEST_CASE("a timer wakes a thread that is going to sleep for ever") {
     CHECK(holds_with_preemptions(1, [] {
         threadpool::Timers timers;

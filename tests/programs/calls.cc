@@ -116,7 +116,8 @@ private:
     }
 
     void invoke(std::size_t first) {
-        if (first + 1 == call_.tasks.size()) return threadpool::parallel_invoke(where_, closure(first));
+        if (first + 1 == call_.tasks.size())
+            return threadpool::parallel_invoke(where_, closure(first));
         threadpool::parallel_invoke(where_, closure(first), [this, first] { invoke(first + 1); });
     }
 
@@ -129,7 +130,8 @@ private:
         }
         if (call_.way == Way::when_any) {
             const std::size_t first = when_any(std::move(futures)).get().index;
-            expect(stage_.ledger[call_.tasks[first]].has_ended, "when_any gives a task that has ended");
+            expect(stage_.ledger[call_.tasks[first]].has_ended,
+                   "when_any gives a task that has ended");
             return false;
         }
         if (call_.way == Way::when_all) return when_all(std::move(futures)).get(), true;
@@ -147,7 +149,8 @@ private:
         return true;
     }
 
-    static Future<void> unwrap(Stage& stage, const Executor& where, const Call& call, std::size_t index) {
+    static Future<void> unwrap(Stage& stage, const Executor& where, const Call& call,
+                               std::size_t index) {
         const Closure closure(stage, call.tasks[index]);
         if (index + 1 == call.tasks.size()) return threadpool::spawn(where, closure);
         return threadpool::spawn(where, [&stage, where, &call, index, closure] {
@@ -179,9 +182,8 @@ private:
         BlockingConcurrentQueue<int> replies;
         int reply = 0;
         if (!replies.enqueue(0) || !replies.try_dequeue(reply)) throw std::bad_alloc();
-        where_.enqueue([closure, reply = std::unique_ptr<BlockingConcurrentQueue<int>, Reply>(&replies)] {
-            closure();
-        });
+        where_.enqueue([closure, reply = std::unique_ptr<BlockingConcurrentQueue<int>, Reply>(
+                                     &replies)] { closure(); });
         replies.wait_dequeue(reply);
         if (!stage_.is_calm) throw std::runtime_error("the task may have been dropped");
     }
@@ -191,7 +193,8 @@ private:
         place.kind = Place::Kind::borrowing;
         ThreadPool<> pool("Q{}", stage_.options_of(place));
         bool accepted = true;
-        for (const Task& task : call_.tasks) accepted = pool.enqueue(Closure(stage_, task)) && accepted;
+        for (const Task& task : call_.tasks)
+            accepted = pool.enqueue(Closure(stage_, task)) && accepted;
 
         // A pool that could not make a thread tries again at each wait.
         while (!stage_.is_calm && !pool.wait_for(200us)) {
@@ -206,7 +209,8 @@ private:
         if (call_.way == Way::timer) stage_.timers.after(where_, 20us, closure);
         if (call_.way == Way::try_enqueue) accepted = where_.try_enqueue(closure);
         if (call_.way == Way::enqueue) accepted = where_.enqueue(closure);
-        expect(accepted || call_.way == Way::try_enqueue || !stage_.is_calm, "an open pool accepts a task");
+        expect(accepted || call_.way == Way::try_enqueue || !stage_.is_calm,
+               "an open pool accepts a task");
         stage_.ledger[task].is_owed = accepted;
         expect(accepted || stage_.ledger[task].starts == 0, "a refused task does not run");
     }

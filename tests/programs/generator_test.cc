@@ -43,7 +43,8 @@ TEST_CASE("a seed gives one program, which must finish, and seeds nest every way
         REQUIRE(must_finish(program));
         for_each_nesting(program, [&](const Call& outer, const Call& inner) {
             nestings.emplace(outer.way, inner.way);
-            if (outer.place == inner.place && is_limit(program, inner.place)) on_own_limit.insert(inner.way);
+            if (outer.place == inner.place && is_limit(program, inner.place))
+                on_own_limit.insert(inner.way);
         });
     }
     CHECK(nestings.size() == ways.size() * ways.size());

@@ -74,7 +74,8 @@ public:
             if (width == 1) ++places_[at].unguarded;
             const std::size_t before =
                 places_[at].active.fetch_add(is_active ? 1 : SIZE_MAX, std::memory_order_relaxed);
-            expect(!is_active || before < width, "a limit runs no more tasks at once than it allows");
+            expect(!is_active || before < width,
+                   "a limit runs no more tasks at once than it allows");
         }
     }
 

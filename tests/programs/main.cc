@@ -1,4 +1,5 @@
-//     programs FIRST COUNT    Runs the programs of that many seeds, and shrinks the first that fails.
+//     programs FIRST COUNT    Runs the programs of that many seeds, and shrinks the first that
+//     fails.
 //
 // Programs run in child processes, since one that fails may never return.
 #include <sys/mman.h>
@@ -59,7 +60,8 @@ int run_seeds(std::uint64_t first, std::uint64_t count) {
         for (; seed - first < count; ++seed) run(generate(seed), patience);
     });
     if (status == 0) {
-        std::cout << count << " programs from seed " << first << " finished, and passed every check.\n";
+        std::cout << count << " programs from seed " << first
+                  << " finished, and passed every check.\n";
         return 0;
     }
     const bool has_hung = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;

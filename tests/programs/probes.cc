@@ -78,7 +78,8 @@ private:
             case Probe::Entry::spawn:
                 return static_cast<void>(spawn(where, task));
             case Probe::Entry::then:
-                return static_cast<void>(threadpool::when_all().then(where, [task](auto) { task(); }));
+                return static_cast<void>(
+                    threadpool::when_all().then(where, [task](auto) { task(); }));
             case Probe::Entry::timer:
                 timers_.after(where, 0s, task);
                 return timers_.sleep({}, 0s).wait();  // The timer has been submitted by then.
@@ -120,14 +121,18 @@ void run_probes(const Program& program) {
     for (const bool is_old : {true, false}) {
         for (const Probe& probe : program.probes) {
             if (probe.is_old != is_old) continue;
-            pool.submit(probe, [&] { started.emplace_back(probe.rank, probe.is_old != program.probes_age); });
+            pool.submit(probe, [&] {
+                started.emplace_back(probe.rank, probe.is_old != program.probes_age);
+            });
         }
-        const auto aged = std::chrono::steady_clock::now() + std::chrono::microseconds(2 * handicap);
+        const auto aged =
+            std::chrono::steady_clock::now() + std::chrono::microseconds(2 * handicap);
         if (is_old && program.probes_age) std::this_thread::sleep_until(aged);
     }
     pool.run_all();
     expect(started.size() == program.probes.size(), "every probe runs");
-    expect(std::is_sorted(started.begin(), started.end()), "priority and ageing survive each way in");
+    expect(std::is_sorted(started.begin(), started.end()),
+           "priority and ageing survive each way in");
 }
 
 }  // namespace programs

@@ -130,9 +130,9 @@ struct Event {
         no_memory,
         no_threads,
     };
-    static constexpr std::array names{"pause",     "set_max_threads", "set_max_queued", "set_budget",
-                                      "clear",     "end",             "finish",         "shutdown",
-                                      "no_memory", "no_threads"};
+    static constexpr std::array names{
+        "pause", "set_max_threads", "set_max_queued", "set_budget", "clear",
+        "end",   "finish",          "shutdown",       "no_memory",  "no_threads"};
 
     bool may_lose_tasks() const { return kind >= Kind::clear; }
     bool is_shortage() const { return kind >= Kind::no_memory; }
@@ -162,10 +162,11 @@ struct Probe {
         group_on_limit,
         spawn_on_limit,
     };
-    static constexpr std::array names{
-        "enqueue", "try_enqueue",      "bulk",         "async",          "spawn",
-        "then",    "timer",            "schedule",     "outside_group",  "inside_group",
-        "strand",  "behind_in_strand", "nested_limit", "group_on_limit", "spawn_on_limit"};
+    static constexpr std::array names{"enqueue",      "try_enqueue",    "bulk",
+                                      "async",        "spawn",          "then",
+                                      "timer",        "schedule",       "outside_group",
+                                      "inside_group", "strand",         "behind_in_strand",
+                                      "nested_limit", "group_on_limit", "spawn_on_limit"};
 
     Entry entry = Entry::enqueue;
     std::int64_t rank = 0;
@@ -220,7 +221,8 @@ inline std::ostream& operator<<(std::ostream& out, const Program& program) {
     out << "budget " << program.budget << '\n';
     std::size_t number = 0;
     for (const Place& place : program.places) {
-        out << number++ << ": " << kinds[static_cast<std::size_t>(place.kind)] << ' ' << place.width;
+        out << number++ << ": " << kinds[static_cast<std::size_t>(place.kind)] << ' '
+            << place.width;
         if (place.kind == Place::Kind::limit) out << " of " << place.parent;
         if (place.max_queued != 0) out << ", max_queued " << place.max_queued;
         out << (place.ages ? ", ages" : "") << (place.sleeps ? ", sleeps" : "")
@@ -228,8 +230,9 @@ inline std::ostream& operator<<(std::ostream& out, const Program& program) {
     }
     for (const Task& thread : program.threads) print(out, thread, 0);
     for (const Event& event : program.events) {
-        out << "after " << event.after << " tasks: " << Event::names[static_cast<std::size_t>(event.kind)]
-            << ' ' << event.amount << " on " << event.pool << '\n';
+        out << "after " << event.after
+            << " tasks: " << Event::names[static_cast<std::size_t>(event.kind)] << ' '
+            << event.amount << " on " << event.pool << '\n';
     }
     for (const Probe& probe : program.probes) {
         out << "probe " << Probe::names[static_cast<std::size_t>(probe.entry)] << ", rank "

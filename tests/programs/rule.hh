@@ -31,8 +31,8 @@ inline bool may_call(const Program& program, const Locks& locks, Way way, std::s
             wait != Wait::untraced && locks.turn && program.is_within(*locks.turn, place);
         if (!is_lent && place < locks.first_free) return false;
     }
-    const bool serves_itself =
-        wait == Wait::forks || wait == Wait::shares || (wait == Wait::futures && locks.inside == place);
+    const bool serves_itself = wait == Wait::forks || wait == Wait::shares ||
+                               (wait == Wait::futures && locks.inside == place);
     return serves_itself || program.places[place].kind != Place::Kind::fixed ||
            place >= locks.first_free;
 }

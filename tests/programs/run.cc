@@ -25,7 +25,8 @@ void linger(const Stage& stage, std::size_t tasks) {
 void apply(Stage& stage, const Event& event, const std::atomic<std::size_t>& threads_left) {
     ThreadPool<>& pool = *stage.pools[event.pool];
     const auto run_short_of = [&](Resource& resource) {
-        resource.fail_after(static_cast<std::int64_t>(event.amount) - 1, event.after % 2 == 0 ? 1 : 20);
+        resource.fail_after(static_cast<std::int64_t>(event.amount) - 1,
+                            event.after % 2 == 0 ? 1 : 20);
         linger(stage, threads_left != 0 ? 4 : 0);
         resource.restore();
     };
@@ -75,12 +76,15 @@ std::optional<std::size_t> exact_count(Stage& stage, std::size_t pool) {
 
 void check_counters(Stage& stage, std::size_t place) {
     const threadpool::Stats stats = stage.pools[place]->stats();
-    expect(stats.submitted == stats.completed + stats.discarded, "each accepted task is counted once");
+    expect(stats.submitted == stats.completed + stats.discarded,
+           "each accepted task is counted once");
     expect(stats.queued == 0 && stats.running == 0, "a pool at rest has no task");
     const std::optional<std::size_t> count = exact_count(stage, place);
-    expect(!count || stats.completed == *count, "the tasks that ran are those counted as completed");
+    expect(!count || stats.completed == *count,
+           "the tasks that ran are those counted as completed");
     if (stage.program.places[place].kind == Place::Kind::fixed && stage.program.events.empty()) {
-        expect(stats.threads_started == stage.program.places[place].width, "a fixed pool makes no thread");
+        expect(stats.threads_started == stage.program.places[place].width,
+               "a fixed pool makes no thread");
     }
     if (!stage.inspectors[place] || !stage.is_calm) return;
     threadpool::Stats seen;

@@ -27,7 +27,7 @@ public:
         for (Place& place : program.places) {
             if (reset(place.max_queued) || reset(place.ages) || reset(place.sleeps) ||
                 reset(place.retires) || reset(place.is_watched) || reset(place.width, 1) ||
- (place.kind != Place::Kind::limit && reset(place.kind, Place::Kind::on_demand))) {
+                (place.kind != Place::Kind::limit && reset(place.kind, Place::Kind::on_demand))) {
                 return true;
             }
         }

@@ -52,7 +52,7 @@ struct Stage {
 
     const Program& program;
     Ledger ledger;
-    bool is_calm = true;                    // No event refuses or drops a task.
+    bool is_calm = true;                   // No event refuses or drops a task.
     std::atomic<std::size_t> closures{0};  // This many that refer to the stage are alive.
     threadpool::SharedThreads shared;
     std::vector<std::optional<ThreadPool<>>> pools;  // These three go by place.

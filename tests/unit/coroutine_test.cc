@@ -191,3 +191,20 @@ TEST_CASE("continuations may wait for those that they set off, at any depth") {
     first.set_value();
     CHECK(count.get() == 100);
 }
+
+TEST_CASE("schedule takes its handle's priority, unless it is given one") {
+    ThreadPool<> pool("T{}", 1);
+    std::string order;
+    const auto record = [](threadpool::Schedule hop, std::string& log, char name) -> Future<void> {
+        co_await hop;
+        log += name;
+    };
+    const threadpool::Executor urgent = pool.executor().with(threadpool::Priority{-1});
+    pool.pause();
+    record(threadpool::schedule(urgent, threadpool::Priority{1}), order, 'c');
+    record(threadpool::schedule(pool), order, 'b');
+    record(threadpool::schedule(urgent), order, 'a');
+    pool.resume();
+    pool.wait();
+    CHECK(order == "abc");
+}

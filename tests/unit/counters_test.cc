@@ -246,7 +246,15 @@ TEST_CASE("totals pass up a chain of any depth, destroyed in any order") {
     CHECK(root.stats().completed == 1);
 }
 
-#ifndef _WIN32  // A DLL has its own copy of the thread_local that this lock writes.
+TEST_CASE("a histogram's mean rounds an exact half to even") {
+    threadpool::Histogram histogram;
+    histogram.buckets[0] = 2;
+    histogram.sum = std::chrono::duration<double>(1.0 / 512);  // The mean is 976,562.5 ns.
+    CHECK(histogram.mean() == 976'562ns);
+}
+
+#if !(defined(_WIN32) && defined(TEST_SHARED_LIBRARY))  // A DLL has its own copy of the
+                                                        // thread_local that this lock writes.
 TEST_CASE("a wait for a lock is counted at the thread's next submission") {
     ThreadPool<> pool("W", 0);
     threadpool::detail::Mutex mutex;

@@ -39,8 +39,8 @@ TEST_CASE("a loop's helper gives way to an urgent task after one chunk") {
     ThreadPool<> pool("W{}", 2);
     const Gate gate(pool);
     TaskGroup urgent(pool, Priority{-1});
-    for (const Executor& where : {pool.executor(), pool.executor().with(Priority{5}),
-                                  threadpool::limit(pool, 2)}) {
+    for (const Executor& where :
+         {pool.executor(), pool.executor().with(Priority{5}), threadpool::limit(pool, 2)}) {
         const Executor better = pool.executor().with(Priority{where.priority().value - 1});
         CHECK(chunks_before(where, [&](auto count) { better.enqueue(count); }) == 1);
         CHECK(chunks_before(where, [&](auto count) { strand(better).enqueue(count); }) == 1);
@@ -142,7 +142,8 @@ TEST_CASE("busy strands take no room from a producer that waits for it") {
     std::atomic<int> before_urgent{-1};
     const std::function<void(std::size_t)> again = [&](std::size_t which) {
         work_for(60us);
-        if (++runs < 10'000 && before_urgent < 0) strands[which].enqueue([&, which] { again(which); });
+        if (++runs < 10'000 && before_urgent < 0)
+            strands[which].enqueue([&, which] { again(which); });
     };
     pool.enqueue([&] {
         for (std::size_t i = 0; i < strands.size(); ++i) {

@@ -49,6 +49,38 @@ auto labelled(std::string_view name, Action action) {
 
 }  // namespace
 
+TEST_CASE("a label's queue_wait ends where its run_time begins") {
+    using Clock = std::chrono::steady_clock;
+    ThreadPool<> pool("W", 1);
+    const Inspector inspector(pool);
+    const auto let_pass = [](Clock::duration length) {
+        until([end = Clock::now() + length] { return Clock::now() >= end; });
+    };
+    Clock::time_point started;
+    pool.pause();
+    const Clock::time_point before = Clock::now();
+    labelled("timed", [&] { pool.enqueue([&] { started = Clock::now(), let_pass(5ms); }); });
+    let_pass(2ms);
+    const Clock::time_point resumed = Clock::now();
+    pool.resume();
+    pool.wait();
+    const threadpool::LabelStats stats = inspector.by_label().at("timed");
+    CHECK((stats.queue_wait.sum >= 2ms && stats.queue_wait.sum <= started - before));
+    CHECK((stats.run_time.sum >= 5ms && stats.run_time.sum <= Clock::now() - resumed));
+}
+
+TEST_CASE("a task that get() runs is seen as itself, under its own label") {
+    ThreadPool<> pool("W", 1);
+    const Inspector inspector(pool);
+    const auto outer = [&pool] {
+        return labelled("inner", [&pool] { return threadpool::spawn(pool, own_label); }).get();
+    };
+    CHECK(labelled("outer", [&] { return pool.async(outer); }).get() == "inner");
+    pool.shutdown(1h);
+    const threadpool::LabelStats inner = inspector.by_label().at("inner");
+    CHECK((inner.completed == 1 && inner.discarded == 0));
+}
+
 TEST_CASE("while every worker is stuck, an inspector says what runs and what waits") {
     ThreadPool<> pool("W", 2);
     const Inspector inspector(pool);

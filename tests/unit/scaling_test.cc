@@ -51,7 +51,8 @@ TEST_CASE("a worker's groups on one token are cancelled in linear time") {
     pool.enqueue([&pool] {
         const StopSource source;
         std::deque<TaskGroup> groups;
-        for (std::uint64_t i = 0; i < very_many; ++i) groups.emplace_back(pool, source.token()).run(nothing);
+        for (std::uint64_t i = 0; i < very_many; ++i)
+            groups.emplace_back(pool, source.token()).run(nothing);
         source.request_stop();
     });
     pool.wait();

@@ -91,7 +91,8 @@ TEST_CASE("loops on borrowing pools wait for a third that borrows too") {
     std::atomic<int> sum{0};
     for (int round = 0; round < 100; ++round) {
         for (ThreadPool<>& pool : queries) {
-            pool.enqueue([&] { parallel_for(pool, 0, 4, [&](int) { sum += spawn(io, seven).get(); }); });
+            pool.enqueue(
+                [&] { parallel_for(pool, 0, 4, [&](int) { sum += spawn(io, seven).get(); }); });
         }
         for (ThreadPool<>& pool : queries) pool.wait();
     }
@@ -304,7 +305,8 @@ TEST_CASE("a task whose wait ends early goes on only when it has its turn back")
             for (int i = 0; i < 100; ++i) std::this_thread::yield();
             order += 'a';
         };
-        first_of(early.future(), spawn(pool, [&, borrower] { spawn(serial, borrower).get(); })).get();
+        first_of(early.future(), spawn(pool, [&, borrower] { spawn(serial, borrower).get(); }))
+            .get();
         order += 'b';
     });
     pool.wait();
@@ -398,7 +400,8 @@ TEST_CASE("so does a Blocking scope's, and finish destroys nothing on its caller
     std::thread::id destroyer;
     auto outer = pool.async([&] {
         pool.pause();
-        auto inner = pool.async([last = on_destruction([&] { destroyer = std::this_thread::get_id(); })] {});
+        auto inner =
+            pool.async([last = on_destruction([&] { destroyer = std::this_thread::get_id(); })] {});
         const Blocking blocking;
         is_blocked.count_down();
         inner.wait();
@@ -417,7 +420,8 @@ TEST_CASE("so does an outsider's, while no worker can leave") {
         SUBCASE(where == pool.executor() ? "on the pool" : "on a limit") {
             auto future = when_all(spawn(where, seven).then(where, [](int) {}));
             const auto wait = [&future] {
-                CHECK(future_error_of([&future] { future.get(); }) == std::future_errc::broken_promise);
+                CHECK(future_error_of([&future] { future.get(); }) ==
+                      std::future_errc::broken_promise);
             };
             SUBCASE("finished first") {
                 pool.finish();

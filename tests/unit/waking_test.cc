@@ -8,7 +8,6 @@
 #include <set>
 
 #include "support/support.hh"
-#include "threadpool/src/os/sanitizers.hh"
 #include "threadpool/src/sched/adaptive_wait.hh"
 
 namespace {
@@ -51,12 +50,7 @@ void check_no_context_switch(std::size_t workers) {
 }  // namespace
 
 TEST_CASE("N tasks that meet at a barrier on N workers finish") {
-#ifdef THREADPOOL_DETAIL_TSAN
-    constexpr std::size_t step = 17;  // Its threads are slow to start.
-#else
-    constexpr std::size_t step = 1;
-#endif
-    for (std::size_t n = 1; n <= 256; n += n < 18 ? 1 : step) {
+    for (std::size_t n = 1; n <= 256; ++n) {
         SUBCASE(std::to_string(n).c_str()) {
             ThreadPool<> pool("T{}", n);
             Latch one_by_one(n);

@@ -175,6 +175,24 @@ TEST_CASE("workers have the maker's CPUs and scheduling, and not the submitter's
     }).join();
 }
 
+TEST_CASE("workers have the maker's I/O priority, and not the submitter's") {
+    constexpr int of_thread = 1;
+    constexpr long best_effort = 2 << 13;
+    if (syscall(SYS_ioprio_get, of_thread, 0) < 0) return;  // An emulator may lack the call.
+    std::optional<ThreadPool<>> pool;
+    const auto at_level = [](long level, auto action) {
+        std::thread([&] {
+            REQUIRE(syscall(SYS_ioprio_set, of_thread, 0, best_effort + level) == 0);
+            action();
+        }).join();
+    };
+    at_level(6, [&pool] { pool.emplace("T{}", elastic(1)); });
+    at_level(2, [&] {
+        CHECK(pool->async([] { return syscall(SYS_ioprio_get, of_thread, 0); }).get() ==
+              best_effort + 6);
+    });
+}
+
 TEST_CASE("workers have the maker's nice value, or the option's") {
     const auto own_nice = [] { return getpriority(PRIO_PROCESS, 0); };
     std::optional<ThreadPool<>> pool;

@@ -13,10 +13,6 @@
 #define THREADPOOL_DETAIL_PRAGMA(words)
 #endif
 
-// For every await_suspend. Once it is inlined, clang 14 keeps its locals in the coroutine's frame,
-// which may be destroyed before it returns.
-#define THREADPOOL_DETAIL_OUTSIDE_FRAME THREADPOOL_DETAIL_NOINLINE
-
 // MSVC's __cplusplus says 1997, unless it is told otherwise.
 #if __cplusplus >= 202002L || (defined(_MSVC_LANG) && _MSVC_LANG >= 202002L)
 #define THREADPOOL_DETAIL_CXX20

@@ -61,8 +61,10 @@ int cores() {
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved
 extern "C" {
 
+// The others catch up, or a plain access after the work would take its cache line ahead of time.
 void machine_work(double time) {
     spend(time);
+    take_turn();
 }
 double machine_now() {
     return self().now;

@@ -20,7 +20,7 @@ public:
 
     bool await_ready() const noexcept { return state_->is_ready(); }
 
-    THREADPOOL_DETAIL_OUTSIDE_FRAME bool await_suspend(std::coroutine_handle<> coroutine) {
+    THREADPOOL_DETAIL_NOINLINE bool await_suspend(std::coroutine_handle<> coroutine) {
         coroutine_ = coroutine;
         if constexpr (!std::is_empty_v<CarriedContext>)
             context_ = std::make_unique<CarriedContext>();
@@ -79,7 +79,7 @@ public:
 
     auto final_suspend() noexcept {
         struct Publish : std::suspend_always {
-            THREADPOOL_DETAIL_OUTSIDE_FRAME void await_suspend(
+            THREADPOOL_DETAIL_NOINLINE void await_suspend(
                 std::coroutine_handle<> coroutine) const noexcept {
                 FutureState* const ended = state;
                 coroutine.destroy();

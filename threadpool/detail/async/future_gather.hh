@@ -33,7 +33,8 @@ public:
     }
 
 protected:
-    Gather(Mode mode, std::size_t count) : Traceable(mode == Mode::all), mode_(mode), inputs_(count), pending_(count + 1) {}
+    Gather(Mode mode, std::size_t count)
+        : Traceable(mode == Mode::all), mode_(mode), inputs_(count), pending_(count + 1) {}
 
 private:
     struct Input final : Continuation {

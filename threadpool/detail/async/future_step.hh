@@ -11,10 +11,10 @@
 
 #include "../../executor.hh"
 #include "../errors.hh"
+#include "../task_context.hh"
 #include "../waiting/awaited.hh"
 #include "future_state.hh"
 #include "traceable.hh"
-#include "../task_context.hh"
 
 namespace threadpool {
 

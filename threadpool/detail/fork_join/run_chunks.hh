@@ -7,8 +7,8 @@
 #include "../../executor.hh"
 #include "../../stop.hh"
 #include "../function_ref.hh"
-#include "loop_range.hh"
 #include "../task_context.hh"
+#include "loop_range.hh"
 
 namespace threadpool::detail {
 

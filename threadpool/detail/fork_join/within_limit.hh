@@ -5,8 +5,8 @@
 
 #include "../../executor.hh"
 #include "../errors.hh"
-#include "group_handle.hh"
 #include "../task_context.hh"
+#include "group_handle.hh"
 
 namespace threadpool::detail {
 

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "../../task_info.hh"
-#include "inspector_handle.hh"
 #include "../text.hh"
+#include "inspector_handle.hh"
 
 namespace threadpool::detail {
 

@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
-#include "svg.hh"
 #include "../text.hh"
+#include "svg.hh"
 #include "timeline.hh"
 
 namespace threadpool::detail {

@@ -2,8 +2,8 @@
 
 #include <exception>
 
-#include "../../detail/errors.hh"
 #include "../../detail/async/future_gather.hh"
+#include "../../detail/errors.hh"
 #include "shared_word.hh"
 
 namespace threadpool::detail {

@@ -9,8 +9,8 @@
 #include <memory>
 #include <utility>
 
-#include "../../detail/errors.hh"
 #include "../../detail/async/future_state.hh"
+#include "../../detail/errors.hh"
 #include "../../detail/submit.hh"
 #include "../sync/parking_lot.hh"
 #include "shared_word.hh"

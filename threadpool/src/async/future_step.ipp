@@ -139,7 +139,8 @@ Continuation* Step::execute() {
         THREADPOOL_DETAIL_CATCH(...) {
             state().error = caught_exception();
         }
-        if (FutureState* const outer = std::exchange(source_, inner)) outer->release();
+        if (source_) source_->release();
+        source_ = inner;
         destroy_call();
     }
     if_unwound.cancel();

@@ -25,7 +25,10 @@ const void* Traceable::tracer() const noexcept {
 }
 
 QueuedStep::QueuedStep(Step& found, bool optional) noexcept
-    : step(found), pool(*found.pool()), limiter(Limiter::of(found.subqueue())), is_optional(optional) {
+    : step(found),
+      pool(*found.pool()),
+      limiter(Limiter::of(found.subqueue())),
+      is_optional(optional) {
     step.state().retain();
     if (limiter) limiter->retain();
     if (!runner_for(&pool)) share_ = pool.shared_from_this();
@@ -113,8 +116,9 @@ void Tracer::trace(FutureState& first, bool is_optional, News& news) noexcept {
     const auto mark = [this, &found, &is_optional](FutureState& state) {
         Traceable* const node = state.traceable();
         std::uintptr_t none = 0;
-        if (!node || !node->tracer_->compare_exchange_strong(
-                         none, as_word(this), std::memory_order_seq_cst, std::memory_order_relaxed)) {
+        if (!node ||
+            !node->tracer_->compare_exchange_strong(none, as_word(this), std::memory_order_seq_cst,
+                                                    std::memory_order_relaxed)) {
             return;
         }
         node->is_optional_ = is_optional;

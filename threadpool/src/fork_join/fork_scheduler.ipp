@@ -79,7 +79,8 @@ THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned ForkScheduler::inject(
     const Claim claim = pool_.backlog().claim_of(pool_.ageing().key({set.priority}).value);
     const bool holds_place = pool_.admission().try_hold_place(set.priority);
     pool_.sources().expect(claim.key);
-    injected_.push(*::new (cell) Injected{{}, {&set, task}, claim, guard.next_stamp(), holds_place});
+    injected_.push(*::new (cell)
+                       Injected{{}, {&set, task}, claim, guard.next_stamp(), holds_place});
     announce(guard, &set);
     pool_.reporter().count_lock_wait();
     return Spawned::yes;

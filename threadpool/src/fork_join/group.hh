@@ -149,7 +149,8 @@ private:
         }
         ForkScheduler& forks = ForkScheduler::of(*pool);
         ForkScheduler::Cursor cursor;
-        for (Fork fork; frame.work() && forks.take_for(*this, false, cursor, fork);) forks.drop(fork);
+        for (Fork fork; frame.work() && forks.take_for(*this, false, cursor, fork);)
+            forks.drop(fork);
     }
 
     // Counts the task as accepted and dropped.

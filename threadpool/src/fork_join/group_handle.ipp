@@ -18,8 +18,9 @@ THREADPOOL_DETAIL_NOINLINE GroupHandle::GroupHandle(const Executor& where,
                                                     Priority priority) noexcept {
     Scheduler* const pool = scheduler_of(where).live();
     const bool is_scoped = pool && Frame::holds(this, pool);
-    ::new (storage_) Group(pool, pool ? Limiter::of(scheduler_of(where).subqueue()) : nullptr,
-                           is_scoped ? &ForkScheduler::deque_of(*runner_for(pool)) : nullptr, priority);
+    ::new (storage_)
+        Group(pool, pool ? Limiter::of(scheduler_of(where).subqueue()) : nullptr,
+              is_scoped ? &ForkScheduler::deque_of(*runner_for(pool)) : nullptr, priority);
 }
 
 GroupHandle::~GroupHandle() {

@@ -78,7 +78,8 @@ private:
             Limiter::Taken* doomed = nullptr;
             has_fork_ = false;
             const auto take = [&] {
-                if (drops && set_.limiter) return (doomed = set_.limiter->take_to_drop(set_)) != nullptr;
+                if (drops && set_.limiter)
+                    return (doomed = set_.limiter->take_to_drop(set_)) != nullptr;
                 if (drops) return take_fork(false);
                 if (deadline == no_waiting) return false;
                 if (set_.limiter) {
@@ -98,7 +99,8 @@ private:
             }
             if (doomed) set_.limiter->drop(*doomed);
             if (limited) limited.run();
-            if (has_fork_) drops ? set_.drop(fork_.task) : set_.run(*runner_for(&pool_), fork_.task);
+            if (has_fork_)
+                drops ? set_.drop(fork_.task) : set_.run(*runner_for(&pool_), fork_.task);
         }
         return true;
     }

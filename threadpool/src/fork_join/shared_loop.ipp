@@ -11,8 +11,8 @@
 #include <exception>
 
 #include "../../detail/errors.hh"
-#include "../../detail/fork_join/run_chunks.hh"
 #include "../../detail/fork_join/group_handle.hh"
+#include "../../detail/fork_join/run_chunks.hh"
 #include "helpers.hh"
 
 namespace threadpool::detail {
@@ -27,7 +27,8 @@ public:
           stripe_count_(plan.in_order ? 1 : std::min<std::uint64_t>(threads, stripes_.size())),
           helpers_(pool, runner, where) {}
 
-    // Returns false if it was stopped. Throws the first chunk's exception, once no chunk is running.
+    // Returns false if it was stopped. Throws the first chunk's exception, once no chunk is
+    // running.
     bool run(bool may_take_part) {
         const DestroyOnExit helpers_on_exit(helpers_);
         if (may_take_part) {
@@ -78,7 +79,8 @@ private:
         THREADPOOL_DETAIL_TRY {
             const std::uint64_t home = first * stripe_count_ / threads_;
             std::uint64_t drained = 0;
-            while (drained < stripe_count_ && drain((home + drained) % stripe_count_, may_give_way)) {
+            while (drained < stripe_count_ &&
+                   drain((home + drained) % stripe_count_, may_give_way)) {
                 ++drained;
             }
             if (drained == stripe_count_) exhausted_.store(true, std::memory_order_relaxed);
@@ -157,7 +159,8 @@ bool share_chunks(const Executor& where, const LoopPlan& plan) {
     const bool has_turn = !lacks_turn(where);
     if (Scheduler* const pool = threads > 1 || !has_turn ? scheduler_of(where).live() : nullptr) {
         const Visit self(*pool);
-        if (self.runner()) return SharedLoop(plan, *pool, *self.runner(), where, threads).run(has_turn);
+        if (self.runner())
+            return SharedLoop(plan, *pool, *self.runner(), where, threads).run(has_turn);
         if (!has_turn) throw_error(std::bad_alloc());
     }
     for (std::uint64_t chunk = 0; chunk < plan.chunks; ++chunk) {

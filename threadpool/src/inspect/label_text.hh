@@ -33,7 +33,7 @@ private:
     // While it is on a stack, and for that stack's thread.
     std::shared_ptr<LabelText> self_;
     LabelText* outer_ = nullptr;
-    std::size_t height_ = 0;      // It is at least the number of labels below this one.
+    std::size_t height_ = 0;        // It is at least the number of labels below this one.
     std::size_t sweep_height_ = 0;  // A push at that height first removes those that have ended.
 };
 

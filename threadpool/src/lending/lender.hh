@@ -19,10 +19,10 @@
 
 #include "../../detail/intrusive_list.hh"
 #include "../../stats.hh"
+#include "../sched/worker_slot.hh"
 #include "../sync/event_count.hh"
 #include "../sync/relaxed.hh"
 #include "../sync/waiter.hh"
-#include "../sched/worker_slot.hh"
 
 namespace threadpool::detail {
 

@@ -132,7 +132,9 @@ private:
         const std::uint64_t before = read(ended);
         return read(nested_started_) != before;
     }
-    std::uint64_t started() const noexcept { return (read(steps_) + 1) / 2 + read(nested_started_); }
+    std::uint64_t started() const noexcept {
+        return (read(steps_) + 1) / 2 + read(nested_started_);
+    }
     std::uint64_t completed() const noexcept { return read(steps_) / 2 + read(nested_completed_); }
     std::uint64_t released() const noexcept { return read(steps_) / 2 + read(nested_released_); }
     std::uint64_t threads_running() const noexcept {

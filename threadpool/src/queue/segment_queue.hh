@@ -231,7 +231,8 @@ private:
     bool take_drawn(Consumer& consumer, Ticket ticket, QueuedTask& task) noexcept {
         PopResult result = claim(consumer, ticket) ? poll(consumer, task) : PopResult::nothing;
         if (result == PopResult::claimed) {
-            spin_until(Clock::now() + timing::slot_fill, [&consumer] { return is_answered(consumer); });
+            spin_until(Clock::now() + timing::slot_fill,
+                       [&consumer] { return is_answered(consumer); });
             result = abandon(consumer, task);
         }
         return result == PopResult::task;

@@ -36,7 +36,9 @@ public:
     // A spin is worth a few times what a wakeup would cost, so it follows the wakeups of this
     // machine.
     void on_wakeup(std::chrono::nanoseconds latency) noexcept {
-        wakeup_time_ += (std::clamp(latency, timing::shortest_wakeup, timing::longest_wakeup) - wakeup_time_) / 8;
+        wakeup_time_ +=
+            (std::clamp(latency, timing::shortest_wakeup, timing::longest_wakeup) - wakeup_time_) /
+            8;
     }
 
     // True if `ready()` came true.
@@ -67,7 +69,8 @@ public:
             const bool flooded = queue.traffic().pushes - earlier >= flood;
             paid = flooded || has_work();
             const Clock::time_point before = std::exchange(time, Clock::now());
-            if (time - before >= timing::lost_slice && !flooded && ++lost_slices_ % most_lost_slices == 0) {
+            if (time - before >= timing::lost_slice && !flooded &&
+                ++lost_slices_ % most_lost_slices == 0) {
                 no_yield_until_ = time + timing::crowded_machine;
             }
             if (time - before < timing::context_switch || time < no_yield_until_) break;
@@ -79,10 +82,10 @@ public:
 private:
     static constexpr int wakeups_per_spin = 3;
 
-    static constexpr std::size_t most_yields = tuned(3);
+    static constexpr std::size_t most_yields = 3;
     static constexpr std::uint64_t flood = 64;
     // It takes Linux about this many to bring a worker to its producer's CPU.
-    static constexpr std::size_t most_lost_slices = tuned(16);
+    static constexpr std::size_t most_lost_slices = 16;
 
     std::chrono::nanoseconds wakeup_time_ = timing::shortest_wakeup;  // A moving average.
     Credit spin_credit_;

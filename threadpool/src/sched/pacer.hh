@@ -63,7 +63,7 @@ private:
     static constexpr std::uint32_t window = tuned(16);  // Tasks, to measure over.
     static constexpr std::uint32_t longest_hold_off = 4096;
     static constexpr std::uint64_t short_backlog = 32;
-    static constexpr double flood = 4e6;                        // Pushes a second.
+    static constexpr double flood = 4e6;  // Pushes a second.
 
     THREADPOOL_DETAIL_NOINLINE Advice measure(const RunQueue& queue) noexcept {
         const Clock::time_point start = time_;

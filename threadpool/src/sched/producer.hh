@@ -21,7 +21,8 @@ namespace threadpool::detail {
 class Producer {
 public:
     // Tasks go to `subqueue`, or to the RunQueue if that is null.
-    explicit Producer(Scheduler& pool, Priority priority = {}, Subqueue* subqueue = nullptr) noexcept
+    explicit Producer(Scheduler& pool, Priority priority = {},
+                      Subqueue* subqueue = nullptr) noexcept
         : pool_(pool), priority_(priority), subqueue_(subqueue) {}
 
     // `Tasks` is a QueuedTask or a TaskBlock. A subqueue takes no block.
@@ -229,7 +230,8 @@ private:
             guard.notice_lull();
         }
         pool_.reporter().count_lock_wait();
-        unlikely(pool_.life().is_finished()) ? accept_and_clear(pool_, guard) : accept(pool_, guard);
+        unlikely(pool_.life().is_finished()) ? accept_and_clear(pool_, guard)
+                                             : accept(pool_, guard);
         return true;
     }
 

@@ -178,8 +178,9 @@ private:
         if (is_needed()) return false;
         pool_.shutdown().on_maybe_idle();
         if (!searching_) begin_search();
-        return wait_.spin([&] { return pool_.backlog().runnable_in_sources() != 0 || is_needed(); }) &&
-               !is_needed();
+        return wait_.spin([&] {
+            return pool_.backlog().runnable_in_sources() != 0 || is_needed();
+        }) && !is_needed();
     }
 
     // The worker counts as searching while it pauses, so producers wake nobody in its place. Only

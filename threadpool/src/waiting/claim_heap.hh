@@ -81,7 +81,8 @@ private:
         Node* pairs = nullptr;
         while (first) {
             Node* const second = first->next_;
-            Node* const pair = merge(std::exchange(first, second ? second->next_ : nullptr), second);
+            Node* const pair =
+                merge(std::exchange(first, second ? second->next_ : nullptr), second);
             pair->next_ = std::exchange(pairs, pair);
         }
         Node* merged = nullptr;
