@@ -1,4 +1,4 @@
-// For a task that is about to wait. See docs/sharing.md.
+// For a task that is about to wait. See docs/waiting.md.
 #pragma once
 
 namespace threadpool {

@@ -10,8 +10,9 @@ SOURCE = HERE.parent.parent / "threadpool/src"
 ON = "::mutation::is(@)"
 
 # Calls that tell another thread of a change, or look for one that is due.
-NOTIFIES = (r"notify\w*|unpark\w*|wake_\w+|on_maybe_idle|on_room|on_tasks_gone|on_guest_gone|review"
-            r"|admit_waiters|retire_unwanted|ensure_searcher|retry")
+NOTIFIES = (r"notify\w*|unpark\w*|wake_\w+|on_maybe_idle|on_room|on_tasks_gone|review"
+            r"|admit_waiters|retire_unwanted|ensure_searcher|retry|look_again|broadcast|on_queued|tell"
+            r"|on_new_edge|after_helping|ensure_dropping")
 
 
 class Edit(NamedTuple):
@@ -150,6 +151,8 @@ def functions(code: str) -> Iterator[tuple[int, str]]:
 
 def find_mutants() -> list[Mutant]:
     """Numbered from 1. The system's calls, and what the model replaces, are left alone."""
+    if missing := [file for file in sections(HERE / "picked.txt") if not (SOURCE / file).exists()]:
+        raise SystemExit(f"picked.txt names files that are gone: {missing}")
     mutants: list[Mutant] = []
     for path in sorted(SOURCE.glob("*/*")):
         file = str(path.relative_to(SOURCE))

@@ -23,6 +23,8 @@ class Future;
 
 namespace detail {
 
+class Unwrapper;
+
 // Submits a call when its source is ready, and completes a state with the result. Whoever claims
 // the step makes the call: the worker that gets its proxy, or a thread that is waiting for it.
 class Step : private Continuation, public Traceable, public Awaited {
@@ -62,17 +64,19 @@ private:
 
     virtual void destroy_call() noexcept = 0;
 
-    // Each of these takes over one reference to the state. So does offer(), if it is true.
+    // Each of these takes over one reference to the state. So does offer_late(), if it is true.
     void run(Runner& runner, ErasedTask& proxy) final;
     void drop(ErasedTask& proxy) noexcept final;
     Continuation* resume() noexcept final;
-    Continuation* refuse() noexcept;
+    Continuation* refuse(const Unwrapper& unwrap) noexcept;
     Continuation* execute();
     Continuation* pass_through() noexcept;
     Continuation* fail(std::exception_ptr error) noexcept;
     Continuation* conclude() noexcept;
 
-    bool offer(const SchedulerHandle& where, IfFull if_full, const Origin* origin) noexcept;
+    bool offer_late(const SchedulerHandle& where) noexcept;
+    QueuedTask make_proxy() noexcept;
+    Unwrapper wrap_if_watched(const SchedulerHandle& where, const Origin* origin) noexcept;
     void aim_at(const Executor& where) noexcept;
     ErasedTask take_task() noexcept;
     const void* subject() const noexcept final { return tracer(); }

@@ -2,11 +2,13 @@
 
 #include <exception>
 #include <new>
+#include <optional>
 #include <utility>
 
 #include "../../detail/async/future_step.hh"
 #include "../../detail/errors.hh"
 #include "../sched/features.hh"
+#include "../sched/producer.hh"
 #include "../sched/scheduler.hh"
 #include "../waiting/limiter.hh"
 #include "../waiting/visit.hh"
@@ -36,7 +38,11 @@ inline constexpr bool is_relocatable<Step::Task> = true;
 void Step::submit(const Executor& where) noexcept {
     aim_at(where);
     advance(submitted);
-    if (!offer(scheduler_of(where), IfFull::wait, nullptr)) run_continuations(refuse());
+    QueuedTask proxy = make_proxy();
+    const Unwrapper unwrap = wrap_if_watched(scheduler_of(where), nullptr);
+    if (!scheduler_of(where).offer(priority_, proxy, IfFull::wait)) {
+        run_continuations(refuse(unwrap));
+    }
 }
 
 void Step::follow(const Executor& where, FutureState& source, Trigger trigger) noexcept {
@@ -58,41 +64,55 @@ void Step::aim_at(const Executor& where) noexcept {
     subqueue_ = scheduler_of(where).subqueue();
 }
 
-// A waiter may take the task only once the pool has counted it, and by then a worker may have run
-// it. So the state is retained meanwhile.
 Continuation* Step::resume() noexcept {
     if (stage() == unwrapping) return pass_through();
     SchedulerHandle where;
     where.swap(where_);
     const std::shared_ptr<const Origin> origin = std::move(origin_);
     if (source_failed != (trigger_ == Trigger::error)) return pass_through();
+    const Unwrapper unwrap = wrap_if_watched(where, origin.get());
+    return offer_late(where) ? nullptr : refuse(unwrap);
+}
+
+// A waiter may take the task only once the pool has counted it, and its limit has it in line. Where
+// that is not until after the push, a worker may have run it, so the state is retained meanwhile.
+bool Step::offer_late(const SchedulerHandle& where) noexcept {
+    QueuedTask proxy = make_proxy();
+    if (where.live() && !subqueue_) {
+        const auto take_back = [this] { return advance(claimed) || (state().release(), false); };
+        const std::optional<bool> is_accepted =
+            Producer(*pool_, priority_)
+                .try_submit_proxy(
+                    proxy, [this] { advance(submitted); }, take_back);
+        if (is_accepted) return *is_accepted;
+    }
     state().retain();
-    const bool is_accepted = offer(where, IfFull::overfill, origin.get());
+    const bool is_accepted = where.offer(priority_, proxy, IfFull::overfill);
     if (is_accepted) advance(submitted);
     state().release();
-    return is_accepted ? nullptr : refuse();
+    return is_accepted;
+}
+
+QueuedTask Step::make_proxy() noexcept {
+    QueuedTask proxy{{}, QueuedTask::proxy};
+    proxy.task.emplace<AwaitedProxy>(Cells{}, *this);
+    return proxy;
 }
 
 // The queue gets only a proxy, so an inspector's wrapper is kept here.
-bool Step::offer(const SchedulerHandle& where, IfFull if_full, const Origin* origin) noexcept {
-    Unwrapper unwrap;
-    if (where.live() && pool_->watch_point().is_watched()) {
-        if (void* const cell = pool_->allocate(sizeof(ErasedTask), alignof(ErasedTask))) {
-            watched_ = ::new (cell) ErasedTask(take_task());
-            unwrap = pool_->watch_point().wrap(priority_, *watched_, origin);
-        }
-    }
-    QueuedTask proxy{{}, QueuedTask::proxy};
-    proxy.task.emplace<AwaitedProxy>(Cells{}, *this);
-    if (where.offer(priority_, proxy, if_full)) return true;
+Unwrapper Step::wrap_if_watched(const SchedulerHandle& where, const Origin* origin) noexcept {
+    if (!where.live() || !pool_->watch_point().is_watched()) return {};
+    void* const cell = pool_->allocate(sizeof(ErasedTask), alignof(ErasedTask));
+    if (!cell) return {};
+    watched_ = ::new (cell) ErasedTask(take_task());
+    return pool_->watch_point().wrap(priority_, *watched_, origin);
+}
+
+Continuation* Step::refuse(const Unwrapper& unwrap) noexcept {
     if (watched_) {
         unwrap(*watched_);
         release_cell(watched_);
     }
-    return false;
-}
-
-Continuation* Step::refuse() noexcept {
     advance(claimed);
     return fail(trigger_ == Trigger::alarm ? dropped_error() : refused_error());
 }

@@ -1,7 +1,10 @@
 // Reading what has been watched.
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <memory>
+#include <string>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -100,6 +103,15 @@ Timeline InspectorHandle::timeline() const {
         }
     }
     return std::move(builder).build(history_->timeline_events, pool_.workers());
+}
+
+// The byte before a return address is in the call, and so on its line.
+std::string describe_return_address(const void* address) {
+    const os::CodePlace place = os::locate_code(static_cast<const char*>(address) - 1);
+    std::array<char, 17> digits{};
+    std::to_chars(digits.data(), &digits.back(), place.address, 16);
+    const std::string where = place.module + (place.module.empty() ? "0x" : "+0x") + digits.data();
+    return place.function.empty() ? where : place.function + " (" + where + ')';
 }
 
 }  // namespace threadpool::detail

@@ -1,15 +1,11 @@
 // What is built on os.hh, and is the same on every system.
 
 #include <algorithm>
-#include <array>
 #include <atomic>
-#include <charconv>
 #include <climits>
 #include <cstdint>
-#include <string>
 
 #include "../../../thread.hh"
-#include "../../detail/inspect/inspector_handle.hh"
 #include "os.hh"
 #include "require.hh"
 
@@ -35,15 +31,6 @@ void os::check_stack_size(std::size_t stack_size) {
     require(stack_size >= least_stack_size(),
             "stack_size is below the system's least, PTHREAD_STACK_MIN");
     require(stack_size <= SIZE_MAX / 2, "stack_size is larger than any address space");
-}
-
-// The byte before a return address is in the call, and so on its line.
-std::string describe_return_address(const void* address) {
-    const os::CodePlace place = os::locate_code(static_cast<const char*>(address) - 1);
-    std::array<char, 17> digits{};
-    std::to_chars(digits.data(), &digits.back(), place.address, 16);
-    const std::string where = place.module + (place.module.empty() ? "0x" : "+0x") + digits.data();
-    return place.function.empty() ? where : place.function + " (" + where + ')';
 }
 
 }  // namespace threadpool::detail

@@ -76,6 +76,22 @@ public:
         throw_error(std::bad_alloc());  // False would say that the caller still has its task.
     }
 
+    // For a proxy whose work others may take as soon as it is counted. `show` is called then. If the
+    // proxy cannot be queued, `take_back` says whether the work is still the caller's. The result is
+    // empty, and nothing has been done, if the submission needs a lock or a first worker.
+    template <typename Show, typename TakeBack>
+    std::optional<bool> try_submit_proxy(QueuedTask& proxy, const Show& show,
+                                         const TakeBack& take_back) const noexcept {
+        assert(!subqueue_);
+        const PushGuard guard = try_enter(1, true);
+        if (!guard) return std::nullopt;
+        if (!pool_.workers().has_worker()) return withdraw(pool_, guard), std::nullopt;
+        show();
+        const PushResult result = push(guard, proxy, SIZE_MAX);
+        const bool is_taken = result == PushResult::out_of_memory && !take_back();
+        return after_push(guard, is_taken ? PushResult::handed_off : result);
+    }
+
     // Counts tasks as rejected, and returns false.
     bool reject(std::size_t tasks) const noexcept {
         pool_.reporter().count(Event::rejected, tasks);

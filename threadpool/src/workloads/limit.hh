@@ -38,12 +38,16 @@ struct LimitNews {
     bool for_waiters = false;
 };
 
-// A task in a line. It lives in a cell. A tree is listed through one of its tasks' heap nodes.
-struct Limiter::Taken : LinePlace, Awaited::Link, ClaimHeap::Node {
+// This is all that a worker reads of a task while it holds the tree's lock, so it is kept together.
+struct TaskPlace : LinePlace {
     Awaited* work;  // It is null unless a waiter may take the task.
-    QueuedTask queued;
     Priority priority;
     std::int64_t key;
+};
+
+// A task in a line. It lives in a cell. A tree is listed through one of its tasks' heap nodes.
+struct Limiter::Taken : TaskPlace, Awaited::Link, ClaimHeap::Node {
+    QueuedTask queued;
     LimitNews news;  // A waiter that has taken the task owes this.
 };
 

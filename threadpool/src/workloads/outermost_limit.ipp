@@ -69,18 +69,20 @@ void OutermostLimit::serve() {
     for (std::size_t tasks = 1; entry; ++tasks) {
         Limit& limit = *entry->limit;
         const Priority priority = entry->priority;
+        const std::int64_t key = entry->key;
         UnwindGuard if_unwound([&] { give_back(limit, nullptr); });
         run(*entry, &runner, nullptr);
         if_unwound.cancel();
         if (owner.is_forked_child()) return;
-        const bool has_time = tasks < most_tasks && Clock::now() < end && !owner.life().is_held();
+        const bool has_time = tasks < most_tasks && Clock::now() < end &&
+                              !owner.life().is_held() && !owner.should_give_way(key);
         {
             const Lock lock(mutex_);
             release_permits(limit, nullptr);
             if (line_.empty()) collect();
             const bool goes_on = has_time && !line_.empty() &&
                                  first().priority.value <= priority.value &&
-                                 !owner.should_give_way(first().key);
+                                 (first().key <= key || !owner.should_give_way(first().key));
             entry = goes_on ? take_first() : nullptr;
 
             // A waiter gains nothing from a permit that passes straight to the next task.
