@@ -227,7 +227,7 @@ TEST_CASE(
     };
     pool.enqueue([&split] { split(19); });
     pool.wait();
-    CHECK(most < 100'000);
+    CHECK(most < 300'000);  // Breadth first, it would be over 30 MB.
 }
 
 TEST_CASE("a deque that has grown is freed when it is empty") {

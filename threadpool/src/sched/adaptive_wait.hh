@@ -82,10 +82,10 @@ public:
 private:
     static constexpr int wakeups_per_spin = 3;
 
-    static constexpr std::size_t most_yields = 3;
+    static constexpr std::size_t most_yields = tuned(3);
     static constexpr std::uint64_t flood = 64;
     // It takes Linux about this many to bring a worker to its producer's CPU.
-    static constexpr std::size_t most_lost_slices = 16;
+    static constexpr std::size_t most_lost_slices = tuned(16);
 
     std::chrono::nanoseconds wakeup_time_ = timing::shortest_wakeup;  // A moving average.
     Credit spin_credit_;

@@ -76,9 +76,9 @@ public:
         throw_error(std::bad_alloc());  // False would say that the caller still has its task.
     }
 
-    // For a proxy whose work others may take as soon as it is counted. `show` is called then. If the
-    // proxy cannot be queued, `take_back` says whether the work is still the caller's. The result is
-    // empty, and nothing has been done, if the submission needs a lock or a first worker.
+    // For a proxy whose work others may take as soon as it is counted. `show` is called then. If
+    // the proxy cannot be queued, `take_back` says whether the work is still the caller's. The
+    // result is empty, and nothing has been done, if the submission needs a lock or a first worker.
     template <typename Show, typename TakeBack>
     std::optional<bool> try_submit_proxy(QueuedTask& proxy, const Show& show,
                                          const TakeBack& take_back) const noexcept {

@@ -74,8 +74,8 @@ void OutermostLimit::serve() {
         run(*entry, &runner, nullptr);
         if_unwound.cancel();
         if (owner.is_forked_child()) return;
-        const bool has_time = tasks < most_tasks && Clock::now() < end &&
-                              !owner.life().is_held() && !owner.should_give_way(key);
+        const bool has_time = tasks < most_tasks && Clock::now() < end && !owner.life().is_held() &&
+                              !owner.should_give_way(key);
         {
             const Lock lock(mutex_);
             release_permits(limit, nullptr);
