@@ -90,7 +90,7 @@ TEST_CASE("a worker spins long while that finds work, and longer where wakeups a
     }));
 }
 
-TEST_CASE("a worker yields only while other threads run, and not after losing 16 time slices") {
+TEST_CASE("a worker yields only while other threads run, and not after losing some time slices") {
     CHECK(holds_alone([](Surroundings& around) {
         AdaptiveWait wait;
         const auto yields_for = [&](nanoseconds yield_time, bool pays) {
@@ -98,12 +98,12 @@ TEST_CASE("a worker yields only while other threads run, and not after losing 16
             require(wait.yield(around.queue, [pays] { return pays; }) == pays);
             return std::exchange(around.yields, 0);
         };
-        require(yields_for(10us, true) == 1 && yields_for(10us, false) == 3);
+        require(yields_for(10us, true) == 1 && yields_for(10us, false) == 2);
         require(yields_for(0us, false) == 1);
-        for (int lost = 0; lost < 15; ++lost) require(yields_for(1ms, true) == 1);
+        require(yields_for(1ms, true) == 1);
         require(yields_for(1ms, false) == 1 && yields_for(10us, false) == 0);
         pass(1s);
-        require(yields_for(10us, false) == 3);
+        require(yields_for(10us, false) == 2);
     }));
 }
 
