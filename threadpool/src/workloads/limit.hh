@@ -149,7 +149,7 @@ private:
 
     // The rest need the lock.
     void remove(Entry& entry, const Limiter* held) noexcept;
-    void release_permits(Limit& limit, const Limiter* held) noexcept;
+    void release_permits(Limit& own, const Limiter* held) noexcept;
     Entry* take_first() noexcept;
     const Entry* first_if_proxy_suits() noexcept;
     PushResult push_proxy(const Entry& entry) noexcept;
