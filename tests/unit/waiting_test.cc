@@ -343,7 +343,27 @@ TEST_CASE("a waiter from outside a limit keeps a future's task in its place in l
 }
 
 #ifdef __linux__
-TEST_CASE("such a waiter leaves the line to a worker that is only busy") {
+TEST_CASE("a strand's task runs its own step in its turn, sooner than a task that is ahead of it") {
+    ThreadPool<> pool("W", 1);
+    threadpool::Timers timers;
+    const threadpool::Executor tenant = limit(pool, 3);
+    const threadpool::Executor serial = strand(tenant);
+    for (const bool is_race : {false, true}) {
+        bool is_waiting = false;
+        serial.enqueue([&] {
+            tenant.enqueue([&] { spawn(serial, [&is_waiting] { CHECK(!is_waiting); }).get(); });
+            is_waiting = true;
+            std::vector<threadpool::Future<void>> sleeps;
+            sleeps.push_back(timers.sleep(tenant, 5ms));
+            is_race ? when_any(std::move(sleeps)).wait() : sleeps.front().wait();
+            is_waiting = false;
+        });
+        pool.wait();
+    }
+    CHECK(pool.stats().completed == 8);
+}
+
+TEST_CASE("a waiter from outside a limit leaves the line to a worker that is only busy") {
     ThreadPool<> pool("W{}", 2);
     const Executor serial = strand(pool);
     Gate gate(pool);

@@ -39,17 +39,26 @@ public:
         limiter_ = &limiter;
         lender_ = nullptr;
         topics |= topic::of_pool(&pool);
-        const bool is_eager = help == Help::eager;
+
+        // It is read once, so that the choices below agree.
+        const bool is_stalled = help != Help::timed && pool.needs_help();
+        const bool is_eager = help == Help::eager || is_stalled;
         if (Turn::covers(limiter) && take_in_turn(*Turn::current(), work, order, is_eager)) {
             return true;
         }
         wait.open();
-        if (take_with_free_permits(work, order, help)) return true;
-        if (!Wait::is_traceable()) return false;
-        topics |= topic::turns;
-        lender_ = WaitGraph::instance().borrow(
-            [&](const Turn& turn) { return take_in_turn(turn, work, order, is_eager); });
-        return lender_ != nullptr;
+        if (order == Order::any && take_fork_with_free_permits(work, help, is_stalled)) return true;
+        if (Wait::is_traceable()) {
+            topics |= topic::turns;
+            lender_ = WaitGraph::instance().borrow(
+                [&](const Turn& turn) { return take_in_turn(turn, work, order, is_eager); });
+            if (lender_) return true;
+        }
+
+        // A future's task is left to the workers while there are any. Running what is ahead of it
+        // comes last, because that task could then borrow the turns of this thread's tasks.
+        return order == Order::strict && is_stalled && is_inside(&pool) &&
+               try_take(work, {Pick::first}, nullptr);
     }
 
     explicit operator bool() const noexcept { return taken_ != nullptr; }
@@ -77,17 +86,13 @@ private:
                         &turn);
     }
 
-    // A fork's waiter that is inside the pool may hold its only worker, and so need not queue. A
-    // future's task is left to the workers while there are any.
-    bool take_with_free_permits(Awaited& work, Order order, Help help) noexcept {
-        if (help == Help::timed) return false;
+    // A waiter that is inside the pool may hold its only worker, and so need not queue.
+    bool take_fork_with_free_permits(Awaited& work, Help help, bool is_stalled) noexcept {
         const bool is_insider = is_inside(pool_);
-        if (order == Order::any && help == Help::eager) {
-            const bool may_pass = is_insider || pool_->needs_help();
-            return try_take(work, {may_pass ? Pick::own : Pick::own_if_first}, nullptr);
+        if (help != Help::eager) {
+            return is_insider && is_stalled && try_take(work, {Pick::own}, nullptr);
         }
-        return is_insider && pool_->needs_help() &&
-               try_take(work, {order == Order::any ? Pick::own : Pick::first}, nullptr);
+        return try_take(work, {is_insider || is_stalled ? Pick::own : Pick::own_if_first}, nullptr);
     }
 
     bool try_take(Awaited& work, const Limiter::Request& request, const Turn* turn) noexcept {
