@@ -5,6 +5,24 @@
 #include "threadpool/shared_threads.hh"
 #include "threadpool/task_group.hh"
 
+TEST_CASE("a task that a new borrowing pool accepts starts, with no further call to the pool") {
+    threadpool::SharedThreads shared(1);
+    threadpool::Options options = elastic(1);
+    options.threads_from = &shared;
+    ThreadPool<>("first", options).async(nothing).get();
+    for_every_failure(memory, [&options](auto arm) {
+        Latch ran;
+        std::optional<ThreadPool<>> pool;
+        arm();
+        const bool accepted = succeeds(
+            [&] { return pool.emplace("W", options).enqueue([&ran] { ran.count_down(); }); });
+        const bool failed = memory.restore();
+        CHECK((accepted || failed));
+        if (accepted) ran.wait();
+        return failed;
+    });
+}
+
 TEST_CASE("borrowing pools run what they accept, and the budget is whole afterwards") {
     for (Resource* resource : {&memory, &thread_starts}) {
         for_every_failure(*resource, [resource](auto arm) {

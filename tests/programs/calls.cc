@@ -191,6 +191,9 @@ private:
     bool use_own_pool() {
         Place place = stage_.program.places[stage_.program.pool_of(call_.place)];
         place.kind = Place::Kind::borrowing;
+
+        // While a producer waits for room, nobody would try again for a thread that was not made.
+        if (stage_.has_shortage) place.max_queued = 0;
         ThreadPool<> pool("Q{}", stage_.options_of(place));
         bool accepted = true;
         for (const Task& task : call_.tasks)

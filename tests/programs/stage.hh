@@ -23,7 +23,10 @@ struct Stage {
           shared(to_run.budget),
           pools(to_run.places.size()),
           inspectors(to_run.places.size()) {
-        for (const Event& event : program.events) is_calm = is_calm && !event.may_lose_tasks();
+        for (const Event& event : program.events) {
+            is_calm = is_calm && !event.may_lose_tasks();
+            has_shortage = has_shortage || event.is_shortage();
+        }
         for (const Place& place : program.places) {
             if (place.kind == Place::Kind::limit) {
                 executors.push_back(threadpool::limit(executors[place.parent], place.width));
@@ -53,6 +56,7 @@ struct Stage {
     const Program& program;
     Ledger ledger;
     bool is_calm = true;                   // No event refuses or drops a task.
+    bool has_shortage = false;             // Some event takes memory or threads away.
     std::atomic<std::size_t> closures{0};  // This many that refer to the stage are alive.
     threadpool::SharedThreads shared;
     std::vector<std::optional<ThreadPool<>>> pools;  // These three go by place.

@@ -26,7 +26,10 @@ Scheduler::Scheduler(const char* format, Options& options, PoolHooks hooks)
       shutdown_(*this),
       registration_(options.parent, this, [](const void* self) noexcept {
           return static_cast<const Scheduler*>(self)->stats();
-      }) {}
+      }) {
+    // Such a pool accepts tasks before it has a worker.
+    if (threads_->lends) workers_.reserve_slot();
+}
 
 // A task may have destroyed the pool before its own enqueue has returned. That producer cannot
 // signal, because leaving its guard is its last access. It has only a few steps left.

@@ -98,6 +98,12 @@ public:
         return spawn(State::parked);
     }
 
+    // After this, a pool that has no worker needs no memory to spawn one. Throws std::bad_alloc.
+    void reserve_slot() {
+        const Lock lock(idle_.mutex);
+        slots_.release(slots_.occupy(runners_));
+    }
+
     // For a worker whose thread is being unwound: its slot is for a new thread.
     bool respawn(WorkerSlot& slot) noexcept {
         const StateGuard guard(*this);
