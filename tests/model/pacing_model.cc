@@ -2,6 +2,7 @@
 #include "number_queue.hh"
 #include "threadpool/src/async/early_wakeup.hh"
 #include "threadpool/src/sched/adaptive_wait.hh"
+#include "threadpool/src/sched/brief_wait.hh"
 #include "threadpool/src/sched/pacer.hh"
 
 namespace model {
@@ -71,6 +72,10 @@ void submit_nothing(const SchedulerHandle& pool) {
     require(threadpool::detail::enqueue<std::function<void()>>(pool, {}, [] {}));
 }
 
+bool never() {
+    return false;
+}
+
 }  // namespace
 
 TEST_CASE("a worker spins long while that finds work, and longer where wakeups are slow") {
@@ -104,6 +109,16 @@ TEST_CASE("a worker yields only while other threads run, and not after losing so
         require(yields_for(1ms, false) == 1 && yields_for(10us, false) == 0);
         pass(1s);
         require(yields_for(10us, false) == 2);
+    }));
+}
+
+TEST_CASE("a borrowing pool's waiter yields briefly, and not after losing a time slice") {
+    CHECK(holds_alone([](Surroundings& around) {
+        threadpool::detail::BriefWait wait;
+        require(wait.yield_until([&] { return around.yields == 2; }));
+        require(!wait.yield_until(never) && around.yields == 7);
+        around.yield_time = 1ms;
+        require(!wait.yield_until(never) && !wait.yield_until(never) && around.yields == 8);
     }));
 }
 

@@ -19,6 +19,7 @@
 
 #include "../../detail/errors.hh"
 #include "../sync/parking_lot.hh"
+#include "brief_wait.hh"
 #include "scheduler.hh"
 
 namespace threadpool::detail {
@@ -158,13 +159,22 @@ void Shutdown::refuse_own_wait(const char* call) const {
 // A running task may be waiting for a dropped one's future, so dropping comes first.
 template <typename Condition>
 bool Shutdown::await(EventCount& event, Deadline deadline, Condition condition) noexcept {
-    return event.wait_until(deadline, [this, &condition] {
+    const auto is_met = [this, &condition] {
         const bool met = condition();
         if (!pool_.life().is_finished()) return met;
         clear();
         pool_.threads().withdraw();
         return condition();
-    });
+    };
+    if (is_met()) return true;
+
+    // A borrowing pool's whole life may be shorter than a wakeup, and its thread may need this CPU.
+    // A worker sleeps at once, so that its own pool or budget hears of it.
+    if (pool_.threads().lends && pool_.config().is_adaptive && deadline != no_waiting &&
+        !ThreadContext::current().owner && per_thread<BriefWait>().yield_until(is_met)) {
+        return true;
+    }
+    return event.wait_until(deadline, is_met);
 }
 
 bool Shutdown::await_quiescence(Deadline deadline) noexcept {

@@ -71,6 +71,11 @@ inline constexpr milliseconds longest_standby{2};
 // A group's last tasks are usually about to end, and a sleep would add more than this.
 inline constexpr microseconds join_spin{40};
 
+// A thread that waits for a borrowing pool yields this long, which covers a few short tasks. After
+// a lost time slice it does not for a while, which is short since each try risks only one more.
+inline constexpr microseconds brief_wait{50};
+inline constexpr milliseconds brief_wait_pause{50};
+
 // A public queue's consumer lets items gather, so as not to take each cache line as it is written.
 inline constexpr microseconds empty_queue{3};
 

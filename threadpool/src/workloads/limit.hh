@@ -151,6 +151,8 @@ private:
     void remove(Entry& entry, const Limiter* held) noexcept;
     void release_permits(Limit& own, const Limiter* held) noexcept;
     Entry* take_first() noexcept;
+    bool may_follow(Priority priority, std::int64_t key) noexcept;
+    Entry* pass_permit_on(Priority priority, std::int64_t key) noexcept;
     const Entry* first_if_proxy_suits() noexcept;
     PushResult push_proxy(const Entry& entry) noexcept;
     void unlist() noexcept;

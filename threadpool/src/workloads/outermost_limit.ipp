@@ -78,17 +78,10 @@ void OutermostLimit::serve() {
                               !owner.should_give_way(key);
         {
             const Lock lock(mutex_);
+            if (has_time && &limit == this && (entry = pass_permit_on(priority, key))) continue;
             release_permits(limit, nullptr);
-            if (line_.empty()) collect();
-            const bool goes_on = has_time && !line_.empty() &&
-                                 first().priority.value <= priority.value &&
-                                 (first().key <= key || !owner.should_give_way(first().key));
-            entry = goes_on ? take_first() : nullptr;
-
-            // A waiter gains nothing from a permit that passes straight to the next task.
-            const bool is_unchanged = entry && entry->limit == this && &limit == this && is_full();
-            news = is_unchanged ? settle(nullptr)
-                                : settle_and_report(entry ? nullptr : first_if_proxy_suits());
+            entry = has_time && may_follow(priority, key) ? take_first() : nullptr;
+            news = settle_and_report(entry ? nullptr : first_if_proxy_suits());
         }
         tell(news);
         if (&limit != this) limit.release();
@@ -171,6 +164,24 @@ Limit::Entry* OutermostLimit::take_first() noexcept {
     if (line_.empty() || is_full()) return nullptr;
     Entry& entry = first();
     remove(entry, nullptr);
+    return &entry;
+}
+
+// Whether the first task may run straight after one of that priority and key.
+bool OutermostLimit::may_follow(Priority priority, std::int64_t key) noexcept {
+    if (line_.empty()) collect();
+    return !line_.empty() && first().priority.value <= priority.value &&
+           (first().key <= key || !pool().should_give_way(first().key));
+}
+
+// A full limit that hands a permit to its own next task stays as it is to the pool and to waiters.
+// Returns that task, or null if the case is any other.
+Limit::Entry* OutermostLimit::pass_permit_on(Priority priority, std::int64_t key) noexcept {
+    if (!is_full() || !may_follow(priority, key) || first().limit != this) return nullptr;
+    assert(!listed_);
+    Entry& entry = first();
+    if (entry.work) entry.work->queued.remove(entry);
+    line_.remove(entry);
     return &entry;
 }
 
