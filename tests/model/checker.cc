@@ -295,6 +295,11 @@ std::uint64_t Word::fetch_or(std::uint64_t mask, std::memory_order order, Place 
     return step->word->fetch_or(mask, translate(order), info(place));
 }
 
+std::uint64_t Word::fetch_xor(std::uint64_t mask, std::memory_order order, Place place) noexcept {
+    const Step step(*this, checked_index(place), place);
+    return step->word->fetch_xor(mask, translate(order), info(place));
+}
+
 Data::Data() noexcept {
     run().objects.back()->data.emplace(0);
 }

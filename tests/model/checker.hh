@@ -81,6 +81,7 @@ public:
     bool compare_exchange(std::uint64_t& expected, std::uint64_t value, std::memory_order order,
                           std::memory_order on_failure, Place place) noexcept;
     std::uint64_t fetch_or(std::uint64_t mask, std::memory_order order, Place place) noexcept;
+    std::uint64_t fetch_xor(std::uint64_t mask, std::memory_order order, Place place) noexcept;
     std::uint64_t fetch_add(std::uint64_t amount, std::memory_order order, Place place) noexcept;
 };
 

@@ -8,7 +8,6 @@
 
 namespace model {
 
-using threadpool::Priority;
 using threadpool::detail::PopResult;
 using threadpool::detail::PushResult;
 using threadpool::detail::QueuedTask;
@@ -17,17 +16,20 @@ using threadpool::detail::SegmentQueue;
 
 using Ids = std::vector<std::uint64_t>;
 
+struct Arenas {
+    threadpool::detail::PerCpu<threadpool::detail::Arena> arenas{1};
+};
+
 // Its tasks are only numbers, which travel as their stamps.
-struct NumberQueue : threadpool::detail::LifeCycle, RunQueue {
-    NumberQueue() : RunQueue(*this, true) {}
+struct NumberQueue : threadpool::detail::LifeCycle, Arenas, RunQueue {
+    explicit NumberQueue(bool has_levels = true) : RunQueue(*this, arenas, has_levels) {}
 
     void pause() {
-        expect_hold();
-        advance(threadpool::detail::Phase::paused);
+        hold([this] { advance(threadpool::detail::Phase::paused); });
     }
 
     bool put(std::int64_t priority, std::uint64_t id) {
-        return push(Priority{priority}, QueuedTask{{}, id}) != PushResult::out_of_memory;
+        return push({priority, priority, true}, QueuedTask{{}, id}) != PushResult::out_of_memory;
     }
 
     // One pop, as a worker makes it: it may watch its slot for a while, and then gives it up.

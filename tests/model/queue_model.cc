@@ -220,7 +220,7 @@ TEST_CASE("a block joins the heap while a consumer takes from it") {
                 block->next_place();
                 block->end()->stamp = id;
             }
-            require(queue.push(Priority{1}, *block, 1) == PushResult::queued);
+            require(queue.push({1, 1, true}, *block, 1) == PushResult::queued);
         };
         put_block(0);
         Ids taken;

@@ -75,6 +75,9 @@ public:
     T fetch_or(T mask, std::memory_order order, model::Place place = {}) noexcept {
         return value_of(word_.fetch_or(bits(mask), order, place));
     }
+    T fetch_xor(T mask, std::memory_order order, model::Place place = {}) noexcept {
+        return value_of(word_.fetch_xor(bits(mask), order, place));
+    }
 
 private:
     static std::uint64_t bits(T value) noexcept {

@@ -9,13 +9,13 @@
 
 namespace threadpool::detail {
 
-// A place in the order of priorities.
+// A place in the order of tasks.
 struct Rank {
     bool operator<(const Rank& other) const noexcept {
-        return priority != other.priority ? priority < other.priority : arrival < other.arrival;
+        return key != other.key ? key < other.key : arrival < other.arrival;
     }
 
-    std::int64_t priority;
+    std::int64_t key;
     std::uint64_t arrival;
 };
 

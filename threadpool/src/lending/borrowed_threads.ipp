@@ -41,6 +41,8 @@ public:
     bool is_assured() const noexcept override { return lender->has_thread(); }
     void retry() noexcept override { lender->retry(); }
     bool is_recalled() const noexcept override { return lender->recalls(*this); }
+    bool accept_recall() noexcept override { return lender->accept_recall(*this); }
+    void decline_recall() noexcept override { lender->decline_recall(); }
     void on_block() noexcept override { lender->suspend_loan(*this); }
     void on_unblock() noexcept override { lender->resume_loan(*this); }
 
@@ -49,7 +51,7 @@ public:
 
 // The thread is given back before the pool hears that it has left. So the pool's next request, or
 // that of a pool which is made after this one's end, needs no other thread.
-void serve_loan(Account& account, WorkerSlot& slot) {
+void serve_loan(Account& account, WorkerSlot& slot, AdaptiveWait& wait) {
     Scheduler& pool = account.pool;
     const auto share = pool.shared_from_this();
     const DestroyOnExit share_on_exit(share);
@@ -65,7 +67,7 @@ void serve_loan(Account& account, WorkerSlot& slot) {
         if (!has_dropped) pool.shutdown().ensure_dropping();
     });
     if (!is_needed) return;  // Other threads were first.
-    Worker worker(share, slot);
+    Worker worker(share, slot, wait);
     const DestroyOnExit worker_on_exit(worker);
     const UnwindGuard leave([&] {
         if (!pool.is_forked_child()) has_dropped = worker.leave();

@@ -6,12 +6,17 @@
 //
 //     While a slot waits and the budget has room, a thread is searching, or none can be made.
 //
+// A thread that is being made counts as searching.
+//
 // The pool that holds the fewest threads is served first, and equals in turn. A thread is
-// *recalled*, between tasks, for a pool that holds none, or two fewer than its own.
+// *recalled*, between tasks, for a pool that holds none, or two fewer than its own. The first that
+// can go accepts the recall, which hides it from the rest. A pool's only thread first leaves it to
+// the pools that have several, since its own pool would soon need a recall in turn.
 #pragma once
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -26,6 +31,7 @@
 
 namespace threadpool::detail {
 
+class AdaptiveWait;
 class Scheduler;
 
 // A pool's account with its lender.
@@ -38,11 +44,12 @@ struct Account : ListLinks<Account> {
     IntrusiveList<WorkerSlot> requests;
     Relaxed<std::size_t> lent;
     Relaxed<std::size_t> held;  // This many of those count against the budget.
+    Clock::time_point in_line_since;
     bool has_withdrawn = false;
 };
 
 // Runs a worker of the account's pool in `slot`, and gives the thread back, even if it is unwound.
-void serve_loan(Account& account, WorkerSlot& slot);
+void serve_loan(Account& account, WorkerSlot& slot, AdaptiveWait& wait);
 
 class Lender : public std::enable_shared_from_this<Lender> {
 public:
@@ -83,8 +90,18 @@ public:
 
     // A hint that the account should give a thread back.
     bool recalls(const Account& account) const noexcept {
-        return account.held.get() > fair_share_.get();
+        return account.held.get() > fair_share_.load(std::memory_order_relaxed);
     }
+
+    // If this is true, the thread is soon given back, or else calls decline_recall().
+    bool accept_recall(const Account& account) noexcept {
+        std::size_t share = fair_share_.load(std::memory_order_relaxed);
+        if (account.held.get() <= share) return false;
+        if (is_over_budget_.get()) return true;
+        if (account.held.get() == 1 && Clock::now() < only_threads_stay_until_.get()) return false;
+        return fair_share_.compare_exchange_strong(share, SIZE_MAX, std::memory_order_relaxed);
+    }
+    void decline_recall() noexcept;
 
     // For anyone.
 
@@ -106,7 +123,9 @@ private:
         WorkerSlot* slot = nullptr;
     };
 
-    Loan await_loan() noexcept;
+    Loan await_loan(bool is_new) noexcept;
+    bool start_thread(bool is_counted) noexcept;
+    void start_searcher() noexcept;
     void on_thread_unwound() noexcept;
     void on_thread_exit(os::ExitedThread& thread) noexcept;
 
@@ -128,7 +147,8 @@ private:
     void wake(Waiter& thread, Wakeups& wakeups) noexcept THREADPOOL_REQUIRES(mutex_);
     void wake_surplus(Wakeups& wakeups) noexcept THREADPOOL_REQUIRES(mutex_);
     void begin_exit() noexcept THREADPOOL_REQUIRES(mutex_);
-    void ensure_searcher(Wakeups& wakeups) noexcept THREADPOOL_REQUIRES(mutex_);
+    void count_thread() noexcept THREADPOOL_REQUIRES(mutex_);
+    bool add_searcher(Wakeups& wakeups) noexcept THREADPOOL_REQUIRES(mutex_);
     void publish() noexcept THREADPOOL_REQUIRES(mutex_);
 
     const os::ProcessStamp process_;
@@ -140,18 +160,23 @@ private:
     // Written under mutex_.
     Relaxed<std::size_t> max_threads_;
     Relaxed<std::size_t> max_free_;
-    Relaxed<std::size_t> fair_share_{SIZE_MAX};  // A pool that holds more gives one back.
-    Relaxed<std::size_t> threads_;               // It leaves out those that are exiting.
+    Relaxed<std::size_t> threads_;  // It leaves out those that are starting or exiting.
+    Relaxed<bool> is_over_budget_;
+    Relaxed<Clock::time_point> only_threads_stay_until_;
+    std::atomic<std::size_t> fair_share_{SIZE_MAX};  // A pool that holds more gives one back.
     [[maybe_unused]] Padding before_can_lend_{};
     Relaxed<bool> can_lend_;
+    [[maybe_unused]] Padding before_mutex_{};
 
     Mutex mutex_;
     IntrusiveList<Account> waiting_ THREADPOOL_GUARDED_BY(mutex_);  // The oldest is served next.
     IntrusiveList<Waiter> parked_ THREADPOOL_GUARDED_BY(mutex_);
     std::size_t lent_ THREADPOOL_GUARDED_BY(mutex_) = 0;
     std::size_t held_ THREADPOOL_GUARDED_BY(mutex_) = 0;
+    std::size_t pools_with_several_ THREADPOOL_GUARDED_BY(mutex_) = 0;
     std::size_t searching_ THREADPOOL_GUARDED_BY(mutex_) = 0;
     std::size_t exiting_ THREADPOOL_GUARDED_BY(mutex_) = 0;
+    std::atomic<std::chrono::nanoseconds::rep> thread_creation_{0};
     Stats stats_ THREADPOOL_GUARDED_BY(mutex_);
     os::ExitedThread last_exited_ THREADPOOL_GUARDED_BY(mutex_);
 };

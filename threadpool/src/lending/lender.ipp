@@ -25,9 +25,10 @@ public:
     StateGuard(const StateGuard&) = delete;
     StateGuard& operator=(const StateGuard&) = delete;
     ~StateGuard() THREADPOOL_RELEASES() THREADPOOL_UNCHECKED {
-        lender_.ensure_searcher(wakeups);
+        const bool needs_thread = lender_.add_searcher(wakeups);
         lender_.publish();
         lender_.mutex_.unlock();
+        if (needs_thread) lender_.start_searcher();
     }
 
     Wakeups wakeups;
@@ -39,16 +40,17 @@ private:
 // It starts as a searcher.
 class Lender::Thread final : public os::ThreadBody {
 public:
-    explicit Thread(std::shared_ptr<Lender> lender) noexcept : lender_(std::move(lender)) {}
+    Thread(std::shared_ptr<Lender> lender, bool is_counted) noexcept
+        : lender_(std::move(lender)), is_counted_(is_counted) {}
 
     void run() override {
         per_thread<const Lender*>() = lender_.get();
         lender_->settings_.apply(0);
-        for (Loan loan; (loan = lender_->await_loan()).account;) {
+        for (Loan loan; (loan = lender_->await_loan(!std::exchange(is_counted_, true))).account;) {
             UnwindGuard if_unwound([this] {
                 if (!is_forked_child()) lender_->on_thread_unwound();
             });
-            serve_loan(*loan.account, *loan.slot);
+            serve_loan(*loan.account, *loan.slot, worker_wait_);
             if_unwound.cancel();
             if (is_forked_child()) return;
             wait_.spin([this] { return lender_->can_lend_.get(); });
@@ -63,6 +65,10 @@ private:
     bool is_forked_child() const noexcept { return lender_->process_.is_forked_child(); }
 
     std::shared_ptr<Lender> lender_;
+    bool is_counted_;  // Whether it is among the lender's `threads_`.
+
+    // What its workers learn outlasts each loan. A new loan costs more than any wakeup.
+    AdaptiveWait worker_wait_{timing::longest_wakeup};
     AdaptiveWait wait_;
 };
 
@@ -96,21 +102,24 @@ void Lender::close(std::shared_ptr<Lender> lender) noexcept {
     });
 }
 
+// The first thread is made under the lock, so that no request is accepted on the strength of one
+// that then fails to start.
 bool Lender::request(Account& account, WorkerSlot& slot) noexcept {
-    StateGuard guard(*this);
+    const StateGuard guard(*this);
     if (account.has_withdrawn) return false;
+    if (!has_thread()) {
+        if (!start_thread(true)) {
+            ++stats_.rejected;
+            return false;
+        }
+        count_thread();
+        ++searching_;
+    }
     if (account.requests.empty()) join_line(account);
     account.requests.push(slot);
-    if (!has_thread()) ensure_searcher(guard.wakeups);
-    if (has_thread()) {
-        ++stats_.submitted;
-        ++stats_.queued;
-        return true;
-    }
-    account.requests.remove(slot);
-    if (account.requests.empty()) waiting_.remove(account);
-    ++stats_.rejected;
-    return false;
+    ++stats_.submitted;
+    ++stats_.queued;
+    return true;
 }
 
 WorkerSlot* Lender::withdraw(Account& account) noexcept {
@@ -127,6 +136,10 @@ WorkerSlot* Lender::withdraw(Account& account) noexcept {
 
 void Lender::retry() noexcept {
     if (can_lend_.get()) const StateGuard guard(*this);
+}
+
+void Lender::decline_recall() noexcept {
+    const StateGuard guard(*this);
 }
 
 void Lender::give_back(Account& account) noexcept {
@@ -164,16 +177,18 @@ Stats Lender::stats() noexcept {
     const Lock lock(mutex_);
     Stats stats = stats_;
     stats.workers = threads_.get();
-    stats.idle_workers = unlent();
+    stats.idle_workers = stats.workers - lent_;
     stats.running = lent_;
+    stats.thread_creation = std::chrono::nanoseconds(thread_creation_.load());
     return stats;
 }
 
-Lender::Loan Lender::await_loan() noexcept {
+Lender::Loan Lender::await_loan(bool is_new) noexcept {
     for (bool named = false;; named = true) {
         Waiter self;
         {
             StateGuard guard(*this);
+            if (std::exchange(is_new, false)) count_thread();
             assert(searching_ != 0);
             --searching_;
             if (can_lend()) return lend();
@@ -221,6 +236,8 @@ Lender::Loan Lender::lend() noexcept {
 
 void Lender::set_held(Account& account, std::size_t held) noexcept {
     held_ = held_ + held - account.held.get();
+    pools_with_several_ += held > 1 ? 1U : 0U;
+    pools_with_several_ -= account.held.get() > 1 ? 1U : 0U;
     account.held.set(held);
     if (account.requests.empty()) return;
     waiting_.remove(account);
@@ -232,6 +249,7 @@ void Lender::join_line(Account& account) noexcept {
     Account* before = waiting_.newest();
     while (before && before->held.get() > account.held.get()) before = before->older;
     waiting_.insert_after(before, account);
+    if (account.held.get() == 0) account.in_line_since = Clock::now();
 }
 
 void Lender::wake(Waiter& thread, Wakeups& wakeups) noexcept {
@@ -249,26 +267,48 @@ void Lender::begin_exit() noexcept {
     ++stats_.threads_retired;
 }
 
-// One searcher is enough, since it comes here again when it takes a slot. A thread is made under
-// the lock, so that no request is accepted on the strength of one that then fails to start.
-void Lender::ensure_searcher(Wakeups& wakeups) noexcept {
-    if (searching_ != 0 || !can_lend()) return;
-    if (!parked_.empty()) {
-        ++stats_.wakeups;
-        return wake(*parked_.newest(), wakeups);
+void Lender::count_thread() noexcept {
+    threads_.add(1);
+    ++stats_.threads_started;
+}
+
+// Each slot that the budget has room for gets a searcher. One at a time is enough here, since each
+// comes here again when it takes a slot. Returns true if the caller must make the thread.
+bool Lender::add_searcher(Wakeups& wakeups) noexcept {
+    if (!can_lend() || searching_ >= std::min(stats_.queued, max_threads() - held_)) return false;
+    if (parked_.empty()) {
+        ++searching_;
+        return true;
     }
+    ++stats_.wakeups;
+    wake(*parked_.newest(), wakeups);
+    return false;
+}
+
+bool Lender::start_thread(bool is_counted) noexcept {
     const Clock::time_point start = Clock::now();
     THREADPOOL_DETAIL_TRY {
-        if (detail::start_worker_thread(std::make_unique<Thread>(shared_from_this()), stack_size_))
-            return;
+        auto thread = std::make_unique<Thread>(shared_from_this(), is_counted);
+        if (detail::start_worker_thread(std::move(thread), stack_size_)) return false;
     }
     THREADPOOL_DETAIL_CATCH(const std::exception&) {
-        return;
+        return false;
     }
-    threads_.add(1);
-    ++searching_;
-    ++stats_.threads_started;
-    stats_.thread_creation += Clock::now() - start;
+    thread_creation_ += std::chrono::nanoseconds(Clock::now() - start).count();
+    return true;
+}
+
+// If that fails, a thread may have parked in the belief that this one was coming.
+void Lender::start_searcher() noexcept {
+    if (start_thread(false)) return;
+    {
+        Wakeups wakeups;
+        const Lock lock(mutex_);
+        --searching_;
+        if (!parked_.empty()) add_searcher(wakeups);
+        publish();
+    }
+    exits_.notify();
 }
 
 void Lender::publish() noexcept {
@@ -278,9 +318,16 @@ void Lender::publish() noexcept {
     } else if (!waiting_.empty() && searching_ == 0) {
         const std::size_t least = waiting_.oldest()->held.get();
         fair_share = least == 0 ? 0 : least + 1;
+        only_threads_stay_until_.set_if_changed(least == 0 && pools_with_several_ != 0
+                                                    ? waiting_.oldest()->in_line_since +
+                                                          timing::only_thread_stays
+                                                    : Clock::time_point());
     }
-    if (fair_share_.get() != fair_share) fair_share_.set(fair_share);  // Read for every task.
-    can_lend_.set(can_lend());
+    is_over_budget_.set_if_changed(held_ > max_threads());
+    if (fair_share_.load(std::memory_order_relaxed) != fair_share) {
+        fair_share_.store(fair_share, std::memory_order_relaxed);
+    }
+    can_lend_.set_if_changed(can_lend());
 }
 
 }  // namespace threadpool::detail

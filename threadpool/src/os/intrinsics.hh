@@ -23,12 +23,6 @@ inline void cpu_relax() noexcept {
 #endif
 }
 
-inline void prefetch([[maybe_unused]] const void* address) noexcept {
-#ifdef __GNUC__
-    __builtin_prefetch(address);
-#endif
-}
-
 // Somewhere in the calling function's frame. Not a local's address, which AddressSanitizer may put
 // on the heap.
 THREADPOOL_DETAIL_ALWAYS_INLINE std::uintptr_t stack_address() noexcept {

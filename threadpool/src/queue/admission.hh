@@ -12,12 +12,14 @@
 #include "../sync/mutex.hh"
 #include "../sync/padding.hh"
 #include "../sync/waiter.hh"
+#include "free_places.hh"
 #include "run_queue.hh"
 
 namespace threadpool::detail {
 
 // Which submissions are let in, by the pool's phase and the queue's bound. An open pool with no
-// bound lets everyone in, and its producers only read the two atomics.
+// bound lets everyone in, and its producers only read the two atomics. While a bounded queue has
+// room and nobody waits, a producer takes one of the FreePlaces. Only the rest take the lock.
 //
 // Producers wait for room in a list, first come, first served. Whoever makes room admits the oldest
 // and pushes its tasks for it. So they enter the queue in that order, and each is woken once.
@@ -40,55 +42,87 @@ public:
 
     std::size_t max_queued() const noexcept { return max_queued_.load(std::memory_order_relaxed); }
 
+    // Returns true if the caller has a place for one task. It calls leave_place() after its push.
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool try_take_place() noexcept {
+        while (places_.is_open()) {
+            if (likely(places_.try_take())) return true;
+            leave_place();
+            renew_places();
+        }
+        return false;
+    }
+
+    THREADPOOL_DETAIL_ALWAYS_INLINE void leave_place() noexcept {
+        places_.leave();
+        on_room();
+    }
+
+    // A thread that has such a place runs the user's code only between these two.
+    void begin_packing() noexcept {
+        places_.begin_packing();
+        on_room();
+    }
+    void end_packing() noexcept { places_.end_packing(); }
+
+    // Call it after a push that did not ask for room.
+    THREADPOOL_DETAIL_ALWAYS_INLINE void on_overfill(std::size_t count) noexcept {
+        if (likely(!places_.is_open())) return;
+        if (count != 1) return admit_waiters();
+        if (!places_.use_one()) renew_places();
+    }
+
     // False if the pool has stopped, or has no room by the deadline. `when_full` runs before any
     // wait, under no lock.
+    //
+    // A taker may be counted twice, and then a producer cannot tell whether there is room. One that
+    // must not wait for room waits just until that is known, as it would for a lock.
     bool admit(const Request& request, Deadline deadline, FunctionRef<void()> when_full) noexcept {
         std::optional<WaitingProducer> self;
         {
-            const TimedLock lock(mutex_);
+            const Section section(*this);
             if (life_.phase() > request.last_phase) return false;
-            if (request.may_overfill ||
-                (waiters_.empty() && fits(request.count, request.priority))) {
+            const Room room = request.may_overfill ? Room::enough : room_for_newcomer(request);
+            if (room == Room::enough) {
                 grant(request);
                 return true;
             }
-            if (deadline != no_waiting) {
-                waiters_.push(self.emplace(request));
+            if (deadline != no_waiting || room == Room::unknown) {
+                waiters_.push(self.emplace(request, deadline != no_waiting));
                 has_waiters_.store(true, std::memory_order_seq_cst);
             }
         }
         when_full();
         if (!self) return false;
         admit_waiters();
-        if (self->wait_until(deadline, mutex_, &waiters_)) return self->granted;
+        if (self->wait_until(self->is_patient ? deadline : no_deadline, mutex_, &waiters_)) {
+            return self->granted;
+        }
         admit_waiters();  // The next may need less room than this one did.
         return false;
     }
 
     // Runs `push` under the lock, so that the tasks are never counted twice, or not at all.
     void end_reservation(std::size_t count, FunctionRef<void()> push) noexcept {
-        Wakeups wakeups;
-        const TimedLock lock(mutex_);
+        Section section(*this);
         push();
         reserved_ -= count;
-        admit_waiters(wakeups);
+        admit_waiters(section.wakeups);
     }
 
     // Holds a place, if one is free, for a task that waits outside the queue. If this is true,
     // release_place() is owed. The place keeps out only the tasks that would not run before it.
     bool try_hold_place(std::int64_t priority) noexcept {
         if (max_queued() == 0) return false;
-        const TimedLock lock(mutex_);
-        if (!waiters_.empty() || !fits(1, INT64_MAX)) return false;
+        const Section section(*this);
+        if (!waiters_.empty() || room_for(1, INT64_MAX) != Room::enough) return false;
         best_holder_ = held_++ == 0 ? priority : std::min(best_holder_, priority);
         return true;
     }
 
     void release_place() noexcept {
-        Wakeups wakeups;
-        const TimedLock lock(mutex_);
+        Section section(*this);
         --held_;
-        admit_waiters(wakeups);
+        admit_waiters(section.wakeups);
     }
 
     // Call it after tasks leave the queue. A producer sets `has_waiters_` and then reads the queue,
@@ -98,19 +132,17 @@ public:
     }
 
     void set_max_queued(std::size_t bound) noexcept {
-        Wakeups wakeups;
-        const TimedLock lock(mutex_);
+        Section section(*this);
         max_queued_.store(bound, std::memory_order_relaxed);
-        admit_waiters(wakeups);
+        admit_waiters(section.wakeups);
     }
 
     // Moves the pool on to `ending` or `finished`, and refuses the producers that are waiting. The
     // lock keeps one of those from being granted room after the change.
     void close(Phase next) noexcept {
-        Wakeups wakeups;
-        const TimedLock lock(mutex_);
+        Section section(*this);
         life_.advance(next);
-        while (!waiters_.empty()) wakeups.choose(waiters_, *waiters_.oldest());
+        while (!waiters_.empty()) section.wakeups.choose(waiters_, *waiters_.oldest());
     }
 
     // True for the one caller that finds an ending pool drained.
@@ -122,20 +154,73 @@ public:
     }
 
 private:
+    // Fewer places than this would save no trip through the lock.
+    static constexpr std::size_t least_offer = tuned(8);
+
+    enum class Room : std::uint8_t { enough, none, unknown };
+
     struct WaitingProducer : Waiter {
-        explicit WaitingProducer(const Request& wanted) noexcept : request(wanted) {}
+        WaitingProducer(const Request& wanted, bool waits_for_room) noexcept
+            : request(wanted), is_patient(waits_for_room) {}
 
         const Request& request;
+        const bool is_patient;  // Those that are not come first in the list.
         bool granted = false;
     };
 
-    // A batch above the bound fits an empty queue.
-    bool fits(std::size_t count, std::int64_t priority) noexcept THREADPOOL_REQUIRES(mutex_) {
+    // Holds the lock. Meanwhile there are no free places, so what it counts stays true.
+    class THREADPOOL_ANNOTATE(scoped_lockable) Section {
+    public:
+        explicit Section(Admission& admission) noexcept
+            THREADPOOL_ACQUIRES(admission.mutex_) THREADPOOL_UNCHECKED : admission_(admission),
+                                                                         lock_(admission.mutex_) {
+            admission.places_.revoke();
+        }
+        Section(const Section&) = delete;
+        Section& operator=(const Section&) = delete;
+        ~Section() THREADPOOL_RELEASES() THREADPOOL_UNCHECKED { admission_.offer_places(); }
+
+        Wakeups wakeups;
+
+    private:
+        Admission& admission_;
+        const TimedLock lock_;
+    };
+
+    THREADPOOL_DETAIL_NOINLINE void renew_places() noexcept {
+        const TimedLock lock(mutex_);
+        if (!places_.has_any()) offer_places();
+    }
+
+    void offer_places() noexcept THREADPOOL_REQUIRES(mutex_) {
         const std::size_t bound = max_queued();
-        if (bound == 0) return true;
+        const std::size_t kept = reserved_ + held_;
+        const auto room = [this, bound, kept](std::size_t takers) {
+            return bound - std::min(bound, kept + takers + queue_.size());
+        };
+        if (bound < least_offer || !waiters_.empty() || room(places_.takers()) < least_offer) {
+            return places_.close();
+        }
+        places_.offer(room);
+    }
+
+    // A batch above the bound fits an empty queue.
+    Room room_for(std::size_t count, std::int64_t priority) noexcept THREADPOOL_REQUIRES(mutex_) {
+        const std::size_t bound = max_queued();
+        if (bound == 0) return Room::enough;
         const std::size_t most_before = count < bound ? bound - count : 0;
-        const std::size_t taken = reserved_ + (priority < best_holder_ ? 0 : held_);
-        return taken <= most_before && queue_.holds_at_most(most_before - taken, head_seen_);
+        const std::size_t takers = places_.takers();
+        const std::size_t taken = takers + reserved_ + (priority < best_holder_ ? 0 : held_);
+        if (taken <= most_before && queue_.holds_at_most(most_before - taken, head_seen_)) {
+            return Room::enough;
+        }
+        return takers == 0 || places_.packing() == takers ? Room::none : Room::unknown;
+    }
+
+    Room room_for_newcomer(const Request& request) noexcept THREADPOOL_REQUIRES(mutex_) {
+        if (waiters_.empty()) return room_for(request.count, request.priority);
+        return static_cast<WaitingProducer*>(waiters_.newest())->is_patient ? Room::none
+                                                                            : Room::unknown;
     }
 
     void grant(const Request& request) noexcept THREADPOOL_REQUIRES(mutex_) {
@@ -143,16 +228,16 @@ private:
     }
 
     THREADPOOL_DETAIL_NOINLINE void admit_waiters() noexcept {
-        Wakeups wakeups;
-        const TimedLock lock(mutex_);
-        admit_waiters(wakeups);
+        Section section(*this);
+        admit_waiters(section.wakeups);
     }
 
     void admit_waiters(Wakeups& wakeups) noexcept THREADPOOL_REQUIRES(mutex_) {
         while (auto* oldest = static_cast<WaitingProducer*>(waiters_.oldest())) {
-            if (!fits(oldest->request.count, oldest->request.priority)) return;
-            grant(oldest->request);
-            oldest->granted = true;
+            const Room room = room_for(oldest->request.count, oldest->request.priority);
+            if (room == Room::unknown || (room == Room::none && oldest->is_patient)) return;
+            oldest->granted = room == Room::enough;
+            if (oldest->granted) grant(oldest->request);
             wakeups.choose(waiters_, *oldest);
         }
         if (has_waiters_.load(std::memory_order_relaxed)) {
@@ -165,6 +250,7 @@ private:
     RunQueue& queue_;
     Atomic<std::size_t> max_queued_;
     Atomic<bool> has_waiters_{false};
+    FreePlaces places_;
     [[maybe_unused]] Padding before_mutex_{};
 
     Mutex mutex_;  // Taken before the queue's locks.

@@ -10,6 +10,13 @@
 
 namespace threadpool::detail {
 
+// Where a task stands. Its key orders it, and its priority only helps to find its equals.
+struct Urgency {
+    std::int64_t key;
+    std::int64_t priority;
+    bool is_new;  // The key was made during this push, and so may be raised to a later push's.
+};
+
 // All queued tasks age at one rate, so their order never changes. It is enough to make each new
 // task that much worse: its *key* is its priority plus the pool's age, both in parts of a level.
 class Ageing {
@@ -24,6 +31,9 @@ public:
     // For a task that is queued now. With ageing off, it is the priority.
     THREADPOOL_DETAIL_ALWAYS_INLINE Priority key(Priority priority) const noexcept {
         return is_on() ? aged_key(priority) : priority;
+    }
+    THREADPOOL_DETAIL_ALWAYS_INLINE Urgency urgency(Priority priority) const noexcept {
+        return {key(priority).value, priority.value, true};
     }
 
 private:

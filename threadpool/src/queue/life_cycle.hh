@@ -36,8 +36,8 @@ public:
     bool is_paused() const noexcept { return phase() == Phase::paused; }
     bool is_finished() const noexcept { return phase() == Phase::finished; }
 
-    // Does nothing if the pool is at `next` or beyond. Call RunQueue::expect_hold() before a phase
-    // that holds tasks.
+    // Does nothing if the pool is at `next` or beyond. Enter a phase that holds tasks through
+    // RunQueue::hold().
     void advance(Phase next) noexcept {
         assert(next != Phase::open);
         for (Phase last = phase(); last < next && !change(last, next);) {

@@ -9,33 +9,56 @@
 #include <vector>
 
 #include "../../detail/errors.hh"
-#include "../os/intrinsics.hh"
+#include "../sync/primitives.hh"
+#include "ageing.hh"
 #include "block_heap.hh"
 
 namespace threadpool::detail {
 
-// Tasks of any number of priorities, lowest first, oldest first among equals. Not thread-safe.
+// Tasks of any number of keys, lowest first, oldest first among equals. Not thread-safe.
 //
-// A sequence heap, after Sanders: new tasks go into a small heap, which when full is sorted into a
-// run; a second heap orders the runs by their best task. Both heaps stay in cache however long the
-// backlog, no step copies the whole backlog, and memory goes back as each run drains. Whole blocks
-// wait in a heap of their own.
+// Tasks of one priority come in the order in which they are to leave, with ageing or without. So
+// they are linked into a *run*, and the heap orders only the runs, by their first tasks. A push or
+// a pop then touches about one cache line, however long the backlog is. Priorities that share a
+// place in the table of open runs only make the runs shorter. Whole blocks have a heap of their
+// own.
 class PriorityHeap {
 public:
+    // The caller owns its memory.
+    struct Node {
+        Node* next;
+        std::int64_t key;
+        QueuedTask task;
+    };
+
     bool empty() const noexcept { return size_ == 0; }
     std::size_t size() const noexcept { return size_; }
 
-    // Must not be empty.
-    std::int64_t best_priority() const noexcept {
-        return (best_is_in_block() ? blocks_.best_rank() : best_entry_rank()).priority;
+    // These two need a heap that is not empty.
+
+    std::int64_t best_key() const noexcept {
+        return (best_is_in_block() ? blocks_.best_rank() : runs_.front().rank).key;
+    }
+    bool best_is_in_block() const noexcept {
+        return !blocks_.empty() && (runs_.empty() || blocks_.best_rank() < runs_.front().rank);
     }
 
-    // False if out of memory.
-    bool push(std::int64_t priority, const QueuedTask& task) noexcept {
+    // It does not read the node, whose `next` is null. Returns false if out of memory.
+    bool push(Urgency urgency, Node& node) noexcept {
         THREADPOOL_DETAIL_TRY {
-            if (fresh_.size() == run_length) make_run();
-            fresh_.push_back({{priority, arrivals_++}, task});
-            std::push_heap(fresh_.begin(), fresh_.end(), Later{});
+            if (ends_.empty()) ends_.resize(open_runs);
+            const std::size_t place = place_of(urgency.priority);
+            End& end = ends_[place];
+            const bool was_overtaken = end.last && urgency.key < end.key && urgency.is_new &&
+                                       urgency.priority == end.priority;
+            if (was_overtaken) node.key = urgency.key = end.key;
+            if (end.last && end.key <= urgency.key) {
+                end.last->next = &node;
+            } else {
+                runs_.push_back({{urgency.key, arrivals_++}, &node, place});
+                std::push_heap(runs_.begin(), runs_.end(), Later{});
+            }
+            end = {urgency, &node};
             ++size_;
             return true;
         }
@@ -46,98 +69,73 @@ public:
 
     // The rest need no memory.
 
-    void push(std::int64_t priority, TaskBlock& block) noexcept {
+    // It closes its priority's run, whose later tasks would otherwise go before the block.
+    void push(Urgency urgency, TaskBlock& block) noexcept {
+        if (!ends_.empty()) ends_[place_of(urgency.priority)].last = nullptr;
         size_ += block.size();
-        blocks_.push({priority, arrivals_++}, block);
+        blocks_.push({urgency.key, arrivals_++}, block);
     }
 
     // Returns the block that it has emptied, if any, so that the caller can free it after its lock.
-    OwnedBlock pop(QueuedTask& task) noexcept {
-        assert(!empty());
+    OwnedBlock pop_from_block(QueuedTask& task) noexcept {
+        assert(best_is_in_block());
         --size_;
-        if (best_is_in_block()) return blocks_.pop(task);
-        if (best_entry_is_fresh()) {
-            std::pop_heap(fresh_.begin(), fresh_.end(), Later{});
-            task = fresh_.back().task;
-            fresh_.pop_back();
-        } else {
-            pop_from_run(task);
+        return blocks_.pop(task);
+    }
+
+    Node& pop_node() noexcept {
+        assert(!empty() && !best_is_in_block());
+        --size_;
+        Node& node = *runs_.front().first;
+        if (node.next && node.next->key == node.key) {
+            runs_.front().first = node.next;
+            return node;
         }
-        return nullptr;
+        std::pop_heap(runs_.begin(), runs_.end(), Later{});
+        Run& run = runs_.back();
+        if (node.next) {
+            run.first = node.next;
+            run.rank.key = node.next->key;
+            std::push_heap(runs_.begin(), runs_.end(), Later{});
+        } else {
+            if (ends_[run.place].last == &node) ends_[run.place].last = nullptr;
+            runs_.pop_back();
+            if (runs_.empty() && runs_.capacity() > open_runs) std::vector<Run>().swap(runs_);
+        }
+        return node;
     }
 
 private:
-    static constexpr std::size_t run_length = 256;
+    // It is prime, so that priorities in steps of ten or of a power of two are spread too.
+    static constexpr std::size_t open_runs = tuned(251);
 
-    struct Entry {
-        Rank rank;
-        QueuedTask task;
-    };
+    // Only the newest run of a priority grows. So between two that have equal keys, the run that
+    // began first has the older task.
     struct Run {
-        Rank rank;                   // Of entries.back().
-        std::vector<Entry> entries;  // Worst first; never empty.
+        Rank rank;
+        Node* first;
+        std::size_t place;  // In `ends_`.
+    };
+    struct End : Urgency {
+        Node* last;  // It is null if no run is open here.
     };
     struct Later {
-        template <typename Ranked>
-        bool operator()(const Ranked& one, const Ranked& other) const noexcept {
+        bool operator()(const Run& one, const Run& other) const noexcept {
             return other.rank < one.rank;
         }
     };
 
-    bool best_entry_is_fresh() const noexcept {
-        return runs_.empty() || (!fresh_.empty() && fresh_.front().rank < runs_.front().rank);
-    }
-    Rank best_entry_rank() const noexcept {
-        return best_entry_is_fresh() ? fresh_.front().rank : runs_.front().rank;
-    }
-    bool best_is_in_block() const noexcept {
-        if (blocks_.empty()) return false;
-        return (fresh_.empty() && runs_.empty()) || blocks_.best_rank() < best_entry_rank();
-    }
-
-    // If it throws, nothing has changed.
-    void make_run() {
-        std::vector<Entry> next;
-        next.reserve(run_length);
-        Run& run = runs_.emplace_back();
-        std::sort(fresh_.begin(), fresh_.end(), Later{});
-        run.rank = fresh_.back().rank;
-        run.entries = std::exchange(fresh_, std::move(next));
-        std::push_heap(runs_.begin(), runs_.end(), Later{});
-    }
-
-    void pop_from_run(QueuedTask& task) noexcept {
-        std::pop_heap(runs_.begin(), runs_.end(), Later{});
-        Run& run = runs_.back();
-        task = run.entries.back().task;
-        run.entries.pop_back();
-        if (run.entries.empty()) {
-            runs_.pop_back();
-            if (runs_.empty()) std::vector<Run>().swap(runs_);
-            return;
-        }
-
-        // A starved task must not keep its whole run. If there is no memory this does nothing.
-        if (run.entries.size() == run.entries.capacity() / 16) run.entries.shrink_to_fit();
-        run.rank = run.entries.back().rank;
-        std::push_heap(runs_.begin(), runs_.end(), Later{});
-
-        // The next two pops read the ends of the top three runs, which are cold in a long backlog.
-        // Inline, because g++ drops a call to a function that only prefetches.
-        for (std::size_t i = 0; i < std::min<std::size_t>(3, runs_.size()); ++i) {
-            const std::vector<Entry>& entries = runs_[i].entries;
-            if (entries.size() < 2) continue;
-            os::prefetch(&entries.back().task);
-            os::prefetch(entries.data() + entries.size());
-            os::prefetch(&entries[entries.size() - 2].rank);
-        }
+    static std::size_t place_of(std::int64_t priority) noexcept {
+        constexpr std::uint64_t middle = std::uint64_t{1} << 63U;
+        return static_cast<std::size_t>((static_cast<std::uint64_t>(priority) ^ middle) %
+                                        open_runs);
     }
 
     std::size_t size_ = 0;
-    std::vector<Entry> fresh_;
-    std::vector<Run> runs_;
     BlockHeap blocks_;
+    std::vector<Run> runs_;
     std::uint64_t arrivals_ = 0;
+    std::vector<End> ends_;
 };
 
 }  // namespace threadpool::detail

@@ -9,22 +9,20 @@
 //  1. While the ranked queue has a task of priority 0 or better, or the queue is held, new tasks of
 //     priority 0 go there too. So a blind draw only gets tasks that were submitted before those.
 //  2. Among tasks of priority 0, the FIFO's are therefore older, and go first.
-//  3. A task that is better than all that are queued may be handed to a consumer that waits in the
+//  3. While no task is queued, one of any priority may be handed to a consumer that waits in the
 //     FIFO. So a pool that keeps up with its load uses only the FIFO, whatever the priorities.
 //
-// Other draws are not blind. A consumer takes a task only if it had seen it before it found all the
-// better queues empty. So it cannot pass over a better task that was submitted before that one.
+// While the ranked queue is empty and tasks may start, the queue is *plain*, and nobody looks at
+// anything but the FIFO. A push to the ranked queue ends that, and a consumer brings it back.
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
 #include "../../../likely.h"
 #include "../../detail/compiler.hh"
 #include "../../options.hh"
-#include "../sync/backoff.hh"
 #include "life_cycle.hh"
 #include "ranked_queue.hh"
 #include "segment_queue.hh"
@@ -33,10 +31,8 @@ namespace threadpool::detail {
 
 class RunQueue {
 public:
-    // One worker's place in the FIFO, and in each level.
-    struct Consumer {
-        SegmentQueue::Consumer fifo;
-        std::array<SegmentQueue::Consumer, RankedQueue::most_levels> levels;
+    struct Consumer : RankedQueue::Consumer {
+        std::size_t plain_pops = 0;  // These came in a row, and had no need of the ranked queue.
     };
 
     // How many tickets have been drawn so far, on each side.
@@ -57,18 +53,19 @@ public:
         RankedQueue::Backlog ranked_;
     };
 
-    RunQueue(const LifeCycle& life, bool priorities_recur)
-        : life_(life), ranked_(priorities_recur) {}
+    // Throws std::bad_alloc.
+    RunQueue(const LifeCycle& life, PerCpu<Arena>& arenas, bool priorities_recur)
+        : life_(life), ranked_(fifo_, life, arenas, priorities_recur) {}
 
     // Out of memory, the task is still the caller's.
-    THREADPOOL_DETAIL_ALWAYS_INLINE PushResult push(Priority priority,
+    THREADPOOL_DETAIL_ALWAYS_INLINE PushResult push(Urgency urgency,
                                                     const QueuedTask& task) noexcept {
-        return priority.value == 0 && is_plain() ? fifo_.push(task) : push_by_rank(priority, task);
+        return urgency.key == 0 && is_plain() ? fifo_.push(task) : push_by_rank(urgency, task);
     }
 
     // Whether a task of priority 0 would go to the FIFO.
     THREADPOOL_DETAIL_ALWAYS_INLINE bool fifo_is_open() const noexcept {
-        return likely(is_plain()) || beats_ranked({});
+        return likely(is_plain()) || beats_ranked();
     }
 
     // For a task of priority 0, after fifo_is_open(). See SegmentQueue::try_push.
@@ -82,17 +79,17 @@ public:
 
     // Pushes the tasks one by one, and after `most_steps`, or when memory runs out, the rest as a
     // block. So only the first step can fail, and then the block is still the caller's.
-    PushResult push(Priority priority, TaskBlock& block, std::size_t most_steps) noexcept {
+    PushResult push(Urgency urgency, TaskBlock& block, std::size_t most_steps) noexcept {
         const std::size_t count = block.size();
         for (; most_steps != 0 && !block.empty(); --most_steps, block.pop()) {
-            if (push(priority, *block.begin()) == PushResult::out_of_memory) break;
+            if (push(urgency, *block.begin()) == PushResult::out_of_memory) break;
         }
         if (block.size() == count) return PushResult::out_of_memory;
         if (block.empty()) {
             TaskBlock::destroy(&block);
         } else {
-            store_if_changed(plain_, false);
-            ranked_.push(priority.value, block);
+            ranked_.push(urgency, block);
+            store_if_changed(mode_, Mode::ranked);
         }
         return PushResult::queued;
     }
@@ -106,15 +103,20 @@ public:
         return fifo_.give_up(consumer.fifo, task);
     }
 
-    // True if a consumer that waits in the FIFO should give its slot up, and pop again.
-    bool has_news() const noexcept { return !is_plain() && (is_held() || !ranked_.empty()); }
+    // True if a consumer that waits in the FIFO should give its slot up, and pop again. Only as
+    // many go as there are ranked tasks, so that the rest can still be handed the next ones.
+    bool has_news(const Consumer& consumer) const noexcept {
+        if (is_plain()) return false;
+        if (is_held()) return true;
+        if (ranked_.empty()) return false;
+        const std::size_t ahead = fifo_.waiting_before(consumer.fifo);
+        return ahead == 0 || ahead < ranked_size();
+    }
 
     // See SegmentQueue::leave.
     void leave(Consumer& consumer) noexcept {
         fifo_.leave(consumer.fifo);
-        for (RankedQueue::Level* level = ranked_.first_level(); level; level = level->next()) {
-            level->queue.leave(consumer.levels[level->index]);
-        }
+        ranked_.leave(consumer);
     }
 
     void detach(Backlog& backlog) noexcept {
@@ -122,8 +124,13 @@ public:
         ranked_.detach(backlog.ranked_);
     }
 
-    // Call it before the pool enters a phase that holds tasks, which the plain path does not check.
-    void expect_hold() noexcept { store_if_changed(plain_, false); }
+    // `advance` moves the pool to a phase that holds tasks, which the plain path does not check.
+    template <typename Advance>
+    void hold(Advance advance) noexcept {
+        const Lock lock(mode_mutex_);
+        store_if_changed(mode_, Mode::ranked);
+        advance();
+    }
 
     // Exact, while nothing is pushed. `head_seen` spares most calls the consumers' cache line.
     bool holds_at_most(std::size_t count, Ticket& head_seen) noexcept {
@@ -169,105 +176,70 @@ public:
 private:
     static constexpr std::size_t spare_segments = tuned(64);
 
-    // The FIFO or a level.
-    struct Source {
-        SegmentQueue* queue;
-        SegmentQueue::Consumer* consumer;
-        std::int64_t priority;
-    };
+    // Each return to `plain` takes a cache line from every thread, so it waits for a lull.
+    static constexpr std::size_t pops_before_plain = tuned(64);
 
-    struct Sources {
-        std::array<Source, RankedQueue::most_levels + 1> list;
-        std::size_t count = 0;
-    };
+    enum class Mode : std::uint8_t { plain, checking, ranked };
 
     bool is_held() const noexcept { return life_.is_held(); }
-    bool is_plain() const noexcept { return plain_.load(std::memory_order_seq_cst); }
+    bool is_plain() const noexcept { return mode_.load(std::memory_order_seq_cst) == Mode::plain; }
 
     std::size_t ranked_size() const noexcept {
         const std::uint64_t pushed = ranked_.pushed();
         return SegmentQueue::distance(ranked_.popped(), pushed);
     }
 
-    THREADPOOL_DETAIL_NOINLINE bool beats_ranked(Priority priority) const noexcept {
-        return !ranked_.has_task_as_good_as(priority.value) && !is_held();
+    THREADPOOL_DETAIL_NOINLINE bool beats_ranked() const noexcept {
+        return !ranked_.has_task_as_good_as(0) && !is_held();
     }
 
-    THREADPOOL_DETAIL_NOINLINE PushResult push_by_rank(Priority priority,
+    THREADPOOL_DETAIL_NOINLINE PushResult push_by_rank(Urgency urgency,
                                                        const QueuedTask& task) noexcept {
-        if (priority.value == 0) {
-            if (beats_ranked(priority)) return fifo_.push(task);
-        } else if (fifo_.try_hand_off(task, [this, priority] { return beats_ranked(priority); })) {
+        const auto is_alone = [this] { return is_plain() || (ranked_.empty() && !is_held()); };
+        if (urgency.key == 0) {
+            if (beats_ranked()) return fifo_.push(task);
+        } else if (is_alone() && fifo_.try_hand_off(task, is_alone)) {
             return PushResult::handed_off;
         }
-        store_if_changed(plain_, false);
-        return ranked_.push(priority.value, task) ? PushResult::queued : PushResult::out_of_memory;
+        if (!ranked_.push(urgency, task)) return PushResult::out_of_memory;
+        store_if_changed(mode_, Mode::ranked);
+        return PushResult::queued;
     }
 
     THREADPOOL_DETAIL_NOINLINE PopResult pop_by_rank(Consumer& consumer,
                                                      QueuedTask& task) noexcept {
-        for (Backoff backoff(timing::for_level); !is_held();) {
-            const Attempt attempt = try_pop_best(consumer, task);
+        while (!is_held()) {
+            const Attempt attempt = consumer.plain_pops != 0 && ranked_.empty()
+                                        ? Attempt::empty
+                                        : ranked_.try_pop(consumer, task);
             if (attempt == Attempt::taken) {
                 consumer.fifo.contended = true;
+                consumer.plain_pops = 0;
                 return PopResult::task;
             }
-            if (attempt == Attempt::empty) return fifo_.pop(consumer.fifo, task);
-            if (attempt == Attempt::contended) backoff.pause();
+            if (attempt != Attempt::empty) continue;
+            if (++consumer.plain_pops % pops_before_plain == 0) try_to_become_plain();
+            return fifo_.pop(consumer.fifo, task);
         }
         return PopResult::nothing;
     }
 
-    // Lists the queues, best first, as far as one where the consumer has already seen tasks. Then
-    // it looks at the tails of the others, worst first. True if it listed them all.
-    bool look(Consumer& consumer, Sources& sources) noexcept {
-        RankedQueue::Level* level = ranked_.first_level();
-        bool has_seen_tasks = false;
-        for (bool past_fifo = false; !has_seen_tasks && (level || !past_fifo);) {
-            Source& source = sources.list[sources.count++];
-            if (!past_fifo && (!level || level->priority >= 0)) {
-                source = {&fifo_, &consumer.fifo, 0};
-                past_fifo = true;
-            } else {
-                source = {&level->queue, &consumer.levels[level->index], level->priority};
-                level = level->next();
-            }
-            has_seen_tasks = source.consumer->seen_backlog() != 0;
-        }
-        for (std::size_t i = sources.count - (has_seen_tasks ? 1 : 0); i-- != 0;) {
-            sources.list[i].queue->look_at_tail(*sources.list[i].consumer);
-        }
-        return !has_seen_tasks;
-    }
-
-    // `empty` says that the next task, if there is one, is the FIFO's to give to a blind draw.
-    Attempt try_pop_best(Consumer& consumer, QueuedTask& task) noexcept {
-        const std::size_t levels = ranked_.level_count();
-        Sources sources;
-        const bool looked_at_all = look(consumer, sources);
-        const std::int64_t in_heap = ranked_.heap_best();
-        if (ranked_.level_count() != levels || is_held()) return Attempt::look_again;
-        for (std::size_t i = 0; i < sources.count; ++i) {
-            const Source& source = sources.list[i];
-            if (source.priority > in_heap) return pop_from_heap(task);
-            const Attempt attempt = source.queue->try_pop_seen(*source.consumer, task);
-            if (attempt != Attempt::empty) return attempt;
-        }
-        if (!looked_at_all) return Attempt::look_again;
-        return in_heap == RankedQueue::none ? Attempt::empty : pop_from_heap(task);
-    }
-
-    Attempt pop_from_heap(QueuedTask& task) noexcept {
-        const bool taken = ranked_.pop_from_heap(task, [this](std::int64_t priority) {
-            return !ranked_.has_level_as_good_as(priority) && (priority < 0 || fifo_.size() == 0) &&
-                   !is_held();
-        });
-        return taken ? Attempt::taken : Attempt::look_again;
+    // A producer pushes and then reads the mode. This changes the mode and then reads the ranked
+    // queue. So either this sees the task, or the producer spoils the check.
+    void try_to_become_plain() noexcept {
+        const Lock lock(mode_mutex_);
+        if (is_plain()) return;
+        mode_.store(Mode::checking, std::memory_order_seq_cst);
+        Mode checking = Mode::checking;
+        mode_.compare_exchange_strong(checking,
+                                      ranked_.empty() && !is_held() ? Mode::plain : Mode::ranked,
+                                      std::memory_order_seq_cst, std::memory_order_relaxed);
     }
 
     SegmentQueue fifo_{spare_segments};
-    alignas(false_sharing_range) Atomic<bool> plain_{true};  // Until more than the FIFO is needed.
+    alignas(false_sharing_range) Atomic<Mode> mode_{Mode::plain};
     const LifeCycle& life_;
+    Mutex mode_mutex_;  // Only its holder makes the queue plain. It is taken before Admission's.
     RankedQueue ranked_;
 };
 

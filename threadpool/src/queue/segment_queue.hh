@@ -45,14 +45,24 @@ enum class Attempt : std::uint8_t {
 
 class SegmentQueue {
 public:
+    // What one thread has seen of the queue's two ends.
+    class View {
+    public:
+        // Tasks that it has seen, less those that it knows have gone.
+        std::size_t seen_backlog() const noexcept { return distance(next_, tail_seen_); }
+
+    private:
+        friend class SegmentQueue;
+
+        Ticket tail_seen_ = 0;
+        Ticket next_ = 0;  // Its next ticket, if no other consumer draws.
+    };
+
     // One consumer's place. It releases its slots a segment at a time; see leave().
-    class Consumer {
+    class Consumer : public View {
     public:
         // A hint: it has met another thread since its owner last cleared this.
         bool contended = false;
-
-        // Tasks that it has seen, less those that it knows have gone.
-        std::size_t seen_backlog() const noexcept { return distance(next_, tail_seen_); }
 
     private:
         friend class SegmentQueue;
@@ -60,8 +70,6 @@ public:
         SegmentRef current_;
         std::size_t taken_ = 0;  // From current_, and not yet released.
         Slot* claimed_ = nullptr;
-        Ticket tail_seen_ = 0;
-        Ticket next_ = 0;  // Its next ticket, if no other consumer draws.
     };
 
     // Tasks taken out by detach(). Call take() until it is false.
@@ -112,8 +120,8 @@ public:
     // Pushes the task only for a consumer that is waiting. `may_go()` is asked after that consumer
     // has been seen.
     //
-    // Producers that race for the last consumer draw too many tickets. A loser abandons its slot,
-    // and until a consumer skips it, it counts as a task.
+    // A producer that draws too late abandons its slot, which counts as a task until a consumer
+    // skips it. So the last few consumers are won by compare-and-swap.
     template <typename MayGo>
     bool try_hand_off(const QueuedTask& task, MayGo may_go) noexcept {
         const auto waiting_from = [&](Ticket first) {
@@ -122,7 +130,12 @@ public:
         };
         Ticket next = tail();
         for (Ticket end = waiting_from(next); next < end;) {
-            const Ticket ticket = tail_.fetch_add(1, std::memory_order_seq_cst);
+            Ticket ticket = next;
+            if (end - next > few_consumers) {
+                ticket = tail_.fetch_add(1, std::memory_order_seq_cst);
+            } else if (!advance(tail_, next, next + 1)) {
+                continue;
+            }
             if (ticket >= end) end = waiting_from(ticket);
             if (ticket >= end) {
                 abandon_unfilled(ticket);
@@ -143,17 +156,30 @@ public:
         return claim(consumer, ticket) ? poll(consumer, task) : PopResult::nothing;
     }
 
-    void look_at_tail(Consumer& consumer) const noexcept { consumer.tail_seen_ = tail(); }
+    void look_at_tail(View& view) const noexcept { view.tail_seen_ = tail(); }
 
-    // A pop that is not blind. It takes only a task that was there at look_at_tail().
-    Attempt try_pop_seen(Consumer& consumer, QueuedTask& task) noexcept {
-        if (consumer.seen_backlog() == 0) return Attempt::empty;
-        Ticket& ticket = consumer.next_ = head();
-        if (ticket >= consumer.tail_seen_) return Attempt::empty;
+    // A draw that is not blind. It gets only a ticket that a producer had at look_at_tail(). Some
+    // consumer must then pass it to take_drawn().
+    Attempt try_draw_seen(View& view, Ticket& drawn) noexcept {
+        if (view.seen_backlog() == 0) return Attempt::empty;
+        Ticket& ticket = view.next_ = head();
+        if (ticket >= view.tail_seen_) return Attempt::empty;
         if (!advance(head_, ticket, ticket + 1)) {
-            return ticket < consumer.tail_seen_ ? Attempt::contended : Attempt::empty;
+            return ticket < view.tail_seen_ ? Attempt::contended : Attempt::empty;
         }
-        return take_drawn(consumer, ticket++, task) ? Attempt::taken : Attempt::look_again;
+        drawn = ticket++;
+        return Attempt::taken;
+    }
+
+    // Returns false if the ticket's producer has gone elsewhere, or is too slow.
+    bool take_drawn(Consumer& consumer, Ticket ticket, QueuedTask& task) noexcept {
+        PopResult result = claim(consumer, ticket) ? poll(consumer, task) : PopResult::nothing;
+        if (result == PopResult::claimed) {
+            spin_until(Clock::now() + timing::slot_fill,
+                       [&consumer] { return is_answered(consumer); });
+            result = abandon(consumer, task);
+        }
+        return result == PopResult::task;
     }
 
     // The next four are for a claimed slot. All but the first take the task if it has come.
@@ -186,7 +212,13 @@ public:
     PopResult give_up(Consumer& consumer, QueuedTask& task) noexcept {
         Ticket ticket = consumer.next_ - 1;
         if (!advance(tail_, ticket, ticket + 1)) return abandon(consumer, task);
+        segments_.look_ahead(ticket);
         return take(consumer, Slot::abandoned, task);
+    }
+
+    // About how many consumers will be handed a task before this one.
+    std::size_t waiting_before(const Consumer& consumer) const noexcept {
+        return distance(tail(), consumer.next_ - 1);
     }
 
     // Call it before the consumer sleeps or ends, or its last segment is never recycled.
@@ -223,24 +255,17 @@ public:
     }
 
 private:
+    static constexpr std::size_t few_consumers = tuned(4) - 1;
+
     static bool advance(Atomic<Ticket>& count, Ticket& from, Ticket to) noexcept {
         return count.compare_exchange_strong(from, to, std::memory_order_seq_cst,
                                              std::memory_order_relaxed);
     }
 
-    bool take_drawn(Consumer& consumer, Ticket ticket, QueuedTask& task) noexcept {
-        PopResult result = claim(consumer, ticket) ? poll(consumer, task) : PopResult::nothing;
-        if (result == PopResult::claimed) {
-            spin_until(Clock::now() + timing::slot_fill,
-                       [&consumer] { return is_answered(consumer); });
-            result = abandon(consumer, task);
-        }
-        return result == PopResult::task;
-    }
-
     THREADPOOL_DETAIL_NOINLINE void abandon_unfilled(Ticket ticket) noexcept {
         bool out_of_memory = false;
         const SegmentRef found = segments_.find_for_producer(ticket, out_of_memory);
+        segments_.look_ahead(ticket);
         if (!found.segment) return;
         Atomic<std::uint64_t>& state = found.slot(ticket).state;
         if (state.exchange(Slot::abandoned, std::memory_order_acq_rel) == Slot::abandoned) {

@@ -33,6 +33,9 @@ private:
 // depend on it.
 class AdaptiveWait {
 public:
+    explicit AdaptiveWait(std::chrono::nanoseconds wakeup_time = timing::shortest_wakeup) noexcept
+        : wakeup_time_(wakeup_time) {}
+
     // A spin is worth a few times what a wakeup would cost, so it follows the wakeups of this
     // machine.
     void on_wakeup(std::chrono::nanoseconds latency) noexcept {
@@ -87,7 +90,7 @@ private:
     // It takes Linux about this many to bring a worker to its producer's CPU.
     static constexpr std::size_t most_lost_slices = tuned(16);
 
-    std::chrono::nanoseconds wakeup_time_ = timing::shortest_wakeup;  // A moving average.
+    std::chrono::nanoseconds wakeup_time_;  // A moving average.
     Credit spin_credit_;
     Credit yield_credit_;
     std::size_t lost_slices_ = 0;

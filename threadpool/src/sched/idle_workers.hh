@@ -31,6 +31,7 @@
 #include "../../detail/intrusive_list.hh"
 #include "../sync/mutex.hh"
 #include "../sync/padding.hh"
+#include "../sync/relaxed.hh"
 #include "worker_slot.hh"
 
 namespace threadpool::detail {
@@ -43,6 +44,7 @@ public:
     }
 
     bool has_available() const noexcept { return available_.load(std::memory_order_seq_cst); }
+    bool has_parked() const noexcept { return has_parked_.get(); }  // It is only a hint.
     std::size_t searching() const noexcept { return searching_.load(std::memory_order_seq_cst); }
 
     void begin_search(std::size_t workers = 1) noexcept {
@@ -62,10 +64,12 @@ public:
 
     void publish(bool available) noexcept THREADPOOL_REQUIRES(mutex) {
         store_if_changed(available_, available);
+        has_parked_.set_if_changed(!parked.empty());
     }
 
 private:
     alignas(false_sharing_range) Atomic<bool> available_{false};
+    Relaxed<bool> has_parked_;
     Atomic<std::size_t> searching_{0};
     alignas(false_sharing_range) std::atomic<bool> has_standby_{false};
 

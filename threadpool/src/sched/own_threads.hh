@@ -29,7 +29,7 @@ private:
     class Thread final : public os::ThreadBody {
     public:
         Thread(std::shared_ptr<Scheduler> pool, WorkerSlot& slot) noexcept
-            : pool_(*pool), slot_(slot), worker_(std::move(pool), slot) {}
+            : pool_(*pool), slot_(slot), worker_(std::move(pool), slot, wait_) {}
 
         void run() override {
             UnwindGuard if_unwound([this] { replace_self(); });
@@ -71,6 +71,7 @@ private:
 
         Scheduler& pool_;
         WorkerSlot& slot_;
+        AdaptiveWait wait_;
         Worker worker_;
     };
 

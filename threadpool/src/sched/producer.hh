@@ -28,9 +28,9 @@ public:
     // `Tasks` is a QueuedTask or a TaskBlock. A subqueue takes no block.
     template <typename Tasks>
     THREADPOOL_DETAIL_NOINLINE bool submit(Tasks& tasks) const noexcept {
-        const PushGuard guard = try_enter(count_of(tasks), true);
-        if (!guard || !pool_.workers().has_worker()) return submit_slowly(tasks, guard);
-        return after_push(guard, push(guard, tasks, SIZE_MAX));
+        const Admitted admitted = try_enter(count_of(tasks), true);
+        if (!admitted.guard) return submit_slowly(tasks);
+        return commit(admitted, tasks);
     }
 
     // The same, and quicker in the common case. A task for the FIFO of an open pool with no bound
@@ -57,13 +57,18 @@ public:
     // Finds the place first, so that a refusal leaves the caller's task untouched. The caller holds
     // a share.
     bool try_submit(Deadline deadline, FunctionRef<Packed(ErasedTask&)> pack) const {
-        Admitted admitted{try_enter(1, false)};
-        if (!admit(admitted, 1, deadline, false, [] { return std::optional<PushResult>(); })) {
+        Admitted admitted = try_enter(1, false);
+        if (!admitted.guard &&
+            !admit(admitted, 1, deadline, false, [] { return std::optional<PushResult>(); })) {
             return reject(1);
         }
         QueuedTask queued;
         {
-            ScopeExit unless_packed([&] { withdraw(pool_, admitted.guard, admitted.reserved); });
+            ScopeExit unless_packed([&] { withdraw(admitted); });
+            if (admitted.place == Place::taken) pool_.admission().begin_packing();
+            const ScopeExit after_packing([&] {
+                if (admitted.place == Place::taken) pool_.admission().end_packing();
+            });
             const InsidePool inside(pool_, InsidePool::Kind::reserved);
             const Packed packed = pack(queued.task);
             if (packed != Packed::task) return packed == Packed::null || reject(1);
@@ -83,13 +88,12 @@ public:
     std::optional<bool> try_submit_proxy(QueuedTask& proxy, const Show& show,
                                          const TakeBack& take_back) const noexcept {
         assert(!subqueue_);
-        const PushGuard guard = try_enter(1, true);
-        if (!guard) return std::nullopt;
-        if (!pool_.workers().has_worker()) return withdraw(pool_, guard), std::nullopt;
+        const Admitted admitted = try_enter(1, true);
+        if (!admitted.guard) return std::nullopt;
         show();
-        const PushResult result = push(guard, proxy, SIZE_MAX);
+        const PushResult result = push(admitted, proxy);
         const bool is_taken = result == PushResult::out_of_memory && !take_back();
-        return after_push(guard, is_taken ? PushResult::handed_off : result);
+        return after_push(admitted.guard, is_taken ? PushResult::handed_off : result);
     }
 
     // Counts tasks as rejected, and returns false.
@@ -113,10 +117,8 @@ public:
         return {};
     }
 
-    THREADPOOL_DETAIL_NOINLINE static void withdraw(Scheduler& pool, PushGuard guard,
-                                                    bool reserved = false) noexcept {
+    THREADPOOL_DETAIL_NOINLINE static void withdraw(Scheduler& pool, PushGuard guard) noexcept {
         const auto share = pool.shared_from_this();
-        if (reserved) pool.admission().end_reservation(guard.count(), [] {});
         guard.withdraw();
         pool.shutdown().on_tasks_gone();
     }
@@ -124,12 +126,27 @@ public:
 private:
     static constexpr std::size_t most_steps_under_lock = tuned(64);  // See RunQueue::push.
 
-    // A submission that has been let in.
+    // What a submission holds of a bounded queue's room.
+    enum class Place : std::uint8_t {
+        none,
+        taken,     // See Admission::try_take_place().
+        reserved,  // See Admission::end_reservation().
+    };
+
+    // A submission that has been let in, to a pool that has a worker.
     struct Admitted {
         PushGuard guard;
-        bool reserved = false;               // It holds a place in the bounded queue.
+        Place place = Place::none;
         std::optional<PushResult> pushed{};  // Whoever let it in may have pushed its tasks too.
     };
+
+    void withdraw(const Admitted& admitted) const noexcept {
+        if (admitted.place == Place::taken) pool_.admission().leave_place();
+        if (admitted.place == Place::reserved) {
+            pool_.admission().end_reservation(admitted.guard.count(), [] {});
+        }
+        withdraw(pool_, admitted.guard);
+    }
 
     static std::size_t count_of(const QueuedTask& /*task*/) noexcept { return 1; }
     static std::size_t count_of(const TaskBlock& block) noexcept { return block.size(); }
@@ -145,6 +162,13 @@ private:
         return likely(pool_.life().is_open()) && likely(pool_.workers().has_worker());
     }
 
+    // Whether a task is sure of a worker. A worker can run before its maker has confirmed it, but
+    // is its own proof.
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool has_worker() const noexcept {
+        return likely(pool_.workers().has_worker()) || pool_.threads().is_assured() ||
+               (pool_.on_own_worker() && ThreadContext::current().slot);
+    }
+
     // It is null unless the caller is a worker of this pool, inside a task.
     THREADPOOL_DETAIL_ALWAYS_INLINE WorkerCounts* running_worker() const noexcept {
         const ThreadContext& context = ThreadContext::current();
@@ -153,24 +177,27 @@ private:
         return counts.is_running() ? &counts : nullptr;
     }
 
-    // The way in that takes no lock. The guard is empty if the caller must ask Admission.
-    THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard try_enter(std::size_t count,
-                                                        bool may_overfill) const noexcept {
-        const bool bounded =
-            pool_.admission().max_queued() != 0 && !(subqueue_ && subqueue_->is_saturated());
-        if (WorkerCounts* const worker = running_worker()) {
-            if ((bounded && !may_overfill) || pool_.life().is_finished()) return {};
-            return worker->enter(count);
-        }
-        return bounded ? PushGuard() : enter_from_outside(count);
+    // The way in that waits for nothing. The guard is empty if the caller must ask admit().
+    THREADPOOL_DETAIL_ALWAYS_INLINE Admitted try_enter(std::size_t count,
+                                                       bool may_overfill) const noexcept {
+        WorkerCounts* const worker = running_worker();
+        if (worker && pool_.life().is_finished()) return {};
+        const bool needs_place = pool_.admission().max_queued() != 0 && !(worker && may_overfill) &&
+                                 !(subqueue_ && subqueue_->is_saturated());
+        if (needs_place && (count != 1 || !pool_.admission().try_take_place())) return {};
+        const Admitted admitted{worker ? worker->enter(count) : enter_from_outside(count),
+                                needs_place ? Place::taken : Place::none};
+        if (likely(admitted.guard) && likely(has_worker())) return admitted;
+        if (needs_place) pool_.admission().leave_place();
+        if (admitted.guard) withdraw(pool_, admitted.guard);
+        return {};
     }
 
-    // `guard` is empty if the submission has yet to be let in.
     template <typename Tasks>
-    THREADPOOL_DETAIL_NOINLINE bool submit_slowly(Tasks& tasks, PushGuard guard) const noexcept {
+    THREADPOOL_DETAIL_NOINLINE bool submit_slowly(Tasks& tasks) const noexcept {
         const auto share = pool_.shared_from_this();  // The pool may be destroyed while this waits.
         const std::size_t count = count_of(tasks);
-        Admitted admitted{guard};
+        Admitted admitted;
         const auto push_at_once = [&]() -> std::optional<PushResult> {
             if (!pool_.workers().has_worker()) return std::nullopt;
             return push(admitted.guard, tasks, most_steps_under_lock);
@@ -186,25 +213,25 @@ private:
     // one that holds a place already. It goes over the bound if it may, and is refused if not.
     bool admit(Admitted& admitted, std::size_t count, Deadline deadline, bool may_overfill,
                FunctionRef<std::optional<PushResult>()> push_at_once) const noexcept {
-        if (!admitted.guard) {
-            const bool never_waits =
-                is_inside(&pool_) || InsidePool::find(&pool_, InsidePool::Kind::reserved);
-            const auto on_granted = [&] {
-                admitted.guard = pool_.tasks().enter(count);
-                admitted.pushed = push_at_once();
-                admitted.reserved = !admitted.pushed;
-                return !admitted.reserved;
-            };
+        const bool never_waits =
+            is_inside(&pool_) || InsidePool::find(&pool_, InsidePool::Kind::reserved);
+        const bool needs_no_room =
+            (may_overfill && never_waits) || (subqueue_ && subqueue_->is_saturated());
+        const auto on_granted = [&] {
+            admitted.guard = pool_.tasks().enter(count);
+            admitted.pushed = push_at_once();
+            if (!admitted.pushed) admitted.place = Place::reserved;
+            return admitted.pushed.has_value();
+        };
 
-            // The queue may be full only because a thread could not be made.
-            const bool granted = pool_.admission().admit(
-                {count, priority_.value, last_phase(), may_overfill && never_waits, on_granted},
-                never_waits ? no_waiting : deadline, [this] { pool_.waker().retry(); });
-            pool_.reporter().count_lock_wait();
-            if (!granted) return false;
-        }
-        if (admitted.pushed || pool_.waker().ensure_first_worker()) return true;
-        withdraw(pool_, admitted.guard, admitted.reserved);
+        // The queue may be full only because a thread could not be made.
+        const bool granted = pool_.admission().admit(
+            {count, priority_.value, last_phase(), needs_no_room, on_granted},
+            never_waits ? no_waiting : deadline, [this] { pool_.waker().retry(); });
+        pool_.reporter().count_lock_wait();
+        if (!granted) return false;
+        if (admitted.pushed || has_worker() || pool_.waker().ensure_first_worker()) return true;
+        withdraw(admitted);
         return false;
     }
 
@@ -212,26 +239,39 @@ private:
                                                     std::size_t /*most_steps*/) const noexcept {
         guard.stamp(&task);
         return subqueue_ ? subqueue_->push(priority_, task)
-                         : pool_.queue().push(pool_.ageing().key(priority_), task);
+                         : pool_.queue().push(pool_.ageing().urgency(priority_), task);
     }
 
     PushResult push(PushGuard guard, TaskBlock& block, std::size_t most_steps) const noexcept {
         assert(!subqueue_);
         guard.stamp(block.begin());
-        return pool_.queue().push(pool_.ageing().key(priority_), block, most_steps);
+        return pool_.queue().push(pool_.ageing().urgency(priority_), block, most_steps);
+    }
+
+    // Pushes the tasks, unless that has been done, and gives their place up.
+    template <typename Tasks>
+    THREADPOOL_DETAIL_ALWAYS_INLINE PushResult push(const Admitted& admitted,
+                                                    Tasks& tasks) const noexcept {
+        if (admitted.pushed) return *admitted.pushed;
+        Admission& admission = pool_.admission();
+        PushResult result = PushResult::not_pushed;
+        if (admitted.place == Place::reserved) {
+            admission.end_reservation(admitted.guard.count(), [&] {
+                result = push(admitted.guard, tasks, most_steps_under_lock);
+            });
+            return result;
+        }
+        result = push(admitted.guard, tasks, SIZE_MAX);
+        admitted.place == Place::taken ? admission.leave_place()
+                                       : admission.on_overfill(admitted.guard.count());
+        return result;
     }
 
     // Returns false only if out of memory.
     template <typename Tasks>
-    bool commit(const Admitted& admitted, Tasks& tasks) const noexcept {
-        std::optional<PushResult> result = admitted.pushed;
-        if (admitted.reserved) {
-            pool_.admission().end_reservation(admitted.guard.count(), [&] {
-                result = push(admitted.guard, tasks, most_steps_under_lock);
-            });
-        }
-        if (!result) result = push(admitted.guard, tasks, SIZE_MAX);
-        return after_push(admitted.guard, *result);
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool commit(const Admitted& admitted,
+                                                Tasks& tasks) const noexcept {
+        return after_push(admitted.guard, push(admitted, tasks));
     }
 
     // The tasks may be running by now, and the pool destroyed. Only the guard keeps it alive.

@@ -16,7 +16,7 @@ Scheduler::Scheduler(const char* format, Options& options, PoolHooks hooks)
       threads_(options.threads_from ? features.borrow_threads(*this, options)
                                     : std::make_unique<OwnThreads>(*this)),
       config_(format, options),
-      queue_(life_, !ageing_.is_on()),
+      queue_(life_, arenas_, !ageing_.is_on()),
       backlog_(life_, queue_, sources_),
       tasks_(queue_.fifo_tickets()),
       admission_(life_, queue_, options.max_queued),
@@ -41,8 +41,7 @@ Scheduler::~Scheduler() {
 }
 
 void Scheduler::pause() noexcept {
-    queue_.expect_hold();
-    life_.advance(Phase::paused);
+    queue_.hold([this] { life_.advance(Phase::paused); });
 }
 
 void Scheduler::resume() noexcept {

@@ -31,8 +31,7 @@ void Shutdown::end() noexcept {
 }
 
 void Shutdown::finish() noexcept {
-    pool_.queue().expect_hold();
-    pool_.admission().close(Phase::finished);
+    pool_.queue().hold([this] { pool_.admission().close(Phase::finished); });
     dismiss_workers();
     quiescence_.notify();
     if (pool_.tasks().not_started() != 0) {

@@ -36,6 +36,11 @@ public:
     // A hint that the worker should retire after its task, to give the thread back.
     virtual bool is_recalled() const noexcept { return false; }
 
+    // Of the workers that get that hint, only one for which this is true need go. If it then has a
+    // task after all, it declines.
+    virtual bool accept_recall() noexcept { return false; }
+    virtual void decline_recall() noexcept {}
+
     // These are as a BlockingListener's.
     virtual void on_block() noexcept {}
     virtual void on_unblock() noexcept {}

@@ -36,7 +36,6 @@ void Waker::end_request(WorkerSlot& slot) noexcept {
 }
 
 bool Waker::ensure_first_worker() noexcept {
-    if (workers_.has_worker() || threads_.is_assured()) return true;
     WorkerSlot* spawned = nullptr;
     thread_changes_.wait_until(no_deadline, [&] { return workers_.claim_first_worker(spawned); });
     return spawned ? try_start(*spawned) : workers_.has_worker();

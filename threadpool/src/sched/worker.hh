@@ -11,6 +11,7 @@
 #include "../../../likely.h"
 #include "../../../thread.hh"
 #include "../../detail/compiler.hh"
+#include "../os/intrinsics.hh"
 #include "../sync/blocking_listener.hh"
 #include "adaptive_wait.hh"
 #include "pacer.hh"
@@ -21,13 +22,14 @@ namespace threadpool::detail {
 // A ThreadSource calls enter(), work() and leave() on the worker's thread, in that order.
 class alignas(false_sharing_range) Worker final : private BlockingListener {
 public:
-    Worker(std::shared_ptr<Scheduler> scheduler, WorkerSlot& slot) noexcept
+    Worker(std::shared_ptr<Scheduler> scheduler, WorkerSlot& slot, AdaptiveWait& wait) noexcept
         : share_(std::move(scheduler)),
           pool_(*share_),
           callbacks_(pool_.config().callbacks()),
           queue_(pool_.queue()),
           workers_(pool_.workers()),
           slot_(slot),
+          wait_(wait),
           starts_parked_(slot.state.load(std::memory_order_relaxed) != WorkerSlot::State::awake),
           is_lent_(pool_.threads().lends),
           is_adaptive_(pool_.config().is_adaptive) {}
@@ -100,7 +102,7 @@ private:
             pool_.reporter().count_wait(slot_.runner.counts, task_.stamp);
             likely(!task_.is_proxy()) ? pool_.run(slot_.runner.counts, task_.task) : run_proxy();
             if (unlikely(pool_.is_forked_child())) return;
-            if (unlikely(is_recalled())) return retire();
+            if (unlikely(accept_recall())) return retire();
             if (consumer_.fifo.contended && !source_ && is_adaptive_) pace();
         }
     }
@@ -120,6 +122,7 @@ private:
             pool_.shutdown().on_maybe_idle();
             if (result == PopResult::claimed && watch_slot()) {
                 start_task();
+                if (std::exchange(is_recalled_, false)) pool_.threads().decline_recall();
                 return true;
             }
             if (!wait_for_work()) return false;
@@ -128,7 +131,7 @@ private:
 
     // Returns false if the worker is to retire.
     THREADPOOL_DETAIL_NOINLINE bool wait_for_work() noexcept {
-        return pool_.backlog().runnable() != 0 || yield() || park();
+        return (!is_recalled_ && pool_.backlog().runnable() != 0) || yield() || park();
     }
 
     // Returns false if the worker is to go to the RunQueue. Where more such tasks are likely, it
@@ -215,8 +218,9 @@ private:
             if (result == PopResult::claimed) {
                 wait_.spin([&] {
                     result = SegmentQueue::poll(consumer_.fifo, task_);
-                    return result != PopResult::claimed || queue_.has_news() ||
-                           pool_.backlog().runnable_in_sources() != 0 || is_called_away();
+                    return result != PopResult::claimed || queue_.has_news(consumer_) ||
+                           pool_.backlog().runnable_in_sources() != 0 || workers_.should_shrink() ||
+                           accept_recall();
                 });
             }
             if (result == PopResult::task) {
@@ -241,8 +245,12 @@ private:
         if (likely(!task_.is_proxy())) slot_.runner.counts.start_task();
     }
 
-    bool is_recalled() const noexcept { return is_lent_ && pool_.threads().is_recalled(); }
-    bool is_called_away() const noexcept { return workers_.should_shrink() || is_recalled(); }
+    bool accept_recall() noexcept {
+        return is_lent_ && (is_recalled_ = pool_.threads().accept_recall());
+    }
+    bool is_called_away() const noexcept {
+        return workers_.should_shrink() || (is_lent_ && pool_.threads().is_recalled());
+    }
 
     void begin_search() noexcept {
         assert(!searching_);
@@ -306,14 +314,15 @@ private:
     RunQueue& queue_;
     WorkerSet& workers_;
     WorkerSlot& slot_;
+    AdaptiveWait& wait_;
     RunQueue::Consumer consumer_;
-    AdaptiveWait wait_;
     Pacer pacer_;
     TaskSource* source_ = nullptr;  // The last task came from it, or from the RunQueue if null.
     bool starts_parked_;
     const bool is_lent_;
     const bool is_adaptive_;
     bool searching_ = false;
+    bool is_recalled_ = false;
 };
 
 }  // namespace threadpool::detail

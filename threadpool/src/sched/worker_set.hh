@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <optional>
 
 #include "../../detail/deadline.hh"
 #include "../../detail/errors.hh"
@@ -57,6 +58,10 @@ public:
     // Chooses at most `most`, and no more than bring the searchers up to `wanted`.
     Chosen choose_workers(std::size_t most, std::size_t wanted) noexcept {
         assert(most <= fan_out);
+
+        // This sum reads a cache line of every thread's, so it is best made before the lock.
+        std::optional<std::size_t> outstanding;
+        if (!idle_.has_parked()) outstanding = tasks_.outstanding();
         const StateGuard guard(*this);
         const std::size_t missing =
             std::min({most, wanted - std::min(wanted, idle_.searching()), room_to_wake()});
@@ -64,7 +69,7 @@ public:
         chosen.count = std::min(missing, idle_.parked.size());
         if (chosen.count != 0) {
             idle_.begin_search(chosen.count);
-        } else if (missing != 0 && can_spawn() && is_short_of_workers()) {
+        } else if (missing != 0 && can_spawn() && is_short_of_workers(outstanding)) {
             chosen.spawned = try_spawn();
         }
         for (std::size_t i = 0; i < chosen.count; ++i) {
@@ -324,8 +329,10 @@ private:
     }
     // The backlog may be only proxies or abandoned slots, which are not outstanding but take room
     // in a bounded queue. So some worker must be free.
-    bool is_short_of_workers() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        return serving() <= limits_.blocked() || serving() < tasks_.outstanding();
+    bool is_short_of_workers(std::optional<std::size_t> outstanding) const noexcept
+        THREADPOOL_REQUIRES(idle_.mutex) {
+        return serving() <= limits_.blocked() ||
+               serving() < (outstanding ? *outstanding : tasks_.outstanding());
     }
     bool has_too_many_parked() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
         return limits_.are_too_many_parked(serving(), idle_.parked.size());

@@ -34,7 +34,10 @@ public:
 private:
     THREADPOOL_DETAIL_NOINLINE std::chrono::nanoseconds contend() noexcept THREADPOOL_UNCHECKED {
         const Clock::time_point start = Clock::now();
-        for (Backoff backoff(timing::for_lock); backoff.pause();) {
+
+        // The more CPUs there are, the more contenders may have a turn first.
+        std::size_t more_tries = cpu_count() / 4;
+        for (Backoff backoff(timing::for_lock); backoff.pause() || more_tries-- != 0;) {
             if (raw_.try_lock()) return Clock::now() - start;
         }
         raw_.lock();

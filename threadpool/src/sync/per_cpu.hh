@@ -23,6 +23,9 @@ public:
         return rows_[row];
     }
 
+    std::size_t size() const noexcept { return rows_.size(); }
+    T& operator[](std::size_t row) noexcept { return rows_[row]; }
+
     auto begin() noexcept { return rows_.begin(); }
     auto end() noexcept { return rows_.end(); }
 

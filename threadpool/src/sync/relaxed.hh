@@ -14,6 +14,12 @@ public:
 
     T get() const noexcept { return value_.load(std::memory_order_relaxed); }
     void set(T value) noexcept { value_.store(value, std::memory_order_relaxed); }
+
+    // A store that changes nothing would still take the cache line from its readers.
+    void set_if_changed(T value) noexcept {
+        if (get() != value) set(value);
+    }
+
     void add(T amount) noexcept { set(get() + amount); }
 
 private:

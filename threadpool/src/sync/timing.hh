@@ -24,8 +24,9 @@ inline constexpr Pauses for_lock{nanoseconds(100), microseconds(5)};
 // Thieves that met at a deque come back at different times.
 inline constexpr Pauses for_steal{nanoseconds(100), microseconds(2)};
 
-// Without a pause, consumers that race for a level fail ever more often as more of them come.
-inline constexpr Pauses for_level{microseconds(3), microseconds(48)};
+// A round of a combining lock takes a few microseconds on 64 cores. With no answer after several,
+// its holder has probably lost its CPU.
+inline constexpr microseconds for_combiner{30};
 
 // A consumer waits this long for a producer that has drawn the same ticket. With no wait, the two
 // could go on spoiling each other's draws.
@@ -92,6 +93,10 @@ inline constexpr microseconds earliest_wakeup{100};
 // A limit keeps a worker this long before it queues again. That makes the trip through the queue a
 // small part of the cost, and delays other tasks by about one wakeup.
 inline constexpr microseconds limit_slice{50};
+
+// A pool's only lent thread ignores a recall this long, if another pool has several. That is about
+// what a second recall would cost.
+inline constexpr microseconds only_thread_stays{100};
 
 // Timing a task's wait costs about 0.1 µs, so one sample in this long costs 1%.
 inline constexpr nanoseconds wait_sample_gap{10'000};

@@ -195,7 +195,7 @@ const Limit::Entry* OutermostLimit::first_if_proxy_suits() noexcept {
 PushResult OutermostLimit::push_proxy(const Entry& entry) noexcept {
     QueuedTask queued{{}, QueuedTask::proxy};
     Proxy& proxy = *queued.task.emplace<Proxy>(Cells{}, *this);
-    const PushResult result = pool().queue().push({entry.key}, queued);
+    const PushResult result = pool().queue().push({entry.key, entry.priority.value, false}, queued);
     if (result != PushResult::out_of_memory) {
         ++proxies_;
     } else {
