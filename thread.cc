@@ -56,6 +56,7 @@
 #include "threadpool/src/lending/shared_threads.ipp"
 
 #include "threadpool/src/workloads/limit.ipp"
+#include "threadpool/src/workloads/lock_free_line.ipp"
 #include "threadpool/src/workloads/outermost_limit.ipp"
 
 #include "threadpool/src/fork_join/fork_scheduler.ipp"

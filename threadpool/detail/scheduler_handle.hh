@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "../options.hh"
 #include "../stats.hh"
@@ -42,6 +43,8 @@ public:
     SchedulerHandle() noexcept = default;  // Of no pool. It acts as a finished one.
     SchedulerHandle(const char* format, std::size_t threads, PoolHooks hooks);
     SchedulerHandle(const char* format, Options&& options, PoolHooks hooks);
+    explicit SchedulerHandle(std::shared_ptr<Scheduler> share) noexcept
+        : scheduler_(std::move(share)) {}
     SchedulerHandle(const SchedulerHandle& other) noexcept;
 
     // A handle of the same pool, which takes over a reference to `subqueue`.

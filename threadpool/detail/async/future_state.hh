@@ -41,8 +41,11 @@ public:
     // So a chain of any length needs no stack.
     virtual Continuation* resume() noexcept = 0;
 
-    bool source_failed = false;
+    // It will be resumed later, when whatever made its source ready may be gone.
+    virtual void on_delayed() noexcept {}
+
     Continuation* next_deferred = nullptr;
+    bool source_failed = false;
 
 protected:
     ~Continuation() = default;
@@ -106,9 +109,8 @@ protected:
     virtual ~FutureState();
 
 private:
-    SharedWord word_;  // It holds the continuation, and flags.
-    SharedWord references_{1};
-    SharedWord claimed_;
+    SharedWord word_;        // It holds the continuation, and flags.
+    SharedWord references_;  // Its lowest bit says that the state is claimed.
 };
 
 // For a producer that has gone, and for a task that its pool refused.

@@ -1,6 +1,7 @@
 // The call behind spawn(), then() and recover(). Defined in src/async/future_step.ipp.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <functional>
@@ -27,7 +28,7 @@ class Unwrapper;
 
 // Submits a call when its source is ready, and completes a state with the result. Whoever claims
 // the step makes the call: the worker that gets its proxy, or a thread that is waiting for it.
-class Step : private Continuation, public Traceable, public Awaited {
+class Step : public Awaited, private Continuation, public Traceable {
 public:
     class Task;
 
@@ -53,6 +54,12 @@ public:
     Subqueue* subqueue() const noexcept { return subqueue_; }
 
 protected:
+    // What a step may have to keep until its source is ready.
+    struct Kept {
+        SchedulerHandle where;
+        std::shared_ptr<const Origin> origin;
+    };
+
     Step() noexcept : Traceable(true) {}
 
 private:
@@ -64,16 +71,25 @@ private:
 
     virtual void destroy_call() noexcept = 0;
 
+    // Whether call() may return a state.
+    virtual bool may_unwrap() const noexcept = 0;
+
+    // Room for a Kept. Most steps need none, so it lies beyond the cache lines that they use.
+    virtual void* room_to_keep() noexcept = 0;
+
     // Each of these takes over one reference to the state. So does offer_late(), if it is true.
     void run(Runner& runner, ErasedTask& proxy) final;
     void drop(ErasedTask& proxy) noexcept final;
+    void discard() noexcept;
     Continuation* resume() noexcept final;
+    void on_delayed() noexcept final;
     Continuation* refuse(const Unwrapper& unwrap) noexcept;
     Continuation* execute();
     Continuation* pass_through() noexcept;
     Continuation* fail(std::exception_ptr error) noexcept;
     Continuation* conclude() noexcept;
 
+    bool is_completed_inside(FutureState& source) const noexcept;
     bool offer_late(const SchedulerHandle& where) noexcept;
     QueuedTask make_proxy() noexcept;
     Unwrapper wrap_if_watched(const SchedulerHandle& where, const Origin* origin) noexcept;
@@ -82,16 +98,13 @@ private:
     const void* subject() const noexcept final { return tracer(); }
     void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) final;
 
-    // These two are kept only until the source is ready.
-    SchedulerHandle where_;
-    std::shared_ptr<const Origin> origin_;
-
-    Priority priority_;
+    Trigger trigger_ = Trigger::value;
+    bool has_kept_ = false;
     Scheduler* pool_ = nullptr;
-    Subqueue* subqueue_ = nullptr;
     FutureState* source_ = nullptr;  // The step has a reference to it.
     ErasedTask* watched_ = nullptr;  // A cell holds the task if an inspector has wrapped it.
-    Trigger trigger_ = Trigger::value;
+    Subqueue* subqueue_ = nullptr;
+    Priority priority_;
 };
 
 template <typename Result>
@@ -160,6 +173,10 @@ private:
     FutureState& state() noexcept override { return *this; }
     Traceable* traceable() noexcept override { return this; }
     void destroy_call() noexcept override { call_.reset(); }
+    bool may_unwrap() const noexcept override {
+        return Unwrap<ResultOf<Argument, Function>>::is_future;
+    }
+    void* room_to_keep() noexcept override { return room_; }
 
     FutureState* call(FutureState* source) override {
         call_->context.enter();
@@ -181,6 +198,7 @@ private:
     }
 
     std::optional<Call> call_;
+    alignas(Kept) std::byte room_[sizeof(Kept)];
 };
 
 }  // namespace detail

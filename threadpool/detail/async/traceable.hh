@@ -42,12 +42,13 @@ private:
 
     SharedWord stages_;
     SharedWord tracer_;
-    const bool needs_all_inputs_;
 
-    // The tracer's lock guards the rest.
+    // The tracer's lock guards these three.
+    std::uint16_t forks_ = 0;   // It says which process the tracer is in.
     bool is_optional_ = false;  // The waiter may do without it.
     bool is_listed_as_submitted_ = false;
-    std::uint32_t forks_ = 0;  // It says which process the tracer is in.
+
+    const bool needs_all_inputs_;
 };
 
 }  // namespace threadpool::detail

@@ -23,6 +23,9 @@ constexpr std::uintptr_t failed_flag = 2;
 constexpr std::uintptr_t sleeper_flag = 4;
 constexpr std::uintptr_t all_flags = alignof(Continuation) - 1;
 
+constexpr std::uintptr_t claimed_flag = 1;
+constexpr std::uintptr_t one_reference = 2;
+
 // User code inside a continuation can set a promise, whose continuation does the same. Past this
 // depth the inner ones are deferred, until that code returns or waits for a future.
 constexpr unsigned deepest_continuation = 64;
@@ -58,6 +61,7 @@ void run_continuations(Continuation* first) noexcept {
     if (!first) return;
     ContinuationStack& stack = per_thread<ContinuationStack>();
     if (stack.depth < deepest_continuation) return run_chain_and_deferred(first);
+    first->on_delayed();
     first->next_deferred = std::exchange(stack.deferred, first);
 }
 
@@ -77,23 +81,24 @@ void end_coroutine(void* address, Continuation* next) noexcept {
     stack.after_coroutine = next;
 }
 
-FutureState::FutureState() noexcept = default;
+FutureState::FutureState() noexcept : references_(one_reference) {}
 FutureState::~FutureState() = default;
 
 void FutureState::retain() noexcept {
-    references_->fetch_add(1, std::memory_order_relaxed);
+    references_->fetch_add(one_reference, std::memory_order_relaxed);
 }
 
 void FutureState::release() noexcept {
-    if (references_->fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
+    const std::uintptr_t before = references_->fetch_sub(one_reference, std::memory_order_acq_rel);
+    if (before / one_reference == 1) delete this;
 }
 
 bool FutureState::claim() noexcept {
-    return claimed_->exchange(1, std::memory_order_acquire) == 0;
+    return (references_->fetch_or(claimed_flag, std::memory_order_acquire) & claimed_flag) == 0;
 }
 
 void FutureState::unclaim() noexcept {
-    claimed_->store(0, std::memory_order_release);
+    references_->fetch_sub(claimed_flag, std::memory_order_release);
 }
 
 Continuation* FutureState::publish() noexcept {

@@ -47,14 +47,33 @@ void Step::submit(const Executor& where) noexcept {
 
 void Step::follow(const Executor& where, FutureState& source, Trigger trigger) noexcept {
     aim_at(where);
-    where_ = scheduler_of(where);
-    if (pool_) origin_ = pool_->watch_point().capture_origin();
-    if (!origin_ && trigger == Trigger::alarm && features.capture_label) {
-        origin_ = features.capture_label();
+    std::shared_ptr<const Origin> origin = pool_ ? pool_->watch_point().capture_origin() : nullptr;
+    if (!origin && trigger == Trigger::alarm && features.capture_label) {
+        origin = features.capture_label();
+    }
+    if (origin || subqueue_ || !is_completed_inside(source)) {
+        ::new (room_to_keep()) Kept{scheduler_of(where), std::move(origin)};
+        has_kept_ = true;
     }
     source_ = &source;
     trigger_ = trigger;
     if (!source.attach(*this)) run_continuations(this);
+}
+
+// Whether `source` is sure to be completed by a thread that has a share of this step's pool. Then
+// the step takes no share of its own, since all threads would meet at that count.
+bool Step::is_completed_inside(FutureState& source) const noexcept {
+    Traceable* const node = source.traceable();
+    const Stage stage = node ? node->stage() : waiting;
+    if (!pool_ || (stage != submitted && stage != claimed)) return false;
+    const Step& step = *static_cast<Step*>(node);
+    return step.pool_ == pool_ && !step.may_unwrap();
+}
+
+void Step::on_delayed() noexcept {
+    if (has_kept_ || stage() != waiting) return;
+    ::new (room_to_keep()) Kept{SchedulerHandle(pool_->shared_from_this()), nullptr};
+    has_kept_ = true;
 }
 
 void Step::aim_at(const Executor& where) noexcept {
@@ -66,12 +85,21 @@ void Step::aim_at(const Executor& where) noexcept {
 
 Continuation* Step::resume() noexcept {
     if (stage() == unwrapping) return pass_through();
-    SchedulerHandle where;
-    where.swap(where_);
-    const std::shared_ptr<const Origin> origin = std::move(origin_);
+    Kept kept{SchedulerHandle(std::shared_ptr<Scheduler>(std::shared_ptr<void>(), pool_)), nullptr};
+    if (std::exchange(has_kept_, false)) {
+        Kept& own = *std::launder(static_cast<Kept*>(room_to_keep()));
+        kept.where.swap(own.where);
+        kept.origin.swap(own.origin);
+        own.~Kept();
+    }
     if (source_failed != (trigger_ == Trigger::error)) return pass_through();
-    const Unwrapper unwrap = wrap_if_watched(where, origin.get());
-    return offer_late(where) ? nullptr : refuse(unwrap);
+    const Unwrapper unwrap = wrap_if_watched(kept.where, kept.origin.get());
+    if (offer_late(kept.where)) return nullptr;
+
+    // The next step may have counted on this one's share of the pool, which ends here.
+    Continuation* const next = refuse(unwrap);
+    if (next) next->on_delayed();
+    return next;
 }
 
 // A waiter may take the task only once the pool has counted it, and its limit has it in line. Where
@@ -125,15 +153,18 @@ ErasedTask Step::take_task() noexcept {
     return task;
 }
 
-void Step::run(Runner& runner, ErasedTask& proxy) {
-    if (pool_->life().is_finished()) return drop(proxy);
+void Step::run(Runner& runner, ErasedTask& /*proxy*/) {
     if (!advance(claimed)) return state().release();
+    if (pool_->life().is_finished()) return discard();
     ErasedTask task = take_task();
     pool_->run_nested(runner.counts, task);
 }
 
 void Step::drop(ErasedTask& /*proxy*/) noexcept {
-    if (!advance(claimed)) return state().release();
+    advance(claimed) ? discard() : state().release();
+}
+
+void Step::discard() noexcept {
     pool_->shutdown().discard([this] { take_task().destroy(); });
 }
 

@@ -9,6 +9,14 @@
 
 namespace threadpool::detail {
 
+namespace {
+
+std::uint16_t forks() noexcept {
+    return static_cast<std::uint16_t>(os::forks.load());
+}
+
+}  // namespace
+
 Traceable::Stage Traceable::stage() const noexcept {
     const std::uintptr_t stages = stages_->load(std::memory_order_seq_cst);
     return stages == 0 ? waiting : static_cast<Stage>(1U << highest_bit(stages));
@@ -101,7 +109,7 @@ THREADPOOL_DETAIL_NOINLINE void Tracer::tell(Traceable& node) noexcept {
     ParkingLot::Key waiter = 0;
     {
         const Lock lock(mutex_of(mark));
-        if (as_word(node.tracer()) != mark || node.forks_ != os::forks.load()) return;
+        if (as_word(node.tracer()) != mark || node.forks_ != forks()) return;
         Tracer& tracer = *as_pointer<Tracer>(mark);
         tracer.on_advance(node, news);
         waiter = ParkingLot::key_of(&tracer.root_);
@@ -122,7 +130,7 @@ void Tracer::trace(FutureState& first, bool is_optional, News& news) noexcept {
             return;
         }
         node->is_optional_ = is_optional;
-        node->forks_ = os::forks.load();
+        node->forks_ = forks();
         found.push(*node);
     };
     mark(first);

@@ -10,21 +10,27 @@
 // waiter might take the task, or a proxy would take room from producers, it *lists* itself in the
 // LimitSource instead. That also needs no memory.
 //
+// A busy outermost limit moves its tasks to a LockFreeLine while they are all alike. Its own line
+// is then empty, and its `running_` is out of date. Whoever needs either calls close_line() first.
+//
 // The tree's lock is taken after Admission's, and before the LimitSource's and the queue's.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "../sync/mutex.hh"
 #include "../waiting/claim_heap.hh"
 #include "../waiting/limiter.hh"
+#include "lock_free_line.hh"
 
 namespace threadpool::detail {
 
 class Limit;
 class LimitSource;
 class OutermostLimit;
+class Slice;
 
 // A place in a line. It is a task's if `limit` has the line, and otherwise an inner limit's.
 struct LinePlace : ListLinks<LinePlace> {
@@ -67,7 +73,7 @@ public:
 
     OutermostLimit& tree() noexcept;
 
-    // Retains the limit, and is true, if it has tasks in line. It may be on its way to destruction.
+    // Retains the limit, and is true, if it may have tasks. It may be on its way to destruction.
     bool retain_if_it_has_tasks() noexcept;
 
     // Drops the tasks in its line, but no more than it first saw.
@@ -78,6 +84,7 @@ protected:
     virtual ~Limit() = default;
 
 private:
+    friend class LimitSource;
     friend class OutermostLimit;
 
     static LinePlace* closed() noexcept;
@@ -85,11 +92,14 @@ private:
     Limit* parent() const noexcept { return static_cast<Limit*>(outer); }
     void destroy() noexcept final;
     PushResult add(Awaited* work, Priority priority, const QueuedTask& task) noexcept;
+    std::optional<PushResult> add_under_lock(Entry& entry, bool closes_line) noexcept;
     bool push_without_lock(Entry& entry) noexcept;
 
     // The rest need the tree's lock.
 
-    bool is_full() const noexcept { return running_ == permits_; }
+    // A LockFreeLine may hand back workers that have yet to find that they have no task.
+    bool is_full() const noexcept { return running_ >= permits_; }
+    std::uint32_t free_permits() const noexcept { return is_full() ? 0 : permits_ - running_; }
 
     // The task that would start next, from this line or an inner one. The line is not empty.
     Entry& first() const noexcept;
@@ -128,6 +138,7 @@ public:
 class OutermostLimit final : public Limit {
 public:
     class Proxy;
+    class LineProxy;
 
     OutermostLimit(LimitSource& limits, std::uint32_t permits) noexcept
         : Limit(nullptr, permits), source_(limits) {}
@@ -137,6 +148,7 @@ public:
 
 private:
     friend class Limit;
+    friend class LimitSource;
 
     using News = LimitNews;
 
@@ -145,7 +157,13 @@ private:
     void on_proxy_dropped() noexcept;
     void run(Entry& entry, Runner* runner, const Turn* lender);
     void give_back(Limit& limit, const Limiter* held) noexcept;
-    void tell(const News& news) noexcept;
+
+    // The result is empty if the entry is still the caller's.
+    std::optional<PushResult> push_to_line(Entry& entry) noexcept;
+    void serve_line(LockFreeLine& line, Slice& slice, bool has_task);
+    bool stop_running(LockFreeLine& line, LockFreeLine::Epoch epoch) noexcept;
+    void stop_running_under_lock() noexcept;
+    void open_line(Priority priority) noexcept;
 
     // The rest need the lock.
     void remove(Entry& entry, const Limiter* held) noexcept;
@@ -158,10 +176,20 @@ private:
     void unlist() noexcept;
     News settle(const Entry* proxy_for) noexcept;
     News settle_and_report(const Entry* proxy_for) noexcept;
+    bool is_lock_free() const noexcept;
+    bool may_open_line() const noexcept;
+    bool is_time_to_open_line() noexcept;
+    void postpone_opening() noexcept;
+    bool try_to_open(LockFreeLine& line, Priority priority) noexcept;
+    void close_line() noexcept;
+    void take_tasks_back(LockFreeLine& line) noexcept;
 
-    bool has_waiter_ = false;    // A waiter was refused, and must hear of a change.
+    bool has_waiter_ = false;  // A waiter was refused, and must hear of a change.
+    bool has_had_inner_task_ = false;
     std::uint32_t proxies_ = 0;  // This many have yet to look for a task.
+    std::uint32_t turns_until_open_ = tuned(8) - 2;
     Entry* listed_ = nullptr;
+    Atomic<LockFreeLine*> lock_free_{nullptr};
     LimitSource& source_;
     Mutex mutex_;
 };

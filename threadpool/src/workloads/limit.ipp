@@ -57,6 +57,11 @@ std::size_t Limit::width() const noexcept {
 }
 
 bool Limit::is_saturated() const noexcept {
+    if (!outer) {
+        const LockFreeLine* const line =
+            static_cast<const OutermostLimit*>(this)->lock_free_.load(std::memory_order_acquire);
+        if (line && LockFreeLine::is_open(line->epoch())) return line->tasks() >= permits_;
+    }
     const Limit* limit = this;
     while (limit && limit->intake_.load(std::memory_order_relaxed) == closed()) {
         limit = limit->parent();
@@ -86,17 +91,32 @@ PushResult Limit::add(Awaited* work, Priority priority, const QueuedTask& task) 
     entry.queued = task;
     entry.priority = priority;
     entry.key = pool.ageing().key(priority).value;
-    if (work || !push_without_lock(entry)) {
-        const bool suits_proxy = !work || (task.is_proxy() && !is_inside(&pool));
-        const Lock lock(root.mutex_);
-        append(entry);
-        if (work) work->queued.push(entry);
-        settle_inner();
-        if (root.settle(suits_proxy ? &entry : nullptr).must_wake) return PushResult::queued;
-    }
+    const bool is_plain = !work && !outer;
+    std::optional<PushResult> result = is_plain ? root.push_to_line(entry) : std::nullopt;
+    if (!result && !work && push_without_lock(entry)) result = PushResult::handed_off;
+
+    // The line may have opened while this thread waited for the lock.
+    if (!result && is_plain) result = add_under_lock(entry, false);
+    if (!result && is_plain) result = root.push_to_line(entry);
+    if (!result) result = add_under_lock(entry, true);
+    if (result == PushResult::queued) return PushResult::queued;
 
     // An earlier proxy will find the task, and the pool may not have spawned a worker for that.
     return pool.workers().may_grow() ? PushResult::queued : PushResult::handed_off;
+}
+
+std::optional<PushResult> Limit::add_under_lock(Entry& entry, bool closes_line) noexcept {
+    OutermostLimit& root = tree();
+    const bool suits_proxy = !entry.work || (entry.queued.is_proxy() && !is_inside(&root.pool()));
+    const Lock lock(root.mutex_);
+    if (!closes_line && root.is_lock_free()) return std::nullopt;
+    root.close_line();
+    if (outer) root.has_had_inner_task_ = true;
+    append(entry);
+    if (entry.work) entry.work->queued.push(entry);
+    settle_inner();
+    return root.settle(suits_proxy ? &entry : nullptr).must_wake ? PushResult::queued
+                                                                 : PushResult::handed_off;
 }
 
 bool Limit::push_without_lock(Entry& entry) noexcept {
@@ -138,7 +158,7 @@ Limit::Entry* Limit::take(Awaited& work, const Request& request) noexcept {
 void Limit::finish(Entry& entry, Runner* runner, const Limiter* held, const Turn* lender) {
     OutermostLimit& root = tree();
     Limit& limit = *entry.limit;
-    root.tell(entry.news);
+    root.source_.tell(entry.news);
     const UnwindGuard even_if_unwound([&] { root.give_back(limit, held); });
     root.run(entry, runner, lender);
 }
@@ -146,8 +166,9 @@ void Limit::finish(Entry& entry, Runner* runner, const Limiter* held, const Turn
 bool Limit::retain_if_it_has_tasks() noexcept {
     const Lock lock(tree().mutex_);
     collect();
-    if (!line_.empty()) retain();
-    return !line_.empty();
+    const bool has_tasks = !line_.empty() || (!outer && tree().is_lock_free());
+    if (has_tasks) retain();
+    return has_tasks;
 }
 
 // It drops one at a time, since a task's destructor may wait for a group whose task is next.
@@ -157,6 +178,7 @@ void Limit::clear() noexcept {
         Entry* entry = nullptr;
         {
             const Lock lock(root.mutex_);
+            root.close_line();
             left = std::min(left, line_.size());
             LinePlace* place = line_.oldest();
             while (place && place->limit != this) place = place->newer;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "../sched/scheduler.hh"
+#include "../sync/parking_lot.hh"
 #include "limit.hh"
 
 namespace threadpool::detail {
@@ -14,6 +15,25 @@ namespace threadpool::detail {
 class LimitSource final : public TaskSource {
 public:
     explicit LimitSource(Scheduler& owner) noexcept : pool(owner) {}
+    LimitSource(const LimitSource&) = delete;
+    LimitSource& operator=(const LimitSource&) = delete;
+    ~LimitSource() override;
+
+    // Does what a change to a tree calls for. No lock may be held.
+    void tell(const LimitNews& news) noexcept {
+        if (news.for_waiters) ParkingLot::instance().broadcast(topic::of_pool(&pool));
+        if (news.must_wake) pool.waker().on_queued(1);
+        pool.reporter().count_lock_wait();
+        if (news.has_new_proxy) pool.shutdown().clear_if_finished();
+    }
+
+    // The next two are defined in lock_free_line.ipp.
+
+    // It may find none.
+    void find_line_for(OutermostLimit& limit) noexcept;
+
+    // Has the line's owner take its tasks back, whichever limit that is by now.
+    LimitNews close(LockFreeLine& line) noexcept;
 
     void add(Limit& limit) noexcept {
         const Lock lock(limits_mutex_);
@@ -89,7 +109,14 @@ private:
         return limit;
     }
 
+    bool try_to_take(LockFreeLine& line, LimitNews& news) noexcept
+        THREADPOOL_REQUIRES(lines_mutex_);
+    LockFreeLine* add_line() noexcept THREADPOOL_REQUIRES(lines_mutex_);
+
     [[maybe_unused]] Padding before_limits_{};
+    Mutex lines_mutex_;  // It guards each line's owner too, and is taken before a tree's lock.
+    LockFreeLine* lines_ THREADPOOL_GUARDED_BY(lines_mutex_) = nullptr;
+    std::size_t line_count_ THREADPOOL_GUARDED_BY(lines_mutex_) = 0;
     Mutex limits_mutex_;  // It is taken before a tree's lock.
     IntrusiveList<Limit> limits_ THREADPOOL_GUARDED_BY(limits_mutex_);
     Relaxed<std::size_t> count_;

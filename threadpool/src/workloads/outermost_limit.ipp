@@ -4,9 +4,8 @@
 #include <cassert>
 #include <utility>
 
-#include "../sync/parking_lot.hh"
-#include "../sync/timing.hh"
 #include "limit_source.hh"
+#include "slice.hh"
 
 namespace threadpool::detail {
 
@@ -50,42 +49,46 @@ bool OutermostLimit::take_listing(QueuedTask& proxy) noexcept {
     return true;
 }
 
-// It goes on from one task to the next with one turn of the lock. Any task may be the first slow
-// one, so it reads the clock after each.
+// It goes on from one task to the next with one turn of the lock.
 void OutermostLimit::serve() {
-    constexpr std::size_t most_tasks = tuned(64);
     Scheduler& owner = pool();
     Runner& runner = ThreadContext::current().slot->runner;
-    const Clock::time_point end = Clock::now() + timing::limit_slice;
+    Slice slice(owner);
     Entry* entry = nullptr;
+    bool opens_line = false;
     News news;
     {
         const Lock lock(mutex_);
         --proxies_;
+        if (is_lock_free()) return;
         entry = take_first();
         news = settle_and_report(nullptr);
+        opens_line = entry && is_time_to_open_line();
     }
-    tell(news);
-    for (std::size_t tasks = 1; entry; ++tasks) {
+    source_.tell(news);
+    while (entry) {
         Limit& limit = *entry->limit;
         const Priority priority = entry->priority;
         const std::int64_t key = entry->key;
+        if (opens_line && !entry->work) open_line(priority);
         UnwindGuard if_unwound([&] { give_back(limit, nullptr); });
         run(*entry, &runner, nullptr);
         if_unwound.cancel();
         if (owner.is_forked_child()) return;
-        const bool has_time = tasks < most_tasks && Clock::now() < end && !owner.life().is_held() &&
-                              !owner.should_give_way(key);
+        const bool has_time = slice.allows_another(key);
         {
             const Lock lock(mutex_);
+            if (is_lock_free()) break;
+            opens_line = has_time && is_time_to_open_line();
             if (has_time && &limit == this && (entry = pass_permit_on(priority, key))) continue;
             release_permits(limit, nullptr);
             entry = has_time && may_follow(priority, key) ? take_first() : nullptr;
             news = settle_and_report(entry ? nullptr : first_if_proxy_suits());
         }
-        tell(news);
+        source_.tell(news);
         if (&limit != this) limit.release();
     }
+    if (entry) serve_line(*lock_free_.load(std::memory_order_relaxed), slice, false);
 }
 
 void OutermostLimit::on_proxy_dropped() noexcept {
@@ -93,9 +96,9 @@ void OutermostLimit::on_proxy_dropped() noexcept {
     {
         const Lock lock(mutex_);
         --proxies_;
-        news = settle(nullptr);
+        if (!is_lock_free()) news = settle(nullptr);
     }
-    tell(news);
+    source_.tell(news);
 }
 
 void OutermostLimit::run(Entry& entry, Runner* runner, const Turn* lender) {
@@ -117,20 +120,13 @@ void OutermostLimit::give_back(Limit& limit, const Limiter* held) noexcept {
         News news;
         {
             const Lock lock(mutex_);
+            close_line();
             release_permits(limit, held);
             news = settle_and_report(first_if_proxy_suits());
         }
-        tell(news);
+        source_.tell(news);
     }
     if (&limit != this) limit.release();
-}
-
-void OutermostLimit::tell(const News& news) noexcept {
-    Scheduler& owner = pool();
-    if (news.for_waiters) ParkingLot::instance().broadcast(topic::of_pool(&owner));
-    if (news.must_wake) owner.waker().on_queued(1);
-    owner.reporter().count_lock_wait();
-    if (news.has_new_proxy) owner.shutdown().clear_if_finished();
 }
 
 // Takes the entry out of its line, with the permits that are not `held`. An inner limit goes to the
@@ -212,11 +208,12 @@ void OutermostLimit::unlist() noexcept {
 // Restores the invariant, with a proxy at the key of `proxy_for` if that is not null. One listing
 // stands for any number of workers, since each that takes it lists the tree again.
 OutermostLimit::News OutermostLimit::settle(const Entry* proxy_for) noexcept {
-    const auto wanted = [this] { return std::min<std::size_t>(permits_ - running_, line_.size()); };
+    assert(!is_lock_free());
+    const auto wanted = [this] { return std::min<std::size_t>(free_permits(), line_.size()); };
     News news;
-    if (line_.size() < permits_ - running_) {
+    if (line_.size() < free_permits()) {
         collect();
-        if (line_.size() < permits_ - running_) close_intake();
+        if (line_.size() < free_permits()) close_intake();
     }
     if (listed_ && proxies_ >= wanted()) unlist();
     if (proxy_for && proxies_ + (listed_ ? 1U : 0U) < wanted()) {
@@ -229,7 +226,7 @@ OutermostLimit::News OutermostLimit::settle(const Entry* proxy_for) noexcept {
         source_.list(*listed_);
         news.must_wake = true;
     }
-    set_intake(line_.size() >= permits_ - running_);
+    set_intake(line_.size() >= free_permits());
     return news;
 }
 
