@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <type_traits>
 #include <utility>
 
 #include "threadpool/detail/item_queue.hh"
@@ -45,12 +46,19 @@ public:
     template <typename Iterator>
     bool enqueue_bulk(Iterator first, std::size_t count) {
         if (count == 0) return true;
-        ItemChain chain;
-        const auto store = [this, &chain](auto&& item) {
-            return items_.emplace<T>(chain, std::forward<decltype(item)>(item));
+        ItemBlock* const block = ItemBlock::make(count);
+        threadpool::detail::ScopeExit unless_added([block] { discard(block); });
+        const auto store = [this, block](auto&& source) {
+            Item item;
+            if (!item.emplace<Value>(items_, std::forward<decltype(source)>(source))) return false;
+            return *block->end++ = item, true;
         };
-        return threadpool::detail::store_each<T>(std::move(first), count, true, store) &&
-               items_.push(chain);
+        if (!threadpool::detail::store_each<T>(std::move(first), count, block != nullptr, store)) {
+            return false;
+        }
+        unless_added.cancel();
+        items_.push(*block, &Item::destroy<Value>);
+        return true;
     }
 
     // False only if empty. If the assignment to `item` throws, the item keeps its place.
@@ -63,7 +71,9 @@ public:
     template <typename Iterator>
     std::size_t try_dequeue_bulk(Iterator out, std::size_t most) {
         std::size_t count = 0;
-        const auto assign = [&out](T& item) { *out++ = std::move(item); };
+        const auto assign = [&out](Value& item) noexcept(noexcept(*out++ = std::move(item))) {
+            *out++ = std::move(item);
+        };
         while (count < most && hand_over(threadpool::detail::no_waiting, assign)) ++count;
         return count;
     }
@@ -74,26 +84,48 @@ public:
 protected:
     template <typename U>
     bool dequeue_until(U& into, threadpool::detail::Deadline deadline) {
-        return hand_over(deadline, [&into](T& item) { into = std::move(item); });
+        return hand_over(deadline,
+                         [&into](Value& item) noexcept(std::is_nothrow_assignable_v<U&, Value>) {
+                             into = std::move(item);
+                         });
     }
 
 private:
-    using ItemChain = threadpool::detail::ItemChain;
+    using Item = threadpool::detail::Item;
+    using ItemBlock = threadpool::detail::ItemBlock;
+    using Value = std::remove_cv_t<T>;
+
+    static void discard(ItemBlock* block) noexcept {
+        if (!block) return;
+        while (block->first != block->end) Item::destroy<Value>(*block->first++);
+        threadpool::detail::release_cell(block);
+    }
 
     template <typename Source>
-    bool add(Source&& item) {
-        ItemChain chain;
-        return items_.emplace<T>(chain, std::forward<Source>(item)) && items_.push(chain);
+    bool add(Source&& source) {
+        Item item;
+        if (!item.emplace<Value>(items_, std::forward<Source>(source))) return false;
+        if (items_.push(item, &Item::destroy<Value>)) return true;
+        Item::destroy<Value>(item);
+        return false;
     }
 
     template <typename Assign>
     bool hand_over(threadpool::detail::Deadline deadline, const Assign& assign) {
-        threadpool::detail::Item* const item = items_.pop(deadline);
-        if (!item) return false;
-        threadpool::detail::ScopeExit if_it_throws([this, item] { items_.put_back(item); });
-        assign(static_cast<threadpool::detail::ItemOf<T>*>(item)->value);
-        if_it_throws.cancel();
-        item->destroy(item);
+        Item item;
+        if constexpr (std::is_nothrow_invocable_v<const Assign&, Value&>) {
+            if (!items_.pop(deadline, item)) return false;
+            assign(item.get<Value>());
+        } else {
+            ItemBlock* const block = items_.pop_in_block(deadline);
+            if (!block) return false;
+            threadpool::detail::ScopeExit if_it_throws([this, block] { items_.put_back(*block); });
+            assign(block->first->template get<Value>());
+            if_it_throws.cancel();
+            item = *block->first;
+            items_.recycle(*block);
+        }
+        Item::destroy<Value>(item);
         return true;
     }
 

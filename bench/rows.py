@@ -45,6 +45,16 @@ ROWS = [
     Row("Empty tasks, watched with stacks", "watched_with_stacks"),
     Row("Bulk, 100 at a time", "bulk"),
     Row("Three priorities", "priorities"),
+    *(Row(f"Empty tasks, {way}", workload) for way, workload in [
+        ("after a pause", "after_a_pause"), ("bounded, with room", "bounded_with_room"),
+        ("under a limit", "limited"), ("with ageing", "aged"),
+        ("of 100 priorities", "hundred_priorities"), ("bounded and borrowing", "borrowing"),
+        ("the same, of 3 priorities", "borrowing_priorities")]),
+    Row("A paused backlog of a million", "backlog"),
+    *(Row(f"Queue of {item}, {use}", f"{item}_{workload}", threads, 1)
+      for item in ("long", "shared_ptr")
+      for use, workload, threads in [("one thread", "alone", 1), ("1 to 1", "stream", 1),
+                                     ("4 to 4", "stream", 4), ("round trip", "round_trip", 1)]),
     Row("Urgent task's wait", "urgent"),
     Row(f"Idle wakeups, {8 * CPUS} workers", "idle", 1, 8 * CPUS, unit="a second"),
     Row("Memory for a queued task", "memory", 1, 1, unit="bytes"),

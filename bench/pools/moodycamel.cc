@@ -1,7 +1,11 @@
 #include "moodycamel.hh"
 
-#include "../workloads.hh"
+#include "../queues.hh"
+
+template <typename T>
+using BareQueue = moodycamel::BlockingConcurrentQueue<T>;
 
 int main(int argc, char** argv) {
-    return bench::run<PlainPool<MoodycamelQueue>>(argc, argv);
+    using Pool = PlainPool<MoodycamelQueue>;
+    return bench::run<Pool>(argc, argv, bench::queue_workloads<BareQueue, Pool>());
 }

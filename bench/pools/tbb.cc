@@ -1,5 +1,6 @@
 // oneTBB. A task uses task_group::run, and an outside thread task_arena::enqueue, in an arena with
 // no slot kept for it. A producer that joins the arena to call run() is no faster.
+#include <oneapi/tbb/concurrent_queue.h>
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/parallel_invoke.h>
@@ -8,6 +9,7 @@
 #include <oneapi/tbb/task_group.h>
 
 #include "../fork_join.hh"
+#include "../queues.hh"
 #include "post_packaged.hh"
 
 namespace {
@@ -70,11 +72,18 @@ private:
     tbb::task_group group_;
 };
 
+template <typename T>
+struct Queue : tbb::concurrent_bounded_queue<T> {
+    void enqueue(const T& item) { this->push(item); }
+    void wait_dequeue(T& item) { this->pop(item); }
+};
+
 }  // namespace
 
 int main(int argc, char** argv) {
     const bench::Workloads<Pool> forks{{"group_forks", bench::group_forks<Pool>},
                                        {"invoke_forks", bench::invoke_forks<Pool>},
                                        {"sort", bench::sort<Pool>}};
-    return bench::run<Pool>(argc, argv, forks, bench::loop_workloads<Pool>());
+    return bench::run<Pool>(argc, argv, forks, bench::loop_workloads<Pool>(),
+                            bench::queue_workloads<Queue, Pool>());
 }

@@ -3,6 +3,7 @@
 #include "threadpool.hh"
 
 #include "../fork_join.hh"
+#include "../queues.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
 #ifndef BENCH_FIRST_RELEASE
@@ -12,6 +13,7 @@
 #include "threadpool/inspector.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/timers.hh"
+#include "ways.hh"
 #endif
 
 namespace {
@@ -99,6 +101,21 @@ void shared_jobs(Pool& /*pool*/, bench::Shape shape) {
     bench::shared_jobs_with(shape, [&jobs](const auto& job) { jobs.enqueue(job); });
 }
 
+// A million tasks are queued on a paused pool, which then drains them.
+void backlog(Pool& pool, bench::Shape /*shape*/) {
+    constexpr std::uint64_t count = 1'000'000;
+    pool.pause();
+    const double filling = bench::nanoseconds_each(count, [&pool] {
+        for (std::uint64_t i = 0; i < count; ++i) pool.post([] { bench::Tally::add(); });
+    });
+    const double draining = bench::nanoseconds_each(count, [&pool] {
+        pool.resume();
+        bench::Tally::await(count);
+    });
+    bench::report("cost", filling + draining);
+    bench::report("of which filling", filling);
+}
+
 // Context switches for each task, while producers wait for room in a queue of 4.
 void bounded(Pool& /*pool*/, bench::Shape shape) {
     constexpr std::uint64_t count = 1024;
@@ -155,12 +172,14 @@ int main(int argc, char** argv) {
     bench::Workloads<Pool> own{{"bulk", bulk},
                                {"shared_jobs", shared_jobs},
                                {"bounded", bounded},
+                               {"backlog", backlog},
                                {"group_forks", bench::group_forks<Pool>},
                                {"few_tenants", tenants<600>},
                                {"many_tenants", tenants<6000>}};
 #ifndef BENCH_FIRST_RELEASE
     own.merge(bench::counting_workloads<Pool>());
     own.merge(bench::sharing_workloads<Pool>());
+    own.merge(bench::way_workloads<Pool>());
     own.merge(bench::timer_workloads<Pool>());
     own.insert({{"future_chains", bench::future_chains<Pool>},
                 {"watched", watched<false>},
@@ -171,5 +190,6 @@ int main(int argc, char** argv) {
                 {"sort", bench::sort<Pool>}});
 #endif
     return bench::run<Pool>(argc, argv, own, bench::priority_workloads<Pool>(),
-                            bench::loop_workloads<Pool>());
+                            bench::loop_workloads<Pool>(),
+                            bench::queue_workloads<BlockingConcurrentQueue, Pool>());
 }

@@ -86,7 +86,7 @@ class CopiedTest(ScratchTest):
         for place in [".", "moodycamel", "concurrentqueue", "concurrentqueue/moodycamel"]:
             self.write(f"{place}/concurrentqueue.h", "#error the vendored one\n")
             self.assertIn("the vendored one", self.call(
-                CXX, "-std=c++17", "-I.", "-M", "threadpool/src/sync/pointer_queue.hh", status=1))
+                CXX, "-std=c++17", "-I.", "-M", "threadpool/src/sync/item_ring.hh", status=1))
             (self.folder / place / "concurrentqueue.h").unlink()
 
     def test_users_keep_their_names_and_macros(self) -> None:

@@ -1,7 +1,9 @@
 // threadpool/src/sync/primitives.hh, for the model checker.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <system_error>
@@ -9,6 +11,7 @@
 #include <utility>
 
 #include "checker.hh"
+#include "threadpool/detail/item.hh"
 #include "threadpool/detail/no_destructor.hh"
 #include "threadpool/options.hh"
 #include "threadpool/src/os/os.hh"
@@ -200,29 +203,42 @@ inline void yield_cpu() noexcept {
     model::pass_time_until(model::now() + time);
 }
 
-// In place of moodycamel: a sequential queue, where a pop sees what was written before the push.
-class PointerQueue {
+// In place of moodycamel: a sequential queue of two items, where a pop sees what was written before
+// the push. As there, size() reads one count after the other, and lags behind a pop.
+class ItemRing {
 public:
     static bool valid() noexcept { return true; }
 
-    bool push(void* pointer) noexcept {
-        handed_over_.fetch_add(1, std::memory_order_release);
-        pointers_.push(pointer);
+    bool push(const Item& item) noexcept {
+        if (words_.size() == 2 * Words().size()) return false;
+        Words words;
+        std::memcpy(words.data(), &item, sizeof item);
+        pushes_.fetch_add(1, std::memory_order_release);
+        for (void* word : words) words_.push(word);
         return true;
     }
 
-    std::size_t pop(void** into, std::size_t most) noexcept {
-        std::size_t count = 0;
-        while (count < most && pointers_.size() != 0) into[count++] = pointers_.pop();
-        if (count != 0) handed_over_.fetch_sub(count, std::memory_order_acquire);
-        return count;
+    bool pop(Item& item) noexcept {
+        if (words_.size() == 0) return false;
+        Words words;
+        for (void*& word : words) word = words_.pop();
+        std::memcpy(static_cast<void*>(&item), words.data(), sizeof item);
+        pushes_.fetch_add(0, std::memory_order_acquire);
+        pops_.fetch_add(1, std::memory_order_acq_rel);
+        return true;
     }
 
-    std::size_t size_approx() const noexcept { return pointers_.size(); }
+    std::size_t size() const noexcept {
+        const std::size_t pushes = pushes_.load(std::memory_order_acquire);
+        return pushes - std::min(pushes, pops_.load(std::memory_order_acquire));
+    }
 
 private:
-    Atomic<std::size_t> handed_over_{0};
-    model::Pointers pointers_;
+    using Words = std::array<void*, sizeof(Item) / sizeof(void*)>;
+
+    Atomic<std::size_t> pushes_{0};
+    Atomic<std::size_t> pops_{0};
+    model::Pointers words_;
 };
 
 }  // namespace threadpool::detail

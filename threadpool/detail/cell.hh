@@ -3,11 +3,22 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <new>
 #include <type_traits>
 #include <utility>
 
 namespace threadpool::detail {
+
+// True if copying a T's bytes, and forgetting the original, is a valid move. Such a T, if it is
+// small, needs no cell.
+template <typename T>
+inline constexpr bool is_relocatable =
+    std::conjunction_v<std::is_trivially_move_constructible<T>, std::is_trivially_destructible<T>>;
+template <typename Pointee>
+inline constexpr bool is_relocatable<std::shared_ptr<Pointee>> = true;
+template <typename Pointee>
+inline constexpr bool is_relocatable<std::unique_ptr<Pointee>> = true;
 
 // Any thread may call it.
 void release_cell(void* cell) noexcept;

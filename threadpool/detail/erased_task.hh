@@ -12,10 +12,6 @@
 
 namespace threadpool::detail {
 
-// True if copying a T's bytes, and forgetting the original, is a valid move.
-template <typename T>
-inline constexpr bool is_relocatable =
-    std::conjunction_v<std::is_trivially_move_constructible<T>, std::is_trivially_destructible<T>>;
 template <typename Pointee>
 inline constexpr bool is_relocatable<TaskWrapper<std::shared_ptr<Pointee>>> = true;
 template <typename Pointee>

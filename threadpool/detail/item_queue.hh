@@ -1,63 +1,13 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <mutex>
-#include <new>
-#include <type_traits>
-#include <utility>
 
-#include "cell.hh"
 #include "deadline.hh"
+#include "item.hh"
 #include "moodycamel.hh"
 
 namespace threadpool::detail {
-
-// The start of the cell that holds a queue's item. With these fields, an item that has been taken
-// can go back to its place without any memory.
-struct Item {
-    void (*destroy)(Item* item) noexcept;  // Destroys the value, and releases the cell.
-    Item* next = nullptr;
-    std::uint64_t position = 0;  // Set when it is first taken; counts from 1.
-};
-
-template <typename T>
-struct ItemOf : Item {
-    template <typename Source>
-    ItemOf(std::in_place_t /*tag*/, Source&& source)
-        : Item{&destroy_item}, value(std::forward<Source>(source)) {}
-
-    static void destroy_item(Item* item) noexcept {
-        auto* const whole = static_cast<ItemOf*>(item);
-        whole->~ItemOf();
-        release_cell(whole);
-    }
-
-    std::remove_cv_t<T> value;
-};
-
-// The items of one call, in order. Destroys those that no queue has taken.
-struct ItemChain {
-    ItemChain() = default;
-    ItemChain(const ItemChain&) = delete;
-    ItemChain& operator=(const ItemChain&) = delete;
-    ~ItemChain() {
-        while (Item* item = first) {
-            first = item->next;
-            item->destroy(item);
-        }
-    }
-
-    void append(Item* item) noexcept {
-        (last ? last->next : first) = item;
-        last = item;
-        ++size;
-    }
-
-    Item* first = nullptr;
-    Item* last = nullptr;
-    std::size_t size = 0;
-};
 
 // The public queues, without their item type. Defined in src/queue/item_queue.ipp. Constructing,
 // swapping and destroying an unused one allocate nothing.
@@ -68,24 +18,25 @@ public:
     ItemQueue& operator=(const ItemQueue&) = delete;
     ~ItemQueue();
 
-    // Adds an item to the chain. False if out of memory, and then `source` is untouched.
-    template <typename T, typename Source>
-    bool emplace(ItemChain& chain, Source&& source) {
-        CellGuard guard{allocate(sizeof(ItemOf<T>), alignof(ItemOf<T>))};
-        if (!guard.cell) return false;
-        chain.append(::new (guard.cell) ItemOf<T>(std::in_place, std::forward<Source>(source)));
-        guard.cell = nullptr;
-        return true;
-    }
+    // Makes a cell for an item's value. Returns null if out of memory.
+    void* allocate(std::size_t size, std::size_t alignment) noexcept;
 
-    // Takes the whole chain, or none of it if out of memory.
-    bool push(ItemChain& chain) noexcept;
+    // Returns false if out of memory. `destroy` is for the items that are left at the end.
+    bool push(const Item& item, Item::Destroy destroy) noexcept;
 
-    // Null if the queue is empty at the deadline.
-    Item* pop(Deadline deadline) noexcept;
+    // Takes over the block, which is not empty.
+    void push(ItemBlock& block, Item::Destroy destroy) noexcept;
 
-    // Undoes a pop.
-    void put_back(Item* item) noexcept;
+    // Returns false if the queue is empty at the deadline.
+    bool pop(Deadline deadline, Item& item) noexcept;
+
+    // The same, for a caller that may have to undo it. The item comes in a block of its own, so
+    // that putting it back needs no memory. Throws std::bad_alloc, and then has taken nothing.
+    ItemBlock* pop_in_block(Deadline deadline);
+
+    // Pass that block to one of these.
+    void put_back(ItemBlock& block) noexcept;
+    void recycle(ItemBlock& block) noexcept;
 
     std::size_t size() const noexcept;
 
@@ -95,7 +46,6 @@ public:
 private:
     class State;
 
-    void* allocate(std::size_t size, std::size_t alignment) noexcept;
     State& state() const noexcept;
 
     alignas(std::max_align_t) mutable unsigned char state_[496 + 2 * sizeof(std::mutex)];

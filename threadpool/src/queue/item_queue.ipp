@@ -1,25 +1,45 @@
 // The public queues: one strict order for any number of producers and consumers.
 
-#include <array>
 #include <cassert>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <new>
 #include <utility>
 
+#include "../../blocking.hh"
+#include "../../detail/errors.hh"
 #include "../../detail/item_queue.hh"
+#include "../sync/backoff.hh"
+#include "../sync/credit.hh"
 #include "../sync/mutex.hh"
 #include "../sync/padding.hh"
 #include "../sync/waiter.hh"
 #include "arena.hh"
+#include "item_list.hh"
 
 namespace threadpool::detail {
 
-// Producers hold the tail lock and consumers the head lock; whoever needs both takes the head
-// first. Each call's chain of items crosses from one side to the other as one pointer. The two
-// counts, not moodycamel, say whether the queue is empty.
+ItemBlock* ItemBlock::make(std::size_t capacity) noexcept {
+    if (capacity > std::numeric_limits<std::size_t>::max() / 2 / sizeof(Item)) return nullptr;
+    static_assert(sizeof(ItemBlock) % alignof(Item) == 0 && alignof(Item) >= alignof(ItemBlock));
+    void* const cell =
+        Arena::allocate_alone(sizeof(ItemBlock) + capacity * sizeof(Item), alignof(Item));
+    if (!cell) return nullptr;
+    auto* const items = reinterpret_cast<Item*>(static_cast<ItemBlock*>(cell) + 1);
+    return ::new (cell) ItemBlock{items, items, items + capacity, nullptr};
+}
+
+// What a thread has learnt from its waits for items.
+struct ItemWait {
+    Credit pause;
+    Credit spin;
+};
+
+// From oldest to newest, the items are in `returned_`, in the ring, and in `overflow_`. Usually all
+// are in the ring. Producers take the lock, which puts them in one order. Consumers take it only to
+// sleep, or to reach one of the two lists.
 //
 // A producer does not touch the queue after unlocking, so a consumer may destroy it as soon as it
 // has its item.
@@ -29,158 +49,225 @@ public:
     State(const State&) = delete;
     State& operator=(const State&) = delete;
 
-    ~State() {
-        if (pushed() == 0) return;
-        while (Item* item = try_pop()) item->destroy(item);
-        const Lock tail(tail_mutex_);  // Waits for a producer that has yet to unlock.
+    ~State() THREADPOOL_UNCHECKED {
+        if (!destroy_) return;
+        for (Item item; try_pop(item);) destroy_(item);
+        const Lock lock(mutex_);  // This waits for a producer that has yet to unlock.
+        delete ring();
+        if (ItemBlock* const spare = spare_.load(std::memory_order_acquire)) release_cell(spare);
     }
 
     void* allocate(std::size_t size, std::size_t alignment) noexcept {
         return arena_.allocate(size, alignment);
     }
 
-    bool push(ItemChain& chain) noexcept {
+    bool push(Item item, Item::Destroy destroy) noexcept {
         Wakeups wakeups;
-        const Lock tail(tail_mutex_);
-        if (!(chains_ || open()) || !chains_->queue.push(chain.first)) return false;
-        chain.first = nullptr;
-        publish(chain.size, wakeups);
+        const Lock lock(mutex_);
+        ItemRing* const ring = open(destroy);
+        item.position = next_position_++;
+        if (!(ring && overflow_.empty() && ring->push(item)) && !overflow_.push(item)) return false;
+        publish(1, wakeups);
         return true;
     }
 
-    Item* try_pop() noexcept {
-        std::unique_ptr<Chains> spent;
-        const Lock head(head_mutex_);
-        const std::uint64_t popped = popped_.load(std::memory_order_relaxed);
-        if (popped == pushed_seen_ && !see_new_items()) return nullptr;
-        Item* const item = front_ ? front_ : chains_->pop();
-        front_ = item->next;
-        if (item->position == 0) item->position = popped + 1;
-        popped_.store(popped + 1, std::memory_order_release);
-        if (grown_large_ && popped + 1 == pushed()) spent = trim();
-        return item;
-    }
-
-    // False if the deadline passed first.
-    //
-    // It pauses first. That is shorter than a sleep, and lets a busy producer get ahead, where a
-    // consumer right behind it would take each cache line as it is written.
-    bool wait_while_empty(Deadline deadline) noexcept {
-        spin_for(timing::empty_queue);
-        Waiter self;
-        {
-            const Lock tail(tail_mutex_);
-            if (size() != 0) return true;
-            sleepers_.push(self);
-        }
-        return self.wait_until(deadline, tail_mutex_, &sleepers_);
-    }
-
-    // It goes behind the items that came out before it and are back as well.
-    void put_back(Item* item) noexcept {
+    void push(ItemBlock& block, Item::Destroy destroy) noexcept {
         Wakeups wakeups;
-        const Lock head(head_mutex_);
-        const Lock tail(tail_mutex_);
-        Item** link = &front_;
-        while (*link && (*link)->position != 0 && (*link)->position < item->position) {
-            link = &(*link)->next;
+        const Lock lock(mutex_);
+        open(destroy);
+        for (Item* item = block.first; item != block.end; ++item) item->position = next_position_++;
+        overflow_.append(block);
+        publish(static_cast<std::size_t>(block.end - block.first), wakeups);
+    }
+
+    bool try_pop(Item& item) noexcept {
+        for (Backoff backoff(timing::for_lock);;) {
+            if (ItemBlock* const block = take_returned()) {
+                item = *block->first;
+                return recycle(*block), true;
+            }
+            if (ItemRing* const items = ring(); items && items->pop(item)) return true;
+            if (pop_overflow(item)) return true;
+            if (size() == 0) return false;
+
+            // The ring can hide an item until another consumer has made a few more steps.
+            if (backoff.pause()) continue;
+            const Blocking blocking;
+            nap(timing::last_steps);
         }
-        item->next = std::exchange(*link, item);
+    }
+
+    ItemBlock* try_pop_in_block() {
+        if (ItemBlock* const block = take_returned()) return block;
+        if (size() == 0) return nullptr;
+        ItemBlock* block = spare_.exchange(nullptr, std::memory_order_acquire);
+        if (!block) block = ItemBlock::make(1);
+        if (!block) throw_error(std::bad_alloc());
+        block->end = block->limit;
+        if (try_pop(*block->first)) return block;
+        return recycle(*block), nullptr;
+    }
+
+    void put_back(ItemBlock& block) noexcept {
+        Wakeups wakeups;
+        const Lock lock(mutex_);
+        returned_.insert(block);
+        has_returned_.store(true, std::memory_order_release);
         publish(1, wakeups);
     }
 
-    // Never more than the queue really held during the call, and 0 only if it was empty then.
-    std::size_t size() const noexcept {
-        const std::uint64_t popped_before = popped_.load(std::memory_order_acquire);
-        const std::uint64_t total = pushed();
-        if (total <= popped_before) return 0;
-        const std::uint64_t popped_after = popped_.load(std::memory_order_acquire);
-        return total > popped_after ? static_cast<std::size_t>(total - popped_after) : 1;
+    void recycle(ItemBlock& block) noexcept {
+        ItemBlock* const other = spare_.exchange(&block, std::memory_order_acq_rel);
+        if (other) release_cell(other);
+    }
+
+    // Calls `try_once` until it has an item or the deadline has passed.
+    template <typename Try>
+    auto try_until(Deadline deadline, Try try_once) {
+        for (bool in_time = deadline != no_waiting;; in_time = wait_while_empty(deadline)) {
+            const auto result = try_once();
+            if (result || !in_time) return result;
+        }
+    }
+
+    // It is never more than the queue held during the call, and 0 only if it was empty then.
+    std::size_t size() noexcept {
+        const std::uint64_t before = changes_.load(std::memory_order_acquire);
+        if ((before & lists_flag) != 0) {
+            const Lock lock(mutex_);
+            return size_under_lock();
+        }
+        const std::size_t count = ring_size();
+        return count == 0 && changes_.load(std::memory_order_acquire) != before ? 1 : count;
     }
 
     void swap(State& other) noexcept THREADPOOL_UNCHECKED {
         arena_.swap(other.arena_);
-        chains_.swap(other.chains_);
-        std::swap(front_, other.front_);
-        std::swap(pushed_seen_, other.pushed_seen_);
-        std::swap(grown_large_, other.grown_large_);
-        swap_counts(pushed_, other.pushed_);
-        swap_counts(popped_, other.popped_);
+        std::swap(destroy_, other.destroy_);
+        std::swap(next_position_, other.next_position_);
+        std::swap(returned_, other.returned_);
+        std::swap(overflow_, other.overflow_);
+        swap_values(changes_, other.changes_);
+        swap_values(ring_, other.ring_);
+        swap_values(has_returned_, other.has_returned_);
+        swap_values(spare_, other.spare_);
     }
 
 private:
-    // Consumers fetch chains in bulk, so that they seldom touch the lines that producers write.
-    struct Chains {
-        // There must be one.
-        Item* pop() noexcept {
-            if (next == fetched) {
-                next = 0;
-                fetched = queue.pop(ready.data(), ready.size());
-            }
-            assert(next < fetched);
-            return static_cast<Item*>(ready[next++]);
-        }
+    static constexpr std::uint64_t lists_flag = 1;
+    static constexpr std::uint64_t one_change = 2;
 
-        PointerQueue queue;
-        Padding before_ready{};
-        std::size_t next = 0;
-        std::size_t fetched = 0;
-        std::array<void*, tuned(32)> ready{};
-    };
-
-    static constexpr std::uint64_t large_backlog = tuned(65'536);
-
-    static void swap_counts(Atomic<std::uint64_t>& one, Atomic<std::uint64_t>& other) noexcept {
-        const std::uint64_t first = one.load(std::memory_order_relaxed);
+    template <typename T>
+    static void swap_values(Atomic<T>& one, Atomic<T>& other) noexcept {
+        const T first = one.load(std::memory_order_relaxed);
         one.store(other.load(std::memory_order_relaxed), std::memory_order_relaxed);
         other.store(first, std::memory_order_relaxed);
     }
 
-    std::uint64_t pushed() const noexcept { return pushed_.load(std::memory_order_acquire); }
+    ItemRing* ring() const noexcept { return ring_.load(std::memory_order_acquire); }
 
-    bool open() noexcept THREADPOOL_REQUIRES(tail_mutex_) {
-        chains_.reset(new (std::nothrow) Chains);
-        if (chains_ && !chains_->queue.valid()) chains_.reset();
-        return chains_ != nullptr;
+    std::size_t ring_size() const noexcept {
+        const ItemRing* const items = ring();
+        return items ? items->size() : 0;
+    }
+
+    std::size_t size_under_lock() const noexcept THREADPOOL_REQUIRES(mutex_) {
+        return returned_.size() + ring_size() + overflow_.size();
+    }
+
+    // Returns null if there is no memory for a ring. The queue works without one.
+    ItemRing* open(Item::Destroy destroy) noexcept THREADPOOL_REQUIRES(mutex_) {
+        if (ItemRing* const items = ring()) return items;
+        if (!destroy_) destroy_ = destroy;
+        std::unique_ptr<ItemRing> items(new (std::nothrow) ItemRing);
+        if (!items || !items->valid()) return nullptr;
+        if (ItemBlock* const block = ItemBlock::make(1)) recycle(*block);
+        ring_.store(items.get(), std::memory_order_release);
+        return items.release();
+    }
+
+    void count_change() noexcept THREADPOOL_REQUIRES(mutex_) {
+        const std::uint64_t count = changes_.load(std::memory_order_relaxed) & ~lists_flag;
+        const bool uses_lists = !returned_.empty() || !overflow_.empty();
+        changes_.store(count + one_change + (uses_lists ? lists_flag : 0),
+                       std::memory_order_release);
     }
 
     // The newest sleepers are the ones woken.
-    void publish(std::size_t count, Wakeups& wakeups) noexcept THREADPOOL_REQUIRES(tail_mutex_) {
-        add_exclusively<std::uint64_t>(pushed_, count);
+    void publish(std::size_t count, Wakeups& wakeups) noexcept THREADPOOL_REQUIRES(mutex_) {
+        count_change();
         for (; count != 0 && !sleepers_.empty(); --count) {
             wakeups.choose(sleepers_, *sleepers_.newest());
         }
     }
 
-    bool see_new_items() noexcept THREADPOOL_REQUIRES(head_mutex_) {
-        const std::uint64_t before = std::exchange(pushed_seen_, pushed());
-        grown_large_ = grown_large_ || pushed_seen_ - before >= large_backlog;
-        return pushed_seen_ != before;
+    ItemBlock* take_returned() noexcept {
+        if (!has_returned_.load(std::memory_order_acquire)) return nullptr;
+        const Lock lock(mutex_);
+        if (returned_.empty()) return nullptr;
+        ItemBlock& block = returned_.take_block();
+        has_returned_.store(!returned_.empty(), std::memory_order_release);
+        count_change();
+        return &block;
     }
 
-    // moodycamel never frees a block, so its queue is replaced once a large backlog has drained.
-    std::unique_ptr<Chains> trim() noexcept THREADPOOL_REQUIRES(head_mutex_) {
-        const Lock tail(tail_mutex_);
-        if (size() != 0) return nullptr;
-        grown_large_ = false;
-        return std::move(chains_);
+    // Takes the overflow's first item, if its turn has come, and refills the ring with the next.
+    bool pop_overflow(Item& item) noexcept {
+        if ((changes_.load(std::memory_order_acquire) & lists_flag) == 0) return false;
+        const Lock lock(mutex_);
+        if (overflow_.empty() || !returned_.empty() || ring_size() != 0) return false;
+        item = overflow_.front();
+        ItemRing* const items = ring();
+        do {
+            overflow_.pop();
+        } while (items && !overflow_.empty() && items->push(overflow_.front()));
+        count_change();
+        return true;
+    }
+
+    // Returns false if the deadline passed first. It pauses, spins and sleeps, the first two only
+    // while they have been paying. The pause lets a busy producer get ahead, where a consumer right
+    // behind it would take each cache line as it is written.
+    bool wait_while_empty(Deadline deadline) noexcept {
+        ItemWait& learnt = per_thread<ItemWait>();
+        if (learnt.pause.should_try()) {
+            spin_for(timing::items_gather);
+            const std::size_t gathered = size();
+            learnt.pause.report(gathered > 1);
+            if (gathered != 0) return true;
+        }
+        if (learnt.spin.should_try()) {
+            const auto has_item = [this] { return size() != 0; };
+            const bool paid = spin_until(Clock::now() + timing::item_spin, has_item);
+            learnt.spin.report(paid);
+            if (paid) return true;
+        }
+        Waiter self;
+        {
+            const Lock lock(mutex_);
+            if (size_under_lock() != 0) return true;
+            sleepers_.push(self);
+        }
+        return self.wait_until(deadline, mutex_, &sleepers_);
     }
 
     Arena arena_;
-    Mutex tail_mutex_;
-    IntrusiveList<Waiter> sleepers_ THREADPOOL_GUARDED_BY(tail_mutex_);
-    Atomic<std::uint64_t> pushed_{0};  // Written under the tail lock. A put-back counts as a push.
-    [[maybe_unused]] Padding before_chains_;
+    Mutex mutex_;
+    IntrusiveList<Waiter> sleepers_ THREADPOOL_GUARDED_BY(mutex_);
+    std::uint64_t next_position_ THREADPOOL_GUARDED_BY(mutex_) = 0;
+    ItemList returned_ THREADPOOL_GUARDED_BY(mutex_);
+    ItemList overflow_ THREADPOOL_GUARDED_BY(mutex_);
+    Item::Destroy destroy_ = nullptr;  // The first push sets it.
+    [[maybe_unused]] Padding before_changes_;
 
-    // Set under the tail lock, and reset under both. A consumer reads it after seeing a push to it.
-    std::unique_ptr<Chains> chains_;
-    [[maybe_unused]] Padding before_head_;
+    // It counts the changes made under the lock. Its flag says that one of the lists has an item.
+    Atomic<std::uint64_t> changes_{0};
+    Atomic<ItemBlock*> spare_{nullptr};  // With it, a lone consumer needs no memory.
+    [[maybe_unused]] Padding before_ring_;
 
-    Mutex head_mutex_;
-    Atomic<std::uint64_t> popped_{0};  // Written under the head lock.
-    std::uint64_t pushed_seen_ THREADPOOL_GUARDED_BY(head_mutex_) = 0;
-    Item* front_ THREADPOOL_GUARDED_BY(head_mutex_) = nullptr;  // Put back, or the rest of a chain.
-    bool grown_large_ THREADPOOL_GUARDED_BY(head_mutex_) = false;
+    // Consumers read these for each item. They are written under the lock, and seldom.
+    Atomic<ItemRing*> ring_{nullptr};
+    Atomic<bool> has_returned_{false};
 };
 
 ItemQueue::ItemQueue() noexcept {
@@ -200,20 +287,29 @@ void* ItemQueue::allocate(std::size_t size, std::size_t alignment) noexcept {
     return state().allocate(size, alignment);
 }
 
-bool ItemQueue::push(ItemChain& chain) noexcept {
-    assert(chain.size != 0);
-    return state().push(chain);
+bool ItemQueue::push(const Item& item, Item::Destroy destroy) noexcept {
+    return state().push(item, destroy);
 }
 
-Item* ItemQueue::pop(Deadline deadline) noexcept {
-    for (bool in_time = deadline != no_waiting;; in_time = state().wait_while_empty(deadline)) {
-        Item* const item = state().try_pop();
-        if (item || !in_time) return item;
-    }
+void ItemQueue::push(ItemBlock& block, Item::Destroy destroy) noexcept {
+    assert(block.first != block.end);
+    state().push(block, destroy);
 }
 
-void ItemQueue::put_back(Item* item) noexcept {
-    state().put_back(item);
+bool ItemQueue::pop(Deadline deadline, Item& item) noexcept {
+    return state().try_until(deadline, [this, &item] { return state().try_pop(item); });
+}
+
+ItemBlock* ItemQueue::pop_in_block(Deadline deadline) {
+    return state().try_until(deadline, [this] { return state().try_pop_in_block(); });
+}
+
+void ItemQueue::put_back(ItemBlock& block) noexcept {
+    state().put_back(block);
+}
+
+void ItemQueue::recycle(ItemBlock& block) noexcept {
+    state().recycle(block);
 }
 
 std::size_t ItemQueue::size() const noexcept {

@@ -25,7 +25,7 @@ public:
     explicit SegmentList(std::size_t most_spares) : most_spares_(most_spares) {
         auto first = std::make_unique<Segment>();
         auto second = std::make_unique<Segment>();
-        if (!spares_.valid() || !spares_.push(second.get())) throw_error(std::bad_alloc());
+        if (!spares_.valid() || !push_spare(*second)) throw_error(std::bad_alloc());
         static_cast<void>(second.release());
         const Lock lock(mutex_);
         append(*first.release());
@@ -72,9 +72,8 @@ private:
     static constexpr std::size_t look_distance = Segment::length / 2;
 
     std::unique_ptr<Segment> take_spare() noexcept {
-        void* spare = nullptr;
-        spares_.pop(&spare, 1);
-        return std::unique_ptr<Segment>(static_cast<Segment*>(spare));
+        Item spare;
+        return std::unique_ptr<Segment>(spares_.pop(spare) ? spare.get<Segment*>() : nullptr);
     }
 
     // Null if out of memory.
@@ -99,9 +98,14 @@ private:
         producers_.advance_to(segment);
     }
 
+    bool push_spare(Segment& segment) noexcept {
+        Item spare;
+        return spare.emplace<Segment*>(*this, &segment) && spares_.push(spare);
+    }
+
     // Leaves `segment` to the caller, to free after the lock, if there are enough spares.
     void keep_as_spare(std::unique_ptr<Segment>& segment) noexcept THREADPOOL_REQUIRES(mutex_) {
-        if (spares_.size_approx() < most_spares_ && spares_.push(segment.get())) {
+        if (spares_.size() < most_spares_ && push_spare(*segment)) {
             static_cast<void>(segment.release());
         }
     }
@@ -159,7 +163,7 @@ private:
     Mutex mutex_;            // For writing the windows, end_ and spares_ too.
     Atomic<Ticket> end_{0};  // Every ticket below it has, or had, a segment, or is void.
     IntrusiveList<Segment> in_use_ THREADPOOL_GUARDED_BY(mutex_);
-    PointerQueue spares_;
+    ItemRing spares_;
     const std::size_t most_spares_;
 };
 

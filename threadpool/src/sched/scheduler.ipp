@@ -36,7 +36,7 @@ Scheduler::Scheduler(const char* format, Options& options, PoolHooks hooks)
 Scheduler::~Scheduler() {
     while (tasks_.has_push_guards()) {
         const Blocking blocking;
-        nap(timing::last_producer);
+        nap(timing::last_steps);
     }
 }
 

@@ -19,7 +19,7 @@
 #include "../../detail/no_destructor.hh"
 #include "../os/intrinsics.hh"
 #include "../os/os.hh"
-#include "pointer_queue.hh"
+#include "item_ring.hh"
 
 namespace threadpool::detail {
 

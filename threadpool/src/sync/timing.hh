@@ -32,8 +32,8 @@ inline constexpr microseconds for_combiner{30};
 // could go on spoiling each other's draws.
 inline constexpr microseconds slot_fill{1};
 
-// A dying scheduler looks this often for a producer that has only a few steps left.
-inline constexpr microseconds last_producer{10};
+// A thread looks this often for another that has only a few steps left, and has lost its CPU.
+inline constexpr microseconds last_steps{10};
 
 // A worker with no task.
 
@@ -78,7 +78,10 @@ inline constexpr microseconds brief_wait{50};
 inline constexpr milliseconds brief_wait_pause{50};
 
 // A public queue's consumer lets items gather, so as not to take each cache line as it is written.
-inline constexpr microseconds empty_queue{3};
+inline constexpr microseconds items_gather{3};
+
+// It then looks for an item this long, which covers the wakeup of a thread that is to reply.
+inline constexpr microseconds item_spin{30};
 
 // A clock that may jump is read again within these bounds.
 inline constexpr microseconds soonest_clock_check{200};

@@ -92,14 +92,15 @@ PushResult Limit::add(Awaited* work, Priority priority, const QueuedTask& task) 
     entry.priority = priority;
     entry.key = pool.ageing().key(priority).value;
     const bool is_plain = !work && !outer;
-    std::optional<PushResult> result = is_plain ? root.push_to_line(entry) : std::nullopt;
+    std::optional<PushResult> result;
+    if (is_plain) result = root.push_to_line(entry);
     if (!result && !work && push_without_lock(entry)) result = PushResult::handed_off;
 
     // The line may have opened while this thread waited for the lock.
     if (!result && is_plain) result = add_under_lock(entry, false);
     if (!result && is_plain) result = root.push_to_line(entry);
     if (!result) result = add_under_lock(entry, true);
-    if (result == PushResult::queued) return PushResult::queued;
+    if (*result == PushResult::queued) return PushResult::queued;
 
     // An earlier proxy will find the task, and the pool may not have spawned a worker for that.
     return pool.workers().may_grow() ? PushResult::queued : PushResult::handed_off;

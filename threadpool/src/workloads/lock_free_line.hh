@@ -127,7 +127,7 @@ public:
         for (QueuedTask task; backlog.take(task);) take(*unwrap(task));
     }
 
-    LockFreeLine* next = nullptr;  // It is the pool's next line.
+    LockFreeLine* next_in_pool = nullptr;
 
 private:
     static constexpr std::size_t spare_segments = 8;

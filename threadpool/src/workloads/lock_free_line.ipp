@@ -199,7 +199,7 @@ void OutermostLimit::take_tasks_back(LockFreeLine& line) noexcept {
 
 LimitSource::~LimitSource() {
     while (LockFreeLine* const line = lines_) {
-        lines_ = line->next;
+        lines_ = line->next_in_pool;
         if (OutermostLimit* const owner = line->owner()) owner->release();
         delete line;
     }
@@ -223,7 +223,7 @@ void LimitSource::find_line_for(OutermostLimit& limit) noexcept {
         LockFreeLine* line = line_count_ < cpu_count() ? add_line() : nullptr;
         if (!line) {
             line = lines_;
-            while (line && !try_to_take(*line, news)) line = line->next;
+            while (line && !try_to_take(*line, news)) line = line->next_in_pool;
         }
         if (line) {
             last_owner = line->owner();
@@ -250,7 +250,7 @@ bool LimitSource::try_to_take(LockFreeLine& line, LimitNews& news) noexcept {
 LockFreeLine* LimitSource::add_line() noexcept {
     THREADPOOL_DETAIL_TRY {
         auto* const line = new LockFreeLine;
-        line->next = std::exchange(lines_, line);
+        line->next_in_pool = std::exchange(lines_, line);
         ++line_count_;
         return line;
     }
