@@ -51,7 +51,9 @@ public:
         if constexpr (!is_inline<T>) release_cell(value);
     }
 
-    std::uint64_t position = 0;  // An item that is put back finds its place by this.
+    // An item that is put back finds its place by this.
+    std::uint64_t position() const noexcept { return position_; }
+    void set_position(std::uint64_t position) noexcept { position_ = position; }
 
 private:
     static constexpr std::size_t room = 2 * sizeof(void*);
@@ -61,6 +63,7 @@ private:
         is_relocatable<T> && sizeof(T) <= room && alignof(T) <= alignof(std::uint64_t);
 
     alignas(std::uint64_t) std::byte bytes_[room]{};
+    std::uint64_t position_ = 0;
 };
 
 // A run of items in one cell. The items from `first` to `end` are in use.

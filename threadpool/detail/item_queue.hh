@@ -22,7 +22,7 @@ public:
     void* allocate(std::size_t size, std::size_t alignment) noexcept;
 
     // Returns false if out of memory. `destroy` is for the items that are left at the end.
-    bool push(const Item& item, Item::Destroy destroy) noexcept;
+    bool push(Item& item, Item::Destroy destroy) noexcept;
 
     // Takes over the block, which is not empty.
     void push(ItemBlock& block, Item::Destroy destroy) noexcept;

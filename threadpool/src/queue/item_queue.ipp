@@ -61,11 +61,11 @@ public:
         return arena_.allocate(size, alignment);
     }
 
-    bool push(Item item, Item::Destroy destroy) noexcept {
+    bool push(Item& item, Item::Destroy destroy) noexcept {
         Wakeups wakeups;
         const Lock lock(mutex_);
         ItemRing* const ring = open(destroy);
-        item.position = next_position_++;
+        item.set_position(next_position_++);
         if (!(ring && overflow_.empty() && ring->push(item)) && !overflow_.push(item)) return false;
         publish(1, wakeups);
         return true;
@@ -75,7 +75,7 @@ public:
         Wakeups wakeups;
         const Lock lock(mutex_);
         open(destroy);
-        for (Item* item = block.first; item != block.end; ++item) item->position = next_position_++;
+        for (Item* item = block.first; item != block.end; ++item) item->set_position(next_position_++);
         overflow_.append(block);
         publish(static_cast<std::size_t>(block.end - block.first), wakeups);
     }
@@ -287,7 +287,7 @@ void* ItemQueue::allocate(std::size_t size, std::size_t alignment) noexcept {
     return state().allocate(size, alignment);
 }
 
-bool ItemQueue::push(const Item& item, Item::Destroy destroy) noexcept {
+bool ItemQueue::push(Item& item, Item::Destroy destroy) noexcept {
     return state().push(item, destroy);
 }
 

@@ -11,6 +11,7 @@
 #include "mutex.hh"
 #include "padding.hh"
 #include "per_cpu.hh"
+#include "relaxed.hh"
 
 namespace threadpool::detail {
 
@@ -64,8 +65,9 @@ private:
     THREADPOOL_DETAIL_NOINLINE void contend(Operation operation, Request& request,
                                             Server& server) noexcept THREADPOOL_UNCHECKED {
         const Clock::time_point start = Clock::now();
-        const std::size_t index = take_row();
-        if (index == rows_.size()) {
+        if (operation == Operation::pop && lock_after_pause()) {
+            combine(operation, &request, server);
+        } else if (const std::size_t index = take_row(); index == rows_.size()) {
             mutex_.lock();
             combine(operation, &request, server);
         } else {
@@ -76,6 +78,17 @@ private:
             row.is_taken.store(false, std::memory_order_release);
         }
         per_thread<LockWait>().uncounted += Clock::now() - start;
+    }
+
+    // A round of one request saves nothing. So one consumer at a time steps back, and the holder
+    // makes many calls with its cache lines warm. A producer that did so would only leave the
+    // consumers with nothing. Returns true if the caller has the lock.
+    bool lock_after_pause() noexcept THREADPOOL_UNCHECKED {
+        if (has_pauser_.get()) return false;
+        has_pauser_.set(true);
+        spin_for(timing::lone_contender);
+        has_pauser_.set(false);
+        return !is_busy() && mutex_.try_lock();
     }
 
     // Returns the number of rows if all are taken.
@@ -144,6 +157,7 @@ private:
     Atomic<Bits> pops_{0};
     alignas(false_sharing_range) Atomic<Bits> answered_{0};
     Atomic<bool> is_busy_{false};
+    alignas(false_sharing_range) Relaxed<bool> has_pauser_;
 };
 
 }  // namespace threadpool::detail

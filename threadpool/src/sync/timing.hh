@@ -28,6 +28,9 @@ inline constexpr Pauses for_steal{nanoseconds(100), microseconds(2)};
 // its holder has probably lost its CPU.
 inline constexpr microseconds for_combiner{30};
 
+// A consumer that finds that lock taken leaves it to the holder for a few dozen calls.
+inline constexpr microseconds lone_contender{2};
+
 // A consumer waits this long for a producer that has drawn the same ticket. With no wait, the two
 // could go on spoiling each other's draws.
 inline constexpr microseconds slot_fill{1};
