@@ -197,11 +197,10 @@ public:
     // At least the tasks that have been accepted, and have neither started nor been discarded.
     std::size_t not_started() const noexcept { return entered_beyond(started() + discarded()); }
 
+    std::uint64_t accepted() const noexcept { return total(&PushCounts::accepted); }
     std::uint64_t discarded() const noexcept { return discarded_.load(std::memory_order_acquire); }
 
-    bool has_push_guards() const noexcept {
-        return entered_beyond(total(&PushCounts::accepted)) != 0;
-    }
+    bool has_push_guards() const noexcept { return entered_beyond(accepted()) != 0; }
 
     // Threads that are inside a task, and the workers among them.
     std::size_t running() const noexcept {
@@ -215,7 +214,7 @@ public:
     void read(Stats& stats) const noexcept {
         stats.completed = sum_workers(&WorkerCounts::completed);
         stats.discarded = discarded();
-        stats.submitted = std::max(started() + stats.discarded, total(&PushCounts::accepted));
+        stats.submitted = std::max(started() + stats.discarded, accepted());
         for (const WorkerCounts* worker = first_worker(); worker; worker = worker->next_) {
             for (std::size_t i = 0; i < Histogram::bucket_count; ++i) {
                 stats.queue_wait.buckets[i] += worker->wait_buckets_[i].get();

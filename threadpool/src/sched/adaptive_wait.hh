@@ -32,13 +32,16 @@ public:
     // True if `ready()` came true.
     template <typename Ready>
     bool spin(Ready ready) noexcept {
-        const Clock::time_point start = Clock::now();
+        const Clock::time_point start = last_spin_ = Clock::now();
         if (spin_until(start + timing::short_spin, ready)) return true;
         if (!spin_credit_.should_try()) return false;
         const bool paid = spin_until(start + wakeups_per_spin * wakeup_time_, ready);
         spin_credit_.report(paid);
         return paid;
     }
+
+    // When the last spin began.
+    Clock::time_point last_spin() const noexcept { return last_spin_; }
 
     // This pays when the producer is waiting for the worker's CPU. True if tasks have come.
     //
@@ -79,6 +82,7 @@ private:
     Credit spin_credit_;
     Credit yield_credit_;
     std::size_t lost_slices_ = 0;
+    Clock::time_point last_spin_;
     Clock::time_point no_yield_until_;
 };
 

@@ -62,6 +62,13 @@ public:
     bool begin_standby() noexcept { return !has_standby_.exchange(true); }
     void end_standby() noexcept { has_standby_.store(false); }
 
+    // The stack is in the order in which the workers ran out of tasks, however long each spun.
+    void add_parked(WorkerSlot& slot) noexcept THREADPOOL_REQUIRES(mutex) {
+        WorkerSlot* older = parked.newest();
+        while (older && older->since > slot.since) older = older->older;
+        parked.insert_after(older, slot);
+    }
+
     void publish(bool available) noexcept THREADPOOL_REQUIRES(mutex) {
         store_if_changed(available_, available);
         has_parked_.set_if_changed(!parked.empty());

@@ -16,6 +16,7 @@
 #include "../queue/ageing.hh"
 #include "../queue/arena.hh"
 #include "backlog.hh"
+#include "settling.hh"
 #include "shutdown.hh"
 #include "thread_context.hh"
 #include "waker.hh"
@@ -50,6 +51,7 @@ public:
     WorkerSet& workers() noexcept { return workers_; }
     ThreadSource& threads() noexcept { return *threads_; }
     Waker& waker() noexcept { return waker_; }
+    Settling& settling() noexcept { return settling_; }
     Shutdown& shutdown() noexcept { return shutdown_; }
 
     // Returns a cell, or null if out of memory.
@@ -134,6 +136,7 @@ private:
     Runners runners_;
     WorkerSet workers_;
     Waker waker_;
+    Settling settling_{workers_, tasks_};
     Shutdown shutdown_;
     Registration registration_;  // It comes last, since it reads the rest when made and destroyed.
 };

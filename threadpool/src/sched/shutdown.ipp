@@ -84,7 +84,9 @@ THREADPOOL_DETAIL_ALWAYS_INLINE void Shutdown::clear_if_finished() noexcept {
 bool Shutdown::wait(Deadline deadline) {
     refuse_own_wait("wait()");
     pool_.waker().retry();
-    if (!await_quiescence(deadline)) return false;
+    const auto await = [this, deadline] { return await_quiescence(deadline); };
+    const bool settles = deadline != no_waiting && !pool_.threads().lends;
+    if (!(settles ? pool_.settling().wait(deadline, await) : await())) return false;
     first_error_.rethrow();
     return true;
 }
@@ -189,6 +191,7 @@ void Shutdown::on_maybe_idle() noexcept {
     const auto is_quiescent = [this] { return pool_.tasks().is_quiescent(); };
     if (!(awaited || ending) || !is_quiescent()) return;
     if (ending && pool_.admission().end_if(is_quiescent)) dismiss_workers();
+    pool_.settling().on_quiescent();
     quiescence_.notify();
 }
 

@@ -35,7 +35,7 @@ public:
     }
 
     // Step 3. Returns the deadline for WorkerSet::wait_while_parked().
-    Deadline park(WorkerSlot& slot) noexcept;
+    Deadline park(WorkerSlot& slot, Clock::time_point idle_since) noexcept;
 
     // Step 4, for a thread that has made a task runnable in any other way.
     void look_again() noexcept { wake(1, 1); }

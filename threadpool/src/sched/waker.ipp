@@ -7,8 +7,8 @@
 
 namespace threadpool::detail {
 
-Deadline Waker::park(WorkerSlot& slot) noexcept {
-    const Deadline deadline = workers_.transition_to_parked(slot);
+Deadline Waker::park(WorkerSlot& slot, Clock::time_point idle_since) noexcept {
+    const Deadline deadline = workers_.transition_to_parked(slot, idle_since);
     reporter_.count(Event::parks);
     look_again();
     return deadline;

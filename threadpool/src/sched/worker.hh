@@ -119,19 +119,23 @@ private:
             if (unlikely(source_ || pool_.sources().is_active()) && take_from_source()) return true;
             const PopResult result = pop();
             if (likely(result == PopResult::task)) return true;
+            if (pool_.settling().keeps_worker_searching()) begin_search();
             pool_.shutdown().on_maybe_idle();
             if (result == PopResult::claimed && watch_slot()) {
                 start_task();
+                if (unlikely(searching_)) end_search();
                 if (std::exchange(is_recalled_, false)) pool_.threads().decline_recall();
                 return true;
             }
-            if (!wait_for_work()) return false;
+            if (!wait_for_work(result == PopResult::claimed && is_adaptive_)) return false;
         }
     }
 
     // Returns false if the worker is to retire.
-    THREADPOOL_DETAIL_NOINLINE bool wait_for_work() noexcept {
-        return (!is_recalled_ && pool_.backlog().runnable() != 0) || yield() || park();
+    THREADPOOL_DETAIL_NOINLINE bool wait_for_work(bool has_spun) noexcept {
+        if (!is_recalled_ && pool_.backlog().runnable() != 0) return true;
+        const Clock::time_point idle_since = has_spun ? wait_.last_spin() : Clock::now();
+        return yield() || park(idle_since);
     }
 
     // Returns false if the worker is to go to the RunQueue. Where more such tasks are likely, it
@@ -235,7 +239,7 @@ private:
     // Returns true if tasks have come. A worker holds no slot while it yields, and is not
     // searching, so no task waits for it to get its CPU back while another worker could be woken.
     bool yield() noexcept {
-        if (!is_adaptive_ || is_lent_) return false;
+        if (!is_adaptive_ || is_lent_ || searching_ || workers_.should_shrink()) return false;
         if (!wait_.yield(queue_, [this] { return pool_.backlog().runnable() != 0; })) return false;
         pool_.reporter().count(Event::yield_hits);
         return true;
@@ -264,10 +268,12 @@ private:
     }
 
     // Returns false if the worker is to retire.
-    bool park() noexcept {
+    bool park(Clock::time_point idle_since) noexcept {
         if (is_lent_) return retire(), false;
         leave_queue();
-        return wait_while_parked(pool_.waker().park(slot_));
+        const Deadline deadline = pool_.waker().park(slot_, idle_since);
+        if (searching_) end_search();
+        return wait_while_parked(deadline);
     }
 
     bool wait_while_parked(Deadline deadline) noexcept {
@@ -281,7 +287,7 @@ private:
         const WorkerSet::Verdict verdict = workers_.review_awake(slot_);
         if (verdict == WorkerSet::Verdict::work) return true;
         stop_looking();
-        return verdict == WorkerSet::Verdict::park && park();
+        return verdict == WorkerSet::Verdict::park && park(Clock::now());
     }
 
     THREADPOOL_DETAIL_NOINLINE void retire() noexcept {

@@ -16,6 +16,7 @@
 #include "../metrics/per_cpu_counters.hh"
 #include "../metrics/task_counts.hh"
 #include "../queue/life_cycle.hh"
+#include "../sync/event_count.hh"
 #include "../sync/parking_lot.hh"
 #include "idle_workers.hh"
 #include "worker_limits.hh"
@@ -69,6 +70,7 @@ public:
         chosen.count = std::min(missing, idle_.parked.size());
         if (chosen.count != 0) {
             idle_.begin_search(chosen.count);
+            parks_all_ = false;
         } else if (missing != 0 && can_spawn() && is_short_of_workers(outstanding)) {
             chosen.spawned = try_spawn();
         }
@@ -143,8 +145,9 @@ public:
     // A worker's transitions, in the order of its life.
 
     // Returns the deadline for wait_while_parked().
-    Deadline transition_to_parked(WorkerSlot& slot) noexcept {
+    Deadline transition_to_parked(WorkerSlot& slot, Clock::time_point idle_since) noexcept {
         const StateGuard guard(*this);
+        slot.since = idle_since;
         transition(slot, State::parked);
         return review_parked(slot);
     }
@@ -176,7 +179,7 @@ public:
     // For a worker with no task. Parked workers have been retired before it.
     Verdict review_awake(WorkerSlot& slot) noexcept {
         const StateGuard guard(*this);
-        if (!has_too_many()) return has_too_many_awake() ? Verdict::park : Verdict::work;
+        if (!has_too_many()) return should_park() ? Verdict::park : Verdict::work;
         transition(slot, State::retiring);
         return Verdict::retire;
     }
@@ -221,6 +224,17 @@ public:
         if (threads_ > except || (!life_.is_over() && max_threads() != 0)) return false;
         last_exited_.swap(last);
         return true;
+    }
+
+    // Makes the workers park without a spin, until all have or one is woken again.
+    void begin_parking_all() noexcept {
+        const StateGuard guard(*this);
+        parks_all_ = true;
+    }
+
+    void await_all_parked(Deadline deadline) noexcept {
+        all_parked_.wait_until(
+            deadline, [this] { return !shown_parks_all_.load(std::memory_order_relaxed); });
     }
 
     // Call it once the pool's life is over.
@@ -280,14 +294,24 @@ private:
         StateGuard(const StateGuard&) = delete;
         StateGuard& operator=(const StateGuard&) = delete;
         ~StateGuard() THREADPOOL_RELEASES() THREADPOOL_UNCHECKED {
+            const bool parking_is_over = set_.publish_parking();
             const Topics news = set_.publish() ? set_.stall_topic_ : 0;
             set_.idle_.mutex.unlock();
+            if (parking_is_over) set_.all_parked_.notify();
             if (news != 0) ParkingLot::instance().broadcast(news);
         }
 
     private:
         WorkerSet& set_;
     };
+
+    // Returns true if what begin_parking_all() began has just ended.
+    bool publish_parking() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        if (parks_all_ && awake() == 0) parks_all_ = false;
+        if (parks_all_ == shown_parks_all_.load(std::memory_order_relaxed)) return false;
+        shown_parks_all_.store(parks_all_, std::memory_order_relaxed);
+        return !parks_all_;
+    }
 
     // Returns true if the pool has just stalled.
     bool publish() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
@@ -297,7 +321,7 @@ private:
         store_if_changed(may_grow_, can_grow);
         idle_.publish(can_wake || can_grow);
         store_if_changed(has_worker_, is_sure_of_worker());
-        store_if_changed(should_shrink_, has_too_many() || has_too_many_awake());
+        store_if_changed(should_shrink_, has_too_many() || should_park());
         if (size() != slots_.occupied()) size_.store(slots_.occupied(), std::memory_order_release);
         const bool stalled =
             awake() <= limits_.blocked() && !can_wake && (!can_grow || spawn_failed_);
@@ -320,6 +344,9 @@ private:
     }
     bool has_too_many_awake() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
         return awake() > limits_.most_awake();
+    }
+    bool should_park() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return parks_all_ || has_too_many_awake();
     }
     std::size_t room_to_wake() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
         return has_too_many_awake() ? 0 : limits_.most_awake() - awake();
@@ -349,10 +376,10 @@ private:
         const State last = slot.state.load(std::memory_order_relaxed);
         assert(next != State::parked || last == State::vacant || last == State::awake);
         assert(next != State::retiring || last == State::parked || last == State::awake);
-        if (last == State::parked || next == State::parked) slot.since = Clock::now();
+        if (last == State::parked || last == State::vacant) slot.since = Clock::now();
         if (last == State::parked) idle_.parked.remove(slot);
         if (last == State::retiring) --retiring_;
-        if (next == State::parked) idle_.parked.push(slot);
+        if (next == State::parked) idle_.add_parked(slot);
         if (next == State::retiring) ++retiring_;
         if (next == State::vacant) slots_.release(slot);
         slot.state.store(next, std::memory_order_release);
@@ -408,12 +435,14 @@ private:
     Atomic<bool> may_grow_{false};
     Atomic<bool> is_stalled_{false};
     Atomic<bool> should_shrink_{false};
+    Atomic<bool> shown_parks_all_{false};
     std::atomic<std::size_t> size_{0};
     WorkerLimits limits_;
 
     IdleWorkers idle_;
     WorkerSlots slots_ THREADPOOL_GUARDED_BY(idle_.mutex);
     std::size_t retiring_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;
+    bool parks_all_ THREADPOOL_GUARDED_BY(idle_.mutex) = false;
     bool spawn_failed_ THREADPOOL_GUARDED_BY(idle_.mutex) = false;  // The last one did.
 
     // Spawned and not yet exited. A thread outlasts its slot.
@@ -423,6 +452,7 @@ private:
     // and go before its creator confirms it.
     std::ptrdiff_t confirmed_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;
     os::ExitedThread last_exited_ THREADPOOL_GUARDED_BY(idle_.mutex);
+    EventCount all_parked_;
 };
 
 }  // namespace threadpool::detail

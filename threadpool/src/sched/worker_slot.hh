@@ -29,7 +29,7 @@ struct alignas(false_sharing_range) WorkerSlot : ListLinks<WorkerSlot> {
 
     // Written under the idle stack's lock.
     Atomic<State> state{State::vacant};
-    Clock::time_point since;  // When it was parked, or claimed for work after that.
+    Clock::time_point since;  // When it ran out of tasks, or was claimed for work after that.
 
     const std::size_t index;
     Parker parker;

@@ -80,6 +80,10 @@ inline constexpr microseconds join_spin{40};
 inline constexpr microseconds brief_wait{50};
 inline constexpr milliseconds brief_wait_pause{50};
 
+// wait() gives idle workers this long to park. One that takes longer is in a user's hook, or in a
+// destructor, and that may be waiting for the caller.
+inline constexpr milliseconds longest_settling{200};
+
 // A public queue's consumer lets items gather, so as not to take each cache line as it is written.
 inline constexpr microseconds items_gather{3};
 
