@@ -46,7 +46,7 @@ function(threadpool_doctest name)
 endfunction()
 
 set(unit waking queue thread submit shutdown order options admission limits counters cpus group
-  stealing stop parallel executor workers blocking sharing strand future timers inspector)
+  stealing stop parallel executor workers blocking sharing strand busy_limit future timers inspector)
 list(TRANSFORM unit REPLACE ".+" "unit/\\0_test.cc")
 threadpool_doctest(unit ${unit})
 target_compile_definitions(unit_test PRIVATE $<$<BOOL:${BUILD_SHARED_LIBS}>:TEST_SHARED_LIBRARY>)

@@ -111,9 +111,9 @@ double flood(double mean, int each, Post post) {
 }
 
 // Requests arrive at random, at a rate that would keep 70% of the workers busy. The first fifth
-// warm the pool up. The CPU figure leaves the producers out.
+// warm the pool up. Returns the CPU time over the work's, with the producers left out.
 template <typename Post>
-void serve(const std::string& name, double mean, Post post) {
+double serve_for_p99(const std::string& name, double mean, Post post) {
     const int each = 12'000 / producers();
     const double gap = mean * producers() / (0.7 * workers);
     const double cpu_before = machine_cpu();
@@ -133,11 +133,15 @@ void serve(const std::string& name, double mean, Post post) {
         }
     });
     await(each * producers());
-    report(name + "_wait_p50_us", waits.quantile_us(0.5));
     report(name + "_wait_p99_us", waits.quantile_us(0.99));
+    return (machine_cpu() - cpu_before - producers_time) / (mean * each * producers());
+}
+
+template <typename Post>
+void serve(const std::string& name, double mean, Post post) {
+    report(name + "_cpu_over_work", serve_for_p99(name, mean, post));
+    report(name + "_wait_p50_us", waits.quantile_us(0.5));
     report(name + "_submit_p999_us", submissions.quantile_us(0.999));
-    report(name + "_cpu_over_work",
-           (machine_cpu() - cpu_before - producers_time) / (mean * each * producers()));
 }
 
 // From all asleep, one thread submits a long task for each worker. How long until the last starts?
@@ -210,7 +214,7 @@ void loops(Pool& pool) {
 }
 
 template <typename Pool>
-using Workloads = std::map<std::string, void (*)(Pool&)>;
+using Workloads = std::map<std::string, std::function<void(Pool&)>>;
 
 template <typename Pool>
 auto plain(Pool& pool) {

@@ -273,3 +273,14 @@ TEST_CASE("a queue that is cleared again and again allocates nothing once it is 
     fill_and_clear();
     CHECK(allocations_in(fill_and_clear) == 0);
 }
+
+TEST_CASE("a short queue of small items allocates nothing, once it is warm") {
+    ConcurrentQueue<std::shared_ptr<int>> queue;
+    std::shared_ptr<int> item = std::make_shared<int>();
+    const auto go_round = [&] {
+        for (int i = 0; i < 10'000; ++i) queue.enqueue(std::move(item)), queue.try_dequeue(item);
+    };
+    go_round();
+    CHECK(allocations_in(go_round) == 0);
+    CHECK(item.use_count() == 1);
+}

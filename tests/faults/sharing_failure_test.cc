@@ -68,6 +68,23 @@ TEST_CASE("with no thread to lend a task is refused, and with one it waits") {
     CHECK(is_ready(waiting));
 }
 
+TEST_CASE(
+    "with no thread to be made, a borrowing pool's task gets the one that another gives back") {
+    threadpool::SharedThreads shared(2);
+    threadpool::Options options = elastic(2);
+    options.threads_from = &shared;
+    ThreadPool<> holder("H{}", options);
+    ThreadPool<> pool("W{}", options);
+    Gate gate(holder);
+    thread_starts.fail_after(0, Resource::never);
+    Latch ran;
+    CHECK(pool.enqueue([&ran] { ran.count_down(); }));
+    gate.open();
+    ran.wait();
+    CHECK(thread_starts.restore());
+    CHECK(shared.stats().threads_started == 1);
+}
+
 TEST_CASE("a strand runs all that it accepts, in order, though memory runs out as it goes") {
     for (const bool nested : {false, true}) {
         for_every_failure(memory, [nested](auto arm) {
@@ -137,4 +154,26 @@ TEST_CASE("a spare that cannot be made leaves its task for the blocked worker") 
         .get();
     behind.get();
     CHECK(thread_starts.restore());
+}
+
+TEST_CASE("a busy limit runs all that it accepts, though memory runs out as it goes") {
+    for_every_failure(memory, [](auto arm) {
+        ThreadPool<> pool("W", 2);
+        const threadpool::Executor two = threadpool::limit(pool, 2);
+        std::atomic<int> runs{0};
+        int accepted = 0;
+        const auto submit = [&](int count) {
+            while (count-- != 0) accepted += two.enqueue([&runs] { ++runs; }) ? 1 : 0;
+        };
+        pool.pause();
+        submit(300);
+        arm();
+        pool.resume();
+        submit(300);
+        pool.wait();
+        const bool failed = memory.restore();
+        CHECK(runs == accepted);
+        CHECK((failed || accepted == 600));
+        return failed;
+    });
 }

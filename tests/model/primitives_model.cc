@@ -67,7 +67,7 @@ TEST_CASE("a consumer may destroy the queue as soon as it has its item") {
     }));
 }
 
-TEST_CASE("an item that is put back wakes a consumer, and survives the storage being replaced") {
+TEST_CASE("an item that is put back wakes a consumer, and keeps its place") {
     struct Refuses {
         Refuses& operator=(int /*item*/) { throw 0; }
     };
@@ -101,6 +101,41 @@ TEST_CASE("a queue that always has an item is never found empty") {
                 }
             },
             [&queue] { require(!queue.empty() && queue.size() <= 2); });
+    }));
+}
+
+TEST_CASE("items keep their order from the ring to the overflow and back") {
+    CHECK(holds_in_random_schedules([] {
+        BlockingConcurrentQueue<int> queue;
+        Word seen(0);
+        const auto take_three = [&] {
+            for (int i = 0, last = 0, item = 0; i < 3; ++i, last = item) {
+                queue.wait_dequeue(item);
+                require(item > last);
+                seen.fetch_or(1U << static_cast<unsigned>(item), std::memory_order_relaxed, {});
+            }
+        };
+        together(
+            [&queue] {
+                const std::array middle{4, 5};
+                require(queue.enqueue(1) && queue.enqueue(2) && queue.enqueue(3) &&
+                        queue.enqueue_bulk(middle.begin(), 2) && queue.enqueue(6));
+            },
+            take_three, take_three);
+        require(seen.load(std::memory_order_relaxed, {}) == 0b111'1110 && queue.empty());
+    }));
+}
+
+TEST_CASE("consumers that meet all get an item, while there are enough") {
+    CHECK(holds_in_random_schedules([] {
+        ConcurrentQueue<int> queue;
+        for (int i = 0; i < 4; ++i) require(queue.enqueue(i));
+        const auto take = [&queue] {
+            int item = 0;
+            require(!queue.empty() && queue.try_dequeue(item));
+        };
+        together(take, take, [&] { take(), take(); });
+        require(queue.empty());
     }));
 }
 

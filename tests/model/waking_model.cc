@@ -71,6 +71,20 @@ TEST_CASE("the searcher's hand-off, with blocking tasks") {
     }));
 }
 
+TEST_CASE("a pool that settles for a wait() strands no task, whenever that comes") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", options(3));
+        const auto wait_for_some = [&pool] {
+            for (unsigned i = choose(3); i != 0; --i) require(pool.enqueue([] {}));
+            pool.wait();
+        };
+        wait_for_some();
+        together([&] { meet_at_a_barrier(pool); }, wait_for_some);
+        wait_for_some();
+        submit_and_await(pool);
+    }));
+}
+
 TEST_CASE("submit against retirement") {
     CHECK(holds_in_random_schedules([] {
         Pool pool("W", retiring(1 + choose(2)));

@@ -95,6 +95,7 @@ public:
             case Way::enqueue:
             case Way::try_enqueue:
             case Way::timer:
+                for (std::size_t i = 0; i < call_.fillers; ++i) where_.enqueue([] {});
                 for (const Task& task : call_.tasks) detach(task);
                 return false;
         }

@@ -23,6 +23,7 @@ public:
         for (std::size_t count = 2 + random_.below(8); count != 0; --count) {
             ways_.push_back(pick<Way>(ways.size()));
         }
+        if (random_.one_in(4)) ways_.push_back(Way::enqueue);
         const std::size_t threads = 1 + random_.below(3);
         for (std::size_t i = 0; i < threads; ++i) {
             tasks_left_ = 1 + random_.below(most_tasks / threads);
@@ -50,6 +51,7 @@ private:
         place.is_watched = random_.one_in(8);
         if (place.kind != Place::Kind::fixed) {
             place.max_queued = random_.one_in(3) ? 1 + random_.below(3) : 0;
+            if (place.max_queued != 0 && random_.one_in(3)) place.max_queued += 10;
             place.ages = random_.one_in(5);
             place.sleeps = random_.one_in(2);
             place.retires = random_.one_in(5);
@@ -76,6 +78,7 @@ private:
             if (!may_call(program_, locks, call.way, call.place)) continue;
             call.priority = random_.one_in(4) ? static_cast<std::int64_t>(random_.below(5)) - 2 : 0;
             call.has_label = random_.one_in(8);
+            if (call.way == Way::enqueue && random_.one_in(2)) call.fillers = random_.below(100);
             call.tasks.resize(std::min(tasks_left_, 1 + random_.below(4)));
             tasks_left_ -= call.tasks.size();
             const Locks within = locks_within(program_, locks, call.way, call.place);

@@ -114,6 +114,7 @@ struct Call {
     std::int64_t priority = 0;
     bool has_label = false;
     std::vector<Task> tasks;
+    std::size_t fillers = 0;  // So many empty tasks are enqueued first, to make the place busy.
 };
 
 // What another thread does to a pool, once that many tasks have started.
@@ -123,6 +124,7 @@ struct Event {
         set_max_threads,
         set_max_queued,
         set_budget,
+        wait,
         clear,
         end,
         finish,
@@ -131,7 +133,7 @@ struct Event {
         no_threads,
     };
     static constexpr std::array names{
-        "pause", "set_max_threads", "set_max_queued", "set_budget", "clear",
+        "pause", "set_max_threads", "set_max_queued", "set_budget", "wait",      "clear",
         "end",   "finish",          "shutdown",       "no_memory",  "no_threads"};
 
     bool may_lose_tasks() const { return kind >= Kind::clear; }
@@ -211,7 +213,9 @@ inline void print(std::ostream& out, const Task& task, std::size_t indent) {
         << (task.dawdles ? ", dawdles" : "") << '\n';
     for (const Call& call : task.calls) {
         out << std::string(indent + 2, ' ') << info(call.way).name << " on " << call.place
-            << ", priority " << call.priority << (call.has_label ? ", labelled" : "") << '\n';
+            << ", priority " << call.priority << (call.has_label ? ", labelled" : "");
+        if (call.fillers != 0) out << ", after " << call.fillers << " fillers";
+        out << '\n';
         for (const Task& child : call.tasks) print(out, child, indent + 4);
     }
 }

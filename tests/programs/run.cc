@@ -43,6 +43,8 @@ void apply(Stage& stage, const Event& event, const std::atomic<std::size_t>& thr
             return pool.set_max_queued(event.amount - 1);
         case Event::Kind::set_budget:
             return stage.shared.set_max_threads(event.amount);
+        case Event::Kind::wait:
+            return static_cast<void>(pool.wait_for(std::chrono::microseconds(100 * event.amount)));
         case Event::Kind::clear:
             return pool.clear();
         case Event::Kind::end:
@@ -67,6 +69,7 @@ std::optional<std::size_t> exact_count(Stage& stage, std::size_t pool) {
             for (const Call& call : task.calls) {
                 if (stage.program.pool_of(call.place) != pool) continue;
                 is_exact = is_exact && info(call.way).wait != Wait::shares;
+                if (stage.ledger[task].starts != 0) count += call.fillers;
                 if (call.way == Way::sleep && stage.ledger[task].starts != 0) ++count;
             }
         });

@@ -60,7 +60,7 @@ private:
                 if (is_next()) return task = Task(std::move(child)), true;
                 if (simplify(program, child)) return true;
             }
-            if (reset(call.priority) || reset(call.has_label) ||
+            if (reset(call.priority) || reset(call.has_label) || reset(call.fillers) ||
                 reset(call.place, program.pool_of(call.place))) {
                 return true;
             }

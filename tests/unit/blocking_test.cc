@@ -118,3 +118,16 @@ TEST_CASE("a spare takes no more tasks once the scope has ended") {
     release.count_down();
     pool.wait();
 }
+
+TEST_CASE(
+    "a start hook that sleeps in the library gets one spare, and that spare's hook gets none") {
+    threadpool::Options options = elastic(1);
+    options.on_worker_start = [](std::size_t /*index*/) {
+        BlockingConcurrentQueue<int> queue;
+        int item = 0;
+        queue.wait_dequeue_timed(item, 2000);
+    };
+    ThreadPool<> pool("W{}", options);
+    pool.async(nothing).get();
+    CHECK(pool.stats().threads_started <= 2);
+}

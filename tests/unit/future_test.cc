@@ -304,3 +304,18 @@ TEST_CASE("nor do long chains of refusals, returned futures, gatherings or promi
         }
     });
 }
+
+TEST_CASE("a step that follows a refused one may outlive its pool") {
+    for (int round = 0; round < 200; ++round) {
+        auto pool = std::make_unique<ThreadPool<>>("W", 1);
+        threadpool::Promise<void> start;
+        threadpool::Future<void> future = start.future().then(*pool, nothing);
+        const threadpool::Executor where = pool->executor();
+        std::thread setter([&start] { start.set_value(); });
+        std::thread destroyer([&pool] { pool.reset(); });
+        for (int i = 0; i < 3; ++i) future = future.then(where, nothing);
+        future = future.recover(where, [](const std::exception_ptr& /*error*/) {});
+        setter.join(), destroyer.join();
+        REQUIRE(future.wait_for(1h));
+    }
+}

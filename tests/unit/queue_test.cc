@@ -235,3 +235,44 @@ TEST_CASE("items that several consumers could not take go back in order") {
         CHECK(drain(queue) == items);
     } while (std::next_permutation(order.begin(), order.end()));
 }
+
+TEST_CASE_TEMPLATE("a long backlog keeps its order, through bulk calls and items that go back", T,
+                   int, std::shared_ptr<int>, std::string) {
+    struct Target {
+        Target& operator=(T&& item) {
+            if (std::exchange(refuses, false)) throw Boom();
+            value = std::move(item);
+            return *this;
+        }
+        bool refuses = false;
+        T value{};
+    };
+    std::vector<T> items;
+    for (int i = 0; i < 10'000; ++i) {
+        if constexpr (std::is_same_v<T, int>) items.push_back(i);
+        if constexpr (std::is_same_v<T, std::string>) items.push_back(std::to_string(i));
+        if constexpr (std::is_same_v<T, std::shared_ptr<int>>)
+            items.push_back(std::make_shared<int>());
+    }
+    ConcurrentQueue<T> queue;
+    std::vector<T> taken;
+    const auto take = [&] {
+        Target target{taken.size() % 7 == 0};
+        if (target.refuses) CHECK_THROWS_AS(queue.try_dequeue(target), Boom);
+        return queue.try_dequeue(target) && (taken.push_back(target.value), true);
+    };
+    for (std::size_t i = 0; i < items.size(); i += 5) {
+        const auto next = items.cbegin() + static_cast<std::ptrdiff_t>(i);
+        if (i > 5000 && i % 100 == 0) {
+            queue.enqueue_bulk(next, 5);
+        } else {
+            std::for_each(next, next + 5, [&queue](const T& item) { queue.enqueue(item); });
+        }
+        REQUIRE(take());
+        REQUIRE(queue.size() == i + 5 - taken.size());
+    }
+    while (take()) {
+        if (queue.empty()) break;
+    }
+    CHECK((taken == items));
+}

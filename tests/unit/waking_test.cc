@@ -85,6 +85,57 @@ TEST_CASE("spaced-out tasks on 16 workers all go to the newest sleeper") {
     CHECK(threads.size() <= 2);
 }
 
+TEST_CASE("one task at a time stays on one worker") {
+    for (int trial = 0; trial < 20; ++trial) {
+        threadpool::Options options = elastic(8);
+        options.min_threads = trial % 4 < 2 ? 8 : 0;
+        if (trial % 2 == 0) options.waiting = threadpool::Waiting::sleep;
+        ThreadPool<> pool("T{}", options);
+        if (trial >= 10) Gate(pool, 8).open(), pool.wait();
+        std::set<std::thread::id> threads;
+        for (int round = 0; round < 100; ++round) {
+            pool.enqueue([&threads] { threads.insert(std::this_thread::get_id()); });
+            pool.wait();
+        }
+        REQUIRE(threads.size() == 1);
+    }
+}
+
+TEST_CASE("the task after a wait() goes to the worker that ended last") {
+    for (int trial = 0; trial < 100; ++trial) {
+        ThreadPool<> pool("T{}", 4);
+        std::thread::id last;
+        pool.enqueue([&] {
+            last = std::this_thread::get_id();
+            pool.enqueue(nothing);
+
+            until([&pool] {
+                const threadpool::Stats stats = pool.stats();
+                return stats.completed == 1 && stats.parks - stats.wakeups == 3;
+            });
+        });
+        pool.wait();
+        REQUIRE(pool.async(std::this_thread::get_id).get() == last);
+    }
+}
+
+TEST_CASE("wait() returns though a worker's start hook is waiting for its caller") {
+    Latch in_hook;
+    Latch waited;
+    threadpool::Options options = elastic(2);
+    options.on_worker_start = [&](std::size_t index) {
+        if (index == 1) in_hook.count_down(), waited.wait();
+    };
+    ThreadPool<> pool("T{}", options);
+    Gate gate(pool);
+    auto second = pool.async(nothing);
+    in_hook.wait();
+    gate.open();
+    pool.wait();
+    CHECK(is_ready(second));
+    waited.count_down();
+}
+
 #ifdef __linux__
 TEST_CASE("64 idle workers make no context switch") {
     ThreadPool<> pool("idle{}", 64);

@@ -7,6 +7,7 @@
 #include "threadpool/task_group.hh"
 #if __has_include("threadpool/inspector.hh")  // An earlier revision may not.
 #include "threadpool/inspector.hh"
+#include "ways.hh"
 #define HAS_INSPECTOR
 #endif
 
@@ -79,6 +80,7 @@ void order(Pool& pool) {
 int main(int argc, char** argv) {
     manycore::Workloads<Pool> own{{"order", order}};
 #ifdef HAS_INSPECTOR
+    own.merge(manycore::way_workloads<Pool>());
     own["watched_serve_10us"] = [](Pool& pool) {
         const threadpool::Inspector inspector(pool.pool);
         manycore::serve("watched_serve_10us", 1e4, manycore::plain(pool));

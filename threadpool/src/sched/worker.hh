@@ -51,7 +51,9 @@ public:
             if (!pool_.is_forked_child()) slot_.runner.rest();
             ThreadContext::current().slot = nullptr;
         });
+        is_spare_in_hook_ = slot_.index >= workers_.max_threads();
         call_hook(&Callbacks::on_worker_start);
+        is_spare_in_hook_ = false;
         UnwindGuard if_unwound([this] {
             if (pool_.is_forked_child()) return;
             call_hook(&Callbacks::on_worker_stop);
@@ -76,18 +78,21 @@ public:
     }
 
 private:
-    // A worker that has given its slot up leaves no gap for a spare to fill.
+    // A worker that has given its slot up leaves no gap for a spare to fill. A spare for a spare's
+    // start hook would only block there too, and so on without end.
+    bool leaves_gap() const noexcept { return ThreadContext::current().slot && !is_spare_in_hook_; }
+
     void on_block() noexcept override {
         if (pool_.is_forked_child()) return;
         pool_.threads().on_block();
-        if (!ThreadContext::current().slot) return;
+        if (!leaves_gap()) return;
         pool_.waker().begin_blocking();
         pool_.shutdown().ensure_dropping();
     }
 
     void on_unblock() noexcept override {
         if (pool_.is_forked_child()) return;
-        if (ThreadContext::current().slot) workers_.end_blocking();
+        if (leaves_gap()) workers_.end_blocking();
         pool_.threads().on_unblock();
     }
 
@@ -327,6 +332,7 @@ private:
     bool starts_parked_;
     const bool is_lent_;
     const bool is_adaptive_;
+    bool is_spare_in_hook_ = false;
     bool searching_ = false;
     bool is_recalled_ = false;
 };

@@ -141,7 +141,10 @@ public:
     class LineProxy;
 
     OutermostLimit(LimitSource& limits, std::uint32_t permits) noexcept
-        : Limit(nullptr, permits), source_(limits) {}
+        : Limit(nullptr, permits),
+          has_waiter_(false),
+          has_had_inner_task_(false),
+          source_(limits) {}
 
     // Turns the tree's listing into a proxy, and is false if it is no longer listed.
     bool take_listing(QueuedTask& proxy) noexcept;
@@ -184,10 +187,11 @@ private:
     void close_line() noexcept;
     void take_tasks_back(LockFreeLine& line) noexcept;
 
-    bool has_waiter_ = false;  // A waiter was refused, and must hear of a change.
-    bool has_had_inner_task_ = false;
+    // There may be millions of strands, so these are packed.
+    bool has_waiter_ : 1;  // A waiter was refused, and must hear of a change.
+    bool has_had_inner_task_ : 1;
+    std::uint16_t turns_until_open_ = tuned(8) - 2;
     std::uint32_t proxies_ = 0;  // This many have yet to look for a task.
-    std::uint32_t turns_until_open_ = tuned(8) - 2;
     Entry* listed_ = nullptr;
     Atomic<LockFreeLine*> lock_free_{nullptr};
     LimitSource& source_;

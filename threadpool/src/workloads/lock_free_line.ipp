@@ -118,7 +118,7 @@ void OutermostLimit::open_line(Priority priority) noexcept {
     News news;
     {
         const Lock lock(mutex_);
-        LockFreeLine* const line = lock_free_.load(std::memory_order_relaxed);
+        LockFreeLine* const line = lock_free_.load(std::memory_order_acquire);
         if (!line || is_lock_free()) return;
         close_intake();
         news = may_open_line() && try_to_open(*line, priority) ? News{true, true} : settle(nullptr);
@@ -129,7 +129,7 @@ void OutermostLimit::open_line(Priority priority) noexcept {
 // The rest need the lock.
 
 bool OutermostLimit::is_lock_free() const noexcept {
-    const LockFreeLine* const line = lock_free_.load(std::memory_order_relaxed);
+    const LockFreeLine* const line = lock_free_.load(std::memory_order_acquire);
     return line && LockFreeLine::is_open(line->epoch());
 }
 
@@ -151,7 +151,8 @@ bool OutermostLimit::is_time_to_open_line() noexcept {
 
 // A try, or a close, takes time in proportion to the line. So does the wait for the next.
 void OutermostLimit::postpone_opening() noexcept {
-    turns_until_open_ = static_cast<std::uint32_t>(tuned(64) + line_.size() / 8);
+    turns_until_open_ =
+        static_cast<std::uint16_t>(std::min<std::size_t>(tuned(64) + line_.size() / 8, UINT16_MAX));
 }
 
 // If this is false, the caller must settle the limit.
@@ -183,7 +184,7 @@ bool OutermostLimit::try_to_open(LockFreeLine& line, Priority priority) noexcept
 // The caller must settle the limit.
 void OutermostLimit::close_line() noexcept {
     if (!is_lock_free()) return;
-    LockFreeLine& line = *lock_free_.load(std::memory_order_relaxed);
+    LockFreeLine& line = *lock_free_.load(std::memory_order_acquire);
     running_ = line.close();
     take_tasks_back(line);
     postpone_opening();
@@ -219,7 +220,7 @@ void LimitSource::find_line_for(OutermostLimit& limit) noexcept {
     LimitNews news;
     {
         const Lock lock(lines_mutex_);
-        if (limit.lock_free_.load(std::memory_order_relaxed)) return;
+        if (limit.lock_free_.load(std::memory_order_acquire)) return;
         LockFreeLine* line = line_count_ < cpu_count() ? add_line() : nullptr;
         if (!line) {
             line = lines_;

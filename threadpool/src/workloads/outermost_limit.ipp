@@ -88,7 +88,7 @@ void OutermostLimit::serve() {
         source_.tell(news);
         if (&limit != this) limit.release();
     }
-    if (entry) serve_line(*lock_free_.load(std::memory_order_relaxed), slice, false);
+    if (entry) serve_line(*lock_free_.load(std::memory_order_acquire), slice, false);
 }
 
 void OutermostLimit::on_proxy_dropped() noexcept {
@@ -232,7 +232,8 @@ OutermostLimit::News OutermostLimit::settle(const Entry* proxy_for) noexcept {
 
 OutermostLimit::News OutermostLimit::settle_and_report(const Entry* proxy_for) noexcept {
     News news = settle(proxy_for);
-    news.for_waiters = std::exchange(has_waiter_, false);
+    news.for_waiters = has_waiter_;
+    has_waiter_ = false;
     return news;
 }
 

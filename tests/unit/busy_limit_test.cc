@@ -1,0 +1,75 @@
+// A limit that has run many tasks serves them without its lock. It must be the same to its users.
+#include "support/support.hh"
+#include "threadpool/limit.hh"
+#include "threadpool/task_group.hh"
+
+namespace {
+
+threadpool::Executor busy_limit_of_two(ThreadPool<>& pool) {
+    threadpool::Executor two = threadpool::limit(pool, 2);
+    for (int i = 0; i < 200; ++i) two.enqueue(nothing);
+    pool.wait();
+    return two;
+}
+
+}  // namespace
+
+TEST_CASE("a busy limit keeps its count and its order, whatever joins its line") {
+    for (int intruder = 0; intruder < 4; ++intruder) {
+        ThreadPool<> pool("W{}", 4);
+        const threadpool::Executor two = busy_limit_of_two(pool);
+        const Gate first(two);
+        Gate second(two);
+        std::vector<int> order;
+        Latch ran(300);
+        threadpool::TaskGroup group(two);
+        for (int i = 0; i < 300; ++i) {
+            const auto task = [&, i] { order.push_back(i), ran.count_down(); };
+            if (i != 150 || intruder == 0) {
+                two.enqueue(task);
+            } else if (intruder == 1) {
+                two.enqueue(threadpool::Priority{1}, task);
+            } else {
+                intruder == 2 ? group.run(task) : void(threadpool::strand(two).enqueue(task));
+            }
+        }
+        CHECK(pool.size() == 300);
+        CHECK(pool.running_size() == 2);
+        second.open();
+        ran.wait();
+        CHECK(order == numbers_below(300));
+    }
+}
+
+TEST_CASE("pause and clear reach a busy limit's tasks") {
+    ThreadPool<> pool("W{}", 4);
+    const threadpool::Executor two = busy_limit_of_two(pool);
+    Gate gate(two, 2);
+    std::atomic<int> runs{0};
+    for (int i = 0; i < 100; ++i) two.enqueue([&runs] { ++runs; });
+    pool.pause();
+    gate.open();
+    until([&pool] { return pool.running_size() == 0; });
+    pool.clear();
+    CHECK(pool.stats().discarded == 100);
+    pool.resume();
+    two.enqueue([&runs] { ++runs; });
+    pool.wait();
+    CHECK(runs == 1);
+}
+
+TEST_CASE("more limits than CPUs may be busy, one after another or all at once") {
+    ThreadPool<> pool("W{}", 4);
+    std::vector<threadpool::Executor> limits;
+    while (limits.size() < 2 * std::size_t{std::thread::hardware_concurrency()} + 2) {
+        limits.push_back(busy_limit_of_two(pool));
+    }
+    std::atomic<std::size_t> runs{0};
+    on_threads(2, [&](std::size_t /*thread*/) {
+        for (std::size_t i = 0; i < 20'000; ++i) {
+            limits[i / 100 % limits.size()].enqueue([&runs] { ++runs; });
+        }
+    });
+    pool.wait();
+    CHECK(runs == 40'000);
+}
