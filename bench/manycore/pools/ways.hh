@@ -63,7 +63,7 @@ public:
     // Each producer goes round the doors and the priorities, from a start of its own.
     template <typename Task>
     void post(Task task) {
-        thread_local std::size_t turn = 997 * next_producer();
+        thread_local std::size_t turn = 251 * next_producer();
         const threadpool::Executor& door = doors_[++turn % doors_.size()];
         if (way_.door == Way::Door::futures) {
             threadpool::spawn(door, [] {}).then(door, task);

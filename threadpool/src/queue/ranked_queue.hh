@@ -35,6 +35,7 @@ public:
         SegmentQueue::Consumer fifo;
         std::array<SegmentQueue::Consumer, Levels::most> levels;
         bool was_heap_next = false;  // A hint that it would only be sent to the lock again.
+        bool was_fifo_next = false;  // A hint that this queue is empty.
     };
 
     // Tasks taken out by detach(). Call take() until it is false.
@@ -99,6 +100,8 @@ public:
             run(Operation::pop, request);
         }
         consumer.was_heap_next = request.outcome == Outcome::done;
+        consumer.was_fifo_next = request.outcome == Outcome::empty ||
+                                 (request.outcome == Outcome::drawn && !request.level);
         if (request.outcome == Outcome::drawn) {
             Levels::Level* const level = request.level;
             const bool taken =

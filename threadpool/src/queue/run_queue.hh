@@ -209,7 +209,7 @@ private:
     THREADPOOL_DETAIL_NOINLINE PopResult pop_by_rank(Consumer& consumer,
                                                      QueuedTask& task) noexcept {
         while (!is_held()) {
-            const Attempt attempt = consumer.plain_pops != 0 && ranked_.empty()
+            const Attempt attempt = consumer.was_fifo_next && ranked_.empty()
                                         ? Attempt::empty
                                         : ranked_.try_pop(consumer, task);
             if (attempt == Attempt::taken) {

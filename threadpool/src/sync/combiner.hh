@@ -56,16 +56,18 @@ private:
         Atomic<bool> is_taken{false};
     };
 
-    // Each thread goes back to the row that it had last.
-    struct LastRow {
-        std::size_t index = SIZE_MAX;
+    struct LastContention {
+        std::size_t row = SIZE_MAX;  // Each thread goes back to the row that it had.
+        Clock::time_point end;
     };
 
     template <typename Server>
     THREADPOOL_DETAIL_NOINLINE void contend(Operation operation, Request& request,
                                             Server& server) noexcept THREADPOOL_UNCHECKED {
         const Clock::time_point start = Clock::now();
-        if (operation == Operation::pop && lock_after_pause()) {
+        Clock::time_point& last_end = per_thread<LastContention>().end;
+        if (operation == Operation::pop && start - last_end < timing::short_task &&
+            lock_after_pause()) {
             combine(operation, &request, server);
         } else if (const std::size_t index = take_row(); index == rows_.size()) {
             mutex_.lock();
@@ -77,12 +79,13 @@ private:
             request = row.request;
             row.is_taken.store(false, std::memory_order_release);
         }
-        per_thread<LockWait>().uncounted += Clock::now() - start;
+        last_end = Clock::now();
+        per_thread<LockWait>().uncounted += last_end - start;
     }
 
-    // A round of one request saves nothing. So one consumer at a time steps back, and the holder
-    // makes many calls with its cache lines warm. A producer that did so would only leave the
-    // consumers with nothing. Returns true if the caller has the lock.
+    // A round of one request saves nothing. So one consumer of very short tasks steps back, and the
+    // holder makes many calls with its cache lines warm. A producer that did so would only leave
+    // the consumers with nothing. Returns true if the caller has the lock.
     bool lock_after_pause() noexcept THREADPOOL_UNCHECKED {
         if (has_pauser_.get()) return false;
         has_pauser_.set(true);
@@ -93,7 +96,7 @@ private:
 
     // Returns the number of rows if all are taken.
     std::size_t take_row() noexcept {
-        std::size_t& index = per_thread<LastRow>().index;
+        std::size_t& index = per_thread<LastContention>().row;
         if (index == SIZE_MAX) index = static_cast<std::size_t>(current_cpu());
         for (std::size_t step = 0; step < rows_.size(); ++step, ++index) {
             if (index >= rows_.size()) index %= rows_.size();
