@@ -61,13 +61,22 @@ bool Waker::try_start(WorkerSlot& slot) noexcept {
     }
 }
 
-// Wakes or spawns at most `most` workers, and is true if it did any.
+// Wakes or spawns at most `most` workers, and is true if it did any. While another thread has the
+// lock, it keeps checking the need, since that thread is probably meeting it.
 bool Waker::wake(std::size_t most, std::size_t most_searching) noexcept {
     std::size_t woken = 0;
+    Backoff backoff(timing::for_lock);
+    bool insists = false;
     while (woken < most && workers_.idle().needs_wakeup(most_searching)) {
         const std::size_t wanted = std::min(most_searching, backlog_.runnable(most_searching));
         if (!workers_.idle().needs_wakeup(wanted)) break;
-        const WorkerSet::Chosen chosen = workers_.choose_workers(most - woken, wanted);
+        const std::optional<WorkerSet::Chosen> found =
+            workers_.choose_workers(most - woken, wanted, insists);
+        if (!found) {
+            insists = !backoff.pause();
+            continue;
+        }
+        const WorkerSet::Chosen& chosen = *found;
         if (chosen.count == 0 && !(chosen.spawned && try_start(*chosen.spawned))) break;
         if (chosen.count != 0) reporter_.count(Event::wakeups, chosen.count);
         for (std::size_t i = 0; i < chosen.count; ++i) chosen.woken[i]->parker.unpark();

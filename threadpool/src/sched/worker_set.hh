@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <mutex>
 #include <optional>
 
 #include "../../detail/deadline.hh"
@@ -56,14 +57,21 @@ public:
 
     // Spawning. confirm_spawn() or cancel_spawn() follows for every slot that these return.
 
-    // Chooses at most `most`, and no more than bring the searchers up to `wanted`.
-    Chosen choose_workers(std::size_t most, std::size_t wanted) noexcept {
+    // Chooses at most `most`, and no more than bring the searchers up to `wanted`. Unless it
+    // `insists`, the result is empty if another thread has the lock.
+    std::optional<Chosen> choose_workers(std::size_t most, std::size_t wanted,
+                                         bool insists) noexcept {
         assert(most <= fan_out);
 
         // This sum reads a cache line of every thread's, so it is best made before the lock.
         std::optional<std::size_t> outstanding;
         if (!idle_.has_parked()) outstanding = tasks_.outstanding();
-        const StateGuard guard(*this);
+        if (insists) {
+            idle_.mutex.lock();
+        } else if (!idle_.mutex.try_lock()) {
+            return std::nullopt;
+        }
+        const StateGuard guard(*this, std::adopt_lock);
         const std::size_t missing =
             std::min({most, wanted - std::min(wanted, idle_.searching()), room_to_wake()});
         Chosen chosen;
@@ -291,6 +299,9 @@ private:
             : set_(set) {
             set.idle_.mutex.lock();
         }
+        StateGuard(WorkerSet& set, std::adopt_lock_t /*tag*/) noexcept
+            THREADPOOL_REQUIRES(set.idle_.mutex)
+            : set_(set) {}
         StateGuard(const StateGuard&) = delete;
         StateGuard& operator=(const StateGuard&) = delete;
         ~StateGuard() THREADPOOL_RELEASES() THREADPOOL_UNCHECKED {
