@@ -61,8 +61,11 @@ public:
     EventCount& thread_changes() noexcept { return thread_changes_; }
 
 private:
-    // Past this many searchers, the woken wake the rest.
-    std::size_t enough_searchers() const noexcept { return cpus_ / 16 + 1; }
+    // Past this many searchers, the woken wake the rest. A producer that is making wakeups one by
+    // one has about four under way, so a higher number would leave them all to it.
+    std::size_t enough_searchers() const noexcept {
+        return std::min<std::size_t>(cpus_ / 16, 2) + 1;
+    }
 
     bool wake(std::size_t most, std::size_t most_searching) noexcept;
 
