@@ -126,7 +126,7 @@ TEST_CASE("a lock-free line runs each task once, and never more than its permits
         std::array<Job, 5> jobs;
         TwoAtOnce check;
         Latch ran(jobs.size());
-        Pool pool("W", options(3, choose(2) * 4));
+        Pool pool("W", options(3, choose(2) == 0 ? 0 : 4));
         const Executor two = busy_limit(pool);
         const auto submit = [&](Job& job, threadpool::Priority priority) {
             require(two.enqueue(priority, job.task([&] { check(), ran.count_down(); })));

@@ -33,7 +33,8 @@ public:
     // Puts the block behind those with earlier positions.
     void insert(ItemBlock& block) noexcept {
         ItemBlock** place = &first_;
-        while (*place && (*place)->first->position() < block.first->position()) place = &(*place)->next;
+        while (*place && (*place)->first->position() < block.first->position())
+            place = &(*place)->next;
         link(*place, block);
     }
 

@@ -75,7 +75,8 @@ public:
         Wakeups wakeups;
         const Lock lock(mutex_);
         open(destroy);
-        for (Item* item = block.first; item != block.end; ++item) item->set_position(next_position_++);
+        for (Item* item = block.first; item != block.end; ++item)
+            item->set_position(next_position_++);
         overflow_.append(block);
         publish(static_cast<std::size_t>(block.end - block.first), wakeups);
     }
