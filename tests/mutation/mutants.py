@@ -116,8 +116,8 @@ def conditions(code: str) -> Iterator[Mutant]:
             yield negated(code, bounds[-2] + 1, bounds[-1])
     for question in re.finditer(r"\?", code):
         start, depth = question.start(), 0
-        while depth != 0 or not re.search(r"([([{},;]|\s[-+|]?= |\s: |\? |return )$",
-                                          code[max(start - 8, 0):start]):
+        while depth != 0 or not re.search(r"([([{},;]|\s[-+|]?=\s|\s: |\? |return |\) (?=\w)).\Z",
+                                          code[max(start - 8, 0):start + 1], re.S):
             start -= 1
             depth += (code[start] in ")]") - (code[start] in "([")
         yield negated(code, start, question.start())

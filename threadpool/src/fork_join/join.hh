@@ -99,8 +99,9 @@ private:
             }
             if (doomed) set_.limiter->drop(*doomed);
             if (limited) limited.run();
-            if (has_fork_)
+            if (has_fork_) {
                 drops ? set_.drop(fork_.task) : set_.run(*runner_for(&pool_), fork_.task);
+            }
         }
         return true;
     }

@@ -68,10 +68,9 @@ public:
 
     // Returns false if out of memory.
     bool push(Urgency urgency, const QueuedTask& task) noexcept {
-        if (Levels::Level* const level =
-                urgency.key < heap_best() ? levels_.find_or_add(urgency.key) : nullptr) {
-            return level->queue.push(task) != PushResult::out_of_memory;
-        }
+        Levels::Level* const level =
+            urgency.key < heap_best() ? levels_.find_or_add(urgency.key) : nullptr;
+        if (level) return level->queue.push(task) != PushResult::out_of_memory;
         void* const cell = arenas_.local().allocate(sizeof(Node), alignof(Node));
         if (!cell) return false;
         Request request{::new (cell) Node{nullptr, urgency.key, task}, urgency};
