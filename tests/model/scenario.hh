@@ -14,6 +14,9 @@ using Pool = ThreadPool<>;
 
 inline constexpr auto for_ever = std::chrono::milliseconds::max();
 
+// The model does not see the guard of a function's static, so this one is made before any run.
+inline const std::exception_ptr& made_early = threadpool::detail::broken_promise();
+
 class Latch {
 public:
     explicit Latch(int count = 1) : count_(count) {}
