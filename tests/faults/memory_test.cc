@@ -284,3 +284,25 @@ TEST_CASE("a short queue of small items allocates nothing, once it is warm") {
     CHECK(allocations_in(go_round) == 0);
     CHECK(item.use_count() == 1);
 }
+
+TEST_CASE("a lone consumer needs no memory, though its assignment throws") {
+    struct Target {
+        Target& operator=(int item) {
+            if (std::exchange(refuses, false)) throw Boom();
+            return value = item, *this;
+        }
+        bool refuses = false;
+        int value = 0;
+    };
+    ConcurrentQueue<int> queue;
+    queue.enqueue(1), queue.enqueue(2);
+    Target target{true};
+    CHECK_THROWS_AS(queue.try_dequeue(target), Boom);
+    CHECK(allocations_in([&] { queue.try_dequeue(target), queue.try_dequeue(target); }) == 0);
+    CHECK(target.value == 2);
+
+    ConcurrentQueue<int> fresh;
+    fresh.enqueue(3);
+    CHECK(allocations_in([&] { fresh.try_dequeue(target); }) == 0);
+    CHECK(target.value == 3);
+}

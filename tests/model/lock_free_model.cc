@@ -105,6 +105,20 @@ TEST_CASE("free places keep to a bound that is lowered, and strand no producer")
     }));
 }
 
+TEST_CASE("free places count a worker's submission, which takes none") {
+    CHECK(holds_in_random_schedules([] {
+        Latch added;
+        Latch released;
+        Pool pool("W", options(1, 4));
+        require(pool.enqueue([&] { pool.enqueue([] {}), added.count_down(), released.wait(); }));
+        require(pool.try_enqueue([] {}));
+        added.wait();
+        for (int i = 0; i < 3; ++i) pool.try_enqueue([] {});
+        require(pool.size() == 4);
+        released.count_down();
+    }));
+}
+
 TEST_CASE("a queue that is becoming plain again hides no ranked task, and misses no pause") {
     CHECK(holds_with_preemptions(2, [] {
         NumberQueue queue(choose(2) == 0);
@@ -118,6 +132,13 @@ TEST_CASE("a queue that is becoming plain again hides no ranked task, and misses
                  });
         require(pauses ? taken.empty() && queue.runnable() == 0 && queue.drop_all() == Ids{2}
                        : taken.size() + queue.take_the_rest().size() == 1);
+    }));
+    CHECK(holds_in_random_schedules([] {
+        NumberQueue queue;
+        require(queue.put(1, 1) && queue.take_the_rest() == Ids{1});
+        const auto take_nothing = [&queue] { require(queue.take(4).empty()); };
+        together(take_nothing, take_nothing, [&queue] { queue.pause(), require(queue.put(0, 2)); });
+        require(queue.drop_all() == Ids{2});
     }));
 }
 

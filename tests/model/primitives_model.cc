@@ -88,6 +88,20 @@ TEST_CASE("an item that is put back wakes a consumer, and keeps its place") {
                  });
         require(sum == 7 && queue.empty());
     }));
+    CHECK(holds_in_random_schedules([] {
+        BlockingConcurrentQueue<int> queue;
+        require(queue.enqueue(1));
+        const auto refuse = [&queue] {
+            try {
+                Refuses target;
+                queue.try_dequeue(target);
+            } catch (int) {
+            }
+        };
+        int item = 0;
+        together(refuse, refuse, [&] { queue.wait_dequeue(item); });
+        require(item == 1 && queue.empty());
+    }));
 }
 
 TEST_CASE("a queue that always has an item is never found empty") {

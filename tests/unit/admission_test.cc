@@ -119,3 +119,52 @@ TEST_CASE("code that the pool is waiting for cannot wait for the pool") {
     pool.wait();
     CHECK(calls == 1);
 }
+
+TEST_CASE("a roomy bound counts what the pool's own tasks add, singly or in bulk") {
+    for (const bool in_bulk : {false, true}) {
+        ThreadPool<> pool("W", elastic(1, 40));
+        Latch added;
+        Latch released;
+        pool.enqueue([&] {
+            const std::vector<std::function<void()>> tasks(10, nothing);
+            if (in_bulk) pool.enqueue_bulk(tasks.begin(), tasks.size());
+            for (std::size_t i = 0; !in_bulk && i < tasks.size(); ++i) pool.enqueue(nothing);
+            added.count_down();
+            released.wait();
+        });
+        added.wait();
+        int accepted = 0;
+        while (accepted < 100 && pool.try_enqueue(nothing)) ++accepted;
+        CHECK(accepted == 30);
+        released.count_down();
+    }
+}
+
+TEST_CASE("a try_enqueue that is slow to copy its task holds one place, and holds nobody up") {
+    struct SlowToCopy {
+        SlowToCopy(Latch& has_begun, Latch& may_end) : begun(has_begun), end(may_end) {}
+        SlowToCopy(const SlowToCopy& other) : begun(other.begun), end(other.end) {
+            begun.count_down();
+            end.wait();
+        }
+        SlowToCopy& operator=(const SlowToCopy&) = delete;
+        ~SlowToCopy() = default;
+        void operator()() const {}
+
+        Latch& begun;
+        Latch& end;
+    };
+    ThreadPool<> pool("W", elastic(1, 40));
+    const Gate gate(pool);
+    Latch begun;
+    Latch end;
+    const SlowToCopy task(begun, end);
+    std::thread slow([&] { CHECK(pool.try_enqueue(task)); });
+    begun.wait();
+    int accepted = 0;
+    while (accepted < 100 && pool.try_enqueue(nothing)) ++accepted;
+    CHECK(accepted == 39);
+    end.count_down();
+    slow.join();
+    CHECK(pool.size() == 40);
+}
