@@ -137,6 +137,7 @@ TEST_CASE("a roomy bound counts what the pool's own tasks add, singly or in bulk
         while (accepted < 100 && pool.try_enqueue(nothing)) ++accepted;
         CHECK(accepted == 30);
         released.count_down();
+        pool.wait();
     }
 }
 
