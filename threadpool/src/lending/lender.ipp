@@ -272,10 +272,14 @@ void Lender::count_thread() noexcept {
     ++stats_.threads_started;
 }
 
-// Each slot that the budget has room for gets a searcher. One at a time is enough here, since each
-// comes here again when it takes a slot. Returns true if the caller must make the thread.
+// Each slot that the budget has room for gets a searcher, as far as there are other CPUs to run
+// them. One at a time is enough here, since each comes here again when it takes a slot. Returns
+// true if the caller must make the thread.
 bool Lender::add_searcher(Wakeups& wakeups) noexcept {
-    if (!can_lend() || searching_ >= std::min(stats_.queued, max_threads() - held_)) return false;
+    const std::size_t most = std::max(cpu_count() - 1, tuned(1));
+    if (!can_lend() || searching_ >= std::min({stats_.queued, max_threads() - held_, most})) {
+        return false;
+    }
     if (parked_.empty()) {
         ++searching_;
         return true;

@@ -29,13 +29,19 @@ public:
             8;
     }
 
-    // True if `ready()` came true.
+    // These two return true if `ready()` came true.
+
+    template <typename Ready>
+    bool spin_briefly(Ready ready) noexcept {
+        last_spin_ = Clock::now();
+        return spin_until(last_spin_ + timing::short_spin, ready);
+    }
+
     template <typename Ready>
     bool spin(Ready ready) noexcept {
-        const Clock::time_point start = last_spin_ = Clock::now();
-        if (spin_until(start + timing::short_spin, ready)) return true;
+        if (spin_briefly(ready)) return true;
         if (!spin_credit_.should_try()) return false;
-        const bool paid = spin_until(start + wakeups_per_spin * wakeup_time_, ready);
+        const bool paid = spin_until(last_spin_ + wakeups_per_spin * wakeup_time_, ready);
         spin_credit_.report(paid);
         return paid;
     }

@@ -225,7 +225,7 @@ private:
         if (is_adaptive_) {
             result = SegmentQueue::watch(consumer_.fifo, task_);
             if (result == PopResult::claimed) {
-                wait_.spin([&] {
+                spin([&] {
                     result = SegmentQueue::poll(consumer_.fifo, task_);
                     return result != PopResult::claimed || queue_.has_news(consumer_) ||
                            pool_.backlog().runnable_in_sources() != 0 || workers_.should_shrink() ||
@@ -239,6 +239,14 @@ private:
         }
         if (result == PopResult::claimed) result = queue_.give_up(consumer_, task_);
         return result == PopResult::task;
+    }
+
+    // A borrowing pool that has had only a few tasks may be about to end, and its owner may need
+    // this CPU for that.
+    template <typename Ready>
+    void spin(Ready ready) noexcept {
+        is_established_ = is_established_ || !is_lent_ || queue_.traffic().pushes > few_tasks;
+        is_established_ ? wait_.spin(ready) : wait_.spin_briefly(ready);
     }
 
     // Returns true if tasks have come. A worker holds no slot while it yields, and is not
@@ -318,6 +326,8 @@ private:
         pool_.reporter().logging_errors([this, which] { (*callbacks_.*which)(slot_.index); });
     }
 
+    static constexpr std::uint64_t few_tasks = 32;
+
     QueuedTask task_;
     const std::shared_ptr<Scheduler> share_;
     Scheduler& pool_;
@@ -333,6 +343,7 @@ private:
     const bool is_lent_;
     const bool is_adaptive_;
     bool is_spare_in_hook_ = false;
+    bool is_established_ = false;
     bool searching_ = false;
     bool is_recalled_ = false;
 };
