@@ -241,11 +241,12 @@ private:
         return result == PopResult::task;
     }
 
-    // A borrowing pool that has had only a few tasks may be about to end, and its owner may need
-    // this CPU for that.
+    // A borrowing pool that has had only a few tasks may be about to end. If its workers can
+    // outnumber the CPUs, its owner may need this one for that.
     template <typename Ready>
     void spin(Ready ready) noexcept {
-        is_established_ = is_established_ || !is_lent_ || queue_.traffic().pushes > few_tasks;
+        is_established_ = is_established_ || !is_lent_ || workers_.max_threads() <= cpu_count() ||
+                          queue_.traffic().pushes > few_tasks;
         is_established_ ? wait_.spin(ready) : wait_.spin_briefly(ready);
     }
 
