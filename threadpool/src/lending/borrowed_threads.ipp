@@ -29,8 +29,11 @@ public:
     }
 
     std::error_code start(WorkerSlot& slot) override {
-        if (lender->request(*this, slot)) return {};
-        return std::make_error_code(std::errc::resource_unavailable_try_again);
+        if (!lender->request(*this, slot)) {
+            return std::make_error_code(std::errc::resource_unavailable_try_again);
+        }
+        if (has_withdrawn.load(std::memory_order_seq_cst)) withdraw();
+        return {};
     }
 
     void withdraw() noexcept override {
@@ -40,6 +43,17 @@ public:
     std::size_t threads() const noexcept override { return lent.get(); }
     bool is_assured() const noexcept override { return lender->has_thread(); }
     void retry() noexcept override { lender->retry(); }
+
+    // A pool that has had only a few tasks may be about to end. If its workers can outnumber the
+    // CPUs, its owner may need this one for that.
+    bool spins_briefly() noexcept override {
+        if (is_established_.get()) return false;
+        const bool is_new = pool.workers().max_threads() > cpu_count() &&
+                            pool.queue().traffic().pushes <= few_tasks;
+        is_established_.set_if_changed(!is_new);
+        return is_new;
+    }
+
     bool is_recalled() const noexcept override { return lender->recalls(*this); }
     bool accept_recall() noexcept override { return lender->accept_recall(*this); }
     void decline_recall() noexcept override { lender->decline_recall(); }
@@ -47,6 +61,11 @@ public:
     void on_unblock() noexcept override { lender->resume_loan(*this); }
 
     const std::shared_ptr<Lender> lender;
+
+private:
+    static constexpr std::uint64_t few_tasks = 32;
+
+    Relaxed<bool> is_established_;
 };
 
 // The thread is given back before the pool hears that it has left. So the pool's next request, or

@@ -8,6 +8,10 @@
 //
 // A thread that is being made counts as searching.
 //
+// While one of its threads waits for the lock, a request is left in the *intake* for that thread to
+// collect. A producer that waited too would leave its pools empty, their threads would come back,
+// and the queue for the lock would never end.
+//
 // The pool that holds the fewest threads is served first, and equals in turn. A thread is
 // *recalled*, between tasks, for a pool that holds none, or two fewer than its own. The first that
 // can go accepts the recall, which hides it from the rest. A pool's only thread first leaves it to
@@ -45,7 +49,7 @@ struct Account : ListLinks<Account> {
     Relaxed<std::size_t> lent;
     Relaxed<std::size_t> held;  // This many of those count against the budget.
     Clock::time_point in_line_since;
-    bool has_withdrawn = false;
+    Atomic<bool> has_withdrawn{false};
 };
 
 // Runs a worker of the account's pool in `slot`, and gives the thread back, even if it is unwound.
@@ -68,8 +72,8 @@ public:
 
     // For a pool.
 
-    // A thread will call serve_loan(). It is false if the borrower has withdrawn, or if
-    // there is no thread and none can be made.
+    // A thread will call serve_loan(). It is false if the borrower has withdrawn, or if there is no
+    // thread and none can be made. If it is true of one that has withdrawn, call withdraw() again.
     bool request(Account& account, WorkerSlot& slot) noexcept;
 
     // Refuses its requests from now on. Returns one that was waiting, or null.
@@ -141,6 +145,9 @@ private:
         return free > max_free() || held_ + free - std::min(free, lent_ - held_) > max_threads();
     }
 
+    void lock_as_thread() noexcept THREADPOOL_ACQUIRES(mutex_);
+    void collect() noexcept THREADPOOL_REQUIRES(mutex_);
+    void add_request(Account& account, WorkerSlot& slot) noexcept THREADPOOL_REQUIRES(mutex_);
     Loan lend() noexcept THREADPOOL_REQUIRES(mutex_);
     void set_held(Account& account, std::size_t held) noexcept THREADPOOL_REQUIRES(mutex_);
     void join_line(Account& account) noexcept THREADPOOL_REQUIRES(mutex_);
@@ -166,9 +173,13 @@ private:
     std::atomic<std::size_t> fair_share_{SIZE_MAX};  // A pool that holds more gives one back.
     [[maybe_unused]] Padding before_can_lend_{};
     Relaxed<bool> can_lend_;
+    [[maybe_unused]] Padding before_intake_{};
+    Atomic<WorkerSlot*> intake_{nullptr};  // The newest of the requests that took no lock.
+    Atomic<std::size_t> contenders_{0};    // This many of its threads are waiting for the lock.
     [[maybe_unused]] Padding before_mutex_{};
 
     Mutex mutex_;
+    [[maybe_unused]] Padding after_mutex_{};  // Its contenders leave the holder's data alone.
     IntrusiveList<Account> waiting_ THREADPOOL_GUARDED_BY(mutex_);  // The oldest is served next.
     IntrusiveList<Waiter> parked_ THREADPOOL_GUARDED_BY(mutex_);
     std::size_t lent_ THREADPOOL_GUARDED_BY(mutex_) = 0;

@@ -18,9 +18,15 @@ namespace threadpool::detail {
 // Holds the lock, and restores the invariant before releasing it.
 class THREADPOOL_ANNOTATE(scoped_lockable) Lender::StateGuard {
 public:
+    struct AsThread {};
+
     explicit StateGuard(Lender& lender) noexcept THREADPOOL_ACQUIRES(lender.mutex_)
         : lender_(lender) {
         lender.mutex_.lock();
+    }
+    StateGuard(Lender& lender, AsThread /*tag*/) noexcept THREADPOOL_ACQUIRES(lender.mutex_)
+        : lender_(lender) {
+        lender.lock_as_thread();
     }
     StateGuard(const StateGuard&) = delete;
     StateGuard& operator=(const StateGuard&) = delete;
@@ -105,8 +111,18 @@ void Lender::close(std::shared_ptr<Lender> lender) noexcept {
 // The first thread is made under the lock, so that no request is accepted on the strength of one
 // that then fails to start.
 bool Lender::request(Account& account, WorkerSlot& slot) noexcept {
+    if (account.has_withdrawn.load(std::memory_order_seq_cst)) return false;
+    if (contenders_.load(std::memory_order_relaxed) != 0) {
+        slot.source = &account;
+        slot.older = intake_.load(std::memory_order_relaxed);
+        while (!intake_.compare_exchange_strong(slot.older, &slot, std::memory_order_seq_cst,
+                                                std::memory_order_relaxed)) {
+        }
+        if (contenders_.load(std::memory_order_seq_cst) != 0) return true;
+        const StateGuard guard(*this);
+        return collect(), true;
+    }
     const StateGuard guard(*this);
-    if (account.has_withdrawn) return false;
     if (!has_thread()) {
         if (!start_thread(true)) {
             ++stats_.rejected;
@@ -115,22 +131,19 @@ bool Lender::request(Account& account, WorkerSlot& slot) noexcept {
         count_thread();
         ++searching_;
     }
-    if (account.requests.empty()) join_line(account);
-    account.requests.push(slot);
-    ++stats_.submitted;
-    ++stats_.queued;
+    add_request(account, slot);
     return true;
 }
 
 WorkerSlot* Lender::withdraw(Account& account) noexcept {
-    const Lock lock(mutex_);
-    account.has_withdrawn = true;
+    const StateGuard guard(*this);
+    account.has_withdrawn.store(true, std::memory_order_seq_cst);
+    collect();
     WorkerSlot* const slot = account.requests.pop_oldest();
     if (!slot) return nullptr;
     if (account.requests.empty()) waiting_.remove(account);
     --stats_.queued;
     ++stats_.discarded;
-    publish();
     return slot;
 }
 
@@ -143,7 +156,7 @@ void Lender::decline_recall() noexcept {
 }
 
 void Lender::give_back(Account& account) noexcept {
-    const StateGuard guard(*this);
+    const StateGuard guard(*this, StateGuard::AsThread());
     set_held(account, account.held.get() - 1);
     account.lent.set(account.lent.get() - 1);
     --lent_;
@@ -187,7 +200,7 @@ Lender::Loan Lender::await_loan(bool is_new) noexcept {
     for (bool named = false;; named = true) {
         Waiter self;
         {
-            StateGuard guard(*this);
+            StateGuard guard(*this, StateGuard::AsThread());
             if (std::exchange(is_new, false)) count_thread();
             assert(searching_ != 0);
             --searching_;
@@ -220,6 +233,32 @@ void Lender::on_thread_exit(os::ExitedThread& thread) noexcept {
         last_exited_.swap(thread);
     }
     exits_.notify();
+}
+
+// A producer pushes and then reads the count. This changes the count and then reads the intake.
+void Lender::lock_as_thread() noexcept THREADPOOL_UNCHECKED {
+    if (mutex_.try_lock()) return;
+    contenders_.fetch_add(1, std::memory_order_relaxed);
+    mutex_.lock();
+    contenders_.fetch_sub(1, std::memory_order_seq_cst);
+    collect();
+}
+
+void Lender::collect() noexcept {
+    if (!intake_.load(std::memory_order_seq_cst)) return;
+    IntrusiveList<WorkerSlot> slots;
+    for (WorkerSlot* slot = intake_.exchange(nullptr, std::memory_order_acquire); slot;) {
+        slots.insert_after(nullptr, *std::exchange(slot, slot->older));
+    }
+    while (WorkerSlot* const slot = slots.pop_oldest())
+        add_request(*static_cast<Account*>(slot->source), *slot);
+}
+
+void Lender::add_request(Account& account, WorkerSlot& slot) noexcept {
+    if (account.requests.empty()) join_line(account);
+    account.requests.push(slot);
+    ++stats_.submitted;
+    ++stats_.queued;
 }
 
 Lender::Loan Lender::lend() noexcept {

@@ -29,18 +29,12 @@ public:
             8;
     }
 
-    // These two return true if `ready()` came true.
-
+    // Returns true if `ready()` came true.
     template <typename Ready>
-    bool spin_briefly(Ready ready) noexcept {
+    bool spin(Ready ready, bool is_brief = false) noexcept {
         last_spin_ = Clock::now();
-        return spin_until(last_spin_ + timing::short_spin, ready);
-    }
-
-    template <typename Ready>
-    bool spin(Ready ready) noexcept {
-        if (spin_briefly(ready)) return true;
-        if (!spin_credit_.should_try()) return false;
+        if (spin_until(last_spin_ + timing::short_spin, ready)) return true;
+        if (is_brief || !spin_credit_.should_try()) return false;
         const bool paid = spin_until(last_spin_ + wakeups_per_spin * wakeup_time_, ready);
         spin_credit_.report(paid);
         return paid;

@@ -33,6 +33,9 @@ public:
 
     // The rest are called on a worker's own thread.
 
+    // Whether a worker with no task should spin only briefly.
+    virtual bool spins_briefly() noexcept { return false; }
+
     // A hint that the worker should retire after its task, to give the thread back.
     virtual bool is_recalled() const noexcept { return false; }
 

@@ -139,6 +139,7 @@ private:
     // Returns false if the worker is to retire.
     THREADPOOL_DETAIL_NOINLINE bool wait_for_work(bool has_spun) noexcept {
         if (!is_recalled_ && pool_.backlog().runnable() != 0) return true;
+        if (is_lent_) return retire(), false;
         const Clock::time_point idle_since = has_spun ? wait_.last_spin() : Clock::now();
         return yield() || park(idle_since);
     }
@@ -225,12 +226,13 @@ private:
         if (is_adaptive_) {
             result = SegmentQueue::watch(consumer_.fifo, task_);
             if (result == PopResult::claimed) {
-                spin([&] {
+                const auto is_over = [&] {
                     result = SegmentQueue::poll(consumer_.fifo, task_);
                     return result != PopResult::claimed || queue_.has_news(consumer_) ||
                            pool_.backlog().runnable_in_sources() != 0 || workers_.should_shrink() ||
                            accept_recall();
-                });
+                };
+                wait_.spin(is_over, is_lent_ && pool_.threads().spins_briefly());
             }
             if (result == PopResult::task) {
                 pool_.reporter().count(Event::spin_hits);
@@ -241,19 +243,10 @@ private:
         return result == PopResult::task;
     }
 
-    // A borrowing pool that has had only a few tasks may be about to end. If its workers can
-    // outnumber the CPUs, its owner may need this one for that.
-    template <typename Ready>
-    void spin(Ready ready) noexcept {
-        is_established_ = is_established_ || !is_lent_ || workers_.max_threads() <= cpu_count() ||
-                          queue_.traffic().pushes > few_tasks;
-        is_established_ ? wait_.spin(ready) : wait_.spin_briefly(ready);
-    }
-
     // Returns true if tasks have come. A worker holds no slot while it yields, and is not
     // searching, so no task waits for it to get its CPU back while another worker could be woken.
     bool yield() noexcept {
-        if (!is_adaptive_ || is_lent_ || searching_ || workers_.should_shrink()) return false;
+        if (!is_adaptive_ || searching_ || workers_.should_shrink()) return false;
         if (!wait_.yield(queue_, [this] { return pool_.backlog().runnable() != 0; })) return false;
         pool_.reporter().count(Event::yield_hits);
         return true;
@@ -327,8 +320,6 @@ private:
         pool_.reporter().logging_errors([this, which] { (*callbacks_.*which)(slot_.index); });
     }
 
-    static constexpr std::uint64_t few_tasks = 32;
-
     QueuedTask task_;
     const std::shared_ptr<Scheduler> share_;
     Scheduler& pool_;
@@ -344,7 +335,6 @@ private:
     const bool is_lent_;
     const bool is_adaptive_;
     bool is_spare_in_hook_ = false;
-    bool is_established_ = false;
     bool searching_ = false;
     bool is_recalled_ = false;
 };

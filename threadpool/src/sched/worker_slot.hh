@@ -32,6 +32,7 @@ struct alignas(false_sharing_range) WorkerSlot : ListLinks<WorkerSlot> {
     Clock::time_point since;  // When it ran out of tasks, or was claimed for work after that.
 
     const std::size_t index;
+    void* source = nullptr;  // The ThreadSource may use it, and the links, until a thread comes.
     Parker parker;
     Runner runner;
 };
