@@ -1,12 +1,12 @@
 #pragma once
 
-#include <algorithm>
 #include <cassert>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
 #include "../../detail/async/timer.hh"
+#include "../queue/sift.hh"
 
 namespace threadpool::detail {
 
@@ -47,8 +47,6 @@ public:
     const ReadClock clock;
 
 private:
-    static constexpr std::size_t arity = 4;  // Fewer levels, and so fewer cache misses, than 2.
-
     struct Entry {
         bool operator<(const Entry& other) const noexcept {
             return time != other.time ? time < other.time : arrival < other.arrival;
@@ -59,28 +57,11 @@ private:
         TimerState* timer;
     };
 
-    // Fills the hole at `position`, moving it up or down to where `entry` belongs.
-    void settle(std::size_t position, const Entry& entry) noexcept {
-        const auto fill_from = [this, &position](std::size_t other) {
-            put(position, entries_[other]);
-            position = other;
-        };
-        while (position != 0 && entry < entries_[(position - 1) / arity]) {
-            fill_from((position - 1) / arity);
-        }
-        for (std::size_t child = 0; (child = position * arity + 1) < entries_.size();) {
-            const Entry* const all = entries_.data();
-            const Entry* const least =
-                std::min_element(all + child, all + std::min(child + arity, entries_.size()));
-            if (!(*least < entry)) break;
-            fill_from(static_cast<std::size_t>(least - all));
-        }
-        put(position, entry);
-    }
-
-    void put(std::size_t position, const Entry& entry) noexcept {
-        entries_[position] = entry;
-        entry.timer->position_ = position;
+    void settle(std::size_t hole, const Entry& entry) noexcept {
+        sift(entries_, hole, entry, [this](std::size_t position, const Entry& moved) {
+            entries_[position] = moved;
+            moved.timer->position_ = position;
+        });
     }
 
     std::vector<Entry> entries_;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cassert>
 #include <cstddef>
 #include <cstdint>
@@ -12,6 +11,7 @@
 #include "../sync/primitives.hh"
 #include "ageing.hh"
 #include "block_heap.hh"
+#include "sift.hh"
 
 namespace threadpool::detail {
 
@@ -55,8 +55,8 @@ public:
             if (end.last && end.key <= urgency.key) {
                 end.last->next = &node;
             } else {
-                runs_.push_back({{urgency.key, arrivals_++}, &node, place});
-                std::push_heap(runs_.begin(), runs_.end(), Later{});
+                runs_.emplace_back();
+                settle(runs_.size() - 1, {{urgency.key, arrivals_++}, &node, place});
             }
             end = {urgency, &node};
             ++size_;
@@ -87,19 +87,16 @@ public:
         assert(!empty() && !best_is_in_block());
         --size_;
         Node& node = *runs_.front().first;
+        Run run = runs_.front();
         if (node.next && node.next->key == node.key) {
             runs_.front().first = node.next;
-            return node;
-        }
-        std::pop_heap(runs_.begin(), runs_.end(), Later{});
-        Run& run = runs_.back();
-        if (node.next) {
-            run.first = node.next;
-            run.rank.key = node.next->key;
-            std::push_heap(runs_.begin(), runs_.end(), Later{});
+        } else if (node.next) {
+            settle(0, {{node.next->key, run.rank.arrival}, node.next, run.place});
         } else {
             if (ends_[run.place].last == &node) ends_[run.place].last = nullptr;
+            run = runs_.back();
             runs_.pop_back();
+            if (!runs_.empty()) settle(0, run);
             if (runs_.empty() && runs_.capacity() > open_runs) std::vector<Run>().swap(runs_);
         }
         return node;
@@ -112,6 +109,8 @@ private:
     // Only the newest run of a priority grows. So between two that have equal keys, the run that
     // began first has the older task.
     struct Run {
+        bool operator<(const Run& other) const noexcept { return rank < other.rank; }
+
         Rank rank;
         Node* first;
         std::size_t place;  // In `ends_`.
@@ -119,11 +118,10 @@ private:
     struct End : Urgency {
         Node* last;  // It is null if no run is open here.
     };
-    struct Later {
-        bool operator()(const Run& one, const Run& other) const noexcept {
-            return other.rank < one.rank;
-        }
-    };
+
+    void settle(std::size_t hole, const Run& run) noexcept {
+        sift(runs_, hole, run, [this](std::size_t at, const Run& moved) { runs_[at] = moved; });
+    }
 
     static std::size_t place_of(std::int64_t priority) noexcept {
         constexpr std::uint64_t middle = std::uint64_t{1} << 63U;
