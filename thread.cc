@@ -49,7 +49,14 @@
 
 // That is the core. The tests build it alone, to show that it needs none of the features below.
 #ifndef THREADPOOL_DETAIL_CORE_ONLY
+#include "threadpool/src/waiting/shared_word.ipp"
 #include "threadpool/src/waiting/wait.ipp"
+
+#include "threadpool/src/stop/pending_set.ipp"
+#include "threadpool/src/stop/pending_work.ipp"
+#include "threadpool/src/stop/services.ipp"
+#include "threadpool/src/stop/stop.ipp"
+#include "threadpool/src/stop/stop_terms.ipp"
 
 #include "threadpool/src/lending/borrowed_threads.ipp"
 #include "threadpool/src/lending/lender.ipp"
@@ -64,14 +71,27 @@
 #include "threadpool/src/fork_join/group_handle.ipp"
 #include "threadpool/src/fork_join/invoke.ipp"
 #include "threadpool/src/fork_join/shared_loop.ipp"
-#include "threadpool/src/fork_join/stop.ipp"
 
+#include "threadpool/src/async/traceable.ipp"
 #include "threadpool/src/async/tracer.ipp"
 
+#include "threadpool/src/async/asio_calls.ipp"
+#include "threadpool/src/async/cancellation.ipp"
+#include "threadpool/src/async/continuation.ipp"
 #include "threadpool/src/async/future_gather.ipp"
 #include "threadpool/src/async/future_state.ipp"
 #include "threadpool/src/async/future_step.ipp"
 #include "threadpool/src/async/future_wait.ipp"
+#include "threadpool/src/async/shared_result.ipp"
+#include "threadpool/src/async/step_stop.ipp"
+#include "threadpool/src/async/task_run.ipp"
+
+#include "threadpool/src/async/offload_threads.ipp"
+#include "threadpool/src/async/pool_alarm.ipp"
+#include "threadpool/src/async/sleep.ipp"
+#include "threadpool/src/async/timed_stop.ipp"
+#include "threadpool/src/async/timeout.ipp"
+#include "threadpool/src/async/timer.ipp"
 #include "threadpool/src/async/timer_queue.ipp"
 
 #include "threadpool/src/inspect/inspector_handle.ipp"
@@ -113,7 +133,7 @@ void unlock_process_state() {
         unlock_process_state();
         renew<ParkingLot, UnclearedPools>();
 #ifndef THREADPOOL_DETAIL_CORE_ONLY
-        renew<WaitGraph, Tracer::Locks>();
+        renew<WaitGraph, Tracer::Locks, RequestLocks, RetiredServices>();
 #endif
     });
 }

@@ -161,6 +161,15 @@ public:
     threadpool::Executor executor() const noexcept { return executor_; }
     operator const threadpool::Executor&() const noexcept { return executor_; }
 
+    // These are as Executor's, and need threadpool/stop.hh.
+    threadpool::Executor until(const threadpool::StopToken& token) const {
+        return executor_.until(token);
+    }
+    template <typename Where = threadpool::Executor>
+    auto stop_token() const {
+        return static_cast<const Where&>(executor_).stop_token();
+    }
+
     // Waiting until nothing is queued or running, and finished tasks are destroyed. These throw
     // std::logic_error on the pool's own worker, and what Options::on_error has kept.
 

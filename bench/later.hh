@@ -51,20 +51,48 @@ void timer_churn(Pool& pool, Shape /*shape*/) {
 
 // From the time that was asked for until the task starts, on an idle pool.
 template <typename Pool>
+double lateness_of_timer(Pool& pool) {
+    const auto late = std::make_shared<std::promise<double>>();
+    const Clock::time_point due = Clock::now() + std::chrono::milliseconds(1);
+    const auto timer =
+        pool.at(due, [due, late] { late->set_value(Nanoseconds(Clock::now() - due).count()); });
+    return late->get_future().get();
+}
+
+template <typename Pool>
 void timer_lateness(Pool& pool, Shape /*shape*/) {
     std::vector<double> lateness(500);
-    for (double& late : lateness) {
-        const auto fired = std::make_shared<std::promise<void>>();
-        const Clock::time_point due = Clock::now() + std::chrono::milliseconds(1);
-        const auto timer = pool.at(due, [&late, due, fired] {
-            late = Nanoseconds(Clock::now() - due).count();
-            fired->set_value();
-        });
-        fired->get_future().wait();
-    }
+    for (double& late : lateness) late = lateness_of_timer(pool);
     require(quantile(lateness, 0) >= 0, "a timer was early");
     report("cost", quantile(lateness, 0.5));
     report("p99", quantile(lateness, 0.99));
+}
+
+// For pools with `beat_timeout()`. That puts an hour's timeout on a promise's future, keeps the
+// promise, and returns the value.
+template <typename Pool>
+void beaten_timeouts(Pool& pool, Shape /*shape*/) {
+    constexpr int count = 200'000;
+    pool.beat_timeout(0);
+    report("cost", nanoseconds_each(count, [&pool] {
+               for (int i = 0; i < count; ++i) require(pool.beat_timeout(i) == i, "wrong answer");
+           }));
+}
+
+// For pools with `await_children(count)` and `hop(count)`, each of which runs one coroutine.
+template <typename Pool>
+Workloads<Pool> coroutine_workloads() {
+    return {{"child_await",
+             [](Pool& pool, Shape /*shape*/) {
+                 constexpr int count = 5'000'000;
+                 report("cost", nanoseconds_each(count, [&] {
+                            require(pool.await_children(count) == count, "wrong answer");
+                        }));
+             }},
+            {"hop", [](Pool& pool, Shape /*shape*/) {
+                 constexpr int count = 500'000;
+                 report("cost", nanoseconds_each(count, [&] { pool.hop(count); }));
+             }}};
 }
 
 template <typename Pool>

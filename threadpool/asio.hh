@@ -1,83 +1,114 @@
-// A pool as an executor for Asio: Boost 1.74 or standalone 1.18, or later. See docs/futures.md.
+// A pool as an executor for Asio: Boost 1.74 or standalone 1.18, or later. See docs/asio.md.
 //
 // The two cannot always be included together, so this includes neither. It knows their types by
 // their members.
 #pragma once
 
 #include <any>
-#include <new>
+#include <cstddef>
 #include <type_traits>
 #include <utility>
 
 #include "../threadpool.hh"
-#include "detail/errors.hh"
+#include "detail/async/asio_parts.hh"
 
 namespace threadpool {
 
-namespace detail {
+// With both, an AsioExecutor behaves as asio::thread_pool's does.
+struct AsioOptions {
+    // Asio's tracked work, such as a work guard or pending I/O, holds the pool's wait() and end()
+    // back. Handlers are accepted until the pool has ended.
+    bool track_work = false;
 
-template <typename Context, typename = void>
-inline constexpr bool is_io_context = false;
-template <typename Context>
-inline constexpr bool is_io_context<Context, std::void_t<typename Context::executor_type>> = true;
-
-// Converts to an execution_context, where Asio keeps services such as the one for strands. Handlers
-// may use them until the process ends.
-struct AsioContext {
-    template <typename Context, typename = typename Context::service,
-              typename = std::enable_if_t<!is_io_context<Context> && !std::is_const_v<Context>>>
-    operator Context&() const {
-        static auto* const context = new Context;
-        return *context;
-    }
+    // dispatch() on one of the pool's workers runs the handler at once.
+    bool dispatch_inline = false;
 };
 
-template <typename Property>
-using QueryResult = typename Property::polymorphic_query_result_type;
-
-}  // namespace detail
-
-// For asio::post, make_strand, bind_executor and co_spawn. It never waits, and never runs a handler
-// itself: it goes over a queue's bound, and a pool that has stopped destroys the handler.
+// For asio::post, make_strand, bind_executor and co_spawn. It never waits: it goes over a queue's
+// bound, and a pool that has stopped destroys the handler.
 class AsioExecutor {
 public:
-    explicit AsioExecutor(const Executor& where) noexcept : where_(where) {}
+    explicit AsioExecutor(const Executor& where, AsioOptions options = {}) noexcept
+        : where_(where), options_(options), may_block_(options.dispatch_inline) {}
 
     friend bool operator==(const AsioExecutor& one, const AsioExecutor& other) noexcept {
-        return one.where_ == other.where_;
+        return one.where_ == other.where_ && one.options_.track_work == other.options_.track_work &&
+               one.options_.dispatch_inline == other.options_.dispatch_inline &&
+               one.may_block_ == other.may_block_;
     }
     friend bool operator!=(const AsioExecutor& one, const AsioExecutor& other) noexcept {
         return !(one == other);
     }
 
-    // Throws std::bad_alloc.
+    // Whether the calling thread is one of the pool's workers. On a limit, it must be in a task of
+    // that limit.
+    bool running_in_this_thread() const noexcept { return detail::is_running_on(where_); }
+
+    // Throws std::bad_alloc, or what a handler throws that it has run at once.
     template <typename Function, typename = detail::CarriedContext>
     void execute(Function&& function) const {
-        const detail::SchedulerHandle& pool = scheduler_of(where_);
-        detail::QueuedTask queued;
-        const detail::Packed packed = detail::pack<std::decay_t<Function>>(
-            pool, queued.task, std::forward<Function>(function));
-        if (packed == detail::Packed::out_of_memory) detail::throw_error(std::bad_alloc());
-        if (packed == detail::Packed::null) return;
-        if (!pool.offer(where_.priority(), queued, detail::IfFull::overfill)) queued.task.destroy();
+        if (may_block_ && running_in_this_thread() && !where_.finished() &&
+            !scheduler_of(where_).is_stopped()) {
+            std::decay_t<Function> handler(std::forward<Function>(function));
+            if (!detail::is_null(handler)) handler();
+            return;
+        }
+        detail::post_handler(where_, std::forward<Function>(function), options_.track_work);
     }
 
-    // For execution::context.
+    // The rest are for Asio's properties.
+
+    // This is execution::context.
     template <typename Property,
-              typename = std::enable_if_t<std::is_same_v<detail::QueryResult<Property>, std::any>>>
+              std::enable_if_t<std::is_same_v<detail::QueryResult<Property>, std::any>, int> = 0>
     detail::AsioContext query(Property /*context*/) const noexcept {
-        return {};
+        return {where_};
     }
 
-    // For execution::blocking.
-    template <typename Property>
-    static constexpr typename detail::QueryResult<Property>::never_t query(
-        Property /*blocking*/) noexcept {
-        return {};
+    // This is execution::occupancy.
+    template <typename Property,
+              std::enable_if_t<std::is_same_v<detail::QueryResult<Property>, std::size_t>, int> = 0>
+    std::size_t query(Property /*occupancy*/) const noexcept {
+        return where_.max_threads();
+    }
+
+    template <typename Property, typename Blocking = detail::IfBlocking<Property>, char = 0>
+    Blocking query(Property /*blocking*/) const noexcept {
+        return may_block_ ? Blocking(typename Blocking::possibly_t())
+                          : Blocking(typename Blocking::never_t());
+    }
+
+    template <typename Property, typename Work = detail::IfWork<Property>, long = 0>
+    Work query(Property /*outstanding_work*/) const noexcept {
+        return work_ ? Work(typename Work::tracked_t()) : Work(typename Work::untracked_t());
+    }
+
+    template <typename Property, typename Blocking = detail::IfBlocking<Property>,
+              std::enable_if_t<std::is_same_v<Property, typename Blocking::never_t> ||
+                                   std::is_same_v<Property, typename Blocking::possibly_t>,
+                               int> = 0>
+    AsioExecutor require(Property /*blocking*/) const noexcept {
+        AsioExecutor changed = *this;
+        changed.may_block_ =
+            options_.dispatch_inline && std::is_same_v<Property, typename Blocking::possibly_t>;
+        return changed;
+    }
+
+    template <typename Property, typename Work = detail::IfWork<Property>,
+              std::enable_if_t<!std::is_same_v<Property, Work>, long> = 0>
+    AsioExecutor require(Property /*outstanding_work*/) const {
+        AsioExecutor changed(where_, options_);
+        changed.may_block_ = may_block_;
+        if (options_.track_work && std::is_same_v<Property, typename Work::tracked_t>)
+            changed.work_ = detail::track_work(where_);
+        return changed;
     }
 
 private:
     Executor where_;
+    detail::Hold work_;
+    AsioOptions options_;
+    bool may_block_;
 };
 
 }  // namespace threadpool

@@ -18,6 +18,10 @@
 
 namespace threadpool {
 
+namespace detail {
+class TaskPromiseBase;
+}  // namespace detail
+
 // What schedule() returns, to be awaited.
 class [[nodiscard]] Schedule {
 public:
@@ -26,7 +30,7 @@ public:
 
     bool await_ready() noexcept {
         on_worker_ = false;
-        return !executor_.accepting();
+        return !executor_.accepting() || scheduler_of(executor_).is_stopped();
     }
 
     // A refused coroutine goes on without being resumed, so one that retries does not recurse. Once
@@ -48,12 +52,15 @@ public:
     }
 
     void await_resume() const {
+        if (!on_worker_ && scheduler_of(executor_).is_stopped()) detail::throw_error(Cancelled());
         if (!on_worker_)
             detail::throw_error(
                 std::runtime_error("threadpool: a coroutine was refused or dropped"));
     }
 
 private:
+    friend class detail::TaskPromiseBase;
+
     // Resumes the coroutine exactly once: when it is run, or else when it is destroyed.
     class Ticket {
     public:
@@ -88,7 +95,8 @@ private:
 };
 
 // `co_await schedule(pool)` resumes on a worker. If the pool refuses or drops the coroutine, it is
-// resumed on the thread that did so, and the co_await throws std::runtime_error.
+// resumed on the thread that did so, and the co_await throws std::runtime_error. That is a
+// Cancelled if the handle's token has stopped. In a Task, it moves the whole Task there for good.
 inline Schedule schedule(const Executor& where, Priority priority) noexcept {
     return {where, priority};
 }
@@ -97,7 +105,8 @@ inline Schedule schedule(const Executor& where) noexcept {
     return {where, where.priority()};
 }
 
-// Uses the future up, as get() does. The coroutine is resumed on the thread that makes it ready.
+// Uses the future up, as get() does. The coroutine is resumed on the thread that makes it ready, or
+// for a sleep, by a task of that sleep's executor.
 template <typename T, typename = detail::CarriedContext>
 detail::FutureAwaiter<T> operator co_await(Future<T>& future) {
     return detail::FutureAwaiter<T>(std::move(detail::FutureAccess::state(future)));
@@ -106,6 +115,12 @@ detail::FutureAwaiter<T> operator co_await(Future<T>& future) {
 template <typename T, typename = detail::CarriedContext>
 detail::FutureAwaiter<T> operator co_await(Future<T>&& future) {
     return operator co_await(future);
+}
+
+// As get(), and otherwise as the co_await of a Future.
+template <typename T, typename = detail::CarriedContext>
+auto operator co_await(const SharedFuture<T>& shared) {
+    return detail::SharedAwaiter<T, detail::FutureAwaiter<detail::SharedHandle>>(shared);
 }
 
 }  // namespace threadpool

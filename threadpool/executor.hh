@@ -14,6 +14,8 @@
 
 namespace threadpool {
 
+class StopToken;
+
 // A copyable handle for submitting any callable to a pool. A ThreadPool converts to one. It may
 // outlive the pool, and then refuses everything. Its methods behave as ThreadPool's do.
 class Executor {
@@ -35,7 +37,16 @@ public:
 
     Priority priority() const noexcept { return priority_; }
 
-    // True if they submit to the same place at the same priority.
+    // These two need threadpool/stop.hh, and throw std::bad_alloc.
+
+    // A handle whose tasks are discarded, and not started, once `token` stops. Their futures then
+    // fail with Cancelled, and its groups and loops are cancelled.
+    Executor until(const StopToken& token) const;
+
+    // Stops when the pool finishes, or when a token that was given to until() does.
+    StopToken stop_token() const;
+
+    // True if they submit to the same place, at the same priority and on the same terms.
     friend bool operator==(const Executor& one, const Executor& other) noexcept {
         return one.scheduler_ == other.scheduler_ && one.priority_.value == other.priority_.value;
     }

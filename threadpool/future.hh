@@ -16,14 +16,19 @@
 #include "detail/async/future_gather.hh"
 #include "detail/async/future_state.hh"
 #include "detail/async/future_step.hh"
+#include "detail/async/promise_state.hh"
 #include "detail/errors.hh"
+#include "stop.hh"
 
 namespace threadpool {
 
+template <typename T>
+class SharedFuture;
+
 // A value or an exception that is to come. T may be void, move-only or an lvalue reference.
 //
-// One thread at a time may use it. get(), then() and recover() use it up, and any later call but
-// valid() throws std::future_error. Destroying it neither waits nor cancels.
+// One thread at a time may use it. get(), then(), recover() and share() use it up, and any later
+// call but valid() throws std::future_error. Destroying it neither waits nor cancels.
 template <typename T>
 class Future {
 public:
@@ -71,11 +76,22 @@ public:
                                                        std::forward<Function>(function));
     }
 
+    // Unless it is ready, the future fails with Cancelled, and so do all that it waits for. Steps
+    // that have not started never do. It fails at once, or if its own function or Task is running,
+    // when that has ended. One thread may call this while another is in a wait that leaves the
+    // result.
+    void cancel() const {
+        detail::FutureState& state = *Access::state(*this);
+        state.cancel();
+    }
+
+    // Turns it into a future that any number may read.
+    SharedFuture<T> share();
+
 private:
     using Access = detail::FutureAccess;
     using Trigger = detail::Step::Trigger;
     friend Access;
-    friend class Timers;
 
     template <typename Next, typename Argument, typename Function,
               typename = detail::CarriedContext>
@@ -87,15 +103,16 @@ private:
         return Access::make<Future<Next>>(std::move(step));
     }
 
-    detail::StatePointer<detail::State<T>> state_;
+    detail::Consumer<T> state_;
 };
 
 // Completes a Future by hand. Threads may race to set it: one wins, and the rest throw
 // std::future_error. If it is destroyed unset, the future gets std::future_errc::broken_promise.
+// Once the future has been cancelled, the first result is ignored.
 template <typename T>
 class Promise {
 public:
-    Promise() : state_(detail::make_state<detail::State<T>>(detail::Cells{})) {}
+    Promise() : state_(detail::make_state<detail::PromiseState<T>>(detail::Cells{})) {}
     Promise(Promise&&) noexcept = default;
     Promise& operator=(Promise&& other) noexcept {
         Promise old(std::move(other));
@@ -104,7 +121,7 @@ public:
         return *this;
     }
     ~Promise() {
-        if (!state_ || !state_->claim()) return;
+        if (!state_ || state_->claim() != Claim::won) return;
         state_->error = detail::dropped_error();
         detail::run_continuations(state_->publish());
     }
@@ -119,6 +136,9 @@ public:
         return detail::FutureAccess::make<Future<T>>(
             detail::StatePointer<detail::State<T>>(&state));
     }
+
+    // Stops when the future is cancelled. Throws std::bad_alloc.
+    StopToken stop_token() const { return checked_state().stop.token(*state_); }
 
     // If the value's constructor throws, the promise is still unset.
     template <typename Value = T,
@@ -138,7 +158,9 @@ public:
     }
 
 private:
-    detail::State<T>& checked_state() const {
+    using Claim = detail::FutureState::Claim;
+
+    detail::PromiseState<T>& checked_state() const {
         if (!state_) detail::throw_error(std::future_error(std::future_errc::no_state));
         return *state_;
     }
@@ -147,7 +169,9 @@ private:
     template <typename Store>
     void set(Store store) {
         detail::State<T>& state = checked_state();
-        if (!state.claim())
+        const Claim claim = state.claim();
+        if (claim == Claim::cancelled) return;
+        if (claim == Claim::taken)
             detail::throw_error(std::future_error(std::future_errc::promise_already_satisfied));
         detail::ScopeExit if_failed([&state] { state.unclaim(); });
         store(state);
@@ -155,16 +179,23 @@ private:
         detail::run_continuations(state.publish());
     }
 
-    detail::StatePointer<detail::State<T>> state_;
+    detail::StatePointer<detail::PromiseState<T>> state_;
     bool has_future_ = false;
 };
+
+namespace detail {
+
+template <typename Function, typename... Args>
+using SpawnResult =
+    std::invoke_result_t<std::decay_t<Function>, typename Unwrapped<std::decay_t<Args>>::Type...>;
+
+}  // namespace detail
 
 // Submits `function(args...)`, which it copies or moves as std::async does. It waits for room as
 // enqueue does. A refused task is a std::runtime_error in the future, and a dropped one a broken
 // promise. If the function returns a Future, the result is that one's.
 template <typename Function, typename... Args,
-          typename = std::invoke_result_t<std::decay_t<Function>,
-                                          typename detail::Unwrapped<std::decay_t<Args>>::Type...>,
+          typename = std::enable_if_t<!detail::is_task<detail::SpawnResult<Function, Args...>>>,
           typename = detail::CarriedContext>
 auto spawn(const Executor& where, Function&& function, Args&&... args) {
     using Call = detail::BoundCallOf<Function, Args...>;
@@ -246,7 +277,7 @@ auto when_all(std::vector<Future<T>> futures) {
 }
 
 // Ready when the first is, with its value or its exception. The others go on, and their results are
-// dropped. Throws std::invalid_argument if there is none.
+// dropped. A sleep among them is freed. Throws std::invalid_argument if there is none.
 template <typename T>
 Future<Indexed<T>> when_any(std::vector<Future<T>> futures) {
     if (futures.empty())
@@ -263,3 +294,5 @@ Future<Indexed<T>> when_any(std::vector<Future<T>> futures) {
 }
 
 }  // namespace threadpool
+
+#include "shared_future.hh"

@@ -2,7 +2,7 @@
 //
 // `where` is a pool or an Executor. These may be nested, and finish even if the pool is busy, full
 // or stopped. On a limit they wait their turn, and throw std::runtime_error if the pool has
-// stopped.
+// stopped. If the token of an until() stops them, those that cannot return false throw Cancelled.
 //
 // The loops take integers or random-access iterators; a reversed range is empty. The first
 // exception skips the chunks that have not begun, and is rethrown.
@@ -73,7 +73,8 @@ bool parallel_for(Where&& where, First first, Last last, Body&& body, const Loop
 template <typename Where, typename First, typename Last, typename Body,
           typename = detail::CarriedContext>
 void parallel_for(Where&& where, First first, Last last, Body&& body, std::size_t grain = 0) {
-    threadpool::parallel_for(where, first, last, body, LoopOptions{grain});
+    if (!threadpool::parallel_for(where, first, last, body, LoopOptions{grain}))
+        detail::throw_error(Cancelled());
 }
 
 // Folds `map(position)` with `combine`, which must be associative and need not commute. Every chunk

@@ -1,11 +1,17 @@
-// A request to stop, which children inherit. See docs/groups.md.
+// Requests to stop, and what hears of them. See docs/stopping.md.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <stdexcept>
+#include <type_traits>
 #include <utility>
 
 #include "detail/compiler.hh"
+#include "detail/errors.hh"
+#include "detail/is_null.hh"
+#include "detail/stop/stop_listener.hh"
+#include "executor.hh"
 
 #if defined(THREADPOOL_DETAIL_CXX20) && __has_include(<stop_token>)
 #include <stop_token>
@@ -13,14 +19,13 @@
 
 namespace threadpool {
 
-namespace detail {
-class StopState;
-}  // namespace detail
-
 // Thrown in place of a result that a stop has cut short.
 class Cancelled : public std::runtime_error {
 public:
     Cancelled() : std::runtime_error("threadpool: cancelled") {}
+
+protected:
+    explicit Cancelled(const char* message) : std::runtime_error(message) {}
 };
 
 // Tells whether a StopSource has been stopped. It may outlive the source.
@@ -37,6 +42,7 @@ public:
 
 private:
     friend class StopSource;
+    friend class detail::StopState;
     friend const std::shared_ptr<detail::StopState>& state_of(const StopToken& token) noexcept {
         return token.state_;
     }
@@ -59,16 +65,102 @@ public:
     StopSource& operator=(const StopSource&) = default;
     ~StopSource() = default;
 
-    // True for the call that stopped it. That call cancels the groups that follow it, and so
-    // destroys their pending tasks.
+    // True for the call that stopped it. That call runs its callbacks, and destroys the tasks
+    // that the stop discards.
     bool request_stop() const noexcept;
 
     bool stop_requested() const noexcept { return token_.stop_requested(); }
     StopToken token() const noexcept { return token_; }
 
 private:
+    friend class detail::StopState;
+
+    StopSource(std::in_place_t /*tag*/, StopToken own) noexcept : token_(std::move(own)) {}
+
     StopToken token_;
 };
+
+// As std::stop_callback. It calls `callback()` once when the token stops, on the thread that stops
+// it, or in the constructor if it has stopped already. The callback must not throw.
+template <typename Callback>
+class [[nodiscard]] StopCallback final : private detail::CallbackBase {
+public:
+    using callback_type = Callback;
+
+    // Throws std::invalid_argument for a null callback.
+    template <typename Source,
+              typename = std::enable_if_t<std::is_constructible_v<Callback, Source>>>
+    explicit StopCallback(const StopToken& token, Source&& callback)
+        : callback_(std::forward<Source>(callback)) {
+        if (detail::is_null(callback_)) {
+            detail::throw_error(std::invalid_argument("threadpool: a stop's callback is null"));
+        }
+        start(state_of(token));
+    }
+    StopCallback(const StopCallback&) = delete;
+    StopCallback& operator=(const StopCallback&) = delete;
+
+    // Waits for a call that is under way on another thread. The callback itself may destroy this.
+    ~StopCallback() { cancel(); }
+
+private:
+    void call() noexcept override { static_cast<void>(std::move(callback_)()); }
+
+    Callback callback_;
+};
+
+template <typename Callback>
+StopCallback(StopToken, Callback) -> StopCallback<Callback>;
+
+// A handle for `where` that holds its pool's end back. While a copy lives, end() and shutdown()
+// wait, and what it submits is accepted. finish() does not wait. If the pool already refuses the
+// caller, the result is `where` as it is. Throws std::bad_alloc.
+Executor keep_alive(const Executor& where);
+
+// What or_else() returns. It is called as its task is.
+template <typename Task, typename Dropped>
+class [[nodiscard]] OrElse {
+public:
+    OrElse(Task task, Dropped dropped) : task_(std::move(task)), dropped_(std::move(dropped)) {
+        if (detail::is_null(task_) || detail::is_null(dropped_)) {
+            detail::throw_error(std::invalid_argument("threadpool: or_else has a null function"));
+        }
+    }
+    OrElse(OrElse&& other) noexcept(
+        std::is_nothrow_move_constructible_v<Task>&& std::is_nothrow_move_constructible_v<Dropped>)
+        : task_(std::move(other.task_)),
+          dropped_(std::move(other.dropped_)),
+          is_armed_(std::exchange(other.is_armed_, false)) {}
+    OrElse& operator=(OrElse&&) = delete;
+    ~OrElse() {
+        THREADPOOL_DETAIL_TRY {
+            if (is_armed_) static_cast<void>(dropped_());
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
+            L_EXC("ERROR: The function for a dropped task threw an exception");
+        }
+    }
+
+    template <typename... Args>
+    std::invoke_result_t<Task&, Args...> operator()(Args&&... args) {
+        is_armed_ = false;
+        return std::invoke(task_, std::forward<Args>(args)...);
+    }
+
+private:
+    Task task_;
+    Dropped dropped_;
+    bool is_armed_ = true;
+};
+
+// A move-only task that calls `dropped()` if it is destroyed without having run, for any reason.
+// Throws std::invalid_argument for a null function.
+template <typename Task, typename Dropped>
+OrElse<std::decay_t<Task>, std::decay_t<Dropped>> or_else(Task&& task, Dropped&& dropped) {
+    static_assert(std::is_invocable_v<std::decay_t<Dropped>&>,
+                  "threadpool: or_else's second function must be callable with no arguments");
+    return {std::forward<Task>(task), std::forward<Dropped>(dropped)};
+}
 
 #if defined(__cpp_lib_jthread) && defined(THREADPOOL_DETAIL_CXX20)
 inline StopToken::StopToken(const std::stop_token& token) {

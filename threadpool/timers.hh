@@ -1,4 +1,4 @@
-// Tasks for later. See docs/futures.md.
+// Tasks for later, sleeps and timeouts. See docs/futures.md.
 #pragma once
 
 #include <chrono>
@@ -8,34 +8,59 @@
 #include <utility>
 
 #include "../threadpool.hh"
+#include "detail/async/timeout.hh"
 #include "detail/async/timer.hh"
 #include "detail/errors.hh"
 #include "future.hh"
+#include "stop.hh"
 
 namespace threadpool {
+
+// What a future fails with when its timeout has come first.
+class TimedOut : public Cancelled {
+public:
+    TimedOut() : Cancelled("threadpool: timed out") {}
+};
 
 // A copyable handle. It may outlive its Timers, and dropping it cancels nothing.
 class Timer {
 public:
     Timer() noexcept = default;  // Of no timer.
+    Timer(const Timer& other) noexcept : state_(other.state_) {
+        if (state_) state_->retain();
+    }
+    Timer(Timer&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
+    Timer& operator=(Timer other) noexcept {
+        std::swap(state_, other.state_);
+        return *this;
+    }
+    ~Timer() {
+        if (state_) state_->release();
+    }
 
     // True if this call has kept the function from starting, or from starting again. It destroys
     // the function, or if that is running, the worker does so afterwards. It never waits.
     bool cancel() const noexcept {
-        const auto state = state_;  // The function may own this handle.
-        return state && state->cancel();
+        const Timer kept = *this;  // The function may own this handle.
+        return kept.state_ && kept.state_->cancel();
+    }
+
+    // As cancel(), and then waits until the function has returned and been destroyed. Called from
+    // the function itself, it does not wait.
+    bool cancel_and_wait() const noexcept {
+        const Timer kept = *this;
+        return kept.state_ && kept.state_->cancel_and_wait();
     }
 
 private:
     friend class Timers;
 
-    explicit Timer(std::shared_ptr<detail::TimerState> state) noexcept : state_(std::move(state)) {}
-
-    std::shared_ptr<detail::TimerState> state_;
+    detail::TimerState* state_ = nullptr;  // The handle has a reference to it.
 };
 
 // Submits functions when they are due, to any number of pools: never early, and equal times in the
-// order set. Its one thread starts at first use, runs no task, and goes over a queue's bound.
+// order set. Its thread starts at first use, runs none of your code, and goes over a queue's bound.
+// When `where` stops, its timers and sleeps are dropped, and counted as discarded.
 //
 // Every method may be called from any thread. They throw std::system_error if the thread cannot be
 // made, and std::invalid_argument for a null function.
@@ -45,14 +70,14 @@ public:
     Timers(const Timers&) = delete;
     Timers& operator=(const Timers&) = delete;
 
-    // Destroys the functions that are not yet submitted. A timer's function may call it.
+    // Destroys the functions that are not yet submitted, and breaks the sleeps. Its timeouts and
+    // its stop_after()s never come. A timer's function may call it.
     ~Timers();
 
     template <typename Rep, typename Period, typename Function, typename = detail::CarriedContext>
     Timer after(const Executor& where, std::chrono::duration<Rep, Period> delay,
                 Function&& function) {
-        return add_after(make(where, std::forward<Function>(function)),
-                         detail::to_ticks(delay, true), false);
+        return add(where, nullptr, time_after(delay), 0, std::forward<Function>(function));
     }
 
     // It follows the time point's own clock.
@@ -60,49 +85,76 @@ public:
               typename = detail::CarriedContext>
     Timer at(const Executor& where, std::chrono::time_point<Clock, Duration> time,
              Function&& function) {
-        return add_at(make(where, std::forward<Function>(function)), detail::reader_of<Clock>(),
-                      detail::to_ticks(time.time_since_epoch(), true));
+        return add(where, detail::reader_of<Clock>(),
+                   detail::to_ticks(time.time_since_epoch(), true), 0,
+                   std::forward<Function>(function));
     }
 
     // First after one period. It does not drift or overlap itself, and skips the beats that pass
-    // while it is queued or running. It ends when its pool does.
+    // while it is queued or running.
     template <typename Rep, typename Period, typename Function, typename = detail::CarriedContext>
     Timer every(const Executor& where, std::chrono::duration<Rep, Period> period,
                 Function&& function) {
         const detail::Ticks ticks = detail::to_ticks(period, true);
         if (ticks <= 0)
             detail::throw_error(std::invalid_argument("threadpool: a period must be above 0"));
-        return add_after(make(where, std::forward<Function>(function)), ticks, true);
+        return add(where, nullptr, time_after(period), ticks, std::forward<Function>(function));
     }
 
-    // Made ready by a task of `where`. If that never runs, it is a broken promise.
+    // It is ready on time, however busy `where` is. If the pool stops first, it is a broken
+    // promise. Its timer is freed when it is cancelled, or when nobody can read it any more.
     template <typename Rep, typename Period, typename = detail::CarriedContext>
     Future<void> sleep(const Executor& where, std::chrono::duration<Rep, Period> delay) {
-        return add_alarm(detail::to_ticks(delay, true))
-            .template continue_with<void, detail::NoArgument>(where, detail::Step::Trigger::alarm,
-                                                              [] {});
+        return add_sleep(where, time_after(delay));
+    }
+
+    // It has the future's result, or TimedOut if `delay` passes first, and then cancels the future.
+    // It does not wait for a function that is running.
+    template <typename T, typename Rep, typename Period>
+    Future<T> timeout(Future<T> future, std::chrono::duration<Rep, Period> delay) {
+        if (future.ready()) return future;
+        auto timed = detail::make_state<detail::TimeoutOf<T>>(detail::Cells{}, checked_queue());
+        auto& source = detail::FutureAccess::state(future);
+        timed->start(*source, time_after(delay));
+        static_cast<void>(source.release());
+        return detail::FutureAccess::make<Future<T>>(std::move(timed));
+    }
+
+    // A source that stops after `delay`, or when `parent` does. Its timer is freed when it stops,
+    // or when its last copy and token have gone.
+    template <typename Rep, typename Period>
+    StopSource stop_after(std::chrono::duration<Rep, Period> delay, const StopToken& parent = {}) {
+        return add_stop(time_after(delay), parent);
     }
 
 private:
+    template <typename Rep, typename Period>
+    static detail::Ticks time_after(std::chrono::duration<Rep, Period> delay) noexcept {
+        return after_ticks(detail::to_ticks(delay, true));
+    }
+
     template <typename Function, typename = detail::CarriedContext>
-    static Timer make(const Executor& where, Function&& function) {
+    Timer add(const Executor& where, detail::ReadClock clock, detail::Ticks time,
+              detail::Ticks period, Function&& function) {
+        Timer timer;
         if constexpr (detail::check_task<Function>()) {
             if (detail::is_null(function)) {
                 detail::throw_error(
                     std::invalid_argument("threadpool: a timer's function is null"));
             }
-            return Timer(std::make_shared<detail::TimerOf<std::decay_t<Function>>>(
-                where, std::forward<Function>(function)));
-        } else {
-            return {};
+            timer.state_ = new detail::TimerOf<std::decay_t<Function>>(
+                checked_queue(), period, std::forward<Function>(function));
+            timer.state_->start(where, clock, time);
         }
+        return timer;
     }
 
-    Timer add_after(Timer timer, detail::Ticks delay, bool repeats);
-    Timer add_at(Timer timer, detail::ReadClock clock, detail::Ticks time);
+    static detail::Ticks after_ticks(detail::Ticks delay) noexcept;
+    Future<void> add_sleep(const Executor& where, detail::Ticks time);
+    StopSource add_stop(detail::Ticks time, const StopToken& parent);
 
-    // The timers' own thread makes it ready, so only the library's own steps may follow it.
-    Future<void> add_alarm(detail::Ticks delay);
+    // It throws in a forked child.
+    const std::shared_ptr<detail::TimerQueue>& checked_queue() const;
 
     std::shared_ptr<detail::TimerQueue> queue_;
 };

@@ -1,4 +1,5 @@
 // folly's CPUThreadPoolExecutor, with its default queue and its own futures.
+#include <folly/Singleton.h>
 #include <folly/executors/CPUThreadPoolExecutor.h>
 #include <folly/futures/Future.h>
 
@@ -25,11 +26,20 @@ struct Pool : folly::CPUThreadPoolExecutor {
     static auto then(folly::Future<int> future, Task task) {
         return std::move(future).thenValue(task);
     }
+    static int beat_timeout(int value) {
+        folly::Promise<int> promise;
+        auto timed = promise.getSemiFuture().within(std::chrono::hours(1));
+        promise.setValue(value);
+        return std::move(timed).get();
+    }
 };
 
 }  // namespace
 
 int main(int argc, char** argv) {
-    return bench::run<Pool>(argc, argv,
-                            bench::Workloads<Pool>{{"future_chains", bench::future_chains<Pool>}});
+    folly::SingletonVault::singleton()->registrationComplete();  // The timekeeper is one.
+    return bench::run<Pool>(
+        argc, argv,
+        bench::Workloads<Pool>{{"future_chains", bench::future_chains<Pool>},
+                               {"beaten_timeouts", bench::beaten_timeouts<Pool>}});
 }

@@ -15,6 +15,9 @@
 #include "threadpool/timers.hh"
 #include "ways.hh"
 #endif
+#if __has_include("threadpool/task.hh")
+#include "stopping.hh"
+#endif
 
 namespace {
 
@@ -188,6 +191,9 @@ int main(int argc, char** argv) {
                 {"strand", bench::strand<Pool>},
                 {"invoke_forks", bench::invoke_forks<Pool>},
                 {"sort", bench::sort<Pool>}});
+#endif
+#if __has_include("threadpool/task.hh")
+    own.merge(bench::stopping_workloads<Pool>());
 #endif
     return bench::run<Pool>(argc, argv, own, bench::priority_workloads<Pool>(),
                             bench::loop_workloads<Pool>(),

@@ -90,6 +90,112 @@ TEST_CASE("post never waits on a full pool, and a stopped one destroys the handl
     CHECK((capture.use_count() == 1 && pool.stats().rejected == 1));
 }
 
+TEST_CASE("a strand goes on after clear, whatever the type of its executor") {
+    ThreadPool<> pool("A{}", 1);
+    const auto check = [&pool](const auto& executor) {
+        const auto strand = asio::make_strand(executor);
+        int runs = 0;
+        pool.pause();
+        asio::post(strand, [&runs] { ++runs; });
+        asio::post(AsioExecutor(pool), [&runs] { runs += 1000; });
+        pool.clear();
+        for (int i = 0; i < 100; ++i) asio::post(strand, [&runs] { ++runs; });
+        pool.resume();
+        pool.wait();
+        CHECK(runs == 101);
+    };
+    check(AsioExecutor(pool));
+    check(AsioExecutor(threadpool::limit(pool, 1)));
+    check(asio::any_io_executor(AsioExecutor(pool)));
+}
+
+TEST_CASE("handlers that own their strand are freed with the pool, and so are later ones") {
+    auto pool = std::make_unique<ThreadPool<>>("A{}", 0);
+    const AsioExecutor executor(*pool);
+    const auto capture = std::make_shared<int>();
+    const auto post_two = [&capture](const auto& strand) {
+        for (int i = 0; i < 2; ++i) asio::post(strand, [strand, capture] {});
+    };
+    const auto idle = asio::make_strand(executor);
+    post_two(asio::make_strand(executor));
+    SUBCASE("join") {
+        pool->finish();
+        post_two(asio::make_strand(executor));
+        pool->join();
+    }
+    SUBCASE("the destructor") {
+        pool.reset();
+    }
+    CHECK(capture.use_count() == 1);
+    post_two(idle);
+    post_two(asio::make_strand(executor));
+    CHECK(capture.use_count() == 1);
+}
+
+TEST_CASE("a strand may outlast its pool, and be assigned another pool's") {
+    auto strand = asio::make_strand(AsioExecutor(ThreadPool<>("A{}", 1)));
+    for (int i = 0; i < 3; ++i) strand = asio::make_strand(AsioExecutor(ThreadPool<>("A{}", 1)));
+    auto pool = std::make_unique<ThreadPool<>>("A{}", 1);
+    strand = asio::make_strand(AsioExecutor(*pool));
+    Latch freed;
+    pool->pause();
+    asio::post(strand, [&] {
+        asio::post(strand, [strand, last = on_destruction([&freed] { freed.count_down(); })] {});
+        pool.reset();
+    });
+    pool->resume();
+    freed.wait();
+}
+
+TEST_CASE("tracked work holds wait and end back, so two pools lose nothing between them") {
+    const threadpool::AsioOptions tracks{true};
+    for (int round = 0; round < 50; ++round) {
+        ThreadPool<> front("F{}", 1);
+        ThreadPool<> back("B{}", 1);
+        const AsioExecutor to_front(front, tracks);
+        const AsioExecutor to_back(back, tracks);
+        bool is_answered = false;
+        Latch is_ending;
+        asio::post(to_front, [&] {
+            asio::post(to_back, [&, guard = asio::make_work_guard(to_front)] {
+                is_ending.wait();
+                asio::post(to_front, [&is_answered] { is_answered = true; });
+            });
+        });
+        if (round % 2 == 0) front.end();
+        CHECK(!front.wait_for(100us));
+        is_ending.count_down();
+        round % 2 == 0 ? void(front.join()) : front.wait();
+        REQUIRE(is_answered);
+    }
+    ThreadPool<> pool("A{}", 1);
+    const auto untracked = asio::make_work_guard(AsioExecutor(pool));
+    CHECK((pool.shutdown(1h) == 0 && !pool.finished()));
+}
+
+TEST_CASE("dispatch runs at once only if asked to, on a worker that has any limit's turn") {
+    ThreadPool<> pool("A{}", 1);
+    const threadpool::AsioOptions dispatches{false, true};
+    const AsioExecutor eager(pool, dispatches);
+    const AsioExecutor limited(threadpool::strand(pool), dispatches);
+    CHECK((!eager.running_in_this_thread() && asio::query(eager, asio::execution::occupancy) == 1));
+    std::string order;
+    asio::dispatch(eager, [&] {
+        CHECK((eager.running_in_this_thread() && !limited.running_in_this_thread()));
+        asio::post(eager, [&order] { order += 'd'; });
+        asio::dispatch(AsioExecutor(pool), [&order] { order += 'e'; });
+        asio::dispatch(limited, [&] {
+            asio::dispatch(limited, [&order] { order += 'f'; });
+            order += 'g';
+        });
+        asio::dispatch(eager, [&order] { order += 'a'; });
+        asio::dispatch(asio::any_io_executor(eager), [&order] { order += 'b'; });
+        order += 'c';
+    });
+    pool.wait();
+    CHECK(order == "abcdefg");
+}
+
 TEST_CASE("an echo server's handlers run on the pool") {
     constexpr std::size_t clients = 4;
     Reactor reactor;

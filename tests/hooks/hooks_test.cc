@@ -3,11 +3,11 @@
 #include <set>
 
 #include "support/support.hh"
-#include "threadpool/coroutine.hh"
 #include "threadpool/inspector.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/shared_threads.hh"
+#include "threadpool/task.hh"
 #include "threadpool/task_group.hh"
 #include "threadpool/timers.hh"
 
@@ -19,6 +19,7 @@ struct Record {
     std::optional<threadpool::TaskInfo> last_to_throw;
     std::vector<const char*> names;
     std::size_t registered_elsewhere = 0;
+    std::size_t events_on_timers_thread = 0;
     std::vector<std::string> unregistered;
     std::array<std::uint64_t, threadpool::event_count> totals{};
 };
@@ -249,6 +250,60 @@ TEST_CASE("the task context covers L_EXC, on_exception and the task's destructor
     pool.wait();
     CHECK(seen == std::vector{1, 1, 2, 3, 4, 4});
     CHECK(take_record().requests_at_booms == std::vector{1, 4});
+}
+
+TEST_CASE("a task that is dropped is destroyed inside its context") {
+    std::vector<int> seen;
+    const auto last = [&seen] {
+        ++recorder::request;
+        return on_destruction([&seen] { seen.push_back(recorder::request); });
+    };
+    threadpool::Timers timers;
+    recorder::request = 0;
+    {
+        ThreadPool<> pool("W", 0);
+        pool.enqueue([capture = last()] {});
+        pool.async([capture = last()] {});
+        threadpool::spawn(pool, [capture = last()] {});
+        spawn(pool, [capture = last()]() -> threadpool::Task<> { co_return; });
+        timers.after(pool, 1h, [capture = last()] {});
+        recorder::request = 0;
+    }
+    std::sort(seen.begin(), seen.end());
+    CHECK((seen == std::vector{1, 2, 3, 4, 5} && recorder::request == 0));
+}
+
+TEST_CASE("a Task is in its context after every wait, and L_EXC gets what nobody reads") {
+    ThreadPool<> pool("W", 1);
+    threadpool::Promise<void> event;
+    take_record();
+    recorder::request = 7;
+    pool.pause();
+    spawn(pool, [&]() -> threadpool::Task<> {
+        co_await event.future();
+        co_await threadpool::schedule(pool);
+        throw Boom{recorder::request + 10 * recorder::entered};
+    });
+    recorder::request = 0;
+    pool.resume();
+    pool.wait();
+    event.set_value();
+    pool.wait();
+    CHECK((take_record().booms == std::vector{17} && pool.stats().failed == 1));
+}
+
+TEST_CASE("the events of a timer's submission are traced, and not on the timers' thread") {
+    ThreadPool<> pool("W", 1);
+    take_record();
+    {
+        threadpool::Timers timers;
+        Latch fired;
+        timers.after(pool, 0s, [&fired] { fired.count_down(); });
+        fired.wait();
+    }
+    const Record seen = take_record();
+    CHECK(seen.totals[static_cast<std::size_t>(threadpool::Event::submitted)] == 1);
+    CHECK(seen.events_on_timers_thread == 0);
 }
 
 TEST_CASE("a lent thread registers for each loan, and a strand's events are its tasks'") {

@@ -6,8 +6,8 @@
 #include <thread>
 #include <utility>
 
-#include "threadpool/coroutine.hh"
 #include "threadpool/parallel.hh"
+#include "threadpool/task.hh"
 #include "threadpool/task_group.hh"
 
 namespace programs {
@@ -45,13 +45,34 @@ Future<void> hop(Executor where, Closure closure) {
     closure();
 }
 
+threadpool::Task<> as_child(Closure closure) {
+    co_return closure();
+}
+
+// It runs each task in another way. Its frame keeps the stage, as a closure does.
+threadpool::Task<> run_in_turn(Stage& stage, const Call& call, Closure /*keeps_stage*/) {
+    const Executor own = co_await threadpool::current_executor();
+    for (std::size_t index = 0; index < call.tasks.size(); ++index) {
+        const Closure closure(stage, call.tasks[index]);
+        const std::size_t way = (index + call.tasks.size()) % 4;
+        if (way == 0) co_await threadpool::schedule(own);
+        if (way == 1) co_await stage.timers.sleep(own, 20us);
+        if (way == 2) co_await threadpool::spawn(own, closure);
+        if (way != 2) co_await as_child(closure);
+    }
+}
+
+Executor executor_for(const Stage& stage, const Call& call) {
+    Executor where = stage.executors[call.place].with(threadpool::Priority{call.priority});
+    if (call.keeps_alive) where = keep_alive(where);
+    return call.follows_token ? where.until(stage.stop.token()) : where;
+}
+
 // Makes one call. Each method returns whether all the call's tasks must have ended.
 class Caller {
 public:
     Caller(Stage& stage, const Call& call)
-        : stage_(stage),
-          call_(call),
-          where_(stage.executors[call.place].with(threadpool::Priority{call.priority})) {}
+        : stage_(stage), call_(call), where_(executor_for(stage, call)) {}
 
     bool make() {
         switch (call_.way) {
@@ -83,7 +104,11 @@ public:
             case Way::sleep:
                 return chain(stage_.timers.sleep(where_, 20us), 0);
             case Way::unwrap:
-                return unwrap(stage_, where_, call_, 0).get(), true;
+                return finish(unwrap(stage_, where_, call_, 0));
+            case Way::shared:
+                return share();
+            case Way::task:
+                return finish(spawn(where_, run_in_turn(stage_, call_, closure(0))));
             case Way::blocking_async:
             case Way::promise:
             case Way::queue:
@@ -105,12 +130,48 @@ public:
 private:
     Closure closure(std::size_t index) const { return {stage_, call_.tasks[index]}; }
 
+    bool may_give_up() const { return call_.patience >= Patience::short_timeout; }
+
+    // Returns false if it has given up. `check` gets the value.
+    template <typename T, typename Check = int>
+    bool finish(Future<T> future, [[maybe_unused]] Check check = {}) {
+        if (call_.patience == Patience::long_timeout)
+            future = stage_.timers.timeout(std::move(future), 1h);
+        if (call_.patience == Patience::short_timeout)
+            future = stage_.timers.timeout(std::move(future), 30us);
+        if (call_.patience == Patience::cancels) {
+            if (call_.tasks[0].dawdles) std::this_thread::yield();
+            future.cancel();
+        }
+        try {
+            if constexpr (std::is_void_v<T>)
+                future.get();
+            else
+                check(future.get());
+        } catch (const threadpool::Cancelled&) {
+            if (!may_give_up()) throw;
+            return false;
+        }
+        return true;
+    }
+
+    // The first task's result is shared by the rest, and by the caller.
+    bool share() {
+        const auto first = threadpool::spawn(where_, closure(0)).share();
+        std::vector<Future<void>> readers;
+        readers.push_back(first.future());
+        for (std::size_t i = 1; i < call_.tasks.size(); ++i)
+            readers.push_back(first.then(where_, closure(i)));
+        return finish(when_all(std::move(readers)));
+    }
+
     bool use(TaskGroup& group, const threadpool::StopSource& source) {
         for (const Task& task : call_.tasks) group.run(Closure(stage_, task));
         if (call_.tasks[0].dawdles) std::this_thread::yield();
         if (call_.way == Way::abandoned_group) return false;
         if (call_.way == Way::stopped_group) source.request_stop();
-        if (call_.way == Way::endless_group) return group.wait_for(std::chrono::hours::max());
+        if (call_.way == Way::endless_group)
+            return group.wait_for(std::chrono::hours::max()) && !group.cancelled();
         while (call_.way == Way::polled_group && !group.wait_for(200us)) {
         }
         return group.wait_status() == threadpool::GroupStatus::complete;
@@ -127,27 +188,28 @@ private:
         futures.reserve(call_.tasks.size());
         for (const Task& task : call_.tasks) {
             futures.push_back(threadpool::spawn(where_, Closure(stage_, task)));
-            stage_.ledger[task].is_owed = true;
+            stage_.ledger[task].is_owed = !may_give_up();
         }
         if (call_.way == Way::when_any) {
-            const std::size_t first = when_any(std::move(futures)).get().index;
-            expect(stage_.ledger[call_.tasks[first]].has_ended,
-                   "when_any gives a task that has ended");
+            finish(when_any(std::move(futures)), [this](threadpool::Indexed<void> first) {
+                expect(stage_.ledger[call_.tasks[first.index]].has_ended,
+                       "when_any gives a task that has ended");
+            });
             return false;
         }
-        if (call_.way == Way::when_all) return when_all(std::move(futures)).get(), true;
+        if (call_.way == Way::when_all) return finish(when_all(std::move(futures)));
+        bool have_all_ended = true;
         for (; !futures.empty(); futures.pop_back()) {
             while (call_.way == Way::polled_future && !futures.back().wait_for(200us)) {
             }
-            futures.back().get();
+            have_all_ended = finish(std::move(futures.back())) && have_all_ended;
         }
-        return true;
+        return have_all_ended;
     }
 
     bool chain(Future<void> future, std::size_t next) {
         for (; next < call_.tasks.size(); ++next) future = future.then(where_, closure(next));
-        future.get();
-        return true;
+        return finish(std::move(future));
     }
 
     static Future<void> unwrap(Stage& stage, const Executor& where, const Call& call,

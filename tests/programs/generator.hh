@@ -78,6 +78,10 @@ private:
             if (!may_call(program_, locks, call.way, call.place)) continue;
             call.priority = random_.one_in(4) ? static_cast<std::int64_t>(random_.below(5)) - 2 : 0;
             call.has_label = random_.one_in(8);
+            call.follows_token = random_.one_in(4);
+            call.keeps_alive = random_.one_in(6);
+            if (info(call.way).wait == Wait::futures && random_.one_in(2))
+                call.patience = pick<Patience>(patience_names.size());
             if (call.way == Way::enqueue && random_.one_in(2)) call.fillers = random_.below(100);
             call.tasks.resize(std::min(tasks_left_, 1 + random_.below(4)));
             tasks_left_ -= call.tasks.size();

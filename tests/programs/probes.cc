@@ -6,8 +6,8 @@
 
 #include "ledger.hh"
 #include "run.hh"
-#include "threadpool/coroutine.hh"
 #include "threadpool/limit.hh"
+#include "threadpool/task.hh"
 #include "threadpool/task_group.hh"
 #include "threadpool/timers.hh"
 
@@ -102,6 +102,17 @@ private:
                 return groups_.emplace_back(limit(where, 2)).run(task);
             case Probe::Entry::spawn_on_limit:
                 return on_worker([&] { spawn(strand(where), task); });
+            case Probe::Entry::until:
+                return static_cast<void>(
+                    where.until(threadpool::StopSource().token()).enqueue(task));
+            case Probe::Entry::keep_alive:
+                return static_cast<void>(keep_alive(where).enqueue(task));
+            case Probe::Entry::task:
+                return static_cast<void>(
+                    spawn(where, [task]() -> threadpool::Task<> { co_return task(); }));
+            case Probe::Entry::shared_then:
+                return static_cast<void>(
+                    threadpool::when_all().share().then(where, [task](auto) { task(); }));
         }
     }
 

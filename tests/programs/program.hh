@@ -41,6 +41,8 @@ enum class Way : std::uint8_t {
     when_all,
     when_any,
     sleep,
+    shared,
+    task,
     polled_future,
     blocking_async,
     promise,
@@ -68,7 +70,7 @@ struct WayInfo {
 };
 
 // They are in the order of Way.
-inline constexpr std::array<WayInfo, 23> ways{{
+inline constexpr std::array<WayInfo, 25> ways{{
     {"group", Wait::forks},
     {"heap_group", Wait::forks},
     {"stopped_group", Wait::forks},
@@ -83,6 +85,8 @@ inline constexpr std::array<WayInfo, 23> ways{{
     {"when_all", Wait::futures},
     {"when_any", Wait::futures},
     {"sleep", Wait::futures},
+    {"shared", Wait::futures},
+    {"task", Wait::futures},
     {"polled_future", Wait::timed},
     {"blocking_async", Wait::untraced},
     {"promise", Wait::untraced},
@@ -98,6 +102,11 @@ static_assert(static_cast<std::size_t>(Way::timer) + 1 == ways.size());
 inline const WayInfo& info(Way way) {
     return ways[static_cast<std::size_t>(way)];
 }
+
+// What the caller does to a future before it waits for that.
+enum class Patience : std::uint8_t { endless, long_timeout, short_timeout, cancels };
+inline constexpr std::array patience_names{"", ", with a long timeout", ", with a short timeout",
+                                           ", cancelled"};
 
 struct Call;
 
@@ -115,6 +124,9 @@ struct Call {
     bool has_label = false;
     std::vector<Task> tasks;
     std::size_t fillers = 0;  // So many empty tasks are enqueued first, to make the place busy.
+    Patience patience = Patience::endless;
+    bool follows_token = false;  // Its handle is until() the token that Event::Kind::stop stops.
+    bool keeps_alive = false;
 };
 
 // What another thread does to a pool, once that many tasks have started.
@@ -126,15 +138,16 @@ struct Event {
         set_budget,
         wait,
         clear,
+        stop,
         end,
         finish,
         shutdown,
         no_memory,
         no_threads,
     };
-    static constexpr std::array names{
-        "pause", "set_max_threads", "set_max_queued", "set_budget", "wait",      "clear",
-        "end",   "finish",          "shutdown",       "no_memory",  "no_threads"};
+    static constexpr std::array names{"pause",  "set_max_threads", "set_max_queued", "set_budget",
+                                      "wait",   "clear",           "stop",           "end",
+                                      "finish", "shutdown",        "no_memory",      "no_threads"};
 
     bool may_lose_tasks() const { return kind >= Kind::clear; }
     bool is_shortage() const { return kind >= Kind::no_memory; }
@@ -163,12 +176,17 @@ struct Probe {
         nested_limit,
         group_on_limit,
         spawn_on_limit,
+        until,
+        keep_alive,
+        task,
+        shared_then,
     };
-    static constexpr std::array names{"enqueue",      "try_enqueue",    "bulk",
-                                      "async",        "spawn",          "then",
-                                      "timer",        "schedule",       "outside_group",
-                                      "inside_group", "strand",         "behind_in_strand",
-                                      "nested_limit", "group_on_limit", "spawn_on_limit"};
+    static constexpr std::array names{
+        "enqueue",       "try_enqueue",    "bulk",           "async",
+        "spawn",         "then",           "timer",          "schedule",
+        "outside_group", "inside_group",   "strand",         "behind_in_strand",
+        "nested_limit",  "group_on_limit", "spawn_on_limit", "until",
+        "keep_alive",    "task",           "shared_then"};
 
     Entry entry = Entry::enqueue;
     std::int64_t rank = 0;
@@ -215,7 +233,9 @@ inline void print(std::ostream& out, const Task& task, std::size_t indent) {
         out << std::string(indent + 2, ' ') << info(call.way).name << " on " << call.place
             << ", priority " << call.priority << (call.has_label ? ", labelled" : "");
         if (call.fillers != 0) out << ", after " << call.fillers << " fillers";
-        out << '\n';
+        out << patience_names[static_cast<std::size_t>(call.patience)]
+            << (call.follows_token ? ", until" : "") << (call.keeps_alive ? ", kept alive" : "")
+            << '\n';
         for (const Task& child : call.tasks) print(out, child, indent + 4);
     }
 }

@@ -47,6 +47,8 @@ void apply(Stage& stage, const Event& event, const std::atomic<std::size_t>& thr
             return static_cast<void>(pool.wait_for(std::chrono::microseconds(100 * event.amount)));
         case Event::Kind::clear:
             return pool.clear();
+        case Event::Kind::stop:
+            return static_cast<void>(stage.stop.request_stop());
         case Event::Kind::end:
             return pool.end();
         case Event::Kind::finish:
@@ -68,9 +70,8 @@ std::optional<std::size_t> exact_count(Stage& stage, std::size_t pool) {
         for_each_task(thread, [&](const Task& task) {
             for (const Call& call : task.calls) {
                 if (stage.program.pool_of(call.place) != pool) continue;
-                is_exact = is_exact && info(call.way).wait != Wait::shares;
+                is_exact = is_exact && info(call.way).wait != Wait::shares && call.way != Way::task;
                 if (stage.ledger[task].starts != 0) count += call.fillers;
-                if (call.way == Way::sleep && stage.ledger[task].starts != 0) ++count;
             }
         });
     }

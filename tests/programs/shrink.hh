@@ -61,6 +61,7 @@ private:
                 if (simplify(program, child)) return true;
             }
             if (reset(call.priority) || reset(call.has_label) || reset(call.fillers) ||
+                reset(call.patience) || reset(call.follows_token) || reset(call.keeps_alive) ||
                 reset(call.place, program.pool_of(call.place))) {
                 return true;
             }

@@ -58,6 +58,7 @@ struct Stage {
     bool is_calm = true;                   // No event refuses or drops a task.
     bool has_shortage = false;             // Some event takes memory or threads away.
     std::atomic<std::size_t> closures{0};  // This many that refer to the stage are alive.
+    threadpool::StopSource stop;
     threadpool::SharedThreads shared;
     std::vector<std::optional<ThreadPool<>>> pools;  // These three go by place.
     std::vector<std::optional<threadpool::Inspector>> inspectors;

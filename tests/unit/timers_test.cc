@@ -80,7 +80,7 @@ TEST_CASE("zero, negative and endless delays work, and a period must be above 0"
     timers.after(pool, 0s, record(1));
     timers.after(pool, -1s, record(2));
     timers.after(pool, std::chrono::hours::min(), record(3));
-    timers.sleep(pool, 0s).get();
+    timers.sleep(pool, 0s).then(pool, nothing).get();
     CHECK(order == numbers_below(4));
     for (const Timer& timer : endless) CHECK(timer.cancel());
     CHECK_THROWS_AS(timers.every(pool, 0s, nothing), std::invalid_argument);
@@ -158,7 +158,7 @@ TEST_CASE("a timer may cancel itself, set another, or destroy its Timers") {
     CHECK((capture.use_count() == 1 && !self.cancel()));
 }
 
-TEST_CASE("a refused function's destructor may destroy the Timers, on its own thread") {
+TEST_CASE("a refused function's destructor may destroy the Timers, on a thread of its own") {
     Latch destroyed;
     auto timers = std::make_unique<Timers>();
     timers->after({}, 0s,
@@ -186,8 +186,9 @@ TEST_CASE("timers end with their pool or their Timers, and their futures hear of
     auto timers = std::make_unique<Timers>();
     Latch ended;
     timers->every(*pool, 1ms, [last = on_destruction([&ended] { ended.count_down(); })] {});
-    auto soon = timers->sleep(*pool, 1ms);
-    auto late = timers->sleep(*pool, 1h);
+    ThreadPool<> other("O{}", 0);
+    auto soon = timers->sleep(*pool, 1h);
+    auto late = timers->sleep(other, 1h);
     pool.reset();
     ended.wait();
     CHECK(future_error_of([&soon] { soon.get(); }) == std::future_errc::broken_promise);

@@ -28,6 +28,17 @@ template <typename Error>
 #endif
 }
 
+// Out of memory, it is a std::bad_alloc.
+template <typename Error>
+std::exception_ptr make_error() noexcept {
+    THREADPOOL_DETAIL_TRY {
+        return std::make_exception_ptr(Error());
+    }
+    THREADPOOL_DETAIL_CATCH(...) {
+        return std::current_exception();
+    }
+}
+
 // For `catch (...)`: the exception caught. pthread_exit and cancellation unwind with one that is
 // not a C++ exception and must not be swallowed, so that one is thrown on.
 inline std::exception_ptr caught_exception() {

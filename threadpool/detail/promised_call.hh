@@ -42,6 +42,9 @@ struct CellAllocator {
 // destructor, and so end the process if memory had run out.
 const std::exception_ptr& broken_promise();
 
+// The error for the future of a task that the calling thread is destroying, and that has not run.
+std::exception_ptr drop_reason() noexcept;
+
 // Unlike a std::packaged_task, it keeps the call outside the future's state, so the call is
 // destroyed on the worker and not whenever the future is.
 template <typename Call>
@@ -56,7 +59,7 @@ public:
     PromisedCall(const PromisedCall&) = delete;
     PromisedCall& operator=(const PromisedCall&) = delete;
     ~PromisedCall() {
-        if (if_dropped_) fail(*if_dropped_);
+        if (if_dropped_) fail(drop_reason());
     }
 
     std::future<Result> get_future() { return promise_.get_future(); }

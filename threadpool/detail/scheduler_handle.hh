@@ -19,6 +19,7 @@ namespace threadpool::detail {
 struct Origin;
 class Scheduler;
 class Subqueue;
+class Terms;
 
 // What came of constructing a task in an ErasedTask.
 enum class Packed : std::uint8_t { task, null, out_of_memory };
@@ -35,9 +36,9 @@ struct Cells {
     Scheduler* pool;
 };
 
-// A share of a pool's scheduler, and perhaps of a subqueue of it. Those are compiled once, in
-// thread.cc, and this is all that the headers know of them. The methods behave as ThreadPool's do,
-// and any of them may lead to the handle's own destruction before it returns.
+// A share of a pool's scheduler, and perhaps of a subqueue and of Terms. Those are compiled once,
+// in thread.cc, and this is all that the headers know of them. The methods behave as ThreadPool's
+// do, and any of them may lead to the handle's own destruction before it returns.
 class SchedulerHandle {
 public:
     SchedulerHandle() noexcept = default;  // Of no pool. It acts as a finished one.
@@ -47,8 +48,9 @@ public:
         : scheduler_(std::move(share)) {}
     SchedulerHandle(const SchedulerHandle& other) noexcept;
 
-    // A handle of the same pool, which takes over a reference to `subqueue`.
+    // These are as `other` but for one part, to which they take over a reference.
     SchedulerHandle(const SchedulerHandle& other, Subqueue& subqueue) noexcept;
+    SchedulerHandle(const SchedulerHandle& other, Terms& terms) noexcept;
 
     SchedulerHandle& operator=(const SchedulerHandle& other) noexcept;
     ~SchedulerHandle();
@@ -56,7 +58,8 @@ public:
     void swap(SchedulerHandle& other) noexcept;
 
     bool operator==(const SchedulerHandle& other) const noexcept {
-        return scheduler_ == other.scheduler_ && subqueue_ == other.subqueue_;
+        return scheduler_ == other.scheduler_ && subqueue_ == other.subqueue_ &&
+               terms_ == other.terms_;
     }
 
     // Null if there is no pool, and in a forked child. Only thread.cc may call it.
@@ -65,15 +68,22 @@ public:
     // Null if tasks go straight to the pool.
     Subqueue* subqueue() const noexcept { return subqueue_; }
 
+    // Null for most handles.
+    Terms* terms() const noexcept { return terms_; }
+
+    // Whether its tasks are discarded, since its token has stopped.
+    bool is_stopped() const noexcept;
+
     // A cell, or null if out of memory.
     void* allocate(std::size_t size, std::size_t alignment) const noexcept;
 
-    // These take the tasks, and destroy them if they are refused. A subqueue takes no block.
+    // These take the tasks, and destroy them if they are refused. Only a pool's own handle takes a
+    // block.
     bool submit(Priority priority, QueuedTask& task) const noexcept;
     bool submit(Priority priority, TaskBlock* tasks) const noexcept;
 
     // If it is refused, the task is still the caller's. An observer takes `origin`, if there is
-    // one, in place of the calling thread's. It is not shown a proxy.
+    // one, in place of the calling thread's. Neither it nor the Terms' token sees a proxy.
     bool offer(Priority priority, QueuedTask& task, IfFull if_full,
                const Origin* origin = nullptr) const noexcept;
 
@@ -112,10 +122,13 @@ public:
 private:
     std::shared_ptr<Scheduler> share() const noexcept;
     bool offer(Priority priority, QueuedTask& task, const Origin* origin) const noexcept;
-    bool offer_watched(Priority priority, QueuedTask& task, const Origin* origin) const noexcept;
+    bool offer_slowly(Priority priority, QueuedTask& task, const Origin* origin) const noexcept;
 
     std::shared_ptr<Scheduler> scheduler_;
-    Subqueue* subqueue_ = nullptr;  // The handle has a reference to it.
+
+    // The handle has a reference to each of these.
+    Subqueue* subqueue_ = nullptr;
+    Terms* terms_ = nullptr;
 };
 
 }  // namespace threadpool::detail

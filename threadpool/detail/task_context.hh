@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "../../threadpool_trace.h"
+#include "errors.hh"
 
 namespace threadpool::detail {
 
@@ -39,6 +40,19 @@ public:
     void enter() { entered_.emplace(context_); }
     void leave() noexcept { entered_.reset(); }
 
+    // For a task that is destroyed without having run. That may be on any thread, so a context that
+    // cannot be left again is not entered.
+    void enter_to_drop() noexcept {
+        if constexpr (!std::is_trivially_destructible_v<Entered<Context>>) {
+            THREADPOOL_DETAIL_TRY {
+                if (!entered_) enter();
+            }
+            THREADPOOL_DETAIL_CATCH(...) {
+                // The task must still be destroyed.
+            }
+        }
+    }
+
 private:
     Context context_ = Context();
     std::optional<Entered<Context>> entered_;
@@ -54,6 +68,9 @@ struct WithContext {
               typename = std::enable_if_t<!std::is_same_v<std::decay_t<First>, WithContext>>>
     explicit WithContext(First&& first, Rest&&... rest)
         : task(std::forward<First>(first), std::forward<Rest>(rest)...) {}
+    WithContext(const WithContext&) = delete;
+    WithContext& operator=(const WithContext&) = delete;
+    ~WithContext() { context.enter_to_drop(); }
 
     void operator()() {
         context.enter();
@@ -74,6 +91,7 @@ Task& without_context(WithContext<Task, Context>& carried) noexcept {
 struct NoContext {
     static void enter() noexcept {}
     static void leave() noexcept {}
+    static void enter_to_drop() noexcept {}
 };
 
 using CarriedContext = NoContext;
@@ -82,5 +100,19 @@ template <typename Task>
 using WithContext = Task;
 
 #endif
+
+// A function that its owner calls inside the context. It is destroyed inside that too.
+template <typename Function, typename = CarriedContext>
+struct CallInContext {
+    template <typename... Given>
+    explicit CallInContext(std::in_place_t /*tag*/, Given&&... given)
+        : function(std::forward<Given>(given)...) {}
+    CallInContext(const CallInContext&) = delete;
+    CallInContext& operator=(const CallInContext&) = delete;
+    ~CallInContext() { context.enter_to_drop(); }
+
+    CarriedContext context;
+    Function function;
+};
 
 }  // namespace threadpool::detail

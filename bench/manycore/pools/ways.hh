@@ -6,14 +6,28 @@
 
 #include "../workloads.hh"
 #include "threadpool.hh"
-#include "threadpool/future.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/shared_threads.hh"
+#if __has_include("threadpool/task.hh")
+#define MANYCORE_HAS_TASKS
+#include "threadpool/task.hh"
+#endif
+#include "threadpool/timers.hh"
 
 namespace manycore {
 
 struct Way {
-    enum class Door : std::uint8_t { pool, resumed_pool, limit, strands, small_pools, futures };
+    enum class Door : std::uint8_t {
+        pool,
+        resumed_pool,
+        limit,
+        strands,
+        small_pools,
+        futures,
+        until,
+        tasks,
+        timeouts
+    };
 
     const char* name;
     Door door = Door::pool;
@@ -23,7 +37,7 @@ struct Way {
     int priorities = 1;
 };
 
-inline constexpr std::array<Way, 12> ways{{
+inline constexpr std::array<Way, 15> ways{{
     {"on_demand"},
     {"resumed", Way::Door::resumed_pool},
     {"bounded", Way::Door::pool, true},
@@ -36,6 +50,9 @@ inline constexpr std::array<Way, 12> ways{{
     {"strands", Way::Door::strands},
     {"queries", Way::Door::small_pools, false, true},
     {"futures", Way::Door::futures},
+    {"until", Way::Door::until},
+    {"tasks", Way::Door::tasks},
+    {"timeouts", Way::Door::timeouts},
 }};
 
 class Server {
@@ -57,6 +74,10 @@ public:
             doors_.resize(4000);
             for (threadpool::Executor& door : doors_) door = threadpool::strand(pool);
         }
+#ifdef MANYCORE_HAS_TASKS
+        if (way.door == Way::Door::until)
+            doors_ = {keep_alive(pool).until(threadpool::StopSource().token())};
+#endif
         rest(5000);
     }
 
@@ -67,13 +88,21 @@ public:
         const threadpool::Executor& door = doors_[++turn % doors_.size()];
         if (way_.door == Way::Door::futures) {
             threadpool::spawn(door, [] {}).then(door, task);
+#ifdef MANYCORE_HAS_TASKS
+        } else if (way_.door == Way::Door::tasks) {
+            spawn(door, [](Task work) -> threadpool::Task<> { co_return work(); }(task));
+        } else if (way_.door == Way::Door::timeouts) {
+            timers_.timeout(threadpool::spawn(door, task), 1h);
+#endif
         } else {
             door.enqueue({static_cast<std::int64_t>(turn * 37) % way_.priorities}, task);
         }
     }
 
 private:
-    static std::size_t width() { return static_cast<std::size_t>(workers); }
+    static std::size_t width() {
+        return static_cast<std::size_t>(workers);
+    }
 
     UNSEEN static std::size_t next_producer() {
         static std::size_t count = 0;
@@ -84,6 +113,7 @@ private:
     threadpool::SharedThreads shared_;
     std::deque<ThreadPool<>> pools_;
     std::vector<threadpool::Executor> doors_;
+    threadpool::Timers timers_;
 };
 
 // 10,000 tasks come at once, and then requests at 70% load. How long until one of those waits under
@@ -119,6 +149,9 @@ template <typename Pool>
 Workloads<Pool> way_workloads() {
     Workloads<Pool> all;
     for (const Way& way : ways) {
+#ifndef MANYCORE_HAS_TASKS
+        if (way.door >= Way::Door::until) continue;
+#endif
         const auto add = [&all, &way](const char* load, auto run) {
             const std::string name = std::string("way_") + way.name + load;
             all[name] = [&way, name, run](Pool& /*pool*/) { run(name, *new Server(way)); };

@@ -14,9 +14,9 @@
 namespace threadpool::detail {
 
 template <typename T, typename = CarriedContext>
-class FutureAwaiter final : private Continuation {
+class FutureAwaiter : private Continuation {
 public:
-    explicit FutureAwaiter(StatePointer<State<T>> state) noexcept : state_(std::move(state)) {}
+    explicit FutureAwaiter(Consumer<T> state) noexcept : state_(std::move(state)) {}
 
     bool await_ready() const noexcept { return state_->is_ready(); }
 
@@ -50,11 +50,36 @@ private:
         });
     }
 
-    StatePointer<State<T>> state_;
+    FutureState* awaited_by_coroutine() noexcept override { return state_.get(); }
+
+    Consumer<T> state_;
     std::coroutine_handle<> coroutine_;
     std::unique_ptr<CarriedContext> context_;
 };
 
+// `Awaiter` awaits a subscriber. The reader that it gives lasts as long as this does.
+template <typename T, typename Awaiter>
+class SharedAwaiter final : public Awaiter {
+public:
+    template <typename... Args>
+    explicit SharedAwaiter(const SharedFuture<T>& shared, Args&&... args)
+        : Awaiter(std::forward<Args>(args)..., subscriber_of(shared)), shared_(shared) {}
+
+    typename SharedFuture<T>::Reference await_resume() {
+        Awaiter::await_resume();
+        return shared_.get();
+    }
+
+private:
+    static Consumer<SharedHandle> subscriber_of(const SharedFuture<T>& shared) {
+        auto subscriber = FutureAccess::subscribe(shared);
+        return std::move(FutureAccess::state(subscriber));
+    }
+
+    SharedFuture<T> shared_;
+};
+
+// A cancel fails the future at once, and the coroutine goes on.
 template <typename T>
 class FuturePromiseBase {
 public:
@@ -64,7 +89,7 @@ public:
 
     // The state is still here only if something else has destroyed the suspended frame.
     ~FuturePromiseBase() {
-        if (!state_) return;
+        if (!state_ || !owns_result()) return;
         state_->error = dropped_error();
         run_continuations(state_->publish());
     }
@@ -75,7 +100,10 @@ public:
     }
 
     std::suspend_never initial_suspend() const noexcept { return {}; }
-    void unhandled_exception() { state_->error = caught_exception(); }
+    void unhandled_exception() {
+        std::exception_ptr error = caught_exception();
+        if (owns_result()) state_->error = std::move(error);
+    }
 
     auto final_suspend() noexcept {
         struct Publish : std::suspend_always {
@@ -83,16 +111,23 @@ public:
                 std::coroutine_handle<> coroutine) const noexcept {
                 FutureState* const ended = state;
                 coroutine.destroy();
-                end_coroutine(coroutine.address(), ended->publish_and_release());
+                end_coroutine(coroutine.address(), ended ? ended->publish_and_release() : nullptr);
             }
 
             FutureState* state;
         };
-        return Publish{{}, state_.release()};
+        return Publish{{}, owns_result() ? state_.release() : nullptr};
     }
 
 protected:
+    bool owns_result() noexcept {
+        return owns_result_ = owns_result_ || state_->claim() == FutureState::Claim::won;
+    }
+
     StatePointer<State<T>> state_ = make_state<State<T>>(Cells{});
+
+private:
+    bool owns_result_ = false;
 };
 
 template <typename T>
@@ -100,13 +135,15 @@ struct FuturePromise : FuturePromiseBase<T> {
     template <typename Value = T,
               typename = std::enable_if_t<std::is_convertible_v<Value, Stored<T>>>>
     void return_value(Value&& value) {
-        this->state_->value.emplace(std::forward<Value>(value));
+        if (this->owns_result()) this->state_->value.emplace(std::forward<Value>(value));
     }
 };
 
 template <>
 struct FuturePromise<void> : FuturePromiseBase<void> {
-    void return_void() noexcept { state_->value.emplace(); }
+    void return_void() noexcept {
+        if (owns_result()) state_->value.emplace();
+    }
 };
 
 }  // namespace threadpool::detail

@@ -17,51 +17,15 @@
 #include "../deadline.hh"
 #include "../errors.hh"
 #include "../function_ref.hh"
+#include "../waiting/shared_word.hh"
+#include "continuation.hh"
 
 namespace threadpool::detail {
 
-// An atomic word that only thread.cc operates on, so that the model checker sees it.
-class SharedWord {
-public:
-    explicit SharedWord(std::uintptr_t value = 0) noexcept;
-    SharedWord(const SharedWord&) = delete;
-    SharedWord& operator=(const SharedWord&) = delete;
-    ~SharedWord();
-
-    auto* operator->() const noexcept;
-
-private:
-    alignas(std::uint64_t) mutable std::byte storage_[sizeof(std::uint64_t)];
-};
-
-// What happens when a future is ready.
-class alignas(8) Continuation {
-public:
-    // If this makes another future ready, it returns that one's continuation and does not call it.
-    // So a chain of any length needs no stack.
-    virtual Continuation* resume() noexcept = 0;
-
-    // It will be resumed later, when whatever made its source ready may be gone.
-    virtual void on_delayed() noexcept {}
-
-    Continuation* next_deferred = nullptr;
-    bool source_failed = false;
-
-protected:
-    ~Continuation() = default;
-};
-
-// Until one returns null. `first` may be null.
-void run_continuations(Continuation* first) noexcept;
-
-// The same protocol for a coroutine, whose resumption can return nothing. If the one at `address`
-// ends inside `resume`, what it passes to end_coroutine() is returned.
-Continuation* resume_coroutine(void* address, FunctionRef<void()> resume) noexcept;
-void end_coroutine(void* address, Continuation* next) noexcept;
-
 class Traceable;
 
-// It has one consumer, and lives in a cell.
+// It has one consumer, and lives in a cell. Its result is destroyed as soon as it is ready and the
+// consumer has gone, so releasing the last reference runs no user code.
 class FutureState {
 public:
     FutureState(const FutureState&) = delete;
@@ -75,8 +39,15 @@ public:
 
     // For producers. The one that claims it stores the result, and then publishes that.
 
-    bool claim() noexcept;
+    enum class Claim : std::uint8_t {
+        won,
+        taken,      // Another producer was first.
+        cancelled,  // The consumer was first, and needs no result.
+    };
+
+    Claim claim() noexcept;
     void unclaim() noexcept;
+    bool is_cancelled() const noexcept;
 
     // Returns the continuation, for the caller to run. The state may be gone by then.
     [[nodiscard]] Continuation* publish() noexcept;
@@ -88,6 +59,20 @@ public:
 
     // False if it is ready, and then nobody will resume `continuation`.
     bool attach(Continuation& continuation) noexcept;
+
+    // The same for a step that only passes the result on. The producer may take that step, to
+    // complete it in this state's place.
+    bool attach_forwarder(Continuation& step) noexcept;
+    Continuation* take_forwarder() noexcept;
+
+    // Undoes attach(). It is false if the continuation is not attached, or is being resumed.
+    bool detach(Continuation& continuation) noexcept;
+
+    // As Future's. Any thread that has a reference may call it.
+    void cancel() noexcept;
+
+    // Releases the consumer's reference.
+    void abandon() noexcept;
 
     // These are as Future's. Defined in src/async/future_wait.ipp.
     void wait();
@@ -102,15 +87,36 @@ public:
     // It is null for a state that depends on nothing which the library can see.
     virtual Traceable* traceable() noexcept { return nullptr; }
 
+    // Moves a ready state's exception here, or else calls `move_value`.
+    void take_result(FutureState& source, FunctionRef<void()> move_value) noexcept;
+
+    // Destroys the value or the exception.
+    virtual void clear_result() noexcept = 0;
+
+    // Makes a cancel() do nothing. Call it before any other thread knows of the state.
+    void shield() noexcept;
+
     std::exception_ptr error;
 
 protected:
     FutureState() noexcept;  // It starts with one reference.
     virtual ~FutureState();
 
+    // The halves of a Cancellation, for a state that has not been claimed. The first runs no user
+    // code, and visits the states that this one waits for.
+    virtual void begin_cancel(FunctionRef<void(FutureState&)> visit) noexcept;
+    virtual void end_cancel() noexcept;
+
+    // The consumer has gone before the result came.
+    virtual void on_abandon() noexcept;
+
 private:
+    friend class Cancellation;
+
     SharedWord word_;        // It holds the continuation, and flags.
-    SharedWord references_;  // Its lowest bit says that the state is claimed.
+    SharedWord references_;  // Its lowest bits say that the state is claimed, and cancelled.
+    FutureState* next_cancelled_ = nullptr;
+    bool has_forwarder_ = false;
 };
 
 // For a producer that has gone, and for a task that its pool refused.
@@ -138,10 +144,20 @@ public:
         }
     }
 
+    // `other` is a State<T> that has a value.
+    void move_value_from(FutureState& other) {
+        value.emplace(std::move(*static_cast<State&>(other).value));
+    }
+
     // The result of a ready state.
     T take() {
         if (error) std::rethrow_exception(std::exchange(error, nullptr));
         if constexpr (!std::is_void_v<T>) return std::move(*value);
+    }
+
+    void clear_result() noexcept override {
+        value.reset();
+        error = nullptr;
     }
 
     std::optional<Stored<T>> value;
@@ -151,8 +167,16 @@ struct ReleaseState {
     void operator()(FutureState* state) const noexcept { state->release(); }
 };
 
+struct AbandonState {
+    void operator()(FutureState* state) const noexcept { state->abandon(); }
+};
+
 template <typename Derived>
 using StatePointer = std::unique_ptr<Derived, ReleaseState>;
+
+// The consumer's reference.
+template <typename T>
+using Consumer = std::unique_ptr<State<T>, AbandonState>;
 
 template <typename Derived, typename Cells, typename... Args>
 StatePointer<Derived> make_state(const Cells& cells, Args&&... args) {
@@ -171,10 +195,15 @@ struct FutureAccess {
         return future.state_;
     }
 
+    template <typename SharedFuture>
+    static auto subscribe(const SharedFuture& shared) {
+        return shared.subscribe();
+    }
+
     template <typename Future, typename Derived>
     static Future make(StatePointer<Derived> state) noexcept {
         Future future;
-        future.state_ = std::move(state);
+        future.state_.reset(state.release());
         return future;
     }
 };

@@ -33,11 +33,7 @@ public:
     class Task;
 
     // What the call is for. Any other result of the source passes through.
-    enum class Trigger : std::uint8_t {
-        value,
-        error,
-        alarm,  // It is a sleep's, whose future has a broken promise if the pool refuses it.
-    };
+    enum class Trigger : std::uint8_t { value, error };
 
     // Call one of these, once. `source` comes with its consumer's reference.
     void submit(const Executor& where) noexcept;
@@ -60,9 +56,20 @@ protected:
         std::shared_ptr<const Origin> origin;
     };
 
-    Step() noexcept : Traceable(true) {}
+    Step() noexcept;
+    ~Step() override;
+
+    // The caller gives the step a reference to its state.
+    void aim_at(const SchedulerHandle& where, Priority priority) noexcept;
+
+    // For a step that other threads may know of already. If this is false, the pool has refused it,
+    // and the caller must call refuse().
+    bool offer(const SchedulerHandle& where, IfFull if_full, const Origin* origin) noexcept;
+    Continuation* refuse() noexcept;
 
 private:
+    class TokenListener;
+
     // Stores the result, or returns the state of a future that will have it.
     virtual FutureState* call(FutureState* source) = 0;
 
@@ -77,34 +84,48 @@ private:
     // Room for a Kept. Most steps need none, so it lies beyond the cache lines that they use.
     virtual void* room_to_keep() noexcept = 0;
 
-    // Each of these takes over one reference to the state. So does offer_late(), if it is true.
+    // Each of these takes over one reference to the state. So does submit_late().
     void run(Runner& runner, ErasedTask& proxy) final;
     void drop(ErasedTask& proxy) noexcept final;
     void discard() noexcept;
     Continuation* resume() noexcept final;
+    bool try_submit() noexcept final;
     void on_delayed() noexcept final;
-    Continuation* refuse(const Unwrapper& unwrap) noexcept;
+    Continuation* submit_late() noexcept;
     Continuation* execute();
+    Continuation* unwrap(FutureState& inner) noexcept;
     Continuation* pass_through() noexcept;
     Continuation* fail(std::exception_ptr error) noexcept;
     Continuation* conclude() noexcept;
 
     bool is_completed_inside(FutureState& source) const noexcept;
-    bool offer_late(const SchedulerHandle& where) noexcept;
+    bool is_triggered() const noexcept;
+    bool offer_proxy(const SchedulerHandle& where, IfFull if_full) noexcept;
+    Kept take_kept() noexcept;
     QueuedTask make_proxy() noexcept;
     Unwrapper wrap_if_watched(const SchedulerHandle& where, const Origin* origin) noexcept;
-    void aim_at(const Executor& where) noexcept;
+    void unwatch(const Unwrapper& unwrapper) noexcept;
     ErasedTask take_task() noexcept;
     const void* subject() const noexcept final { return tracer(); }
     void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) final;
 
+    FutureState* source() const noexcept;
+    void set_source(FutureState* source) noexcept;
+
+    // These are defined in src/async/step_stop.ipp.
+    bool listen(const SchedulerHandle& where) noexcept;
+    void stop_listening() noexcept;
+    void on_cancelled() noexcept final;
+    void on_abandoned() noexcept final;
+
     Trigger trigger_ = Trigger::value;
     bool has_kept_ = false;
     Scheduler* pool_ = nullptr;
-    FutureState* source_ = nullptr;  // The step has a reference to it.
+    SharedWord source_;              // The step has its consumer's reference.
     ErasedTask* watched_ = nullptr;  // A cell holds the task if an inspector has wrapped it.
     Subqueue* subqueue_ = nullptr;
     Priority priority_;
+    TokenListener* listener_ = nullptr;  // It is in a cell, if the handle has a token.
 };
 
 template <typename Result>
@@ -122,6 +143,10 @@ struct Unwrap<Future<T>> {
 
 template <typename T>
 struct Unwrap<Future<T>&&> : Unwrap<Future<T>> {};
+
+// Only task.hh declares Task, since many programs have a class of that name.
+template <typename Result>
+inline constexpr bool is_task = false;
 
 // The ways to pass a source's result to a function.
 
@@ -157,19 +182,15 @@ using ResultOf = decltype(Argument::call(std::declval<Function&>(), nullptr));
 // The state, the step and the function, in one allocation.
 template <typename T, typename Argument, typename Function, typename = CarriedContext>
 class StepOf final : public State<T>, public Step {
+    static_assert(!is_task<T>,
+                  "threadpool: a Task starts only when it is spawned; return spawn(where, task)");
+
 public:
     template <typename... Given>
-    explicit StepOf(Given&&... given) : call_(std::in_place, std::forward<Given>(given)...) {}
+    explicit StepOf(Given&&... given)
+        : call_(std::in_place, std::in_place, std::forward<Given>(given)...) {}
 
 private:
-    struct Call {
-        template <typename... Given>
-        explicit Call(Given&&... given) : function(std::forward<Given>(given)...) {}
-
-        CarriedContext context;
-        Function function;
-    };
-
     FutureState& state() noexcept override { return *this; }
     Traceable* traceable() noexcept override { return this; }
     void destroy_call() noexcept override { call_.reset(); }
@@ -193,11 +214,9 @@ private:
         }
     }
 
-    void adopt(FutureState& other) override {
-        this->value.emplace(std::move(*static_cast<State<T>&>(other).value));
-    }
+    void adopt(FutureState& other) override { this->move_value_from(other); }
 
-    std::optional<Call> call_;
+    std::optional<CallInContext<Function>> call_;
     alignas(Kept) std::byte room_[sizeof(Kept)];
 };
 

@@ -1,4 +1,4 @@
-// Defined in src/async/tracer.ipp.
+// Defined in src/async/traceable.ipp.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +9,10 @@
 
 namespace threadpool::detail {
 
-// The part of a future's state that depends on other futures or on a task, so that a waiter can
-// find out what it is waiting for.
+class SharedResult;
+
+// The part of a future's state that depends on other futures or on a task. Through it a waiter
+// finds out what it is waiting for, and a cancel finds what to stop.
 class Traceable : public ListLinks<Traceable> {
 public:
     // Stages only rise, and some may be skipped. Each is a bit, and the highest one counts.
@@ -18,18 +20,50 @@ public:
         waiting = 0,     // It waits for its inputs.
         submitted = 1,   // Its pool has accepted its task.
         claimed = 2,     // Some thread is running that task, or dropping it.
-        unwrapping = 4,  // It waits for the future that the task returned.
+        unwrapping = 4,  // It waits for the future that the task returned, which may be replaced.
         concluded = 8,   // It may be gone at any moment.
     };
 
-    Stage stage() const noexcept;
+    // What other threads may ask of it at any stage. Each is a bit too.
+    enum Request : std::uint8_t {
+        cancelled = 16,
+        expired = 32,    // Its token has stopped, or its time is up.
+        abandoned = 64,  // Its consumer has gone.
+    };
+
+    // Some stages and requests.
+    struct Progress {
+        bool has(Stage stage) const noexcept { return (bits & stage) != 0; }
+        bool has(Request request) const noexcept { return (bits & request) != 0; }
+        bool is_stopped() const noexcept { return has(cancelled) || has(expired); }
+        Stage stage() const noexcept;
+
+        std::uintptr_t bits;
+    };
+
+    Progress progress() const noexcept;
+    Stage stage() const noexcept { return progress().stage(); }
+
+    // Makes the request, and visits the inputs while they are sure to last. `visit` runs under a
+    // lock.
+    void request(Request request, FunctionRef<void(FutureState&)> visit) noexcept;
+
+    // These are as FutureState's end_cancel() and on_abandon().
+    virtual void on_cancelled() noexcept {}
+    virtual void on_abandoned() noexcept {}
 
 protected:
-    explicit Traceable(bool needs_all) noexcept : needs_all_inputs_(needs_all) {}
+    enum class Needs : std::uint8_t {
+        all,     // It needs each of its inputs.
+        any,     // It can do without any one of them.
+        shared,  // It has no input of its own, and waits for shared().
+    };
+
+    explicit Traceable(Needs needs) noexcept : needs_(needs) {}
     virtual ~Traceable() = default;
 
-    // Call it before releasing an input. It is false if the stage had been reached already.
-    bool advance(Stage next) noexcept;
+    // Call it before releasing an input. It returns the progress before the call.
+    Progress advance(Stage next) noexcept;
 
     // The Tracer that has marked this, or null.
     const void* tracer() const noexcept;
@@ -39,8 +73,9 @@ private:
 
     // Visits the futures that it waits for at that stage.
     virtual void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) = 0;
+    virtual SharedResult* shared() const noexcept { return nullptr; }
 
-    SharedWord stages_;
+    SharedWord progress_;
     SharedWord tracer_;
 
     // The tracer's lock guards these three.
@@ -48,7 +83,7 @@ private:
     bool is_optional_ = false;  // The waiter may do without it.
     bool is_listed_as_submitted_ = false;
 
-    const bool needs_all_inputs_;
+    const Needs needs_;
 };
 
 }  // namespace threadpool::detail

@@ -44,7 +44,7 @@ private:
     Group& group() const noexcept;
 
     // The Group lives here, so that making one allocates nothing.
-    alignas(std::uint64_t) mutable std::byte storage_[360 + sizeof(std::mutex)];
+    alignas(std::uint64_t) mutable std::byte storage_[416 + sizeof(std::mutex)];
 };
 
 // True if `where` is a limit, and the calling thread is not running in one of its turns.

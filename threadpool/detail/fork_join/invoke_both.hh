@@ -8,6 +8,7 @@
 namespace threadpool::detail {
 
 // Calls both, even if one throws, and then rethrows the first one's exception or else the second's.
+// It throws Cancelled, and calls neither, if the handle's token has stopped.
 // Defined in src/fork_join/invoke.ipp.
 void invoke_both(const Executor& where, FunctionRef<void()> first, FunctionRef<void()> second);
 

@@ -1,24 +1,30 @@
 // Waiting for all of some futures, or for the first.
+//
+// Each input is counted down once: when it is ready, or when it is detached. The gather keeps them
+// all until then, and so lets go of a loser as soon as there is a winner.
 
+#include <cstdint>
 #include <exception>
 
 #include "../../detail/async/future_gather.hh"
 #include "../../detail/errors.hh"
-#include "shared_word.hh"
+#include "../../detail/stop/stop_listener.hh"
+#include "../waiting/shared_word.hh"
+#include "request_locks.hh"
 
 namespace threadpool::detail {
 
-// The inputs share one reference to the state.
+// A winner cannot detach the inputs that have yet to be attached, so this looks for one afterwards.
 void Gather::start() noexcept {
     state().retain();
     for (Input& input : inputs_) {
         input.owner = this;
-        if (!input.source->attach(input)) run_continuations(&input);
+        if (!input.source->attach(input)) on_ready(input);
     }
-    run_continuations(count_down());
+    if (first_->load(std::memory_order_seq_cst) != 0) detach_inputs();
+    if (count_down()) run_continuations(resume());
 }
 
-// No input is released before the gather has concluded and lost its mark.
 void Gather::visit_inputs(Stage /*stage*/, FunctionRef<void(FutureState&)> visit) {
     for (const Input& input : inputs_) visit(*input.source);
 }
@@ -27,35 +33,62 @@ Continuation* Gather::Input::resume() noexcept {
     return owner->on_ready(*this);
 }
 
-Continuation* Gather::on_ready(Input& input) noexcept {
-    if (mode_ == Mode::all) return count_down();
-    const bool is_first = advance(concluded);
-    if (is_first) collect_or_fail(static_cast<std::size_t>(&input - inputs_.data()));
-    input.source->release();
-    Continuation* const next = is_first ? state().publish() : nullptr;
-    count_down();
-    return next;
+Continuation* Gather::on_ready(const Input& input) noexcept {
+    std::uintptr_t none = 0;
+    const auto index = static_cast<std::uintptr_t>(&input - inputs_.data());
+    if (mode_ == Mode::any &&
+        first_->compare_exchange_strong(none, index + 1, std::memory_order_seq_cst,
+                                        std::memory_order_relaxed)) {
+        detach_inputs();
+    }
+    return count_down();
+}
+
+// The caller has a count, so none of these is the last.
+void Gather::detach_inputs() noexcept {
+    for (Input& input : inputs_) {
+        if (input.source->detach(input)) count_down();
+    }
+}
+
+void Gather::on_cancelled() noexcept {
+    give_up();
+}
+
+void Gather::on_abandoned() noexcept {
+    request(abandoned, no_visit);
+    give_up();
+}
+
+void Gather::give_up() noexcept {
+    std::uintptr_t count = pending_->load(std::memory_order_relaxed);
+    do {
+        if (count == 0) return;
+    } while (!pending_->compare_exchange_strong(count, count + 1, std::memory_order_relaxed,
+                                                std::memory_order_relaxed));
+    detach_inputs();
+    run_continuations(count_down());
 }
 
 Continuation* Gather::count_down() noexcept {
-    if (pending_->fetch_sub(1, std::memory_order_acq_rel) != 1) return nullptr;
-    if (mode_ == Mode::any) {
-        state().release();
-        return nullptr;
-    }
-    advance(concluded);
-    collect_or_fail(0);
-    for (const Input& input : inputs_) input.source->release();
-    return state().publish_and_release();
+    return pending_->fetch_sub(1, std::memory_order_acq_rel) == 1 ? this : nullptr;
 }
 
-void Gather::collect_or_fail(std::size_t first) noexcept {
+Continuation* Gather::resume() noexcept {
+    const Progress before = advance(concluded);
     THREADPOOL_DETAIL_TRY {
-        collect(first);
+        if (before.has(cancelled)) {
+            state().error = cancelled_error();
+        } else if (!before.has(abandoned)) {
+            collect(first_->load(std::memory_order_relaxed) - 1);
+        }
     }
     THREADPOOL_DETAIL_CATCH(...) {
         state().error = std::current_exception();
     }
+    for (const Input& input : inputs_) input.source->abandon();
+    destroy_collect();
+    return state().publish_and_release();
 }
 
 }  // namespace threadpool::detail

@@ -1,113 +1,68 @@
 // A future's state: the race between its result and whoever wants that.
 //
-// One word holds the continuation, whether the consumer sleeps, and whether the result is there.
-// Each side adds its part with one atomic step, so exactly one of them sees both.
+// One word holds the continuation, whether the consumer sleeps or has gone, and whether the result
+// is there. Each side adds its part with one atomic step, so exactly one of them sees both.
 
 #include <cassert>
 #include <cstdint>
 #include <exception>
-#include <memory>
 #include <utility>
 
 #include "../../detail/async/future_state.hh"
+#include "../../detail/async/traceable.hh"
 #include "../../detail/errors.hh"
 #include "../../detail/submit.hh"
 #include "../sync/parking_lot.hh"
-#include "shared_word.hh"
+#include "../waiting/shared_word.hh"
+#include "state_flags.hh"
 
 namespace threadpool::detail {
-namespace {
 
-constexpr std::uintptr_t ready_flag = 1;
-constexpr std::uintptr_t failed_flag = 2;
-constexpr std::uintptr_t sleeper_flag = 4;
-constexpr std::uintptr_t all_flags = alignof(Continuation) - 1;
-
-constexpr std::uintptr_t claimed_flag = 1;
-constexpr std::uintptr_t one_reference = 2;
-
-// User code inside a continuation can set a promise, whose continuation does the same. Past this
-// depth the inner ones are deferred, until that code returns or waits for a future.
-constexpr unsigned deepest_continuation = 64;
-
-struct ContinuationStack {
-    unsigned depth = 0;
-    Continuation* deferred = nullptr;
-    void* coroutine = nullptr;  // The one that the innermost continuation is resuming.
-    Continuation* after_coroutine = nullptr;
-};
-
-void run_chain_and_deferred(Continuation* next) noexcept {
-    ContinuationStack& stack = per_thread<ContinuationStack>();
-    ++stack.depth;
-    while (next || stack.deferred) {
-        if (!next) next = std::exchange(stack.deferred, stack.deferred->next_deferred);
-        next = next->resume();
-    }
-    --stack.depth;
-}
-
-}  // namespace
-
-SharedWord::SharedWord(std::uintptr_t value) noexcept {
-    ::new (storage_) Atomic<std::uintptr_t>(value);
-}
-
-SharedWord::~SharedWord() {
-    std::destroy_at(operator->());
-}
-
-void run_continuations(Continuation* first) noexcept {
-    if (!first) return;
-    ContinuationStack& stack = per_thread<ContinuationStack>();
-    if (stack.depth < deepest_continuation) return run_chain_and_deferred(first);
-    first->on_delayed();
-    first->next_deferred = std::exchange(stack.deferred, first);
-}
-
-Continuation* resume_coroutine(void* address, FunctionRef<void()> resume) noexcept {
-    ContinuationStack& stack = per_thread<ContinuationStack>();
-    void* const outer = std::exchange(stack.coroutine, address);
-    Continuation* const after_outer = std::exchange(stack.after_coroutine, nullptr);
-    resume();
-    stack.coroutine = outer;
-    return std::exchange(stack.after_coroutine, after_outer);
-}
-
-void end_coroutine(void* address, Continuation* next) noexcept {
-    ContinuationStack& stack = per_thread<ContinuationStack>();
-    if (stack.coroutine != address) return run_continuations(next);
-    stack.coroutine = nullptr;
-    stack.after_coroutine = next;
-}
-
-FutureState::FutureState() noexcept : references_(one_reference) {}
+FutureState::FutureState() noexcept : references_(state_flags::one_reference) {}
 FutureState::~FutureState() = default;
 
 void FutureState::retain() noexcept {
-    references_->fetch_add(one_reference, std::memory_order_relaxed);
+    references_->fetch_add(state_flags::one_reference, std::memory_order_relaxed);
 }
 
 void FutureState::release() noexcept {
-    const std::uintptr_t before = references_->fetch_sub(one_reference, std::memory_order_acq_rel);
-    if (before / one_reference == 1) delete this;
+    const std::uintptr_t before =
+        references_->fetch_sub(state_flags::one_reference, std::memory_order_acq_rel);
+    if (before / state_flags::one_reference == 1) delete this;
 }
 
-bool FutureState::claim() noexcept {
-    return (references_->fetch_or(claimed_flag, std::memory_order_acquire) & claimed_flag) == 0;
+FutureState::Claim FutureState::claim() noexcept {
+    const std::uintptr_t before =
+        references_->fetch_or(state_flags::claimed, std::memory_order_acquire);
+    if ((before & state_flags::claimed) != 0) return Claim::taken;
+    return (before & state_flags::cancelled) != 0 ? Claim::cancelled : Claim::won;
 }
 
+// A cancel that came meanwhile has left the state to this producer.
 void FutureState::unclaim() noexcept {
-    references_->fetch_sub(claimed_flag, std::memory_order_release);
+    const std::uintptr_t before =
+        references_->fetch_sub(state_flags::claimed, std::memory_order_seq_cst);
+    if ((before & state_flags::cancelled) == 0) return;
+    retain();
+    begin_cancel([](FutureState& /*input*/) {});
+    end_cancel();
+    release();
 }
 
 Continuation* FutureState::publish() noexcept {
     const bool failed = error != nullptr;
-    const std::uintptr_t before =
-        word_->fetch_add(ready_flag | (failed ? failed_flag : 0), std::memory_order_acq_rel);
-    assert((before & ready_flag) == 0);
-    if ((before & sleeper_flag) != 0) ParkingLot::instance().unpark(ParkingLot::key_of(this));
-    auto* const continuation = as_pointer<Continuation>(before & ~all_flags);
+    const std::uintptr_t before = word_->fetch_add(
+        state_flags::ready | (failed ? state_flags::failed : 0), std::memory_order_acq_rel);
+    assert((before & state_flags::ready) == 0);
+    if ((before & state_flags::has_sleeper) != 0)
+        ParkingLot::instance().unpark(ParkingLot::key_of(this));
+    const std::uintptr_t consumer = before & ~state_flags::all;
+    if (consumer == state_flags::abandoned) {
+        retain();  // The value may own the promise.
+        clear_result();
+        return release(), nullptr;
+    }
+    auto* const continuation = as_pointer<Continuation>(consumer);
     if (continuation) continuation->source_failed = failed;
     return continuation;
 }
@@ -118,26 +73,75 @@ Continuation* FutureState::publish_and_release() noexcept {
     return continuation;
 }
 
+void FutureState::take_result(FutureState& source, FunctionRef<void()> move_value) noexcept {
+    THREADPOOL_DETAIL_TRY {
+        source.error ? std::swap(error, source.error) : move_value();
+    }
+    THREADPOOL_DETAIL_CATCH(...) {
+        error = std::current_exception();
+    }
+}
+
 bool FutureState::is_ready() const noexcept {
-    return (word_->load(std::memory_order_acquire) & ready_flag) != 0;
+    return (word_->load(std::memory_order_acquire) & state_flags::ready) != 0;
 }
 
 bool FutureState::attach(Continuation& continuation) noexcept {
     const std::uintptr_t before =
-        word_->fetch_add(as_word(&continuation), std::memory_order_acq_rel);
-    assert((before & ~all_flags) == 0);
-    if ((before & ready_flag) == 0) return true;
-    continuation.source_failed = (before & failed_flag) != 0;
+        word_->fetch_add(as_word(&continuation), std::memory_order_seq_cst);
+    assert((before & ~state_flags::all) == 0);
+    if ((before & state_flags::ready) == 0) return true;
+    continuation.source_failed = (before & state_flags::failed) != 0;
     return false;
 }
 
+bool FutureState::attach_forwarder(Continuation& step) noexcept {
+    has_forwarder_ = true;
+    return attach(step);
+}
+
+Continuation* FutureState::take_forwarder() noexcept {
+    const std::uintptr_t consumer = word_->load(std::memory_order_acquire) & ~state_flags::all;
+    if (consumer <= state_flags::abandoned || !has_forwarder_) return nullptr;
+    auto* const step = as_pointer<Continuation>(consumer);
+    return detach(*step) ? step : nullptr;
+}
+
+bool FutureState::detach(Continuation& continuation) noexcept {
+    const std::uintptr_t attached = as_word(&continuation);
+    std::uintptr_t seen = word_->load(std::memory_order_seq_cst);
+    while ((seen & ~state_flags::has_sleeper) == attached) {
+        if (word_->compare_exchange_strong(seen, seen - attached, std::memory_order_seq_cst,
+                                           std::memory_order_seq_cst)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// A coroutine that is destroyed while it awaits leaves its continuation here, to be replaced.
+void FutureState::abandon() noexcept {
+    std::uintptr_t seen = word_->load(std::memory_order_acquire);
+    while ((seen & state_flags::ready) == 0 &&
+           !word_->compare_exchange_strong(seen, state_flags::abandoned, std::memory_order_acq_rel,
+                                           std::memory_order_acquire)) {
+    }
+    (seen & state_flags::ready) != 0 ? clear_result() : on_abandon();
+    release();
+}
+
+void FutureState::on_abandon() noexcept {
+    if (Traceable* const node = traceable()) node->on_abandoned();
+}
+
 bool FutureState::is_ready_after_deferred() noexcept {
-    if (!is_ready()) run_chain_and_deferred(nullptr);
+    if (!is_ready()) run_deferred_continuations();
     return is_ready();
 }
 
 bool FutureState::is_ready_for_sleeper() noexcept {
-    return (word_->fetch_or(sleeper_flag, std::memory_order_acq_rel) & ready_flag) != 0;
+    return (word_->fetch_or(state_flags::has_sleeper, std::memory_order_acq_rel) &
+            state_flags::ready) != 0;
 }
 
 std::exception_ptr dropped_error() noexcept {

@@ -7,11 +7,14 @@
 
 #include "../../detail/async/future_step.hh"
 #include "../../detail/errors.hh"
-#include "../sched/features.hh"
 #include "../sched/producer.hh"
 #include "../sched/scheduler.hh"
+#include "../sync/offloader.hh"
 #include "../waiting/limiter.hh"
+#include "../waiting/shared_word.hh"
 #include "../waiting/visit.hh"
+#include "request_locks.hh"
+#include "step_listener.hh"
 
 namespace threadpool::detail {
 
@@ -22,7 +25,7 @@ public:
     Task(const Task&) = delete;
     Task& operator=(const Task&) = delete;
     ~Task() {
-        if (step_) run_continuations(step_->fail(dropped_error()));
+        if (step_) run_continuations(step_->fail(drop_reason()));
     }
 
     void operator()() { run_continuations(std::exchange(step_, nullptr)->execute()); }
@@ -34,30 +37,61 @@ private:
 template <>
 inline constexpr bool is_relocatable<Step::Task> = true;
 
-// Nobody can be waiting for it yet, so it may count as submitted before it is.
-void Step::submit(const Executor& where) noexcept {
-    aim_at(where);
-    advance(submitted);
-    QueuedTask proxy = make_proxy();
-    const Unwrapper unwrap = wrap_if_watched(scheduler_of(where), nullptr);
-    if (!scheduler_of(where).offer(priority_, proxy, IfFull::wait)) {
-        run_continuations(refuse(unwrap));
-    }
+Step::Step() noexcept : Traceable(Needs::all) {}
+
+Step::~Step() {
+    if (!listener_) return;
+    listener_->~TokenListener();
+    release_cell(listener_);
 }
 
-void Step::follow(const Executor& where, FutureState& source, Trigger trigger) noexcept {
-    aim_at(where);
-    std::shared_ptr<const Origin> origin = pool_ ? pool_->watch_point().capture_origin() : nullptr;
-    if (!origin && trigger == Trigger::alarm && features.capture_label) {
-        origin = features.capture_label();
+FutureState* Step::source() const noexcept {
+    return as_pointer<FutureState>(source_->load(std::memory_order_acquire));
+}
+
+void Step::set_source(FutureState* source) noexcept {
+    source_->store(as_word(source), std::memory_order_release);
+}
+
+// With no token, no other thread knows of it yet, so it may count as submitted before it is.
+void Step::submit(const Executor& where) noexcept {
+    const SchedulerHandle& handle = scheduler_of(where);
+    state().retain();
+    aim_at(handle, where.priority());
+    if (unlikely(handle.terms())) {
+        if (!listen(handle))
+            handle.reject(1);
+        else if (offer(handle, IfFull::wait, nullptr))
+            return;
+        return run_continuations(refuse());
     }
-    if (origin || subqueue_ || !is_completed_inside(source)) {
-        ::new (room_to_keep()) Kept{scheduler_of(where), std::move(origin)};
+    advance(submitted);
+    QueuedTask proxy = make_proxy();
+    const Unwrapper unwrapper = wrap_if_watched(handle, nullptr);
+    if (handle.offer(priority_, proxy, IfFull::wait)) return;
+    unwatch(unwrapper);
+    run_continuations(refuse());
+}
+
+// A stop that comes before the step is attached can only leave its request.
+void Step::follow(const Executor& where, FutureState& source, Trigger trigger) noexcept {
+    const SchedulerHandle& handle = scheduler_of(where);
+    state().retain();
+    aim_at(handle, where.priority());
+    std::shared_ptr<const Origin> origin = pool_ ? pool_->watch_point().capture_origin() : nullptr;
+    if (origin || subqueue_ || handle.terms() || !is_completed_inside(source)) {
+        ::new (room_to_keep()) Kept{handle, std::move(origin)};
         has_kept_ = true;
     }
-    source_ = &source;
+    set_source(&source);
     trigger_ = trigger;
-    if (!source.attach(*this)) run_continuations(this);
+    if (unlikely(handle.terms()) && !listen(handle)) {
+        handle.reject(1);
+        take_kept();
+        return run_continuations(refuse());
+    }
+    if (!source.attach(*this)) return run_continuations(this);
+    if (listener_ && progress().is_stopped()) on_cancelled();
 }
 
 // Whether `source` is sure to be completed by a thread that has a share of this step's pool. Then
@@ -71,54 +105,101 @@ bool Step::is_completed_inside(FutureState& source) const noexcept {
 }
 
 void Step::on_delayed() noexcept {
-    if (has_kept_ || stage() != waiting) return;
+    if (has_kept_ || stage() != waiting || progress().is_stopped()) return;
     ::new (room_to_keep()) Kept{SchedulerHandle(pool_->shared_from_this()), nullptr};
     has_kept_ = true;
 }
 
-void Step::aim_at(const Executor& where) noexcept {
-    state().retain();
-    priority_ = where.priority();
-    pool_ = scheduler_of(where).live();
-    subqueue_ = scheduler_of(where).subqueue();
+void Step::aim_at(const SchedulerHandle& where, Priority priority) noexcept {
+    priority_ = priority;
+    pool_ = where.live();
+    subqueue_ = where.subqueue();
 }
 
+// For a step whose source is ready.
+bool Step::is_triggered() const noexcept {
+    const Progress now = progress();
+    return now.stage() == waiting && !now.is_stopped() &&
+           source_failed == (trigger_ == Trigger::error);
+}
+
+// A step that has been detached from its source comes here too.
 Continuation* Step::resume() noexcept {
-    if (stage() == unwrapping) return pass_through();
-    Kept kept{SchedulerHandle(std::shared_ptr<Scheduler>(std::shared_ptr<void>(), pool_)), nullptr};
+    if (is_triggered()) return submit_late();
+    [[maybe_unused]] const Kept kept = take_kept();
+    if (stage() == unwrapping) return source()->is_ready() ? pass_through() : conclude();
+    return progress().is_stopped() ? fail(cancelled_error()) : pass_through();
+}
+
+bool Step::try_submit() noexcept {
+    if (!is_triggered()) return false;
+    run_continuations(submit_late());
+    return true;
+}
+
+// It is empty if the step has kept nothing.
+Step::Kept Step::take_kept() noexcept {
+    Kept kept;
     if (std::exchange(has_kept_, false)) {
         Kept& own = *std::launder(static_cast<Kept*>(room_to_keep()));
         kept.where.swap(own.where);
         kept.origin.swap(own.origin);
         own.~Kept();
     }
-    if (source_failed != (trigger_ == Trigger::error)) return pass_through();
-    const Unwrapper unwrap = wrap_if_watched(kept.where, kept.origin.get());
-    if (offer_late(kept.where)) return nullptr;
-
-    // The next step may have counted on this one's share of the pool, which ends here.
-    Continuation* const next = refuse(unwrap);
-    if (next) next->on_delayed();
-    return next;
+    return kept;
 }
 
-// A waiter may take the task only once the pool has counted it, and its limit has it in line. Where
-// that is not until after the push, a worker may have run it, so the state is retained meanwhile.
-bool Step::offer_late(const SchedulerHandle& where) noexcept {
+Continuation* Step::submit_late() noexcept {
+    const Kept kept =
+        has_kept_
+            ? take_kept()
+            : Kept{SchedulerHandle(std::shared_ptr<Scheduler>(std::shared_ptr<void>(), pool_)),
+                   nullptr};
+    if (offer(kept.where, IfFull::overfill, kept.origin.get())) return nullptr;
+
+    // The next step may have counted on this one's share of the pool, which ends here.
+    const auto refuse_and_keep_pool = [this] {
+        Continuation* const next = refuse();
+        if (next) next->on_delayed();
+        return next;
+    };
+    if (!Offloader::current()) return refuse_and_keep_pool();
+    offload([refuse_and_keep_pool, kept] { run_continuations(refuse_and_keep_pool()); });
+    return nullptr;
+}
+
+bool Step::offer(const SchedulerHandle& where, IfFull if_full, const Origin* origin) noexcept {
+    const Unwrapper unwrapper = wrap_if_watched(where, origin);
+    if (offer_proxy(where, if_full)) return true;
+    unwatch(unwrapper);
+    return false;
+}
+
+// Another thread may take the task only once the pool has counted it, and its limit has it in line.
+// Where that is not until after the push, a worker may have run it, so the state is retained
+// meanwhile. A stop that came before that has left the task to this thread.
+bool Step::offer_proxy(const SchedulerHandle& where, IfFull if_full) noexcept {
     QueuedTask proxy = make_proxy();
-    if (where.live() && !subqueue_) {
-        const auto take_back = [this] { return advance(claimed) || (state().release(), false); };
-        const std::optional<bool> is_accepted =
-            Producer(*pool_, priority_)
-                .try_submit_proxy(
-                    proxy, [this] { advance(submitted); }, take_back);
-        if (is_accepted) return *is_accepted;
+    std::optional<bool> is_accepted;
+    bool is_stopped = false;
+    if (where.live() && !subqueue_ && !where.terms() && if_full == IfFull::overfill) {
+        const auto show = [this, &is_stopped] {
+            is_stopped = advance(submitted).is_stopped();
+            if (is_stopped) state().retain();  // The step's own reference has yet to be pushed.
+        };
+        const auto take_back = [this] {
+            return !advance(claimed).has(claimed) || (state().release(), false);
+        };
+        is_accepted = Producer(*pool_, priority_).try_submit_proxy(proxy, show, take_back);
     }
-    state().retain();
-    const bool is_accepted = where.offer(priority_, proxy, IfFull::overfill);
-    if (is_accepted) advance(submitted);
-    state().release();
-    return is_accepted;
+    if (!is_accepted) {
+        state().retain();
+        is_accepted = where.offer(priority_, proxy, if_full);
+        is_stopped = *is_accepted && advance(submitted).is_stopped();
+        if (!is_stopped) state().release();
+    }
+    if (is_stopped) offload([this] { on_cancelled(), state().release(); });
+    return *is_accepted;
 }
 
 QueuedTask Step::make_proxy() noexcept {
@@ -136,13 +217,14 @@ Unwrapper Step::wrap_if_watched(const SchedulerHandle& where, const Origin* orig
     return pool_->watch_point().wrap(priority_, *watched_, origin);
 }
 
-Continuation* Step::refuse(const Unwrapper& unwrap) noexcept {
-    if (watched_) {
-        unwrap(*watched_);
-        release_cell(watched_);
-    }
-    advance(claimed);
-    return fail(trigger_ == Trigger::alarm ? dropped_error() : refused_error());
+void Step::unwatch(const Unwrapper& unwrapper) noexcept {
+    if (!watched_) return;
+    unwrapper(*watched_);
+    release_cell(std::exchange(watched_, nullptr));
+}
+
+Continuation* Step::refuse() noexcept {
+    return fail(advance(claimed).is_stopped() ? cancelled_error() : refused_error());
 }
 
 ErasedTask Step::take_task() noexcept {
@@ -154,18 +236,24 @@ ErasedTask Step::take_task() noexcept {
 }
 
 void Step::run(Runner& runner, ErasedTask& /*proxy*/) {
-    if (!advance(claimed)) return state().release();
-    if (pool_->life().is_finished()) return discard();
+    const Progress before = advance(claimed);
+    if (before.has(claimed)) return state().release();
+    if (unlikely(listener_)) stop_listening();
+    if (before.is_stopped() || pool_->life().is_finished() ||
+        (listener_ && progress().is_stopped()))
+        return discard();
     ErasedTask task = take_task();
     pool_->run_nested(runner.counts, task);
 }
 
 void Step::drop(ErasedTask& /*proxy*/) noexcept {
-    advance(claimed) ? discard() : state().release();
+    advance(claimed).has(claimed) ? state().release() : discard();
 }
 
 void Step::discard() noexcept {
-    pool_->shutdown().discard([this] { take_task().destroy(); });
+    if (listener_) stop_listening();
+    pool_->shutdown().discard([this] { take_task().destroy(); },
+                              progress().is_stopped() ? cancelled_error : nullptr);
 }
 
 // The proxy stays in the queue, where it keeps the state and is in none of the counts.
@@ -185,28 +273,38 @@ Continuation* Step::execute() {
         const DestroyOnExit frame_on_exit(frame);
         FutureState* inner = nullptr;
         THREADPOOL_DETAIL_TRY {
-            inner = call(source_);
+            inner = call(source());
         }
         THREADPOOL_DETAIL_CATCH(...) {
             state().error = caught_exception();
         }
-        if (source_) source_->release();
-        source_ = inner;
+        if (source()) source()->abandon();
+        set_source(inner);
         destroy_call();
     }
     if_unwound.cancel();
-    if (!source_) return conclude();
-    advance(unwrapping);
-    return source_->attach(*this) ? nullptr : this;
+    return source() ? unwrap(*source()) : conclude();
+}
+
+// A step that only passes its result on to another such step leaves the inner future to that one.
+// So a function that returns its own next turn needs no more memory for each.
+Continuation* Step::unwrap(FutureState& inner) noexcept {
+    Step* last = this;
+    while (auto* const outer = static_cast<Step*>(last->state().take_forwarder())) {
+        outer->set_source(&inner);
+        outer->advance(unwrapping);
+        last->advance(concluded);
+        FutureState& skipped = std::exchange(last, outer)->state();
+        skipped.release();  // These are the step's reference and its consumer's.
+        skipped.release();
+    }
+    if (last->advance(unwrapping).has(cancelled)) inner.cancel();
+    const Lock lock(RequestLocks::of(*last));
+    return !last->progress().has(abandoned) && inner.attach_forwarder(*last) ? nullptr : last;
 }
 
 Continuation* Step::pass_through() noexcept {
-    THREADPOOL_DETAIL_TRY {
-        source_->error ? std::swap(state().error, source_->error) : adopt(*source_);
-    }
-    THREADPOOL_DETAIL_CATCH(...) {
-        state().error = std::current_exception();
-    }
+    state().take_result(*source(), [this] { adopt(*source()); });
     return conclude();
 }
 
@@ -217,14 +315,20 @@ Continuation* Step::fail(std::exception_ptr error) noexcept {
 
 // The function and its argument are destroyed before the future is ready.
 Continuation* Step::conclude() noexcept {
-    advance(concluded);
-    if (source_) std::exchange(source_, nullptr)->release();
+    const Progress before = advance(concluded);
+    if (unlikely(listener_)) stop_listening();
+    if (source()) source()->abandon();
     destroy_call();
+    if (unlikely(before.has(cancelled))) {
+        state().clear_result();
+        state().error = cancelled_error();
+    }
     return state().publish_and_release();
 }
 
 void Step::visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) {
-    if (stage == waiting || stage == unwrapping) visit(*source_);
+    if (FutureState* const input = stage == waiting || stage == unwrapping ? source() : nullptr)
+        visit(*input);
 }
 
 }  // namespace threadpool::detail

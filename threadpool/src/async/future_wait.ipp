@@ -4,7 +4,9 @@
 #include <optional>
 #include <utility>
 
+#include "../stop/pending_set.hh"
 #include "../waiting/limited_task.hh"
+#include "shared_search.hh"
 #include "tracer.hh"
 
 namespace threadpool::detail {
@@ -16,6 +18,7 @@ public:
 
     // A thread that will run no task and can lend no turn traces only if it may have to drop one.
     bool wait_until(Deadline deadline) {
+        PendingSet::finish_clearing();
         if (Wait::is_traceable() || (own_pool_ && help_ != Help::timed)) tracer_.start();
         while (!root_.is_ready_after_deferred()) {
             std::optional<QueuedStep> step;
@@ -47,18 +50,31 @@ private:
             tracer_.rewind();
             if (find_among_unseen(step)) return true;
         }
+        if (find_among_shared(step)) return true;
         if (must_clear_own_pool()) job_ = Job::clear_own_pool;
         return job_ != Job::none;
     }
 
+    bool find_among_shared(std::optional<QueuedStep>& step) noexcept {
+        return shared_.search(tracer_, wait_, topics_, [&](Tracer& tracer, bool is_optional) {
+            return find_among_unseen(step, tracer, is_optional);
+        });
+    }
+
     bool find_among_unseen(std::optional<QueuedStep>& step) noexcept {
-        while (job_ == Job::none && tracer_.next(step)) job_ = job_for(*step);
+        return find_among_unseen(step, tracer_, false);
+    }
+
+    bool find_among_unseen(std::optional<QueuedStep>& step, Tracer& tracer,
+                           bool is_optional) noexcept {
+        while (job_ == Job::none && tracer.next(step))
+            job_ = job_for(*step, is_optional || step->is_optional);
         is_last_resort_ = job_ != Job::none && step->pool.needs_help();
         return job_ != Job::none;
     }
 
     // Of several futures, the one that a waiter chose might not be the first to end.
-    Job job_for(const QueuedStep& found) noexcept {
+    Job job_for(const QueuedStep& found, bool is_optional) noexcept {
         Scheduler& pool = found.pool;
         if (pool.is_forked_child()) return Job::none;
         if (pool.life().is_finished()) {
@@ -66,7 +82,7 @@ private:
             doomed_ = found.limiter->take_to_drop(found.step);
             return doomed_ ? Job::drop_limited : Job::none;
         }
-        const Help help = help_ == Help::eager && found.is_optional ? Help::last_resort : help_;
+        const Help help = help_ == Help::eager && is_optional ? Help::last_resort : help_;
         if (found.limiter) {
             const bool taken = limited_.take(pool, *found.limiter, found.step,
                                              LimitedTask::Order::strict, help, wait_, topics_);
@@ -109,6 +125,9 @@ private:
     const Help help_;
     Scheduler* own_pool_ = ThreadContext::current().slot ? ThreadContext::current().owner : nullptr;
     Tracer tracer_;
+    DestroyOnExit tracer_on_exit_{tracer_};
+    SharedSearch shared_;
+    DestroyOnExit shared_on_exit_{shared_};
     Wait wait_{&tracer_, false};
     Topics topics_ = topic::finish;
     std::uint64_t broadcasts_ = ParkingLot::instance().broadcasts();

@@ -3,9 +3,11 @@
 #include <cassert>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
-#include "../../detail/async/timer.hh"
+#include "../../detail/async/alarm.hh"
+#include "../../detail/deadline.hh"
 #include "../queue/sift.hh"
 
 namespace threadpool::detail {
@@ -17,11 +19,11 @@ public:
     explicit TimerHeap(ReadClock source) noexcept : clock(source) {}
 
     bool empty() const noexcept { return entries_.empty(); }
-    TimerState& first() const noexcept { return *entries_.front().timer; }
+    Alarm& first() const noexcept { return *entries_.front().timer; }
     Ticks first_time() const noexcept { return empty() ? INT64_MAX : entries_.front().time; }
 
     // Throws std::bad_alloc, and then nothing has changed.
-    void push(TimerState& timer, Ticks time) {
+    void push(Alarm& timer, Ticks time) {
         entries_.emplace_back();
         timer.heap_ = this;
         settle(entries_.size() - 1, {time, arrivals_++, &timer});
@@ -29,11 +31,11 @@ public:
 
     // The rest need no memory.
 
-    void move(TimerState& timer, Ticks time) noexcept {
+    void move(Alarm& timer, Ticks time) noexcept {
         settle(timer.position_, {time, entries_[timer.position_].arrival, &timer});
     }
 
-    void remove(TimerState& timer) noexcept {
+    void remove(Alarm& timer) noexcept {
         assert(timer.heap_ == this && entries_[timer.position_].timer == &timer);
         timer.heap_ = nullptr;
         const Entry last = entries_.back();
@@ -46,6 +48,11 @@ public:
 
     const ReadClock clock;
 
+    // A user's clock is read on another thread, which leaves its reading here.
+    std::optional<Ticks> reading;
+    bool is_being_read = false;
+    Deadline next_reading = no_waiting;
+
 private:
     struct Entry {
         bool operator<(const Entry& other) const noexcept {
@@ -54,7 +61,7 @@ private:
 
         Ticks time;
         std::uint64_t arrival;
-        TimerState* timer;
+        Alarm* timer;
     };
 
     void settle(std::size_t hole, const Entry& entry) noexcept {

@@ -1,34 +1,41 @@
-// What is behind a Timers.
-//
-// A timer is pending, then submitted, then running, and then it has ended or is pending again. Each
-// step is taken under one lock, so of a cancel and a start exactly one wins. Whoever ends a timer
-// destroys its function, but for one that is running, which is left to its worker.
-//
-// A repeating timer stays in its heap meanwhile, due never. So setting it again needs no memory.
+// What is behind a Timers: its alarms, and the thread that rings them. That thread runs no user
+// code, so none can delay it.
 #pragma once
 
+#include <algorithm>
+#include <chrono>
 #include <list>
 #include <memory>
+#include <optional>
 
-#include "../../detail/async/timer.hh"
+#include "../../detail/async/alarm.hh"
 #include "../sync/mutex.hh"
 #include "early_wakeup.hh"
+#include "offload_threads.hh"
 #include "timer_heap.hh"
 
 namespace threadpool::detail {
 
+inline constexpr Ticks never = INT64_MAX;
+
+inline Ticks steady_ticks() noexcept {
+    return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
+}
+
+inline Ticks later_by(Ticks time, Ticks delay) noexcept {
+    return delay >= never - time ? never : time + std::max<Ticks>(delay, 0);
+}
+
 class TimerQueue : public std::enable_shared_from_this<TimerQueue> {
 public:
-    class Task;
+    TimerQueue() : settings_(Options{1}), offloader_(std::make_shared<OffloadThreads>(settings_)) {}
 
-    TimerQueue() : settings_(Options{1}) {}
+    // These are as Alarm's set(), set_again() and unset().
+    void add(Alarm& alarm, ReadClock clock, Ticks time);
+    bool move(Alarm& alarm, Ticks time) noexcept;
+    bool remove(Alarm& alarm) noexcept;
 
-    // `period` is 0 for a timer that fires once. If this throws, the timer has not been added.
-    void add(const std::shared_ptr<TimerState>& timer, ReadClock clock, Ticks time, Ticks period);
-
-    bool cancel(TimerState& timer) noexcept;
-
-    // Ends the thread, and the timers that are pending.
+    // Ends the threads, and the alarms that are set.
     void close() noexcept;
 
     bool is_forked_child() const noexcept { return process_.is_forked_child(); }
@@ -36,24 +43,19 @@ public:
 private:
     class Thread;
 
-    // What a timer lets go of when it leaves its heap, to be destroyed under no lock.
-    struct Released {
-        std::shared_ptr<TimerState> timer;
-        SchedulerHandle pool;
-    };
-
+    void drop_alarms() noexcept;
     void serve() noexcept;
-    bool submit_first(TimerHeap& heap, Ticks now) noexcept;
-    bool sleep() noexcept;
-    bool begin_run(TimerState& timer) noexcept;
-    void end_turn(TimerState& timer, bool has_run, bool may_repeat) noexcept;
+    TimerHeap* heap_at(std::size_t index) noexcept;
+    std::optional<Ticks> read_clock(TimerHeap& heap) noexcept;
+    bool ring_first(TimerHeap& heap, Ticks now) noexcept;
+    bool sleep(Deadline latest) noexcept;
 
     TimerHeap& heap_of(ReadClock clock) THREADPOOL_REQUIRES(mutex_);
-    void remove(TimerState& timer, Released& released) noexcept THREADPOOL_REQUIRES(mutex_);
     bool look_by(Deadline time) noexcept THREADPOOL_REQUIRES(mutex_);
 
     const os::ProcessStamp process_;
     const ThreadSettings settings_;
+    const std::shared_ptr<OffloadThreads> offloader_;
 
     Mutex mutex_;
     CondVar changed_;  // For the thread, and for close() once that has been told to end.

@@ -43,8 +43,10 @@ public:
         std::array<Stripe, tuned(128) / 2> stripes;
     };
 
-    // It wakes those who sleep on `root` whenever a step is submitted.
-    explicit Tracer(FutureState& root) noexcept : root_(root) {}
+    // It wakes those who sleep on `root` whenever a step is submitted. If the root is a
+    // SharedResult's source, it broadcasts topic::shared instead.
+    explicit Tracer(FutureState& root, bool is_shared = false) noexcept
+        : root_(root), is_shared_(is_shared) {}
     Tracer(const Tracer&) = delete;
     Tracer& operator=(const Tracer&) = delete;
     ~Tracer();
@@ -55,6 +57,10 @@ public:
     // Gives the next submitted step that it has not given since rewind(), if there is one.
     bool next(std::optional<QueuedStep>& found) noexcept;
     void rewind() noexcept;
+
+    // Calls `visit(result, is_optional)`, under the lock, for each shared result that the root
+    // waits for. A node can have only one mark, so each of those has a tracer of its own.
+    void visit_shared(FunctionRef<void(SharedResult&, bool)> visit) const;
 
     // For a Traceable that has advanced.
     static void tell(Traceable& node) noexcept;
@@ -75,17 +81,19 @@ private:
     void on_advance(Traceable& node, News& news) noexcept;
     void list(Traceable& node, Traceable::Stage stage, News& news) noexcept;
     void unlist(Traceable& node) noexcept;
+    IntrusiveList<Traceable>& list_of(const Traceable& node) noexcept;
     void unmark_with_inputs(Traceable& first) noexcept;
 
     FutureState& root_;
     const os::ProcessStamp process_;
+    const bool is_shared_;
     bool has_started_ = false;
 
     // Each marked node is in one of these.
     IntrusiveList<Traceable> submitted_;
+    IntrusiveList<Traceable> subscribers_;
     IntrusiveList<Traceable> others_;
     Traceable* unseen_ = nullptr;  // It is the first of the submitted that next() has not given.
-    DestroyOnExit on_exit_{*this};
 };
 
 }  // namespace threadpool::detail

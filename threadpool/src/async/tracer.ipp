@@ -3,8 +3,8 @@
 
 #include "../../detail/no_destructor.hh"
 #include "../sched/scheduler.hh"
+#include "../waiting/shared_word.hh"
 #include "../waiting/wait.hh"
-#include "shared_word.hh"
 #include "tracer.hh"
 
 namespace threadpool::detail {
@@ -16,21 +16,6 @@ std::uint16_t forks() noexcept {
 }
 
 }  // namespace
-
-Traceable::Stage Traceable::stage() const noexcept {
-    const std::uintptr_t stages = stages_->load(std::memory_order_seq_cst);
-    return stages == 0 ? waiting : static_cast<Stage>(1U << highest_bit(stages));
-}
-
-THREADPOOL_DETAIL_ALWAYS_INLINE bool Traceable::advance(Stage next) noexcept {
-    const bool is_first = (stages_->fetch_or(next, std::memory_order_seq_cst) & next) == 0;
-    if (tracer()) Tracer::tell(*this);
-    return is_first;
-}
-
-const void* Traceable::tracer() const noexcept {
-    return as_pointer<const void>(tracer_->load(std::memory_order_seq_cst));
-}
 
 QueuedStep::QueuedStep(Step& found, bool optional) noexcept
     : step(found),
@@ -67,7 +52,7 @@ bool Tracer::has_marked(const Traceable& node) const noexcept {
 Tracer::~Tracer() {
     if (!has_started_ || process_.is_forked_child()) return;
     const Lock lock(mutex());
-    for (IntrusiveList<Traceable>* nodes : {&submitted_, &others_}) {
+    for (IntrusiveList<Traceable>* nodes : {&submitted_, &subscribers_, &others_}) {
         while (Traceable* const node = nodes->pop_oldest()) {
             node->tracer_->store(0, std::memory_order_seq_cst);
         }
@@ -100,6 +85,14 @@ void Tracer::rewind() noexcept {
     unseen_ = submitted_.oldest();
 }
 
+void Tracer::visit_shared(FunctionRef<void(SharedResult&, bool)> visit) const {
+    if (!has_started_ || process_.is_forked_child()) return;
+    const Lock lock(mutex());
+    for (const Traceable* node = subscribers_.oldest(); node; node = node->newer) {
+        visit(*node->shared(), node->is_optional_);
+    }
+}
+
 // A tracer that has marked the node since it advanced has seen its stage. In a forked child, a mark
 // may be that of a thread which is gone.
 THREADPOOL_DETAIL_NOINLINE void Tracer::tell(Traceable& node) noexcept {
@@ -112,9 +105,12 @@ THREADPOOL_DETAIL_NOINLINE void Tracer::tell(Traceable& node) noexcept {
         if (as_word(node.tracer()) != mark || node.forks_ != forks()) return;
         Tracer& tracer = *as_pointer<Tracer>(mark);
         tracer.on_advance(node, news);
-        waiter = ParkingLot::key_of(&tracer.root_);
+        if (!tracer.is_shared_) waiter = ParkingLot::key_of(&tracer.root_);
     }
-    if (news.has_submitted) ParkingLot::instance().unpark(waiter);
+    if (news.has_submitted) {
+        waiter != 0 ? ParkingLot::instance().unpark(waiter)
+                    : ParkingLot::instance().broadcast(topic::shared);
+    }
     if (news.has_running) WaitGraph::instance().on_new_edge();
 }
 
@@ -141,7 +137,7 @@ void Tracer::trace(FutureState& first, bool is_optional, News& news) noexcept {
             continue;
         }
         list(*node, stage, news);
-        is_optional = node->is_optional_ || !node->needs_all_inputs_;
+        is_optional = node->is_optional_ || node->needs_ == Traceable::Needs::any;
         node->visit_inputs(stage, mark);
     }
 }
@@ -160,18 +156,23 @@ void Tracer::on_advance(Traceable& node, News& news) noexcept {
 
 void Tracer::list(Traceable& node, Traceable::Stage stage, News& news) noexcept {
     node.is_listed_as_submitted_ = stage == Traceable::submitted;
-    (node.is_listed_as_submitted_ ? submitted_ : others_).push(node);
+    list_of(node).push(node);
     if (node.is_listed_as_submitted_ && !unseen_) unseen_ = &node;
-    news.has_submitted = news.has_submitted || stage == Traceable::submitted;
+    news.has_submitted = news.has_submitted || &list_of(node) != &others_;
     news.has_running = news.has_running || stage == Traceable::claimed;
 }
 
 void Tracer::unlist(Traceable& node) noexcept {
     if (unseen_ == &node) unseen_ = node.newer;
-    (node.is_listed_as_submitted_ ? submitted_ : others_).remove(node);
+    list_of(node).remove(node);
 }
 
-// Only a when_any() can conclude while its inputs go on, and the waiter no longer needs those. A
+IntrusiveList<Traceable>& Tracer::list_of(const Traceable& node) noexcept {
+    if (node.is_listed_as_submitted_) return submitted_;
+    return node.needs_ == Traceable::Needs::shared ? subscribers_ : others_;
+}
+
+// A node may conclude while its inputs go on, and then the waiter no longer needs those. A
 // node loses its mark after its inputs have been visited, since the mark is what keeps them.
 void Tracer::unmark_with_inputs(Traceable& first) noexcept {
     IntrusiveList<Traceable> found;

@@ -11,9 +11,9 @@
 #include "../../detail/errors.hh"
 #include "../../detail/fork_join/group_handle.hh"
 #include "../../stop.hh"
+#include "../stop/stop_terms.hh"
 #include "join.hh"
 #include "outcome.hh"
-#include "stop_state.hh"
 
 namespace threadpool::detail {
 
@@ -38,6 +38,13 @@ public:
         if (state_of(parent_)) state_of(parent_)->listen(*this);
     }
 
+    // The terms are those of the group's Executor.
+    THREADPOOL_DETAIL_NOINLINE void accept(StopTerms& terms) noexcept {
+        terms.retain();
+        terms_.emplace(*this, terms);
+        if (terms_->token) terms_->token->listen(*terms_);
+    }
+
     ~Group() {
         if (process_.is_forked_child()) {
             keep_for_ever(std::move(share_));
@@ -46,7 +53,9 @@ public:
             return;
         }
         if (state_of(parent_)) state_of(parent_)->unlisten(*this);
+        if (terms_ && terms_->token) terms_->token->unlisten(*terms_);
         if (!is_done() || source_) shut_down();
+        if (terms_) terms_->terms.release();
         if (limiter) limiter->release();
     }
 
@@ -54,7 +63,8 @@ public:
         if (!has_pool()) return refuse(task);
         const Unwrapper unwrap = pool->watch_point().wrap({priority}, task);
         if (cancelled()) return discard(task);
-        const auto spawned = ForkScheduler::of(*pool).spawn(*this, task);
+        const auto spawned =
+            unlikely(terms_) ? spawn_on_terms(task) : ForkScheduler::of(*pool).spawn(*this, task);
         if (spawned == ForkScheduler::Spawned::yes) return;
         unwrap(task);
         pool->reporter().count(Event::rejected);
@@ -88,15 +98,13 @@ public:
         stop(Outcome::cancelled, nullptr);
     }
 
-    bool cancelled() const noexcept override {
-        return outcome_.is_cancelled() || (state_of(parent_) && parent_.stop_requested());
-    }
+    bool cancelled() const noexcept override { return outcome_.is_cancelled() || is_stopped(); }
 
     StopToken stop_token() {
         if (process_.is_forked_child()) return {};
         const Lock lock(mutex_);
         if (!source_) source_.emplace(parent_);
-        if (outcome_.is_cancelled() && !source_->stop_requested()) {
+        if (cancelled() && !source_->stop_requested()) {
             StopSource stopped;  // Nobody listens to it yet, so no user code runs.
             stopped.request_stop();
             return stopped.token();
@@ -105,9 +113,33 @@ public:
     }
 
 private:
+    struct OnTerms final : StopListener {
+        OnTerms(Group& owner, StopTerms& accepted) noexcept
+            : group(owner),
+              terms(accepted),
+              token(terms.state ? terms.local_state().get() : nullptr) {}
+
+        bool pin() noexcept override { return group.pin(); }
+        void on_stop() noexcept override { group.on_stop(); }
+
+        Group& group;
+        StopTerms& terms;
+        StopState* const token;
+    };
+
+    bool is_stopped() const noexcept {
+        return (state_of(parent_) && parent_.stop_requested()) ||
+               (terms_ && terms_->terms.is_stopped());
+    }
+
+    THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned spawn_on_terms(ErasedTask& task) noexcept {
+        const Invitation invitation(*pool, terms_->terms.keeps_alive());
+        return ForkScheduler::of(*pool).spawn(*this, task);
+    }
+
     bool has_pool() const noexcept { return pool && !process_.is_forked_child(); }
 
-    void pin() noexcept override { count_up(); }
+    bool pin() noexcept override { return count_up(), true; }
     void on_stop() noexcept override { stop(Outcome::cancelled, nullptr); }
 
     void fail(const std::exception_ptr& error) noexcept override {
@@ -133,7 +165,10 @@ private:
             source = source_;
         }
         if (source) source->request_stop();
-        if (is_first && share && frame.work()) drop_pending(frame);
+        if (is_first && share && frame.work() &&
+            !InsidePool::find(share.get(), InsidePool::Kind::finishing)) {
+            drop_pending(frame);
+        }
         if (frame.work() && count_down()) ForkScheduler::wake_waiters(this);
     }
 
@@ -153,12 +188,8 @@ private:
             forks.drop(fork);
     }
 
-    // Counts the task as accepted and dropped.
     THREADPOOL_DETAIL_NOINLINE void discard(ErasedTask& task) const noexcept {
-        const auto share = pool->shared_from_this();
-        share->tasks().enter(1).accept();
-        share->reporter().trace(Event::submitted);
-        share->shutdown().discard([&task] { task.destroy(); });
+        pool->shutdown().accept_and_discard([&task] { task.destroy(); });
     }
 
     THREADPOOL_DETAIL_NOINLINE void refuse(ErasedTask& task) noexcept {
@@ -181,8 +212,8 @@ private:
     }
 
     THREADPOOL_DETAIL_ALWAYS_INLINE GroupStatus conclude(Outcome::Round round) {
-        const bool plain =
-            outcome_.is_clean(round) && !state_of(parent_) && !process_.is_forked_child();
+        const bool plain = outcome_.is_clean(round) && !state_of(parent_) && !terms_ &&
+                           !process_.is_forked_child();
         return plain ? GroupStatus::complete : conclude_slowly(round);
     }
 
@@ -199,7 +230,7 @@ private:
             report = outcome_.reset(round);
         }
         if (report.flags == Outcome::failed) throw_failure(report.error);
-        const bool stopped = report.flags == Outcome::cancelled || parent_.stop_requested();
+        const bool stopped = report.flags == Outcome::cancelled || is_stopped();
         return stopped ? GroupStatus::cancelled : GroupStatus::complete;
     }
 
@@ -220,6 +251,7 @@ private:
     const os::ProcessStamp process_;
     std::shared_ptr<Scheduler> share_;  // It is null if the group is on a task's stack.
     StopToken parent_;
+    std::optional<OnTerms> terms_;
 
     // A forked child does without it, since it may be held for ever there.
     Mutex mutex_;

@@ -21,6 +21,8 @@ THREADPOOL_DETAIL_NOINLINE GroupHandle::GroupHandle(const Executor& where,
     ::new (storage_)
         Group(pool, pool ? Limiter::of(scheduler_of(where).subqueue()) : nullptr,
               is_scoped ? &ForkScheduler::deque_of(*runner_for(pool)) : nullptr, priority);
+    if (unlikely(scheduler_of(where).terms()) && pool)
+        group().accept(*StopTerms::of(scheduler_of(where)));
 }
 
 GroupHandle::~GroupHandle() {

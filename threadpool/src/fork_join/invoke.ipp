@@ -6,6 +6,7 @@
 #include "../../detail/errors.hh"
 #include "../../detail/fork_join/invoke_both.hh"
 #include "../../detail/scope_exit.hh"
+#include "../../stop.hh"
 #include "helpers.hh"
 
 namespace threadpool::detail {
@@ -32,6 +33,7 @@ struct Call {
 }  // namespace
 
 void invoke_both(const Executor& where, FunctionRef<void()> first, FunctionRef<void()> second) {
+    if (unlikely(scheduler_of(where).is_stopped())) throw_error(Cancelled());
     Call mine{first};
     Call offered{second};
     Scheduler* const pool = scheduler_of(where).live();

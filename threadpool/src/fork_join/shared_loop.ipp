@@ -13,6 +13,7 @@
 #include "../../detail/errors.hh"
 #include "../../detail/fork_join/group_handle.hh"
 #include "../../detail/fork_join/run_chunks.hh"
+#include "../sched/terms.hh"
 #include "helpers.hh"
 
 namespace threadpool::detail {
@@ -23,6 +24,7 @@ public:
                std::uint64_t threads) noexcept
         : plan_(plan),
           pool_(pool),
+          where_(scheduler_of(where)),
           threads_(threads),
           stripe_count_(plan.in_order ? 1 : std::min<std::uint64_t>(threads, stripes_.size())),
           helpers_(pool, runner, where) {}
@@ -106,7 +108,9 @@ private:
         THREADPOOL_DETAIL_TRY {
             ErasedTask task;
             if (first >= last || is_over() || pool_.is_forked_child()) return;
-            if (plan_.pack_helper(Cells{&pool_}, task, {this, first, last})) helpers_.offer(task);
+            if (!plan_.pack_helper(Cells{&pool_}, task, {this, first, last})) return;
+            const Invitation invitation(pool_, where_.terms() && where_.terms()->keeps_alive());
+            helpers_.offer(task);
         }
         THREADPOOL_DETAIL_CATCH(...) {
             // The task context threw. The loop needs no helper.
@@ -121,7 +125,7 @@ private:
         while (!is_over()) {
             const std::uint64_t chunk = begin + claimed.fetch_add(1, std::memory_order_relaxed);
             if (chunk >= end) return true;
-            if (plan_.stop.stop_requested()) {
+            if (plan_.stop.stop_requested() || where_.is_stopped()) {
                 stopped_.store(true, std::memory_order_relaxed);
                 exhausted_.store(true, std::memory_order_relaxed);
                 return false;
@@ -135,6 +139,7 @@ private:
     std::array<Stripe, tuned(8)> stripes_;
     const LoopPlan plan_;
     Scheduler& pool_;
+    const SchedulerHandle& where_;
     const std::uint64_t threads_;
     const std::uint64_t stripe_count_;
     Atomic<bool> exhausted_{false};  // No chunk is left to begin.
@@ -151,6 +156,8 @@ void LoopHelper::operator()() const {
 }
 
 bool share_chunks(const Executor& where, const LoopPlan& plan) {
+    if (scheduler_of(where).is_stopped()) return false;
+
     // The caller is one more thread only if there is a CPU for it, and no limit.
     const std::size_t workers = where.max_threads();
     const bool is_extra = workers < cpu_count() && !scheduler_of(where).subqueue();
@@ -164,7 +171,7 @@ bool share_chunks(const Executor& where, const LoopPlan& plan) {
         if (!has_turn) throw_error(std::bad_alloc());
     }
     for (std::uint64_t chunk = 0; chunk < plan.chunks; ++chunk) {
-        if (plan.stop.stop_requested()) return false;
+        if (plan.stop.stop_requested() || scheduler_of(where).is_stopped()) return false;
         plan.run_chunk(chunk);
     }
     return true;

@@ -6,6 +6,7 @@
 #include "../../../likely.h"
 #include "../../detail/errors.hh"
 #include "../../detail/hooks.hh"
+#include "../sync/offloader.hh"
 #include "per_cpu_counters.hh"
 #include "task_counts.hh"
 
@@ -23,7 +24,13 @@ public:
 
     // Fires the hook for an event that is counted elsewhere.
     void trace(Event event, std::uint64_t amount = 1) const noexcept {
-        if (unlikely(hooks_.trace)) hooks_.trace(event, amount);
+        if (unlikely(hooks_.trace)) fire(hooks_.trace, event, amount);
+    }
+
+    // The same with a hook that is not null, for a caller whose pool may be gone.
+    THREADPOOL_DETAIL_NOINLINE static void fire(decltype(PoolHooks::trace) hook, Event event,
+                                                std::uint64_t amount) noexcept {
+        offload([hook, event, amount] { hook(event, amount); });
     }
 
     void count(Event event, std::uint64_t amount = 1) noexcept {

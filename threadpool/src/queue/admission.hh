@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "../../../likely.h"
 #include "../../detail/compiler.hh"
@@ -137,12 +138,23 @@ public:
         admit_waiters(section.wakeups);
     }
 
-    // Moves the pool on to `ending` or `finished`, and refuses the producers that are waiting. The
-    // lock keeps one of those from being granted room after the change.
+    // Moves the pool on to `ending` or `finished`, and refuses the waiting producers that may not
+    // submit then. The lock keeps one of those from being granted room after the change.
     void close(Phase next) noexcept {
         Section section(*this);
         life_.advance(next);
-        while (!waiters_.empty()) section.wakeups.choose(waiters_, *waiters_.oldest());
+        for (Waiter* waiter = waiters_.oldest(); waiter;) {
+            auto& producer = static_cast<WaitingProducer&>(*std::exchange(waiter, waiter->newer));
+            if (producer.request.last_phase < life_.phase())
+                section.wakeups.choose(waiters_, producer);
+        }
+        admit_waiters(section.wakeups);
+    }
+
+    // If this is true, any later end_if() sees what the caller has counted.
+    bool is_still_ending() noexcept {
+        const Lock lock(mutex_);
+        return life_.phase() == Phase::ending;
     }
 
     // True for the one caller that finds an ending pool drained.

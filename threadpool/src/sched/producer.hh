@@ -13,6 +13,7 @@
 #include "../../detail/scope_exit.hh"
 #include "scheduler.hh"
 #include "subqueue.hh"
+#include "terms.hh"
 
 namespace threadpool::detail {
 
@@ -56,7 +57,7 @@ public:
 
     // Finds the place first, so that a refusal leaves the caller's task untouched. The caller holds
     // a share.
-    bool try_submit(Deadline deadline, FunctionRef<Packed(ErasedTask&)> pack) const {
+    bool try_submit(Deadline deadline, Terms* terms, FunctionRef<Packed(ErasedTask&)> pack) const {
         Admitted admitted = try_enter(1, false);
         if (!admitted.guard &&
             !admit(admitted, 1, deadline, false, [] { return std::optional<PushResult>(); })) {
@@ -75,7 +76,15 @@ public:
             unless_packed.cancel();
         }
         const Unwrapper unwrap = pool_.watch_point().wrap(priority_, queued.task);
-        if (commit(admitted, queued)) return true;
+        bool is_committed = false;
+        const auto commit_task = [&](QueuedTask& task) {
+            is_committed = true;
+            return commit(admitted, task);
+        };
+        if (terms ? terms->pass(pool_, subqueue_, queued, commit_task) : commit_task(queued)) {
+            return true;
+        }
+        if (!is_committed) reject(1), withdraw(admitted);
         unwrap(queued.task);
         queued.task.destroy();
         throw_error(std::bad_alloc());  // False would say that the caller still has its task.
@@ -110,9 +119,9 @@ public:
     // An outsider enters and then reads the phase. end() sets the phase and then reads the task
     // counts. So either the pool waits for this submission, or that sees that it is too late.
     THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard enter_from_outside(std::size_t count) const noexcept {
-        if (!pool_.life().is_open()) return {};
+        if (!pool_.life().is_open() && !is_invited()) return {};
         const PushGuard guard = pool_.tasks().enter(count);
-        if (pool_.life().is_open()) return guard;
+        if (likely(pool_.life().is_open()) || is_invited_in_time()) return guard;
         withdraw(pool_, guard);
         return {};
     }
@@ -156,7 +165,15 @@ private:
         return Producer(*this).submit(task);
     }
 
-    Phase last_phase() const noexcept { return is_inside(&pool_) ? Phase::ending : Phase::paused; }
+    THREADPOOL_DETAIL_NOINLINE bool is_invited() const noexcept {
+        return InsidePool::find(&pool_, InsidePool::Kind::invited) != nullptr;
+    }
+    THREADPOOL_DETAIL_NOINLINE bool is_invited_in_time() const noexcept {
+        return is_invited() && pool_.admission().is_still_ending();
+    }
+    Phase last_phase() const noexcept {
+        return is_inside(&pool_) || is_invited() ? Phase::ending : Phase::paused;
+    }
 
     THREADPOOL_DETAIL_ALWAYS_INLINE bool is_open_with_worker() const noexcept {
         return likely(pool_.life().is_open()) && likely(pool_.workers().has_worker());
@@ -294,7 +311,7 @@ private:
     THREADPOOL_DETAIL_ALWAYS_INLINE static void accept(Scheduler& pool, PushGuard guard) noexcept {
         const auto trace = pool.reporter().hooks().trace;
         guard.accept();
-        if (unlikely(trace)) trace(Event::submitted, guard.count());
+        if (unlikely(trace)) Reporter::fire(trace, Event::submitted, guard.count());
     }
 
     // The pool has finished meanwhile, and whoever dropped its tasks may have come too early.

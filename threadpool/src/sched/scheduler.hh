@@ -78,6 +78,9 @@ public:
         run_and_then(task, [&counts] { counts.complete_nested(), counts.release_nested(); });
     }
 
+    // Counts and reports a task's exception. Call it inside the catch block.
+    void on_task_failed(const std::exception_ptr& error);
+
     // Whether the calling worker should go back to its loop, before it starts more work with that
     // key. It should if it is to retire or park, or if a better task is waiting.
     bool should_give_way(std::int64_t key) const noexcept {
@@ -115,8 +118,6 @@ private:
             on_task_failed(caught_exception());
         }
     }
-
-    void on_task_failed(const std::exception_ptr& error);
 
     // These are read for every task, and seldom written.
     const os::ProcessStamp process_;

@@ -73,7 +73,6 @@ Stats Scheduler::stats() const noexcept {
     return stats;
 }
 
-// It is called inside the catch block.
 void Scheduler::on_task_failed(const std::exception_ptr& error) {
     reporter_.count(Event::failed);
     reporter_.hooks().log_exception();

@@ -68,12 +68,20 @@ SchedulerHandle::SchedulerHandle(const char* format, Options&& options, PoolHook
 }
 
 SchedulerHandle::SchedulerHandle(const SchedulerHandle& other) noexcept
-    : scheduler_(other.scheduler_), subqueue_(other.subqueue_) {
+    : scheduler_(other.scheduler_), subqueue_(other.subqueue_), terms_(other.terms_) {
     if (subqueue_) subqueue_->retain();
+    if (terms_) terms_->retain();
 }
 
 SchedulerHandle::SchedulerHandle(const SchedulerHandle& other, Subqueue& subqueue) noexcept
-    : scheduler_(other.scheduler_), subqueue_(&subqueue) {}
+    : scheduler_(other.scheduler_), subqueue_(&subqueue), terms_(other.terms_) {
+    if (terms_) terms_->retain();
+}
+
+SchedulerHandle::SchedulerHandle(const SchedulerHandle& other, Terms& terms) noexcept
+    : scheduler_(other.scheduler_), subqueue_(other.subqueue_), terms_(&terms) {
+    if (subqueue_) subqueue_->retain();
+}
 
 SchedulerHandle& SchedulerHandle::operator=(const SchedulerHandle& other) noexcept {
     SchedulerHandle(other).swap(*this);
@@ -83,15 +91,17 @@ SchedulerHandle& SchedulerHandle::operator=(const SchedulerHandle& other) noexce
 void SchedulerHandle::swap(SchedulerHandle& other) noexcept {
     scheduler_.swap(other.scheduler_);
     std::swap(subqueue_, other.subqueue_);
+    std::swap(terms_, other.terms_);
 }
 
-// A forked child keeps the scheduler and the subqueue for ever, untouched.
+// A forked child keeps all the parts for ever, untouched.
 SchedulerHandle::~SchedulerHandle() {
     if (!live()) {
         keep_for_ever(std::move(scheduler_));
-    } else if (subqueue_) {
-        subqueue_->release();
+        return;
     }
+    if (terms_) terms_->release();
+    if (subqueue_) subqueue_->release();
 }
 
 inline Scheduler* SchedulerHandle::live() const noexcept {
@@ -107,11 +117,30 @@ void* SchedulerHandle::allocate(std::size_t size, std::size_t alignment) const n
     return Cells{scheduler_.get()}.allocate(size, alignment);
 }
 
-THREADPOOL_DETAIL_NOINLINE bool SchedulerHandle::offer_watched(
-    Priority priority, QueuedTask& task, const Origin* origin) const noexcept {
+bool SchedulerHandle::is_stopped() const noexcept {
+    return terms_ && terms_->is_stopped();
+}
+
+// A task that is only going to be discarded does not wait for room.
+THREADPOOL_DETAIL_NOINLINE bool SchedulerHandle::offer_slowly(Priority priority, QueuedTask& task,
+                                                              const Origin* origin) const noexcept {
+    Scheduler& pool = *scheduler_;
     const Unwrapper unwrap =
-        task.is_proxy() ? Unwrapper() : scheduler_->watch_point().wrap(priority, task.task, origin);
-    if (Producer(*scheduler_, priority, subqueue_).submit_one(task)) return true;
+        task.is_proxy() ? Unwrapper() : pool.watch_point().wrap(priority, task.task, origin);
+    const Producer producer(pool, priority, subqueue_);
+    bool has_tried = false;
+    const auto submit_task = [&](QueuedTask& passed) {
+        has_tried = true;
+        const Invitation invitation(pool, terms_ && terms_->keeps_alive());
+        std::optional<InsidePool> has_place;
+        if (is_stopped()) has_place.emplace(pool, InsidePool::Kind::reserved);
+        return producer.submit_one(passed);
+    };
+    if (terms_ && !task.is_proxy() ? terms_->pass(pool, subqueue_, task, submit_task)
+                                   : submit_task(task)) {
+        return true;
+    }
+    if (!has_tried) producer.reject(1);
     unwrap(task.task);
     return false;
 }
@@ -119,8 +148,8 @@ THREADPOOL_DETAIL_NOINLINE bool SchedulerHandle::offer_watched(
 THREADPOOL_DETAIL_ALWAYS_INLINE bool SchedulerHandle::offer(Priority priority, QueuedTask& task,
                                                             const Origin* origin) const noexcept {
     if (unlikely(!live())) return reject(1);
-    if (unlikely(scheduler_->watch_point().is_watched())) {
-        return offer_watched(priority, task, origin);
+    if (unlikely(terms_) || unlikely(scheduler_->watch_point().is_watched())) {
+        return offer_slowly(priority, task, origin);
     }
     return Producer(*scheduler_, priority, subqueue_).submit_one(task);
 }
@@ -141,7 +170,7 @@ bool SchedulerHandle::submit(Priority priority, QueuedTask& task) const noexcept
 }
 
 bool SchedulerHandle::submit(Priority priority, TaskBlock* tasks) const noexcept {
-    assert(!subqueue_);
+    assert(!subqueue_ && !terms_);
     const auto pool = share();  // The first task may destroy the pool before the last is in.
     Unwrapper unwrap;
     if (pool && pool->watch_point().is_watched()) {
@@ -160,9 +189,9 @@ bool SchedulerHandle::submit(Priority priority, TaskBlock* tasks) const noexcept
 bool SchedulerHandle::try_submit(Deadline deadline, Priority priority, Pack pack) const {
     if (!live()) return reject(1);
     const SchedulerHandle alive = *this;
-    return Producer(*scheduler_, priority, subqueue_).try_submit(deadline, [&](ErasedTask& into) {
-        return pack(alive, into);
-    });
+    const Invitation invitation(*scheduler_, terms_ && terms_->keeps_alive());
+    return Producer(*scheduler_, priority, subqueue_)
+        .try_submit(deadline, terms_, [&](ErasedTask& into) { return pack(alive, into); });
 }
 
 bool SchedulerHandle::reject(std::size_t count) const noexcept {
@@ -261,7 +290,9 @@ bool SchedulerHandle::finished() const noexcept {
 }
 
 bool SchedulerHandle::accepting() const noexcept {
-    return live() && Producer(*scheduler_).is_welcome();
+    if (!live()) return false;
+    const Invitation invitation(*scheduler_, terms_ && terms_->keeps_alive());
+    return Producer(*scheduler_).is_welcome();
 }
 
 Stats SchedulerHandle::stats() const noexcept {
@@ -283,6 +314,17 @@ const std::exception_ptr& broken_promise() {
     [[maybe_unused]] static const bool is_released =
         (os::at_unload([]() noexcept { error.value = nullptr; }), true);
     return error.value;
+}
+
+std::exception_ptr drop_reason() noexcept {
+    const InsidePool* const mark = ThreadContext::current().innermost;
+    if (mark && mark->reason()) return mark->reason()();
+    THREADPOOL_DETAIL_TRY {
+        return broken_promise();
+    }
+    THREADPOOL_DETAIL_CATCH(...) {
+        return std::current_exception();
+    }
 }
 
 }  // namespace threadpool::detail

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
 #include "../../detail/deadline.hh"
 #include "../../detail/function_ref.hh"
 #include "../sync/event_count.hh"
 #include "../sync/first_error.hh"
+#include "dependents.hh"
+#include "thread_context.hh"
 
 namespace threadpool::detail {
 
@@ -28,19 +31,29 @@ public:
     explicit Shutdown(Scheduler& pool) noexcept : pool_(pool) {}
     Shutdown(const Shutdown&) = delete;
     Shutdown& operator=(const Shutdown&) = delete;
-    ~Shutdown() { count_as_cleared(); }
+    ~Shutdown() {
+        count_as_cleared();
+        delete dependents();
+    }
 
     // These are as ThreadPool's. drain() is its shutdown(), and close() its destructor.
     bool wait(Deadline deadline);
     bool join(Deadline deadline) noexcept;
     std::size_t drain(Deadline deadline);
-    void end() noexcept;
-    void finish() noexcept;
+    void end(Dropper dropper = Dropper::another_thread) noexcept;
+    void finish(Dropper dropper = Dropper::another_thread) noexcept;
     void clear() noexcept;
     void close() noexcept;
 
     // Drops a task that the caller has taken from where it waited. `destroy` destroys it.
-    void discard(FunctionRef<void()> destroy) noexcept;
+    void discard(FunctionRef<void()> destroy, InsidePool::Reason reason = nullptr) noexcept;
+
+    // The same for a task that has waited elsewhere, and so has yet to be counted as submitted.
+    void accept_and_discard(FunctionRef<void()> destroy,
+                            InsidePool::Reason reason = nullptr) noexcept;
+
+    // A worker calls it after its last task. It is true if that dropped a finished pool's tasks.
+    bool on_worker_leaving() noexcept;
 
     // Call it after showing a task or a proxy to the workers, in case the pool has finished and
     // was cleared too early for that.
@@ -60,10 +73,24 @@ public:
     // The error that the next wait() throws.
     FirstError& first_error() noexcept { return first_error_; }
 
+    // Whether the pool is over, and its owner has waited for its last task.
+    bool is_joined() const noexcept { return is_joined_.load(std::memory_order_acquire); }
+
+    // It is null until a feature adds them. That reads the phase afterwards.
+    Dependents* dependents() const noexcept { return dependents_.load(std::memory_order_seq_cst); }
+
+    // Returns those of another thread, if that was quicker.
+    Dependents& add_dependents(std::unique_ptr<Dependents> added) noexcept;
+
 private:
     template <typename Condition>
     bool await(EventCount& event, Deadline deadline, Condition condition) noexcept;
-    bool await_quiescence(Deadline deadline) noexcept;
+    bool await(Goal goal, Deadline deadline) noexcept;
+    bool has_reached(Goal goal) const noexcept;
+    bool are_dependents_cleared() const noexcept;
+    void tell_dependents(Phase phase, Dropper dropper) const noexcept;
+    void on_joined() noexcept;
+    void clear_here() noexcept;
     bool pool_waits_for_caller() const noexcept;
     void refuse_own_wait(const char* call) const;
     void dismiss_workers() noexcept;
@@ -72,6 +99,9 @@ private:
     Scheduler& pool_;
     alignas(false_sharing_range) EventCount quiescence_;
     FirstError first_error_;
+    Atomic<Dependents*> dependents_{nullptr};
+    Atomic<bool> is_joined_{false};
+    bool is_closed_by_worker_ = false;  // That is the only worker left by then.
     Atomic<bool> is_uncleared_{false};  // Whether the pool is among the UnclearedPools.
 };
 

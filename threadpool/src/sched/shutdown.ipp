@@ -1,7 +1,8 @@
 // After end():
 //  1. The phase is `ending`. Outsiders are refused, those waiting for room too. A pause is over.
 //  2. The workers run what is queued, and what those tasks submit.
-//  3. Whoever finds the pool quiescent makes the phase `ended`, and dismisses the workers.
+//  3. Whoever finds the pool quiescent, with no Dependents holding it back, makes the phase
+//  `ended`, and dismisses the workers.
 //
 // After finish(), the phase is `finished`. No task starts, everyone is refused, and the workers are
 // dismissed.
@@ -18,19 +19,21 @@
 #include <string>
 
 #include "../../detail/errors.hh"
+#include "../sync/offloader.hh"
 #include "../sync/parking_lot.hh"
 #include "brief_wait.hh"
 #include "scheduler.hh"
 
 namespace threadpool::detail {
 
-void Shutdown::end() noexcept {
+void Shutdown::end(Dropper dropper) noexcept {
     pool_.admission().close(Phase::ending);
     pool_.on_resumed();
+    tell_dependents(Phase::ending, dropper);
     on_maybe_idle();
 }
 
-void Shutdown::finish() noexcept {
+void Shutdown::finish(Dropper dropper) noexcept {
     pool_.queue().hold([this] { pool_.admission().close(Phase::finished); });
     dismiss_workers();
     quiescence_.notify();
@@ -41,9 +44,14 @@ void Shutdown::finish() noexcept {
         ParkingLot::instance().broadcast(topic::finish);
     }
     pool_.reporter().count_lock_wait();
+    tell_dependents(Phase::finished, dropper);
 }
 
 void Shutdown::clear() noexcept {
+    offload([pool = pool_.shared_from_this()] { pool->shutdown().clear_here(); });
+}
+
+void Shutdown::clear_here() noexcept {
     RunQueue::Backlog backlog;
     pool_.queue().detach(backlog);
     pool_.admission().on_room();  // This comes first, because the destructors may wait for room.
@@ -64,17 +72,39 @@ void Shutdown::clear() noexcept {
     }
     pool_.sources().find([](TaskSource& source) { return source.clear(), false; });
     if (pool_.life().is_finished() && pool_.tasks().not_started() == 0) count_as_cleared();
+    if (Dependents* const others = dependents()) others->clear_if_unattended();
 }
 
-void Shutdown::discard(FunctionRef<void()> destroy) noexcept {
+void Shutdown::discard(FunctionRef<void()> destroy, InsidePool::Reason reason) noexcept {
     {
-        const InsidePool inside(pool_, InsidePool::Kind::dropping);
+        const InsidePool inside(pool_, InsidePool::Kind::dropping, nullptr, reason);
         pool_.tasks().add_discarded();
         pool_.reporter().trace(Event::discarded);
         destroy();
     }
     pool_.tasks().add_destroyed(1);
     on_tasks_gone();
+}
+
+void Shutdown::accept_and_discard(FunctionRef<void()> destroy, InsidePool::Reason reason) noexcept {
+    const auto share = pool_.shared_from_this();
+    pool_.tasks().enter(1).accept();
+    pool_.reporter().trace(Event::submitted);
+    discard(destroy, reason);
+}
+
+bool Shutdown::on_worker_leaving() noexcept {
+    if (!pool_.life().is_finished()) return false;
+    clear();
+    if (is_closed_by_worker_) on_joined();
+    return true;
+}
+
+Dependents& Shutdown::add_dependents(std::unique_ptr<Dependents> added) noexcept {
+    Dependents* found = nullptr;
+    const bool is_first = dependents_.compare_exchange_strong(
+        found, added.get(), std::memory_order_seq_cst, std::memory_order_seq_cst);
+    return is_first ? *added.release() : *found;
 }
 
 THREADPOOL_DETAIL_ALWAYS_INLINE void Shutdown::clear_if_finished() noexcept {
@@ -84,9 +114,9 @@ THREADPOOL_DETAIL_ALWAYS_INLINE void Shutdown::clear_if_finished() noexcept {
 bool Shutdown::wait(Deadline deadline) {
     refuse_own_wait("wait()");
     pool_.waker().retry();
-    const auto await = [this, deadline] { return await_quiescence(deadline); };
+    const auto await_idle = [this, deadline] { return await(Goal::idle, deadline); };
     const bool settles = deadline != no_waiting && !pool_.threads().lends;
-    if (!(settles ? pool_.settling().wait(deadline, await) : await())) return false;
+    if (!(settles ? pool_.settling().wait(deadline, await_idle) : await_idle())) return false;
     first_error_.rethrow();
     return true;
 }
@@ -94,27 +124,44 @@ bool Shutdown::wait(Deadline deadline) {
 bool Shutdown::join(Deadline deadline) noexcept {
     if (pool_waits_for_caller()) return false;
     pool_.waker().retry();
-    const auto have_left = [this] { return pool_.workers().join(0); };
+    const auto have_left = [this] { return pool_.workers().join(0) && are_dependents_cleared(); };
     if (!await(pool_.waker().thread_changes(), deadline, have_left)) return false;
-    return !pool_.life().is_finished() || await_quiescence(deadline);
+    if (pool_.life().is_finished() && !await(Goal::idle, deadline)) return false;
+    if (pool_.life().is_over()) on_joined();
+    return true;
 }
 
 std::size_t Shutdown::drain(Deadline deadline) {
     refuse_own_wait("shutdown()");
     const std::uint64_t before = pool_.tasks().discarded();
-    end();
+    end(Dropper::caller);
     pool_.waker().retry();
-    if (!await_quiescence(deadline)) finish();
+    if (!await(Goal::drained, deadline)) finish(Dropper::caller);
     join(no_deadline);
     return static_cast<std::size_t>(pool_.tasks().discarded() - before);
 }
 
 // It waits for every worker but the calling one.
 void Shutdown::close() noexcept {
-    finish();
+    finish(Dropper::caller);
     const std::size_t self = pool_.on_own_worker() ? 1 : 0;
-    await(pool_.waker().thread_changes(), no_deadline,
-          [this, self] { return pool_.workers().join(self); });
+    await(pool_.waker().thread_changes(), no_deadline, [this, self] {
+        return pool_.workers().join(self) && (pool_waits_for_caller() || are_dependents_cleared());
+    });
+    self == 0 ? on_joined() : void(is_closed_by_worker_ = true);
+}
+
+void Shutdown::on_joined() noexcept {
+    is_joined_.store(true, std::memory_order_release);
+    if (Dependents* const others = dependents()) others->on_joined();
+}
+
+void Shutdown::tell_dependents(Phase phase, Dropper dropper) const noexcept {
+    if (Dependents* const others = dependents()) others->on_stop(phase, dropper);
+}
+
+bool Shutdown::are_dependents_cleared() const noexcept {
+    return !dependents() || dependents()->clear();
 }
 
 // If there is no worker, no exit will wake join(). A finished pool leaves its requests for threads
@@ -161,6 +208,7 @@ void Shutdown::refuse_own_wait(const char* call) const {
 template <typename Condition>
 bool Shutdown::await(EventCount& event, Deadline deadline, Condition condition) noexcept {
     const auto is_met = [this, &condition] {
+        if (Dependents* const others = dependents()) others->clear_if_unattended();
         const bool met = condition();
         if (!pool_.life().is_finished()) return met;
         clear();
@@ -178,8 +226,15 @@ bool Shutdown::await(EventCount& event, Deadline deadline, Condition condition) 
     return event.wait_until(deadline, is_met);
 }
 
-bool Shutdown::await_quiescence(Deadline deadline) noexcept {
-    return await(quiescence_, deadline, [this] { return pool_.tasks().is_quiescent(); });
+bool Shutdown::await(Goal goal, Deadline deadline) noexcept {
+    return await(quiescence_, deadline, [this, goal] { return has_reached(goal); });
+}
+
+// A task may add the dependents, and end, between the first two looks.
+bool Shutdown::has_reached(Goal goal) const noexcept {
+    const auto is_quiescent = [this] { return pool_.tasks().is_quiescent(); };
+    if (!dependents() && !is_quiescent()) return false;
+    return !dependents() || dependents()->has_reached(goal, is_quiescent);
 }
 
 // Of two threads that call it at once, the fence in has_waiters() lets at least one see both
@@ -188,9 +243,11 @@ void Shutdown::on_maybe_idle() noexcept {
     if (pool_.is_forked_child()) return;
     const bool awaited = quiescence_.has_waiters();
     const bool ending = pool_.life().phase() == Phase::ending;
-    const auto is_quiescent = [this] { return pool_.tasks().is_quiescent(); };
-    if (!(awaited || ending) || !is_quiescent()) return;
-    if (ending && pool_.admission().end_if(is_quiescent)) dismiss_workers();
+    if (!(awaited || ending) || !has_reached(Goal::idle)) return;
+    if (ending && pool_.admission().end_if([this] { return has_reached(Goal::drained); })) {
+        dismiss_workers();
+        tell_dependents(Phase::ended, Dropper::another_thread);
+    }
     pool_.settling().on_quiescent();
     quiescence_.notify();
 }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
+#include <optional>
 #include <utility>
 
 #include "../sync/primitives.hh"
@@ -31,15 +33,22 @@ struct ThreadContext {
 class InsidePool {
 public:
     enum class Kind : unsigned char {
-        dropping,  // The thread destroys discarded tasks.
-        reserved,  // It submits a task that is sure of a place in the queue.
-        visiting,  // It is a guest, and has `runner`.
+        dropping,   // The thread destroys discarded tasks.
+        reserved,   // It submits a task that is sure of a place in the queue.
+        visiting,   // It is a guest, and has `runner`.
+        invited,    // The pool accepts what it submits, even while it is ending.
+        finishing,  // It is in finish(), which destroys none of the pool's tasks.
     };
 
-    InsidePool(const Scheduler& pool, Kind kind, Runner* runner = nullptr) noexcept
+    // Makes the error for the future of a dropped task.
+    using Reason = std::exception_ptr (*)() noexcept;
+
+    InsidePool(const Scheduler& pool, Kind kind, Runner* runner = nullptr,
+               Reason why = nullptr) noexcept
         : pool_(&pool),
           kind_(kind),
           runner_(runner),
+          reason_(why),
           outer_(std::exchange(ThreadContext::current().innermost, this)) {}
     InsidePool(const InsidePool&) = delete;
     InsidePool& operator=(const InsidePool&) = delete;
@@ -53,12 +62,25 @@ public:
     }
 
     Runner* runner() const noexcept { return runner_; }
+    Reason reason() const noexcept { return reason_; }  // Null stands for a broken promise.
 
 private:
     const Scheduler* pool_;
     Kind kind_;
     Runner* runner_;
+    Reason reason_;
     const InsidePool* outer_;
+};
+
+// Marks the calling thread as invited, or does nothing.
+class Invitation {
+public:
+    explicit Invitation(const Scheduler& pool, bool is_invited = true) noexcept {
+        if (is_invited) mark_.emplace(pool, InsidePool::Kind::invited);
+    }
+
+private:
+    std::optional<InsidePool> mark_;
 };
 
 // In these two, `pool` is only compared.

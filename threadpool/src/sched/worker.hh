@@ -69,8 +69,7 @@ public:
     // Runs the worker's last user code. It is true if that dropped a finished pool's tasks.
     bool leave() noexcept {
         pool_.reporter().trace(Event::threads_retired);
-        const bool drops = pool_.life().is_finished();
-        if (drops) pool_.shutdown().clear();
+        const bool drops = pool_.shutdown().on_worker_leaving();
         pool_.reporter().logging_errors([] { teardown_thread(ThreadPolicyType::regular); });
         callbacks_.reset();
         BlockingListener::current() = nullptr;

@@ -28,9 +28,12 @@ inline constexpr Topics finish = 1;
 // Some limit's turn may have become free to borrow.
 inline constexpr Topics turns = 2;
 
+// Some shared future has come to depend on a task that is queued.
+inline constexpr Topics shared = 4;
+
 // That pool has stalled, or one of its limits has moved on. Several pools may share a bit.
 inline Topics of_pool(const void* pool) noexcept {
-    return Topics{4} << place_of(reinterpret_cast<std::uintptr_t>(pool), tuned(124) / 2);
+    return Topics{8} << place_of(reinterpret_cast<std::uintptr_t>(pool), tuned(122) / 2);
 }
 
 }  // namespace topic

@@ -98,6 +98,12 @@ inline constexpr milliseconds latest_clock_check{50};
 inline constexpr microseconds early_wakeup_step{1};
 inline constexpr microseconds earliest_wakeup{100};
 
+// A callback that takes this long is holding up other timers' callbacks, which is worth a thread.
+inline constexpr microseconds slow_callback{250};
+
+// When no more can be made for that, the timers' thread tries again this often.
+inline constexpr milliseconds thread_shortage{10};
+
 // Shares.
 
 // A limit keeps a worker this long before it queues again. That makes the trip through the queue a

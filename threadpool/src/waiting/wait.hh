@@ -14,6 +14,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <vector>
 
 #include "../../detail/function_ref.hh"
 #include "../os/os.hh"
@@ -40,6 +41,9 @@ public:
         if (!opened_ && (Turn::current() || !is_implied_)) open_if_needed();
     }
 
+    // Sets the other subjects of a wait that is open. `subjects` gets the ones that it had.
+    void swap_other_subjects(std::vector<const void*>& subjects) noexcept;
+
     // Whether other threads could be waiting for the calling thread's task, or for its turn.
     static bool is_traceable() noexcept;
 
@@ -55,10 +59,12 @@ private:
         const os::ProcessStamp process;
 
         // The graph's lock guards these.
+        std::vector<const void*> other_subjects;
         bool is_on_offer = false;
         bool is_lent = false;
     };
 
+    bool has_subject(const void* subject) const noexcept;
     void open_if_needed() noexcept;
     void close() noexcept;
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "wait.hh"
@@ -19,6 +20,20 @@ THREADPOOL_DETAIL_NOINLINE void Wait::open_if_needed() noexcept {
 THREADPOOL_DETAIL_NOINLINE void Wait::close() noexcept {
     if (!opened_->process.is_forked_child()) WaitGraph::instance().remove(*this);
     Turn::current() = opened_->turn;
+}
+
+void Wait::swap_other_subjects(std::vector<const void*>& subjects) noexcept {
+    if (!opened_ || subjects == opened_->other_subjects) return;
+    {
+        const Lock lock(WaitGraph::instance().mutex_);
+        subjects.swap(opened_->other_subjects);
+    }
+    WaitGraph::instance().on_new_edge();
+}
+
+bool Wait::has_subject(const void* subject) const noexcept {
+    const std::vector<const void*>& others = opened_->other_subjects;
+    return subject == subject_ || std::find(others.begin(), others.end(), subject) != others.end();
 }
 
 void WaitGraph::add(Wait& wait) noexcept {
@@ -94,7 +109,7 @@ Wait* WaitGraph::search(FunctionRef<bool(const Turn&)> accept) noexcept {
             reach(work->scope());
             const void* const subject = work->subject();
             for (const Wait* wait = waits_.oldest(); wait; wait = wait->newer) {
-                if (wait->subject_ == subject) reach(&wait->opened_->frame);
+                if (wait->has_subject(subject)) reach(&wait->opened_->frame);
             }
         }
         if (lender || frame == last) break;

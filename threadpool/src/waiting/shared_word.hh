@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <new>
 
-#include "../../detail/async/future_state.hh"
+#include "../../detail/waiting/shared_word.hh"
 #include "../sync/address.hh"
 #include "../sync/primitives.hh"
 
@@ -12,6 +12,14 @@ namespace threadpool::detail {
 inline auto* SharedWord::operator->() const noexcept {
     static_assert(sizeof(Atomic<std::uintptr_t>) <= sizeof(storage_));
     return std::launder(reinterpret_cast<Atomic<std::uintptr_t>*>(storage_));
+}
+
+// A word that is not 0, and that no other running thread gets.
+inline std::uintptr_t this_thread_word() noexcept {
+    struct Identity {
+        char unused = 0;
+    };
+    return as_word(&per_thread<Identity>());
 }
 
 }  // namespace threadpool::detail

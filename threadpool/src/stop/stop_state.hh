@@ -9,17 +9,6 @@
 
 namespace threadpool::detail {
 
-// Hears of a stop once, in two steps, because the second runs user code.
-class StopListener : public ListLinks<StopListener> {
-public:
-    // Under the state's lock. It must keep the listener alive until on_stop().
-    virtual void pin() noexcept = 0;
-    virtual void on_stop() noexcept = 0;
-
-protected:
-    ~StopListener() = default;
-};
-
 // What a StopSource shares with its tokens. A child owns its parent, and the parent lists it.
 // Nothing here recurses, so a chain may be of any length.
 class StopState : public ListLinks<StopState>, public std::enable_shared_from_this<StopState> {
@@ -41,15 +30,23 @@ public:
         outermost = nullptr;
     }
 
-    static std::shared_ptr<StopState> make(const std::shared_ptr<StopState>& parent) {
-        auto state = std::make_shared<StopState>();
-        if (!parent) return state;
-        state->parent_ = parent;
-        state->root_ = parent->root_;
-        const Lock lock(parent->mutex_);
-        parent->children_.push(*state);
-        if (parent->is_marked()) state->mark();
+    // `State` is this class or one derived from it. `parent` may be null.
+    template <typename State = StopState, typename... Args>
+    static std::shared_ptr<State> make(const std::shared_ptr<StopState>& parent, Args&&... args) {
+        auto state = std::make_shared<State>(std::forward<Args>(args)...);
+        if (parent) static_cast<StopState&>(*state).join(parent);
         return state;
+    }
+
+    // One that stops when either does. Each may be null, and then it is the other.
+    static std::shared_ptr<StopState> either(const std::shared_ptr<StopState>& one,
+                                             const std::shared_ptr<StopState>& other);
+
+    static StopToken token_of(std::shared_ptr<StopState> state) noexcept {
+        return StopToken(std::move(state));
+    }
+    static StopSource source_of(std::shared_ptr<StopState> state) noexcept {
+        return {std::in_place, token_of(std::move(state))};
     }
 
     // A child is stopped from the same moment as its ancestors. It need ask them only while some
@@ -63,28 +60,38 @@ public:
         return false;
     }
 
-    // Returns true for the call that stopped it. It marks every descendant before it tells any
-    // listener, since those run user code.
+    // Returns true for the call that stopped it.
     static bool stop(std::shared_ptr<StopState> state) noexcept {
-        if (state->is_stopped()) return false;
-        Atomic<std::size_t>& spreading = state->root_->spreading_;
-        spreading.fetch_add(1, std::memory_order_seq_cst);
-        const bool is_first = state->mark();
-        for (StopState* next = is_first ? state.get() : nullptr; next;
-             next = next->next_to_tell_.get()) {
+        if (!state->begin_stop()) return false;
+        end_stop(std::move(state));
+        return true;
+    }
+
+    // The first half of stop() marks every descendant, and runs no user code. If it is true, the
+    // caller owes the second, which tells the listeners.
+    bool begin_stop() noexcept {
+        if (is_stopped()) return false;
+        root_->spreading_.fetch_add(1, std::memory_order_seq_cst);
+        const bool is_first = mark();
+        for (StopState* next = is_first ? this : nullptr; next; next = next->next_to_tell_.get()) {
             next->mark_children();
         }
-        spreading.fetch_sub(1, std::memory_order_seq_cst);
-        for (; is_first && state; state = std::exchange(state->next_to_tell_, nullptr)) {
-            while (StopListener* listener = state->pin_listener()) listener->on_stop();
-        }
+        root_->spreading_.fetch_sub(1, std::memory_order_seq_cst);
         return is_first;
     }
 
-    // One that comes after the stop is not told.
-    void listen(StopListener& listener) noexcept {
+    static void end_stop(std::shared_ptr<StopState> state) noexcept {
+        for (; state; state = std::exchange(state->next_to_tell_, nullptr)) {
+            while (StopListener* listener = state->pin_listener()) listener->on_stop();
+        }
+    }
+
+    // Returns false if it has stopped, and then the listener will not be told.
+    bool listen(StopListener& listener) noexcept {
         const Lock lock(mutex_);
+        if (is_stopped()) return false;
         listeners_.push(listener);
+        return true;
     }
 
     // It may have been pinned by now.
@@ -97,6 +104,14 @@ private:
     struct Unwinding {
         std::shared_ptr<StopState>* ancestor = nullptr;
     };
+
+    void join(const std::shared_ptr<StopState>& parent) noexcept {
+        parent_ = parent;
+        root_ = parent->root_;
+        const Lock lock(parent->mutex_);
+        parent->children_.push(*this);
+        if (parent->is_marked()) mark();
+    }
 
     bool is_marked() const noexcept { return stopped_.load(std::memory_order_seq_cst); }
 
@@ -113,8 +128,8 @@ private:
 
     StopListener* pin_listener() noexcept {
         const Lock lock(mutex_);
-        StopListener* const listener = listeners_.pop_oldest();
-        if (listener) listener->pin();
+        StopListener* listener = listeners_.pop_oldest();
+        while (listener && !listener->pin()) listener = listeners_.pop_oldest();
         return listener;
     }
 

@@ -1,0 +1,127 @@
+// An entry of a Timers. Defined in src/async/timer_queue.ipp and pool_alarm.ipp.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "../stop/hold.hh"
+#include "../stop/pending_work.hh"
+
+namespace threadpool::detail {
+
+// Nanoseconds since some clock's epoch.
+using Ticks = std::int64_t;
+
+// Null stands for the steady clock.
+using ReadClock = Ticks (*)();
+
+// Rounded up or down, and saturated.
+template <typename Rep, typename Period>
+Ticks to_ticks(std::chrono::duration<Rep, Period> time, bool rounds_up) noexcept {
+    using std::chrono::nanoseconds;
+    const std::chrono::duration<long double, std::nano> wide = time;
+    if (wide.count() >= 9e18L) return INT64_MAX;
+    if (!(wide.count() > -9e18L)) return INT64_MIN;
+    if constexpr (std::is_convertible_v<decltype(time), nanoseconds>) {
+        return nanoseconds(time).count();
+    } else {
+        const auto whole = static_cast<Ticks>(wide.count());
+        const long double rest = wide.count() - static_cast<long double>(whole);
+        return whole + (rounds_up && rest > 0 ? 1 : 0) - (!rounds_up && rest < 0 ? 1 : 0);
+    }
+}
+
+// It is the only other clock that the timers' thread reads itself.
+Ticks read_system_clock();
+
+template <typename AnyClock>
+constexpr ReadClock reader_of() noexcept {
+    if constexpr (std::is_same_v<AnyClock, std::chrono::steady_clock>) {
+        return nullptr;
+    } else if constexpr (std::is_same_v<AnyClock, std::chrono::system_clock>) {
+        return read_system_clock;
+    } else {
+        return [] { return detail::to_ticks(AnyClock::now().time_since_epoch(), false); };
+    }
+}
+
+class TimerHeap;
+class TimerQueue;
+
+class Alarm {
+public:
+    Alarm(const Alarm&) = delete;
+    Alarm& operator=(const Alarm&) = delete;
+
+protected:
+    // One that `repeats` stays in its queue when it rings, due never. So set_again() needs no
+    // memory.
+    explicit Alarm(std::shared_ptr<TimerQueue> queue, bool repeats = false) noexcept
+        : queue_(std::move(queue)), repeats_(repeats) {}
+    virtual ~Alarm() = default;
+
+    // Throws std::bad_alloc, or std::system_error if there is no thread. Then it is not set.
+    void set(ReadClock clock, Ticks time);
+
+    // Each is false if the alarm was not in its queue. It must leave that before it is destroyed.
+    bool set_again(Ticks time) noexcept;
+    bool unset() noexcept;
+
+    bool is_in_forked_child() const noexcept;
+
+private:
+    friend class TimerHeap;
+    friend class TimerQueue;
+
+    // Under the queue's lock. If it is true, it has kept the alarm alive for one of the next two.
+    virtual bool try_pin() noexcept = 0;
+
+    // On the timers' thread, so it offloads whatever may run user code.
+    virtual void ring() noexcept = 0;
+
+    // The Timers is being destroyed.
+    virtual void on_close() noexcept = 0;
+
+    const std::shared_ptr<TimerQueue> queue_;
+
+    // The queue's lock guards these two.
+    TimerHeap* heap_ = nullptr;
+    std::size_t position_ = 0;
+
+    const bool repeats_;
+};
+
+// An alarm for an Executor. It ends when that stops, and is then counted as discarded.
+class PoolAlarm : protected Alarm, public PendingWork {
+protected:
+    using Alarm::Alarm;
+    ~PoolAlarm() override = default;
+
+    // Throws as set() does, and then the alarm has not started.
+    void start(const SchedulerHandle& where, Lifetime lifetime, ReadClock clock, Ticks time);
+
+    // Takes it out of its queue, and lets go of its handle. It is true if it was in the queue.
+    bool end() noexcept;
+
+    // Counts it as discarded, and calls `destroy`. The caller has a use, which may end in that
+    // call.
+    void discard(Cause cause, FunctionRef<void()> destroy) noexcept;
+
+private:
+    // It is called as ring() is. The pool will accept what the caller submits, unless it finishes.
+    virtual void on_due(const Hold& hold) noexcept = 0;
+    virtual void on_closed() noexcept = 0;
+
+    bool try_pin() noexcept final;
+    void ring() noexcept final;
+    void on_close() noexcept final;
+
+    bool was_accepted_ = false;
+};
+
+}  // namespace threadpool::detail

@@ -1,0 +1,51 @@
+// A SharedFuture without its type. Defined in src/async/shared_result.ipp.
+#pragma once
+
+#include <exception>
+#include <memory>
+
+#include "future_state.hh"
+
+namespace threadpool::detail {
+
+class SharedResult;
+
+// One of the readers of a result. When the last has gone, so has the result's consumer.
+class SharedHandle {
+public:
+    SharedHandle() noexcept = default;
+
+    // It takes over the consumer's reference, unless it throws std::bad_alloc.
+    explicit SharedHandle(FutureState& source);
+
+    SharedHandle(const SharedHandle& other) noexcept;
+    SharedHandle(SharedHandle&& other) noexcept = default;
+    SharedHandle& operator=(SharedHandle other) noexcept {
+        result_.swap(other.result_);
+        return *this;
+    }
+    ~SharedHandle() { leave(false); }
+
+    explicit operator bool() const noexcept { return result_ != nullptr; }
+
+    // Empties the handle. If it was the last and `cancels`, the source is cancelled.
+    void leave(bool cancels) noexcept;
+
+    // The rest need a handle that is not empty.
+
+    bool is_ready() const noexcept;
+
+    // A state that is ready when the result is. It has the same exception, or else a reader for its
+    // value. Throws std::bad_alloc.
+    StatePointer<State<SharedHandle>> subscribe() const;
+
+    // The source of a result that is ready. It throws the exception, if there is one.
+    FutureState& source() const;
+
+private:
+    friend class Subscriber;
+
+    std::shared_ptr<SharedResult> result_;
+};
+
+}  // namespace threadpool::detail

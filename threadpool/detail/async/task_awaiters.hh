@@ -1,0 +1,162 @@
+// How a Task awaits all but another Task. Needs C++20.
+#pragma once
+
+#include <coroutine>
+#include <exception>
+#include <type_traits>
+#include <utility>
+
+#include "../../stop.hh"
+#include "../compiler.hh"
+#include "../errors.hh"
+#include "../scope_exit.hh"
+#include "task_run.hh"
+
+namespace threadpool::detail {
+
+// What the frames of one spawned Task share.
+class TaskFrames : public TaskRun {
+public:
+    void throw_if_interrupted() const {
+        if (is_interrupted()) detail::throw_error(Cancelled());
+    }
+
+    std::coroutine_handle<> suspended;  // The run goes on with this frame after a suspension.
+    std::coroutine_handle<> next;       // It goes on with this one at once, unless it is null.
+    unsigned depth = 0;                 // This many children are running inside their parents.
+};
+
+template <typename T>
+class StateAwaiter : public std::suspend_always {
+public:
+    StateAwaiter(TaskFrames& frames, std::coroutine_handle<> self, Consumer<T> state) noexcept
+        : frames_(frames), self_(self), state_(std::move(state)) {}
+
+    bool await_ready() const noexcept {
+        if (state_->is_ready()) return true;
+        frames_.suspended = self_;
+        frames_.wait_for(*state_);
+        return false;
+    }
+
+    T await_resume() {
+        frames_.throw_if_interrupted();
+        return state_->take();
+    }
+
+private:
+    TaskFrames& frames_;
+    std::coroutine_handle<> self_;
+    Consumer<T> state_;
+};
+
+class HopAwaiter : public std::suspend_always {
+public:
+    HopAwaiter(TaskFrames& frames, std::coroutine_handle<> self) noexcept : frames_(frames) {
+        frames.suspended = self;
+    }
+
+    void await_resume() const { frames_.throw_if_interrupted(); }
+
+private:
+    TaskFrames& frames_;
+};
+
+struct ExecutorAwaiter : std::suspend_never {
+    Executor await_resume() const noexcept { return frames.executor(); }
+
+    TaskFrames& frames;
+};
+
+// The coroutine that another library's awaiter gets in the Task's place. It makes a state ready
+// when it is resumed, or fails that if it is destroyed instead.
+struct Relay {
+    struct promise_type {
+        explicit promise_type(FutureState& signal) noexcept : state(signal) { state.retain(); }
+        promise_type(const promise_type&) = delete;
+        promise_type& operator=(const promise_type&) = delete;
+        ~promise_type() {
+            if (!has_run) state.error = dropped_error();
+            run_continuations(state.publish_and_release());
+        }
+
+        Relay get_return_object() noexcept {
+            return {std::coroutine_handle<promise_type>::from_promise(*this)};
+        }
+        std::suspend_always initial_suspend() const noexcept { return {}; }
+        std::suspend_never final_suspend() const noexcept { return {}; }
+        void return_void() noexcept { has_run = true; }
+        void unhandled_exception() const noexcept { std::terminate(); }
+
+        FutureState& state;
+        bool has_run = false;
+    };
+
+    static Relay to(FutureState& /*signal*/) { co_return; }
+
+    std::coroutine_handle<promise_type> handle;
+};
+
+// The awaiter that the language would use. It is a reference if the awaitable is its own.
+template <typename Awaitable>
+decltype(auto) awaiter_of(Awaitable&& awaitable) {
+    if constexpr (requires { std::declval<Awaitable>().operator co_await(); }) {
+        return std::forward<Awaitable>(awaitable).operator co_await();
+    } else if constexpr (requires { operator co_await(std::declval<Awaitable>()); }) {
+        return operator co_await(std::forward<Awaitable>(awaitable));
+    } else {
+        return static_cast<std::remove_reference_t<Awaitable>&>(awaitable);
+    }
+}
+
+// Such a wait cannot be cancelled, so an interrupted Task throws once it is over.
+template <typename Awaitable>
+class ForeignAwaiter {
+public:
+    ForeignAwaiter(TaskFrames& frames, std::coroutine_handle<> self, Awaitable&& awaitable)
+        : frames_(frames),
+          self_(self),
+          awaiter_(detail::awaiter_of(std::forward<Awaitable>(awaitable))) {}
+
+    bool await_ready() { return static_cast<bool>(awaiter_.await_ready()); }
+
+    THREADPOOL_DETAIL_NOINLINE void await_suspend(std::coroutine_handle<> /*self*/) {
+        auto signal = make_state<State<void>>(Cells{});
+        signal->shield();
+        signal_.reset(signal.release());
+        const auto relay = Relay::to(*signal_).handle;
+        ScopeExit if_failed([relay] { relay.destroy(); });
+        const std::coroutine_handle<> to_resume = hand_over(relay);
+        if_failed.cancel();
+        if (to_resume) to_resume.resume();
+        frames_.suspended = self_;
+        frames_.wait_for(*signal_);
+    }
+
+    decltype(auto) await_resume() {
+        if (signal_) signal_->take();
+        if (!frames_.is_interrupted()) return awaiter_.await_resume();
+        static_cast<void>(awaiter_.await_resume());
+        detail::throw_error(Cancelled());
+    }
+
+private:
+    // Returns the coroutine that is to be resumed now, or null.
+    std::coroutine_handle<> hand_over(std::coroutine_handle<Relay::promise_type> relay) {
+        using Result = decltype(awaiter_.await_suspend(relay));
+        if constexpr (std::is_void_v<Result>) {
+            return awaiter_.await_suspend(relay), nullptr;
+        } else if constexpr (std::is_same_v<Result, bool>) {
+            return awaiter_.await_suspend(relay) ? std::coroutine_handle<>() : relay;
+        } else {
+            return awaiter_.await_suspend(relay);
+        }
+    }
+
+    TaskFrames& frames_;
+    std::coroutine_handle<> self_;
+    decltype(detail::awaiter_of(std::declval<Awaitable>())) awaiter_;
+    Consumer<void> signal_;
+};
+
+}  // namespace threadpool::detail

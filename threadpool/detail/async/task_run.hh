@@ -1,0 +1,87 @@
+// A Task that has been spawned, without its frames. Defined in src/async/task_run.ipp.
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <memory>
+
+#include "../../executor.hh"
+#include "../stop/pending_work.hh"
+#include "future_state.hh"
+#include "traceable.hh"
+
+namespace threadpool::detail {
+
+void* allocate_frame(std::size_t size);
+void free_frame(void* frame, std::size_t size) noexcept;
+
+// Runs a Task on its executor, from one suspension to the next. Each such stretch is a step, so it
+// is counted, watched, limited and waited for as a future's is.
+//
+// A co_await only says what it waits for. The run acts on that once the frames have returned to it,
+// so no other thread can resume them while this one is still inside.
+class TaskRun : public Traceable, private Continuation, private PendingWork {
+public:
+    // Throws std::bad_alloc, and then nothing has started.
+    void start(const Executor& where);
+
+    // The rest are for the Task's own frames.
+
+    // Whether each co_await is to throw Cancelled.
+    bool is_interrupted() const noexcept;
+
+    Executor executor() const noexcept;
+
+    // The frames are about to return. They go on when `state` is ready, or if they have not called
+    // this, after a trip through the queue. They keep the state's consumer's reference.
+    void wait_for(FutureState& state) noexcept { awaited_ = &state; }
+
+    // Throws std::runtime_error if that pool has stopped, and then the Task stays where it is.
+    void move_to(const Executor& where, Priority priority);
+
+protected:
+    TaskRun() noexcept;
+    ~TaskRun() override;
+
+    // Call it before the result is destroyed.
+    void report_unread_error() noexcept;
+
+private:
+    class Resumption;
+
+    virtual FutureState& state() noexcept = 0;
+
+    // Resumes the frames inside their task context. If it is true, or throws, the Task has ended.
+    // In the first case the value has been stored.
+    virtual bool run_frames() = 0;
+    virtual void destroy_frames() noexcept = 0;
+
+    void retain() noexcept final;
+    void release() noexcept final;
+    void on_lapse(Cause cause) noexcept final;
+    void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) final;
+    Continuation* resume() noexcept final;
+    bool try_submit() noexcept final;
+
+    static bool try_hold(const SchedulerHandle& where);
+    void attach_to(const SchedulerHandle& where);
+    void detach_from_pool() noexcept;
+    Progress set_input(FutureState* input) noexcept;
+    void interrupt() noexcept;
+    void submit(bool is_first) noexcept;
+    void on_not_run(const std::exception_ptr& error, bool was_refused) noexcept;
+    void go_on_here(bool must_count) noexcept;
+    void run(FutureState* step);
+    void conclude() noexcept;
+
+    SharedWord
+        input_;  // It is the awaited state, or the current step, or null. It has no reference.
+    FutureState* awaited_ = nullptr;
+    Priority priority_;
+    std::shared_ptr<const Origin> origin_;
+    std::shared_ptr<Scheduler> failed_in_;  // It is set if the frames threw.
+    bool has_started_ = false;
+    bool is_counted_as_lost_ = false;
+};
+
+}  // namespace threadpool::detail

@@ -1,0 +1,24 @@
+#include "../../detail/async/asio_calls.hh"
+#include "../sched/scheduler.hh"
+#include "../waiting/limiter.hh"
+
+namespace threadpool::detail {
+
+bool offer_handler(const Executor& where, QueuedTask& handler, bool even_if_ending) noexcept {
+    const SchedulerHandle& handle = scheduler_of(where);
+    if (!handle.live()) return handle.reject(1);
+    const Invitation invitation(*handle.live(), even_if_ending);
+    return handle.offer(where.priority(), handler, IfFull::overfill);
+}
+
+bool is_running_on(const Executor& where) noexcept {
+    const SchedulerHandle& handle = scheduler_of(where);
+    return handle.live() && handle.worker_index() &&
+           (!handle.subqueue() || Turn::covers(*Limiter::of(handle.subqueue())));
+}
+
+Hold track_work(const Executor& where) {
+    return Hold::try_take(scheduler_of(where).live(), Hold::Kind::tracked, true);
+}
+
+}  // namespace threadpool::detail

@@ -1,0 +1,239 @@
+#include <cstddef>
+#include <exception>
+#include <memory>
+#include <new>
+#include <utility>
+
+#include "../../detail/async/future_step.hh"
+#include "../../detail/async/task_run.hh"
+#include "../../detail/errors.hh"
+#include "../../detail/submit.hh"
+#include "../../timers.hh"
+#include "../stop/pending_set.hh"
+#include "../sync/offloader.hh"
+#include "../waiting/shared_word.hh"
+#include "origin_for_later.hh"
+#include "running_task.hh"
+
+namespace threadpool::detail {
+
+// It has no consumer. The run makes another state its input before this one can be gone.
+class TaskRun::Resumption final : public State<void>, public Step {
+public:
+    explicit Resumption(TaskRun& run) noexcept : run_(&run) {}
+
+    void submit_to(const SchedulerHandle& where, IfFull if_full) noexcept {
+        aim_at(where, run_->priority_);
+        const Invitation invitation(*where.live());
+        if (offer(where, if_full, run_->origin_.get())) return;
+        was_refused_ = true;
+        offload([this] { static_cast<void>(refuse()); });
+    }
+
+private:
+    FutureState& state() noexcept override { return *this; }
+    Traceable* traceable() noexcept override { return this; }
+    void adopt(FutureState& /*other*/) override {}
+    bool may_unwrap() const noexcept override { return false; }
+    void* room_to_keep() noexcept override { return nullptr; }
+
+    FutureState* call(FutureState* /*source*/) override {
+        std::exchange(run_, nullptr)->run(this);
+        return nullptr;
+    }
+
+    void destroy_call() noexcept override {
+        if (run_) std::exchange(run_, nullptr)->on_not_run(error, was_refused_);
+    }
+
+    TaskRun* run_;
+    bool was_refused_ = false;
+};
+
+void* allocate_frame(std::size_t size) {
+    return RunningTask::allocate(size);
+}
+
+void free_frame(void* frame, std::size_t size) noexcept {
+    RunningTask::free(frame, size);
+}
+
+TaskRun::TaskRun() noexcept : Traceable(Needs::all) {}
+TaskRun::~TaskRun() = default;
+
+void TaskRun::retain() noexcept {
+    state().retain();
+}
+
+void TaskRun::release() noexcept {
+    state().release();
+}
+
+void TaskRun::start(const Executor& where) {
+    origin_ = origin_for_later(scheduler_of(where));
+    priority_ = where.priority();
+    const bool is_accepted = try_hold(scheduler_of(where));
+    retain();
+    if (is_accepted) return attach_to(scheduler_of(where)), submit(true);
+    state().error = refused_error();
+    conclude();
+}
+
+bool TaskRun::is_interrupted() const noexcept {
+    return progress().is_stopped();
+}
+
+Executor TaskRun::executor() const noexcept {
+    return Executor(handle()).with(priority_);
+}
+
+void TaskRun::move_to(const Executor& where, Priority priority) {
+    const SchedulerHandle& next = scheduler_of(where);
+    if (!(next == handle())) {
+        if (!try_hold(next)) throw_task_refused();
+        detach_from_pool();
+        attach_to(next);
+    }
+    priority_ = priority;
+}
+
+// Counts the Task as rejected if it is false. After it, attach_to() needs no memory.
+bool TaskRun::try_hold(const SchedulerHandle& where) {
+    Scheduler* const pool = where.live();
+    return (pool && where.accepting() && PendingSet::of(*pool).try_take(Hold::Kind::alive, true)) ||
+           where.reject(1);
+}
+
+void TaskRun::attach_to(const SchedulerHandle& where) {
+    bind(where, Lifetime::coroutine);
+    if (lapse()) interrupt();
+    end_use();
+}
+
+// It does nothing for a Task that was refused.
+void TaskRun::detach_from_pool() noexcept {
+    if (Scheduler* const pool = handle().live())
+        unbind([pool] { PendingSet::of(*pool).release(Hold::Kind::alive); });
+}
+
+void TaskRun::on_lapse(Cause /*cause*/) noexcept {
+    interrupt();
+}
+
+void TaskRun::interrupt() noexcept {
+    StatePointer<FutureState> input;
+    request(expired, [&input](FutureState& found) { found.retain(), input.reset(&found); });
+    if (input) input->cancel();
+}
+
+void TaskRun::visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) {
+    auto* const input = as_pointer<FutureState>(input_->load(std::memory_order_acquire));
+    if (input && stage != concluded) visit(*input);
+}
+
+// If the result says that the Task is stopped, the request may have missed this input.
+Traceable::Progress TaskRun::set_input(FutureState* input) noexcept {
+    input_->store(as_word(input), std::memory_order_release);
+    return advance(unwrapping);
+}
+
+Continuation* TaskRun::resume() noexcept {
+    return submit(false), nullptr;
+}
+
+bool TaskRun::try_submit() noexcept {
+    return submit(false), true;
+}
+
+// Only the first step can be cancelled. The others must run, for the frames to be unwound.
+void TaskRun::submit(bool is_first) noexcept {
+    Scheduler* const pool = handle().live();
+    const bool may_run = pool && (is_first || !pool->life().is_finished());
+    void* const cell = may_run ? pool->allocate(sizeof(Resumption), alignof(Resumption)) : nullptr;
+    if (!cell && is_first) return handle().reject(1), on_not_run(refused_error(), true);
+    if (!cell) return offload([this] { go_on_here(true); });
+    Resumption& step = *::new (cell) Resumption(*this);
+    if (!is_first) step.shield();
+    if (set_input(&step).is_stopped() && is_first) step.cancel();
+    step.submit_to(handle(), is_first ? IfFull::wait : IfFull::overfill);
+}
+
+// A Task that clear() has dropped still unwinds on its executor.
+void TaskRun::on_not_run(const std::exception_ptr& error, bool was_refused) noexcept {
+    set_input(nullptr);
+    if (!has_started_) {
+        state().error = error;
+        return conclude();
+    }
+    interrupt();
+    was_refused || handle().finished() ? go_on_here(false) : submit(false);
+}
+
+// The executor will not have the Task, so it is cancelled, and unwinds on the calling thread.
+void TaskRun::go_on_here(bool must_count) noexcept {
+    set_input(nullptr);
+    interrupt();
+    const SchedulerHandle where = handle();
+    const auto unwind = [this] { run(nullptr); };
+    if (std::exchange(is_counted_as_lost_, true) || !must_count || !where.live()) return unwind();
+    where.live()->shutdown().accept_and_discard(unwind);
+}
+
+void TaskRun::run(FutureState* step) {
+    if (!std::exchange(has_started_, true) && (is_interrupted() || handle().is_stopped())) {
+        state().error = cancelled_error();
+        return conclude();
+    }
+    UnwindGuard if_unwound([this] {
+        state().error = dropped_error();
+        conclude();
+    });
+    for (;; set_input(step)) {
+        THREADPOOL_DETAIL_TRY {
+            const RunningTask running(handle().live());
+            if (run_frames()) break;
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
+            state().error = caught_exception();
+            if (handle().live()) failed_in_ = handle().live()->shared_from_this();
+            break;
+        }
+        FutureState* const awaited = std::exchange(awaited_, nullptr);
+        if (!awaited) return if_unwound.cancel(), submit(false);
+        if (set_input(awaited).is_stopped()) awaited->cancel();
+        if (awaited->attach(*this)) return if_unwound.cancel();
+    }
+    if_unwound.cancel();
+    conclude();
+}
+
+// The frames are destroyed before the future is ready.
+void TaskRun::conclude() noexcept {
+    destroy_frames();
+    if (advance(concluded).has(cancelled)) {
+        state().clear_result();
+        state().error = cancelled_error();
+    }
+    origin_.reset();
+    detach_from_pool();
+    run_continuations(state().publish_and_release());
+}
+
+void TaskRun::report_unread_error() noexcept {
+    std::shared_ptr<Scheduler> pool = std::move(failed_in_);
+    if (pool && pool->is_forked_child()) return keep_for_ever(std::move(pool));
+    if (!pool || !state().error) return;
+#ifdef THREADPOOL_DETAIL_EXCEPTIONS
+    try {
+        std::rethrow_exception(state().error);
+    } catch (const TimedOut&) {
+        pool->on_task_failed(state().error);
+    } catch (const Cancelled&) {
+        // It was asked for, so it is no failure.
+    } catch (...) {
+        pool->on_task_failed(state().error);
+    }
+#endif
+}
+
+}  // namespace threadpool::detail

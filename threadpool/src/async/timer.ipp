@@ -1,0 +1,161 @@
+// A timer's life.
+//
+// It is pending, then submitted, then running, and then it has ended or is pending again. Each step
+// is one atomic change, so of a cancel and a start exactly one wins. Whoever ends a timer destroys
+// its function, but for one that is running, which is left to its worker.
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "../../detail/async/timer.hh"
+#include "../sync/offloader.hh"
+#include "../sync/parking_lot.hh"
+#include "../waiting/shared_word.hh"
+#include "origin_for_later.hh"
+#include "timer_queue.hh"
+
+namespace threadpool::detail {
+namespace timer_stage {
+
+constexpr std::uintptr_t pending = 0;
+constexpr std::uintptr_t submitted = 1;
+constexpr std::uintptr_t running = 2;
+
+// These are added to the last of those.
+constexpr std::uintptr_t ended = 4;
+constexpr std::uintptr_t destroyed = 8;  // The function has gone.
+constexpr std::uintptr_t awaited = 16;
+
+}  // namespace timer_stage
+
+// One turn of a timer in its pool.
+class TimerState::Task {
+public:
+    explicit Task(TimerState& timer) noexcept : timer_(&timer) { timer.retain(); }
+    Task(const Task&) = delete;
+    Task& operator=(const Task&) = delete;
+    ~Task() {
+        offload([timer = timer_, has_run = has_run_, repeats = may_repeat] {
+            if (timer->is_in_forked_child()) return;
+            timer->end_turn(has_run, repeats);
+            timer->release();
+        });
+    }
+
+    void operator()() {
+        has_run_ = timer_->begin_run();
+        if (has_run_) timer_->call();
+    }
+
+    bool may_repeat = true;
+
+private:
+    bool has_run_ = false;
+    TimerState* timer_;
+};
+
+template <>
+inline constexpr bool is_relocatable<TimerState::Task> = true;
+
+TimerState::TimerState(std::shared_ptr<TimerQueue> queue, Ticks period) noexcept
+    : PoolAlarm(std::move(queue), period != 0), period_(period) {}
+
+TimerState::~TimerState() = default;
+
+void TimerState::retain() noexcept {
+    references_->fetch_add(1, std::memory_order_relaxed);
+}
+
+void TimerState::release() noexcept {
+    if (references_->fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
+}
+
+void TimerState::start(const Executor& where, ReadClock clock, Ticks time) {
+    origin_ = origin_for_later(scheduler_of(where));
+    priority_ = where.priority();
+    beat_ = time;
+    PoolAlarm::start(scheduler_of(where), Lifetime::until_end, clock, time);
+}
+
+bool TimerState::cancel() noexcept {
+    if (is_in_forked_child()) return false;
+    const std::uintptr_t before = stage_->fetch_or(timer_stage::ended, std::memory_order_acq_rel);
+    if ((before & timer_stage::ended) != 0) return false;
+    const bool was_set = end();
+    if (before == timer_stage::running) return was_set;
+    destroy_function();
+    return true;
+}
+
+bool TimerState::cancel_and_wait() noexcept {
+    const bool is_cancelled = cancel();
+    if (is_in_forked_child() || caller_->load(std::memory_order_relaxed) == this_thread_word())
+        return is_cancelled;
+    const auto is_destroyed = [this] {
+        return (stage_->fetch_or(timer_stage::awaited, std::memory_order_seq_cst) &
+                timer_stage::destroyed) != 0;
+    };
+    if (!is_destroyed())
+        ParkingLot::instance().wait_until(ParkingLot::key_of(this), 0, no_deadline, is_destroyed);
+    return is_cancelled;
+}
+
+// A pool that refuses the turn and still accepts tasks was short of memory or threads.
+void TimerState::on_due(const Hold& /*hold*/) noexcept {
+    if (!change(timer_stage::pending, timer_stage::submitted)) return;
+    if (period_ == 0) end();
+    QueuedTask queued;
+    Task& task = *queued.task.emplace<Task>(Cells{}, *this);
+    if (handle().offer(priority_, queued, IfFull::overfill, origin_.get())) return;
+    task.may_repeat = handle().accepting();
+    queued.task.destroy();
+}
+
+// A turn that is in the pool already shares the fate of the pool's other tasks, and is the last.
+void TimerState::on_lapse(Cause cause) noexcept {
+    unset();
+    if (!change(timer_stage::pending, timer_stage::ended)) return;
+    discard(cause, [this] { end(), destroy_function(); });
+}
+
+void TimerState::on_closed() noexcept {
+    if (change(timer_stage::pending, timer_stage::ended)) end(), destroy_function();
+}
+
+bool TimerState::change(std::uintptr_t from, std::uintptr_t to) noexcept {
+    return stage_->compare_exchange_strong(from, to, std::memory_order_acq_rel,
+                                           std::memory_order_acquire);
+}
+
+// It is false if the timer has been cancelled.
+bool TimerState::begin_run() noexcept {
+    if (!change(timer_stage::submitted, timer_stage::running)) return false;
+    caller_->store(this_thread_word(), std::memory_order_relaxed);
+    return true;
+}
+
+// After the task has run, or has been refused or dropped.
+void TimerState::end_turn(bool has_run, bool may_repeat) noexcept {
+    const std::uintptr_t last = has_run ? timer_stage::running : timer_stage::submitted;
+    if (period_ != 0 && may_repeat) {
+        if (has_run) leave_context(), caller_->store(0, std::memory_order_relaxed);
+        const Ticks now = steady_ticks();
+        const Ticks next = beat_ = later_by(now - (now - beat_) % period_, period_);
+        if (change(last, timer_stage::pending)) return set_again(next) ? void() : on_closed();
+    } else if (change(last, timer_stage::ended)) {
+        return end(), destroy_function();
+    }
+    if (has_run) destroy_function();  // It has been cancelled meanwhile.
+}
+
+void TimerState::destroy_function() noexcept {
+    caller_->store(this_thread_word(), std::memory_order_relaxed);
+    destroy_call();
+    if ((stage_->fetch_or(timer_stage::destroyed, std::memory_order_seq_cst) &
+         timer_stage::awaited) != 0) {
+        ParkingLot::instance().unpark(ParkingLot::key_of(this));
+    }
+}
+
+}  // namespace threadpool::detail

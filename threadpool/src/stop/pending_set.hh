@@ -1,0 +1,94 @@
+// What a pool must wait for, tell or drop when it stops, beside its own tasks.
+//
+// Work joins the set and then reads the pool's phase. A stop changes the phase and then reads the
+// set. So one of the two drops it.
+//
+// end() and finish() return at once and destroy nothing, and every worker may be busy. So if they
+// leave work to drop, one thread is made for that. shutdown() and the destructor need none.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "../../detail/stop/hold.hh"
+#include "../../detail/stop/pending_work.hh"
+#include "../sched/scheduler.hh"
+#include "../sync/per_cpu.hh"
+#include "services.hh"
+#include "stop_state.hh"
+
+namespace threadpool::detail {
+
+class PendingSet final : public Dependents {
+public:
+    explicit PendingSet(Scheduler& pool) : pool_(pool) {}
+
+    // The pool's one set, which is made at first use. That throws std::bad_alloc.
+    static PendingSet& of(Scheduler& pool);
+
+    // It stops when the pool finishes. Throws std::bad_alloc.
+    std::shared_ptr<StopState> token() const;
+
+    void add(PendingEntry& entry) noexcept;
+    void remove(PendingEntry& entry) noexcept;
+
+    // See Hold. The caller of release() keeps the scheduler alive.
+    void take(Hold::Kind kind) noexcept;
+    bool try_take(Hold::Kind kind, bool even_if_ending) noexcept;
+    void release(Hold::Kind kind) noexcept;
+
+    // Whether the pool is open, or with `even_if_ending`, has yet to end. If so, it will not end
+    // before it has seen the holds that the caller has taken.
+    bool is_in_time(bool even_if_ending) const noexcept;
+
+    // For a thread that is about to wait. If it is dropping a set's work, it drops the rest first,
+    // since that may be what it waits for.
+    static void finish_clearing() noexcept;
+
+    bool has_reached(Goal goal, FunctionRef<bool()> is_quiescent) const noexcept override;
+    void on_stop(Phase phase, Dropper dropper) noexcept override;
+    void clear_if_unattended() noexcept override;
+    bool clear() noexcept override;
+    void on_joined() noexcept override { services.shut_down(); }
+
+    Services services;
+
+private:
+    class Thread;
+
+    static constexpr std::size_t kinds = 3;
+
+    // The counts only rise, for the reason that task_counts.hh gives.
+    using Counts = std::array<Atomic<std::uint64_t>, kinds>;
+
+    struct Row {
+        Counts taken{{{0}, {0}, {0}}};
+        Counts released{{{0}, {0}, {0}}};
+        Mutex mutex;
+        std::array<IntrusiveList<PendingEntry>, kinds> lists THREADPOOL_GUARDED_BY(mutex);
+    };
+
+    // Whether `condition()` was true at a moment with no hold of a kind from `first` to `last`.
+    bool is_unheld(Hold::Kind first, Hold::Kind last, FunctionRef<bool()> condition) const noexcept;
+
+    // The first Lifetime that has lapsed, or `kinds`. All the later ones have too.
+    std::size_t first_lapsed() const noexcept;
+
+    bool has_lapsed_work() noexcept;
+    void drop_lapsed() noexcept;
+    PendingEntry* pop(Row& row, std::size_t lifetime, bool& is_busy) noexcept;
+    void start_thread() noexcept;
+
+    Scheduler& pool_;
+    const std::shared_ptr<StopState> token_ = StopState::make(nullptr);
+    PerCpu<Row> rows_;
+    Atomic<bool> is_unattended_{false};
+
+    Mutex threads_mutex_;
+    std::size_t threads_ THREADPOOL_GUARDED_BY(threads_mutex_) = 0;
+    os::ExitedThread last_exited_ THREADPOOL_GUARDED_BY(threads_mutex_);
+};
+
+}  // namespace threadpool::detail

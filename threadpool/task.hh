@@ -1,0 +1,97 @@
+// Coroutines that stay on their executor. Needs C++20. See docs/coroutines.md.
+#pragma once
+
+#ifndef __cpp_impl_coroutine
+#error threadpool/task.hh needs C++20.
+#else
+
+#include <functional>
+#include <future>
+#include <type_traits>
+#include <utility>
+
+#include "coroutine.hh"
+#include "detail/async/task_frames.hh"
+#include "detail/errors.hh"
+#include "future.hh"
+
+namespace threadpool {
+
+// The return type of a coroutine that starts when it is spawned, or awaited by another Task. Either
+// uses it up, and a second use throws std::future_error. T may be void, move-only or an lvalue
+// reference.
+//
+// After every co_await it is back on its executor. Once it has been cancelled, each throws
+// Cancelled.
+template <typename T = void>
+class [[nodiscard]] Task {
+public:
+    using promise_type = detail::TaskPromise<T>;
+
+    Task() noexcept = default;
+    Task(Task&& other) noexcept : promise_(std::exchange(other.promise_, nullptr)) {}
+    Task& operator=(Task other) noexcept {
+        std::swap(promise_, other.promise_);
+        return *this;
+    }
+
+    // One that has not started is destroyed without running.
+    ~Task() {
+        if (promise_) promise_->self.destroy();
+    }
+
+    bool valid() const noexcept { return promise_ != nullptr; }
+
+private:
+    friend promise_type;
+    friend class detail::ChildAwaiter<T>;
+    template <typename, typename>
+    friend class detail::TaskRunOf;
+
+    explicit Task(promise_type& promise) noexcept : promise_(&promise) {}
+
+    Task take_checked() {
+        if (!promise_) detail::throw_error(std::future_error(std::future_errc::no_state));
+        return std::move(*this);
+    }
+
+    promise_type* promise_ = nullptr;
+};
+
+// Starts `task` on `where`, with the caller's label and task context. It waits for room as enqueue
+// does, and the Task keeps its pool from ending. The future is ready once the frames are destroyed.
+// An exception that nobody reads is reported as a plain task's is, and counted as failed.
+template <typename T, typename = detail::CarriedContext>
+Future<T> spawn(const Executor& where, Task<T> task) {
+    auto run = detail::make_state<detail::TaskRunOf<T>>(detail::Cells{}, task);
+    run->start(where);
+    return detail::FutureAccess::make<Future<T>>(std::move(run));
+}
+
+namespace detail {
+
+template <typename Result, typename Call>
+Result call_and_await(Call call) {
+    co_return co_await call();
+}
+
+}  // namespace detail
+
+// The same for the Task that `function(args...)` returns. The copies of the function and of the
+// arguments last until that has ended, so a lambda that is a coroutine may use its captures.
+template <typename Function, typename... Args, typename = detail::CarriedContext>
+requires detail::is_task<detail::SpawnResult<Function, Args...>>
+auto spawn(const Executor& where, Function&& function, Args&&... args) {
+    return threadpool::spawn(
+        where, detail::call_and_await<detail::SpawnResult<Function, Args...>>(detail::bind_call(
+                   std::forward<Function>(function), std::forward<Args>(args)...)));
+}
+
+// `co_await current_executor()` gives a Task's executor, with its priority. It never suspends.
+inline CurrentExecutor current_executor() noexcept {
+    return {};
+}
+
+}  // namespace threadpool
+
+#endif
