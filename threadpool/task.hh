@@ -70,10 +70,16 @@ Future<T> spawn(const Executor& where, Task<T> task) {
 
 namespace detail {
 
+// GCC takes the frame for a class that other files could name, and warns if it holds a lambda.
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic push)
+#ifndef __clang__
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic ignored "-Wsubobject-linkage")
+#endif
 template <typename Result, typename Call>
 Result call_and_await(Call call) {
     co_return co_await call();
 }
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic pop)
 
 }  // namespace detail
 

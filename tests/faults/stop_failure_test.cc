@@ -116,12 +116,12 @@ TEST_CASE("whatever runs short, each stop, timeout and Task ends, and no functio
             int submissions = 0;
             std::optional<threadpool::Timers> timers(std::in_place);
             ThreadPool<> pool("W", elastic(2));
-            Promise<void> never;
-            Future<void> unanswered = never.future();
+            std::optional<Promise<void>> never(std::in_place);
+            Future<void> unanswered = never->future();
             arm();
             const bool is_right = succeeds([&] {
                 const threadpool::Executor where =
-                    keep_alive(pool).until(timers->stop_after(1h).token());
+                    threadpool::keep_alive(pool).until(timers->stop_after(1h).token());
                 const auto end = [&endings] { ++endings; };
                 for (; submissions < 40; ++submissions)
                     where.enqueue(threadpool::or_else(end, end));
@@ -136,7 +136,7 @@ TEST_CASE("whatever runs short, each stop, timeout and Task ends, and no functio
                 return !has_value(timers->timeout(unanswered.then(where, [capture] {}), 0s)) &&
                        has_run;
             });
-            never = {};
+            never.reset();
             unanswered = {};
             pool.shutdown(1h);
             timers.reset();

@@ -78,6 +78,7 @@ void recorder::unregistered() {
 
 void recorder::event(threadpool::Event event, std::uint64_t amount) {
     const std::lock_guard lock(mutex);
+    if (get_thread_name() == "timers") ++record.events_on_timers_thread;
     record.totals.at(static_cast<std::size_t>(event)) += amount;
 }
 
@@ -265,7 +266,7 @@ TEST_CASE("a task that is dropped is destroyed inside its context") {
         pool.enqueue([capture = last()] {});
         pool.async([capture = last()] {});
         threadpool::spawn(pool, [capture = last()] {});
-        spawn(pool, [capture = last()]() -> threadpool::Task<> { co_return; });
+        threadpool::spawn(pool, [capture = last()]() -> threadpool::Task<> { co_return; });
         timers.after(pool, 1h, [capture = last()] {});
         recorder::request = 0;
     }
@@ -279,7 +280,7 @@ TEST_CASE("a Task is in its context after every wait, and L_EXC gets what nobody
     take_record();
     recorder::request = 7;
     pool.pause();
-    spawn(pool, [&]() -> threadpool::Task<> {
+    threadpool::spawn(pool, [&]() -> threadpool::Task<> {
         co_await event.future();
         co_await threadpool::schedule(pool);
         throw Boom{recorder::request + 10 * recorder::entered};

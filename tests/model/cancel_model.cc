@@ -174,9 +174,10 @@ TEST_CASE("a sleep or a timer that is due against a shutdown, which counts it if
         Pool pool("W", options(1));
         const bool is_kept = choose(2) == 0;
         if (choose(2) == 0) {
-            timers.after(is_kept ? keep_alive(pool) : pool.executor(), 0s, job.task());
+            timers.after(is_kept ? threadpool::keep_alive(pool) : pool.executor(), 0s, job.task());
         } else {
-            timers.sleep(is_kept ? keep_alive(pool) : pool.executor(), 0s).then(pool, job.task());
+            timers.sleep(is_kept ? threadpool::keep_alive(pool) : pool.executor(), 0s)
+                .then(pool, job.task());
         }
         for (unsigned i = choose(20); i != 0; --i) yield();
         pool.shutdown(for_ever);
@@ -194,13 +195,15 @@ TEST_CASE("setting a sleep against whatever ends it") {
         const unsigned way = choose(3);
         Future<void> sleep;
         together(
-            [&] { sleep = timers.sleep(pool.until(source.token()), choose(2) == 0 ? 0h : 1000h); },
+            [&] {
+                sleep = timers.sleep(pool.until(source.token()),
+                                     choose(2) == 0 ? 0h : std::chrono::hours::max());
+            },
             [&] {
                 way == 0 ? pool.end() : way == 1 ? pool.finish() : void(source.request_stop());
             });
         if (choose(2) == 0) sleep.cancel();
-        ending_of(sleep);
-        require(now().time_since_epoch() < 1h);
+        require(ending_of(sleep) != Ending::timed_out);
     }));
 }
 
@@ -211,11 +214,12 @@ TEST_CASE("a hold against end, from outside and from a task") {
         Pool pool("W", options(1));
         Executor kept;
         const bool is_inside = choose(2) == 0;
-        if (is_inside) pool.enqueue([&] { kept = keep_alive(pool), taken.count_down(); });
+        if (is_inside)
+            pool.enqueue([&] { kept = threadpool::keep_alive(pool), taken.count_down(); });
         bool is_accepted = false;
         together([&] { pool.end(), require(pool.join(for_ever)); },
                  [&] {
-                     is_inside ? taken.wait() : void(kept = keep_alive(pool));
+                     is_inside ? taken.wait() : void(kept = threadpool::keep_alive(pool));
                      const bool holds = kept != pool.executor();
                      is_accepted = kept.enqueue(job.task());
                      require(is_accepted || !(holds || is_inside));

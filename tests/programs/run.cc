@@ -70,8 +70,11 @@ std::optional<std::size_t> exact_count(Stage& stage, std::size_t pool) {
         for_each_task(thread, [&](const Task& task) {
             for (const Call& call : task.calls) {
                 if (stage.program.pool_of(call.place) != pool) continue;
-                is_exact = is_exact && info(call.way).wait != Wait::shares && call.way != Way::task;
+                is_exact = is_exact && info(call.way).wait != Wait::shares &&
+                           call.way != Way::task &&
+                           (call.way != Way::sleep || call.patience < Patience::short_timeout);
                 if (stage.ledger[task].starts != 0) count += call.fillers;
+                if (call.way == Way::sleep && stage.ledger[task].starts != 0) ++count;
             }
         });
     }

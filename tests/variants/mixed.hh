@@ -38,7 +38,7 @@ inline void use_every_door() {
     pool.enqueue_bulk(&job, 1);
     pool.async(job).get();
     threadpool::spawn(pool, job).then(pool, job).get();
-    timers.sleep(pool, 0s).get();
+    timers.sleep(pool, 0s).then(pool, job).get();
     threadpool::TaskGroup group(pool);
     group.run(job);
     group.wait();

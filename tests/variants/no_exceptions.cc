@@ -46,10 +46,10 @@ int main(int argc, char** /*argv*/) {
 
     threadpool::Timers timers;
     require(timers.sleep(pool, 1ms).then(pool, [] { return 9; }).get() == 9, "futures work");
-    require(
-        timers.timeout(threadpool::spawn(keep_alive(pool), [] { return 9; }), 1h).share().get() ==
-            9,
-        "timeouts work");
+    require(timers.timeout(threadpool::spawn(threadpool::keep_alive(pool), [] { return 9; }), 1h)
+                    .share()
+                    .get() == 9,
+            "timeouts work");
 
     pool.wait();
     pool.pause();

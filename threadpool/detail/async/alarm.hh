@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "../../executor.hh"
 #include "../stop/hold.hh"
 #include "../stop/pending_work.hh"
 
@@ -103,7 +104,7 @@ protected:
     ~PoolAlarm() override = default;
 
     // Throws as set() does, and then the alarm has not started.
-    void start(const SchedulerHandle& where, Lifetime lifetime, ReadClock clock, Ticks time);
+    void start(const Executor& executor, Lifetime lifetime, ReadClock clock, Ticks time);
 
     // Takes it out of its queue, and lets go of its handle. It is true if it was in the queue.
     bool end() noexcept;
@@ -111,6 +112,11 @@ protected:
     // Counts it as discarded, and calls `destroy`. The caller has a use, which may end in that
     // call.
     void discard(Cause cause, FunctionRef<void()> destroy) noexcept;
+
+    // These two need a use, and are for on_due(). If offer() is false, the task is still the
+    // caller's.
+    bool offer(QueuedTask& task) const noexcept;
+    void count_as_run() const noexcept;
 
 private:
     // It is called as ring() is. The pool will accept what the caller submits, unless it finishes.
@@ -121,6 +127,8 @@ private:
     void ring() noexcept final;
     void on_close() noexcept final;
 
+    std::shared_ptr<const Origin> origin_;  // For an inspector. It may be null.
+    Priority priority_;
     bool was_accepted_ = false;
 };
 

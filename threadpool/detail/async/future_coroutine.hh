@@ -14,7 +14,7 @@
 namespace threadpool::detail {
 
 template <typename T, typename = CarriedContext>
-class FutureAwaiter : private Continuation {
+class FutureAwaiter final : private Continuation {
 public:
     explicit FutureAwaiter(Consumer<T> state) noexcept : state_(std::move(state)) {}
 
@@ -57,16 +57,22 @@ private:
     std::unique_ptr<CarriedContext> context_;
 };
 
-// `Awaiter` awaits a subscriber. The reader that it gives lasts as long as this does.
+// `Awaiter` awaits a subscriber. The value lasts at least as long as this does.
 template <typename T, typename Awaiter>
-class SharedAwaiter final : public Awaiter {
+class SharedAwaiter {
 public:
     template <typename... Args>
     explicit SharedAwaiter(const SharedFuture<T>& shared, Args&&... args)
-        : Awaiter(std::forward<Args>(args)..., subscriber_of(shared)), shared_(shared) {}
+        : awaiter_(std::forward<Args>(args)..., subscriber_of(shared)), shared_(shared) {}
+
+    bool await_ready() const noexcept { return awaiter_.await_ready(); }
+
+    THREADPOOL_DETAIL_NOINLINE auto await_suspend(std::coroutine_handle<> coroutine) {
+        return awaiter_.await_suspend(coroutine);
+    }
 
     typename SharedFuture<T>::Reference await_resume() {
-        Awaiter::await_resume();
+        awaiter_.await_resume();
         return shared_.get();
     }
 
@@ -76,6 +82,7 @@ private:
         return std::move(FutureAccess::state(subscriber));
     }
 
+    Awaiter awaiter_;
     SharedFuture<T> shared_;
 };
 

@@ -48,8 +48,6 @@ private:
     SharedWord references_{1};
     SharedWord stage_;
     SharedWord caller_;  // It stands for the thread that is running or destroying the function.
-    std::shared_ptr<const Origin> origin_;  // For an inspector. It may be null.
-    Priority priority_;
     const Ticks period_;
     Ticks beat_ = 0;  // The last time that it was due, or the first.
 };

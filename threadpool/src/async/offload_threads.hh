@@ -16,7 +16,7 @@ namespace threadpool::detail {
 // up, so their number is doubled. A thread with no job exits if another is idle.
 class OffloadThreads final : public Offloader, public std::enable_shared_from_this<OffloadThreads> {
 public:
-    explicit OffloadThreads(ThreadSettings settings) noexcept : settings_(std::move(settings)) {}
+    explicit OffloadThreads(ThreadSettings settings) : settings_(std::move(settings)) {}
 
     void post(std::function<void()> job) override;
 

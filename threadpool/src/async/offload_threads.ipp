@@ -87,9 +87,10 @@ void OffloadThreads::serve() noexcept {
 // Returns false if there is no job. A thread that `may_idle` is one of ours, and is then to exit.
 bool OffloadThreads::take(std::function<void()>& job, bool may_idle) noexcept {
     const Lock lock(mutex_);
-    while (may_idle && jobs_.empty() && !is_closed_ && free_ == 1)
-        mutex_.wait_until(has_job_, no_deadline);
-    if (may_idle) --free_;
+    if (may_idle) {
+        while (jobs_.empty() && !is_closed_ && free_ == 1) mutex_.wait_until(has_job_, no_deadline);
+        --free_;
+    }
     if (jobs_.empty()) {
         if (may_idle) --serving_;
         return false;

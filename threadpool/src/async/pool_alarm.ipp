@@ -5,13 +5,16 @@
 #include "../sched/scheduler.hh"
 #include "../sched/terms.hh"
 #include "../sync/offloader.hh"
+#include "late_task.hh"
 
 namespace threadpool::detail {
 
 // Another thread may end the alarm before it is in its queue, so this looks again afterwards. One
 // with no pool at all is refused when it is due.
-void PoolAlarm::start(const SchedulerHandle& where, Lifetime lifetime, ReadClock clock,
-                      Ticks time) {
+void PoolAlarm::start(const Executor& executor, Lifetime lifetime, ReadClock clock, Ticks time) {
+    const SchedulerHandle& where = scheduler_of(executor);
+    origin_ = origin_for_later(where);
+    priority_ = executor.priority();
     was_accepted_ = where.accepting();
     bind(where, where.terms() && where.terms()->keeps_alive() ? Lifetime::until_over : lifetime);
     const ScopeExit when_started([this] { end_use(); });
@@ -33,7 +36,16 @@ void PoolAlarm::discard(Cause cause, FunctionRef<void()> destroy) noexcept {
     Scheduler* const pool = handle().live();
     if (!pool || !was_accepted_) return handle().reject(1), destroy();
     const bool is_cancelled = cause == Cause::token || handle().is_stopped();
-    pool->shutdown().accept_and_discard(destroy, is_cancelled ? cancelled_error : nullptr);
+    count_as_discarded(*pool, priority_, origin_.get(), destroy,
+                       is_cancelled ? cancelled_error : nullptr);
+}
+
+bool PoolAlarm::offer(QueuedTask& task) const noexcept {
+    return handle().offer(priority_, task, IfFull::overfill, origin_.get());
+}
+
+void PoolAlarm::count_as_run() const noexcept {
+    count_as_completed(*handle().live(), priority_, origin_.get());
 }
 
 // While it is in its queue it has a use, since end() takes it out first.

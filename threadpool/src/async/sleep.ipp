@@ -6,7 +6,6 @@
 
 #include "../../timers.hh"
 #include "../sync/offloader.hh"
-#include "origin_for_later.hh"
 #include "running_task.hh"
 
 namespace threadpool {
@@ -40,19 +39,17 @@ inline constexpr bool is_relocatable<CoroutineTask> = true;
 
 namespace {
 
-// The timers' thread makes it ready, so it needs no worker. Whoever claims it ends it.
+// The timers' thread makes it ready, so it needs no worker. It still counts as a task of its pool.
+// Whoever claims it ends it.
 class Sleep final : public State<void>, public PoolAlarm, private Continuation {
 public:
     explicit Sleep(std::shared_ptr<TimerQueue> queue) noexcept : PoolAlarm(std::move(queue)) {}
 
     // A Task keeps its pool from ending, and would gain nothing if its sleeps ended with end().
     void start(const Executor& where, Ticks time) {
-        const SchedulerHandle& pool = scheduler_of(where);
-        origin_ = origin_for_later(pool);
-        priority_ = where.priority();
-        PoolAlarm::start(
-            pool, RunningTask::is_of(pool.live()) ? Lifetime::until_over : Lifetime::until_end,
-            nullptr, time);
+        const bool is_in_task = RunningTask::is_of(scheduler_of(where).live());
+        PoolAlarm::start(where, is_in_task ? Lifetime::until_over : Lifetime::until_end, nullptr,
+                         time);
     }
 
     void retain() noexcept override { FutureState::retain(); }
@@ -62,6 +59,7 @@ private:
     void on_due(const Hold& hold) noexcept override {
         if (claim() != Claim::won) return;
         end();
+        count_as_run();
         value.emplace();
         next_ = publish();
         if (!next_ || next_->try_submit()) return;
@@ -85,8 +83,7 @@ private:
     void submit_coroutine() noexcept {
         QueuedTask queued;
         queued.task.emplace<CoroutineTask>(Cells{}, *next_);
-        if (!handle().offer(priority_, queued, IfFull::overfill, origin_.get()))
-            queued.task.destroy();
+        if (!offer(queued)) queued.task.destroy();
     }
 
     void on_lapse(Cause cause) noexcept override {
@@ -111,8 +108,6 @@ private:
         run_continuations(publish());
     }
 
-    std::shared_ptr<const Origin> origin_;
-    Priority priority_;
     Continuation* next_ = nullptr;
 };
 

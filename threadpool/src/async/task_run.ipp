@@ -12,7 +12,7 @@
 #include "../stop/pending_set.hh"
 #include "../sync/offloader.hh"
 #include "../waiting/shared_word.hh"
-#include "origin_for_later.hh"
+#include "late_task.hh"
 #include "running_task.hh"
 
 namespace threadpool::detail {
@@ -176,7 +176,7 @@ void TaskRun::go_on_here(bool must_count) noexcept {
     const SchedulerHandle where = handle();
     const auto unwind = [this] { run(nullptr); };
     if (std::exchange(is_counted_as_lost_, true) || !must_count || !where.live()) return unwind();
-    where.live()->shutdown().accept_and_discard(unwind);
+    count_as_discarded(*where.live(), priority_, origin_.get(), unwind);
 }
 
 void TaskRun::run(FutureState* step) {

@@ -12,7 +12,6 @@
 #include "../sync/offloader.hh"
 #include "../sync/parking_lot.hh"
 #include "../waiting/shared_word.hh"
-#include "origin_for_later.hh"
 #include "timer_queue.hh"
 
 namespace threadpool::detail {
@@ -72,10 +71,8 @@ void TimerState::release() noexcept {
 }
 
 void TimerState::start(const Executor& where, ReadClock clock, Ticks time) {
-    origin_ = origin_for_later(scheduler_of(where));
-    priority_ = where.priority();
     beat_ = time;
-    PoolAlarm::start(scheduler_of(where), Lifetime::until_end, clock, time);
+    PoolAlarm::start(where, Lifetime::until_end, clock, time);
 }
 
 bool TimerState::cancel() noexcept {
@@ -107,7 +104,7 @@ void TimerState::on_due(const Hold& /*hold*/) noexcept {
     if (period_ == 0) end();
     QueuedTask queued;
     Task& task = *queued.task.emplace<Task>(Cells{}, *this);
-    if (handle().offer(priority_, queued, IfFull::overfill, origin_.get())) return;
+    if (offer(queued)) return;
     task.may_repeat = handle().accepting();
     queued.task.destroy();
 }
