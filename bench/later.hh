@@ -79,20 +79,21 @@ void beaten_timeouts(Pool& pool, Shape /*shape*/) {
            }));
 }
 
-// For pools with `await_children(count)` and `hop(count)`, each of which runs one coroutine.
+// These two are for pools with `await_children(count)` and `hop(count)`, each of which runs one
+// coroutine.
+
 template <typename Pool>
-Workloads<Pool> coroutine_workloads() {
-    return {{"child_await",
-             [](Pool& pool, Shape /*shape*/) {
-                 constexpr int count = 5'000'000;
-                 report("cost", nanoseconds_each(count, [&] {
-                            require(pool.await_children(count) == count, "wrong answer");
-                        }));
-             }},
-            {"hop", [](Pool& pool, Shape /*shape*/) {
-                 constexpr int count = 500'000;
-                 report("cost", nanoseconds_each(count, [&] { pool.hop(count); }));
-             }}};
+void child_awaits(Pool& pool, Shape /*shape*/) {
+    constexpr int count = 5'000'000;
+    report("cost", nanoseconds_each(count, [&] {
+               require(pool.await_children(count) == count, "wrong answer");
+           }));
+}
+
+template <typename Pool>
+void hops(Pool& pool, Shape /*shape*/) {
+    constexpr int count = 500'000;
+    report("cost", nanoseconds_each(count, [&] { pool.hop(count); }));
 }
 
 template <typename Pool>

@@ -71,6 +71,8 @@ struct Pool : boost::asio::thread_pool {
 
 int main(int argc, char** argv) {
     return bench::run<Pool>(argc, argv, bench::timer_workloads<Pool>(),
-                            bench::coroutine_workloads<Pool>(),
-                            bench::Workloads<Pool>{{"strand", bench::strand<Pool>}});
+
+                            bench::Workloads<Pool>{{"strand", bench::strand<Pool>},
+                                                   {"child_awaits", bench::child_awaits<Pool>},
+                                                   {"hops", bench::hops<Pool>}});
 }

@@ -91,19 +91,19 @@ void suspended_tasks(Pool& pool, Shape /*shape*/) {
     pool.wait();
 }
 
+template <typename Pool, void (*workload)(Stopping&, Shape)>
+void with_stopping(Pool& pool, Shape shape) {
+    Stopping stopping(pool, pool.timers);
+    workload(stopping, shape);
+}
+
 template <typename Pool>
 Workloads<Pool> stopping_workloads() {
-    Workloads<Stopping> common = coroutine_workloads<Stopping>();
-    common.emplace("beaten_timeouts", beaten_timeouts<Stopping>);
-    Workloads<Pool> all{{"timeout_lateness", timeout_lateness<Pool>},
-                        {"suspended_tasks", suspended_tasks<Pool>}};
-    for (const auto& [name, workload] : common) {
-        all.emplace(name, [run = workload](Pool& pool, Shape shape) {
-            Stopping stopping(pool, pool.timers);
-            run(stopping, shape);
-        });
-    }
-    return all;
+    return {{"beaten_timeouts", with_stopping<Pool, beaten_timeouts<Stopping>>},
+            {"child_awaits", with_stopping<Pool, child_awaits<Stopping>>},
+            {"hops", with_stopping<Pool, hops<Stopping>>},
+            {"timeout_lateness", timeout_lateness<Pool>},
+            {"suspended_tasks", suspended_tasks<Pool>}};
 }
 
 }  // namespace bench

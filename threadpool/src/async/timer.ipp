@@ -35,11 +35,9 @@ public:
     Task(const Task&) = delete;
     Task& operator=(const Task&) = delete;
     ~Task() {
-        offload([timer = timer_, has_run = has_run_, repeats = may_repeat] {
-            if (timer->is_in_forked_child()) return;
-            timer->end_turn(has_run, repeats);
-            timer->release();
-        });
+        if (timer_->is_in_forked_child()) return;
+        timer_->end_turn(has_run_, may_repeat);
+        timer_->release();
     }
 
     void operator()() {
@@ -147,12 +145,16 @@ void TimerState::end_turn(bool has_run, bool may_repeat) noexcept {
 }
 
 void TimerState::destroy_function() noexcept {
-    caller_->store(this_thread_word(), std::memory_order_relaxed);
-    destroy_call();
-    if ((stage_->fetch_or(timer_stage::destroyed, std::memory_order_seq_cst) &
-         timer_stage::awaited) != 0) {
-        ParkingLot::instance().unpark(ParkingLot::key_of(this));
-    }
+    retain();
+    offload([this] {
+        caller_->store(this_thread_word(), std::memory_order_relaxed);
+        destroy_call();
+        const std::uintptr_t before =
+            stage_->fetch_or(timer_stage::destroyed, std::memory_order_seq_cst);
+        if ((before & timer_stage::awaited) != 0)
+            ParkingLot::instance().unpark(ParkingLot::key_of(this));
+        release();
+    });
 }
 
 }  // namespace threadpool::detail
