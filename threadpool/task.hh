@@ -36,7 +36,7 @@ public:
     }
 
     // One that has not started is destroyed without running.
-    ~Task() {
+    THREADPOOL_DETAIL_ALWAYS_INLINE ~Task() {
         if (promise_) promise_->self.destroy();
     }
 

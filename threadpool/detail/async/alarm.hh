@@ -60,10 +60,19 @@ public:
     Alarm& operator=(const Alarm&) = delete;
 
 protected:
-    // One that `repeats` stays in its queue when it rings, due never. So set_again() needs no
-    // memory.
-    explicit Alarm(std::shared_ptr<TimerQueue> queue, bool repeats = false) noexcept
-        : queue_(std::move(queue)), repeats_(repeats) {}
+    enum class Kind : std::uint8_t {
+        once,
+
+        // It stays in its queue when it rings, due never. So set_again() needs no memory.
+        repeating,
+
+        // The thread does not wake early and spin for it. A deadline comes when CPUs are short, and
+        // then a thread that has spun may lose a time slice.
+        deadline,
+    };
+
+    Alarm(std::shared_ptr<TimerQueue> queue, Kind kind) noexcept
+        : queue_(std::move(queue)), kind_(kind) {}
     virtual ~Alarm() = default;
 
     // Throws std::bad_alloc, or std::system_error if there is no thread. Then it is not set.
@@ -94,7 +103,7 @@ private:
     TimerHeap* heap_ = nullptr;
     std::size_t position_ = 0;
 
-    const bool repeats_;
+    const Kind kind_;
 };
 
 // An alarm for an Executor. It ends when that stops, and is then counted as discarded.

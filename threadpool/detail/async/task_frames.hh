@@ -140,7 +140,7 @@ class ChildAwaiter : public std::suspend_always {
 public:
     ChildAwaiter(const TaskPromiseBase& parent, Task<T>& child)
         : frames_(*parent.frames), child_(child.take_checked()) {
-        frames_.throw_if_interrupted();
+        if (frames_.seems_interrupted()) detail::throw_error(Cancelled());
         child_.promise_->frames = &frames_;
         child_.promise_->parent = parent.self;
     }

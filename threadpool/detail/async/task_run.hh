@@ -1,6 +1,7 @@
 // A Task that has been spawned, without its frames. Defined in src/async/task_run.ipp.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <exception>
 #include <memory>
@@ -30,6 +31,11 @@ public:
     // Whether each co_await is to throw Cancelled.
     bool is_interrupted() const noexcept;
 
+    // The same, but it may come true a little later. It costs no call.
+    bool seems_interrupted() const noexcept {
+        return seems_interrupted_.load(std::memory_order_relaxed);
+    }
+
     Executor executor() const noexcept;
 
     // The frames are about to return. They go on when `state` is ready, or if they have not called
@@ -58,6 +64,7 @@ private:
 
     void retain() noexcept final;
     void release() noexcept final;
+    void on_cancelled() noexcept final;
     void on_lapse(Cause cause) noexcept final;
     void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) final;
     Continuation* resume() noexcept final;
@@ -80,6 +87,7 @@ private:
     Priority priority_;
     std::shared_ptr<const Origin> origin_;
     std::shared_ptr<Scheduler> failed_in_;  // It is set if the frames threw.
+    std::atomic<bool> seems_interrupted_{false};
     bool has_started_ = false;
     bool is_counted_as_lost_ = false;
 };

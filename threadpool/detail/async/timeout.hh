@@ -18,7 +18,7 @@ public:
 
 protected:
     explicit Timeout(std::shared_ptr<TimerQueue> queue) noexcept
-        : Traceable(Needs::any), Alarm(std::move(queue)) {}
+        : Traceable(Needs::any), Alarm(std::move(queue), Kind::deadline) {}
 
 private:
     virtual FutureState& state() noexcept = 0;

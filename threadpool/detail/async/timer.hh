@@ -44,6 +44,7 @@ private:
     bool begin_run() noexcept;
     void end_turn(bool has_run, bool may_repeat) noexcept;
     void destroy_function() noexcept;
+    void destroy_function_here() noexcept;
 
     SharedWord references_{1};
     SharedWord stage_;

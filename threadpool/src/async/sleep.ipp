@@ -43,7 +43,8 @@ namespace {
 // Whoever claims it ends it.
 class Sleep final : public State<void>, public PoolAlarm, private Continuation {
 public:
-    explicit Sleep(std::shared_ptr<TimerQueue> queue) noexcept : PoolAlarm(std::move(queue)) {}
+    explicit Sleep(std::shared_ptr<TimerQueue> queue) noexcept
+        : PoolAlarm(std::move(queue), Kind::once) {}
 
     // A Task keeps its pool from ending, and would gain nothing if its sleeps ended with end().
     void start(const Executor& where, Ticks time) {

@@ -120,7 +120,12 @@ void TaskRun::on_lapse(Cause /*cause*/) noexcept {
     interrupt();
 }
 
+void TaskRun::on_cancelled() noexcept {
+    seems_interrupted_.store(true, std::memory_order_relaxed);
+}
+
 void TaskRun::interrupt() noexcept {
+    seems_interrupted_.store(true, std::memory_order_relaxed);
     StatePointer<FutureState> input;
     request(expired, [&input](FutureState& found) { found.retain(), input.reset(&found); });
     if (input) input->cancel();
@@ -189,6 +194,7 @@ void TaskRun::run(FutureState* step) {
         conclude();
     });
     for (;; set_input(step)) {
+        if (is_interrupted()) seems_interrupted_.store(true, std::memory_order_relaxed);
         THREADPOOL_DETAIL_TRY {
             const RunningTask running(handle().live());
             if (run_frames()) break;

@@ -16,7 +16,8 @@ namespace {
 // own it, so it also leaves when its last token has gone.
 class TimedStop final : public StopState, private Alarm, private StopListener {
 public:
-    explicit TimedStop(std::shared_ptr<TimerQueue> queue) noexcept : Alarm(std::move(queue)) {}
+    explicit TimedStop(std::shared_ptr<TimerQueue> queue) noexcept
+        : Alarm(std::move(queue), Kind::deadline) {}
     TimedStop(const TimedStop&) = delete;
     TimedStop& operator=(const TimedStop&) = delete;
     ~TimedStop() override { unset(); }

@@ -56,7 +56,7 @@ template <>
 inline constexpr bool is_relocatable<TimerState::Task> = true;
 
 TimerState::TimerState(std::shared_ptr<TimerQueue> queue, Ticks period) noexcept
-    : PoolAlarm(std::move(queue), period != 0), period_(period) {}
+    : PoolAlarm(std::move(queue), period != 0 ? Kind::repeating : Kind::once), period_(period) {}
 
 TimerState::~TimerState() = default;
 
@@ -145,16 +145,20 @@ void TimerState::end_turn(bool has_run, bool may_repeat) noexcept {
 }
 
 void TimerState::destroy_function() noexcept {
-    retain();
-    offload([this] {
-        caller_->store(this_thread_word(), std::memory_order_relaxed);
-        destroy_call();
-        const std::uintptr_t before =
-            stage_->fetch_or(timer_stage::destroyed, std::memory_order_seq_cst);
-        if ((before & timer_stage::awaited) != 0)
-            ParkingLot::instance().unpark(ParkingLot::key_of(this));
-        release();
-    });
+    if (Offloader::current()) {
+        retain();
+        return offload([this] { destroy_function_here(), release(); });
+    }
+    destroy_function_here();
+}
+
+void TimerState::destroy_function_here() noexcept {
+    caller_->store(this_thread_word(), std::memory_order_relaxed);
+    destroy_call();
+    const std::uintptr_t before =
+        stage_->fetch_or(timer_stage::destroyed, std::memory_order_seq_cst);
+    if ((before & timer_stage::awaited) != 0)
+        ParkingLot::instance().unpark(ParkingLot::key_of(this));
 }
 
 }  // namespace threadpool::detail

@@ -51,7 +51,8 @@ private:
     bool sleep(Deadline latest) noexcept;
 
     TimerHeap& heap_of(ReadClock clock) THREADPOOL_REQUIRES(mutex_);
-    bool look_by(Deadline time) noexcept THREADPOOL_REQUIRES(mutex_);
+    bool look_by(Deadline time, const Alarm* alarm = nullptr) noexcept THREADPOOL_REQUIRES(mutex_);
+    Deadline wakeup() const noexcept THREADPOOL_REQUIRES(mutex_);
 
     const os::ProcessStamp process_;
     const ThreadSettings settings_;
@@ -61,6 +62,7 @@ private:
     CondVar changed_;  // For the thread, and for close() once that has been told to end.
     std::list<TimerHeap> heaps_ THREADPOOL_GUARDED_BY(mutex_);  // One for each clock. None leaves.
     Deadline next_look_ THREADPOOL_GUARDED_BY(mutex_) = no_waiting;
+    bool wakes_early_ THREADPOOL_GUARDED_BY(mutex_) = false;  // It does so for that look.
     EarlyWakeup early_ THREADPOOL_GUARDED_BY(mutex_);
     bool has_thread_ THREADPOOL_GUARDED_BY(mutex_) = false;
     bool closed_ THREADPOOL_GUARDED_BY(mutex_) = false;

@@ -61,7 +61,7 @@ void TimerQueue::add(Alarm& alarm, ReadClock clock, Ticks time) {
         heap.push(alarm, time);
         if (&heap.first() != &alarm) return;
         heap.next_reading = no_waiting;
-        must_wake = look_by(clock ? no_waiting : next_look(nullptr, time, 0));
+        must_wake = look_by(clock ? no_waiting : next_look(nullptr, time, 0), &alarm);
     }
     if (must_wake) changed_.notify_all();
 }
@@ -70,7 +70,7 @@ bool TimerQueue::move(Alarm& alarm, Ticks time) noexcept {
     const Lock lock(mutex_);
     if (!alarm.heap_) return false;
     alarm.heap_->move(alarm, time);
-    if (look_by(next_look(nullptr, time, 0))) changed_.notify_all();
+    if (look_by(next_look(nullptr, time, 0), &alarm)) changed_.notify_all();
     return true;
 }
 
@@ -167,11 +167,12 @@ bool TimerQueue::ring_first(TimerHeap& heap, Ticks now) noexcept {
         if (closed_ || time == never || time > now) {
             const Deadline next = next_look(heap.clock, time, now);
             const bool is_users = heap.clock && heap.clock != read_system_clock;
-            look_by(is_users ? heap.next_reading = std::min(heap.next_reading, next) : next);
+            look_by(is_users ? heap.next_reading = std::min(heap.next_reading, next) : next,
+                    heap.empty() ? nullptr : &heap.first());
             return false;
         }
         alarm = &heap.first();
-        alarm->repeats_ ? heap.move(*alarm, never) : heap.remove(*alarm);
+        alarm->kind_ == Alarm::Kind::repeating ? heap.move(*alarm, never) : heap.remove(*alarm);
         if (!alarm->try_pin()) return true;
     }
     alarm->ring();
@@ -184,11 +185,10 @@ bool TimerQueue::sleep(Deadline latest) noexcept {
     {
         const Lock lock(mutex_);
         // The thread is idle here.
-        while (!closed_ && Clock::now() < early_.wakeup_for(next_look_)) {
-            const Deadline wakeup = early_.wakeup_for(next_look_);
-            if (mutex_.wait_until(changed_, std::min(wakeup, latest))) continue;
-            if (latest < wakeup) return !closed_;
-            early_.learn(Clock::now() > next_look_);
+        while (!closed_ && Clock::now() < wakeup()) {
+            if (mutex_.wait_until(changed_, std::min(wakeup(), latest))) continue;
+            if (latest < wakeup()) return !closed_;
+            if (wakes_early_) early_.learn(Clock::now() > next_look_);
         }
         if (closed_) return false;
         due = std::exchange(next_look_, no_deadline);
@@ -204,10 +204,15 @@ TimerHeap& TimerQueue::heap_of(ReadClock clock) {
 }
 
 // True if the thread must be woken for that.
-bool TimerQueue::look_by(Deadline time) noexcept {
+bool TimerQueue::look_by(Deadline time, const Alarm* alarm) noexcept {
     if (time >= next_look_) return false;
     next_look_ = time;
+    wakes_early_ = alarm && alarm->kind_ != Alarm::Kind::deadline;
     return true;
+}
+
+Deadline TimerQueue::wakeup() const noexcept {
+    return wakes_early_ ? early_.wakeup_for(next_look_) : next_look_;
 }
 
 Ticks read_system_clock() {
