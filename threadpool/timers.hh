@@ -40,17 +40,11 @@ public:
 
     // True if this call has kept the function from starting, or from starting again. It destroys
     // the function, or if that is running, the worker does so afterwards. It never waits.
-    bool cancel() const noexcept {
-        const Timer kept = *this;  // The function may own this handle.
-        return kept.state_ && kept.state_->cancel();
-    }
+    bool cancel() const noexcept { return state_ && state_->cancel(false); }
 
     // As cancel(), and then waits until the function has returned and been destroyed. Called from
     // the function itself, it does not wait.
-    bool cancel_and_wait() const noexcept {
-        const Timer kept = *this;
-        return kept.state_ && kept.state_->cancel_and_wait();
-    }
+    bool cancel_and_wait() const noexcept { return state_ && state_->cancel(true); }
 
 private:
     friend class Timers;

@@ -76,7 +76,7 @@ public:
         }
 #ifdef MANYCORE_HAS_TASKS
         if (way.door == Way::Door::until)
-            doors_ = {keep_alive(pool).until(threadpool::StopSource().token())};
+            doors_ = {threadpool::keep_alive(pool).until(threadpool::StopSource().token())};
 #endif
         rest(5000);
     }

@@ -21,9 +21,8 @@ public:
 
     void start(const Executor& where, ReadClock clock, Ticks time);
 
-    // These are as Timer's.
-    bool cancel() noexcept;
-    bool cancel_and_wait() noexcept;
+    // As Timer's cancel(), or its cancel_and_wait(). The caller's reference may go meanwhile.
+    bool cancel(bool waits) noexcept;
 
     void retain() noexcept final;
     void release() noexcept final;
@@ -40,6 +39,8 @@ private:
     void on_due(const Hold& hold) noexcept final;
     void on_lapse(Cause cause) noexcept final;
     void on_closed() noexcept final;
+    bool try_end() noexcept;
+    void await_destruction() noexcept;
     bool change(std::uintptr_t from, std::uintptr_t to) noexcept;
     bool begin_run() noexcept;
     void end_turn(bool has_run, bool may_repeat) noexcept;

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "../../detail/async/timer.hh"
+#include "../os/intrinsics.hh"
 #include "../sync/offloader.hh"
 #include "../sync/parking_lot.hh"
 #include "../waiting/shared_word.hh"
@@ -73,8 +74,18 @@ void TimerState::start(const Executor& where, ReadClock clock, Ticks time) {
     PoolAlarm::start(where, Lifetime::until_end, clock, time);
 }
 
-bool TimerState::cancel() noexcept {
+// Among many timers, this one is seldom in the cache. Its function may own the caller's handle.
+bool TimerState::cancel(bool waits) noexcept {
+    os::prefetch(*this);
     if (is_in_forked_child()) return false;
+    retain();
+    const bool is_cancelled = try_end();
+    if (waits) await_destruction();
+    release();
+    return is_cancelled;
+}
+
+bool TimerState::try_end() noexcept {
     const std::uintptr_t before = stage_->fetch_or(timer_stage::ended, std::memory_order_acq_rel);
     if ((before & timer_stage::ended) != 0) return false;
     const bool was_set = end();
@@ -83,17 +94,14 @@ bool TimerState::cancel() noexcept {
     return true;
 }
 
-bool TimerState::cancel_and_wait() noexcept {
-    const bool is_cancelled = cancel();
-    if (is_in_forked_child() || caller_->load(std::memory_order_relaxed) == this_thread_word())
-        return is_cancelled;
+void TimerState::await_destruction() noexcept {
+    if (caller_->load(std::memory_order_relaxed) == this_thread_word()) return;
     const auto is_destroyed = [this] {
         return (stage_->fetch_or(timer_stage::awaited, std::memory_order_seq_cst) &
                 timer_stage::destroyed) != 0;
     };
     if (!is_destroyed())
         ParkingLot::instance().wait_until(ParkingLot::key_of(this), 0, no_deadline, is_destroyed);
-    return is_cancelled;
 }
 
 // A pool that refuses the turn and still accepts tasks was short of memory or threads.

@@ -35,11 +35,14 @@ public:
 
     void follow(const StopToken& token) noexcept {
         parent_ = token;
-        if (state_of(parent_)) state_of(parent_)->listen(*this);
+        if (!state_of(parent_)) return;
+        is_plain_ = false;
+        state_of(parent_)->listen(*this);
     }
 
     // The terms are those of the group's Executor.
     THREADPOOL_DETAIL_NOINLINE void accept(StopTerms& terms) noexcept {
+        is_plain_ = false;
         terms.retain();
         terms_.emplace(*this, terms);
         if (terms_->token) terms_->token->listen(*terms_);
@@ -52,10 +55,7 @@ public:
             if (source_) keep_for_ever(state_of(source_->token()));
             return;
         }
-        if (state_of(parent_)) state_of(parent_)->unlisten(*this);
-        if (terms_ && terms_->token) terms_->token->unlisten(*terms_);
-        if (!is_done() || source_) shut_down();
-        if (terms_) terms_->terms.release();
+        if (!is_plain_ || !is_done() || source_) shut_down();
         if (limiter) limiter->release();
     }
 
@@ -98,7 +98,9 @@ public:
         stop(Outcome::cancelled, nullptr);
     }
 
-    bool cancelled() const noexcept override { return outcome_.is_cancelled() || is_stopped(); }
+    bool cancelled() const noexcept override {
+        return outcome_.is_cancelled() || (!is_plain_ && is_stopped());
+    }
 
     StopToken stop_token() {
         if (process_.is_forked_child()) return {};
@@ -127,7 +129,7 @@ private:
         StopState* const token;
     };
 
-    bool is_stopped() const noexcept {
+    THREADPOOL_DETAIL_NOINLINE bool is_stopped() const noexcept {
         return (state_of(parent_) && parent_.stop_requested()) ||
                (terms_ && terms_->terms.is_stopped());
     }
@@ -212,8 +214,7 @@ private:
     }
 
     THREADPOOL_DETAIL_ALWAYS_INLINE GroupStatus conclude(Outcome::Round round) {
-        const bool plain = outcome_.is_clean(round) && !state_of(parent_) && !terms_ &&
-                           !process_.is_forked_child();
+        const bool plain = outcome_.is_clean(round) && is_plain_ && !process_.is_forked_child();
         return plain ? GroupStatus::complete : conclude_slowly(round);
     }
 
@@ -235,6 +236,13 @@ private:
     }
 
     THREADPOOL_DETAIL_NOINLINE void shut_down() noexcept {
+        if (state_of(parent_)) state_of(parent_)->unlisten(*this);
+        if (terms_ && terms_->token) terms_->token->unlisten(*terms_);
+        if (!is_done() || source_) abandon();
+        if (terms_) terms_->terms.release();
+    }
+
+    void abandon() noexcept {
         for (Frame* frame = Frame::innermost(); frame; frame = frame->outer()) {
             if (frame->work() != this) continue;
             WaitGraph::instance().forget_work(*frame);
@@ -249,6 +257,7 @@ private:
     }
 
     const os::ProcessStamp process_;
+    bool is_plain_ = true;              // It has neither a token to follow nor terms.
     std::shared_ptr<Scheduler> share_;  // It is null if the group is on a task's stack.
     StopToken parent_;
     std::optional<OnTerms> terms_;

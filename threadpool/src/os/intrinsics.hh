@@ -1,6 +1,7 @@
 // The CPU's hints, and the stack pointer, as each compiler offers them.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #ifndef __GNUC__
@@ -20,6 +21,16 @@ inline void cpu_relax() noexcept {
     _mm_pause();
 #elif defined(_M_ARM64)
     __isb(_ARM64_BARRIER_SY);
+#endif
+}
+
+// Starts to fetch the object's cache lines, all at once. Locked instructions would wait for each.
+template <typename T>
+void prefetch([[maybe_unused]] const T& object) noexcept {
+#ifdef __GNUC__
+    for (std::size_t offset = 0; offset < sizeof(T); offset += 64) {
+        __builtin_prefetch(reinterpret_cast<const char*>(&object) + offset);
+    }
 #endif
 }
 
