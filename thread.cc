@@ -85,6 +85,7 @@
 #include "threadpool/src/async/shared_result.ipp"
 #include "threadpool/src/async/step_stop.ipp"
 #include "threadpool/src/async/task_run.ipp"
+#include "threadpool/src/async/unread_error.ipp"
 
 #include "threadpool/src/async/offload_threads.ipp"
 #include "threadpool/src/async/pool_alarm.ipp"

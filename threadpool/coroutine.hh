@@ -1,5 +1,5 @@
 // Coroutines: moving onto a pool, and awaiting or returning a Future. Needs C++20. See
-// docs/futures.md.
+// docs/coroutines.md.
 #pragma once
 
 #ifndef __cpp_impl_coroutine

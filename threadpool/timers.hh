@@ -137,8 +137,8 @@ private:
                     std::invalid_argument("threadpool: a timer's function is null"));
             }
             timer.state_ = new detail::TimerOf<std::decay_t<Function>>(
-                checked_queue(), period, std::forward<Function>(function));
-            timer.state_->start(where, clock, time);
+                checked_queue(), clock, period, std::forward<Function>(function));
+            timer.state_->start(where, time);
         }
         return timer;
     }

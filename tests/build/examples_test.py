@@ -64,7 +64,8 @@ class ExamplesTest(ScratchTest):
 
     def test_the_short_examples_give_their_answers(self) -> None:
         for name, answer in [("hello", "42"), ("task_group", "6765"), ("parallel", "3.14159"),
-                             ("fan_out", "406 rows"), ("coroutine", "resumed on C0"),
+                             ("fan_out", "timed out\nwithin a minute: 406 rows, and 0 tasks lost"),
+                             ("coroutine", "resumed on C0"),
                              ("stall_alarm", '3 "reply"')]:
             self.assertIn(answer, self.call(EXAMPLES / name))
 

@@ -353,6 +353,16 @@ TEST_CASE("an exception that nobody reads is reported, and a cancel is not") {
     CHECK((reports == 2 && pool.stats().failed == 2));
     kept = {};
     CHECK((reports == 3 && pool.stats().failed == 3));
+
+    threadpool::Timers timers;
+    const auto passed_on = [&] {
+        auto failed = spawn(pool, fail_with(std::make_exception_ptr(Boom()))).then(pool, nothing);
+        return when_any(futures_of(when_all(futures_of(timers.timeout(std::move(failed), 1h)))));
+    };
+    CHECK_THROWS_AS(passed_on().get(), Boom);
+    passed_on().wait();
+    pool.wait();
+    CHECK(reports == 4);
 }
 
 TEST_CASE("the only worker may wait for a Task, even on its own strand") {

@@ -71,12 +71,12 @@ protected:
         deadline,
     };
 
-    Alarm(std::shared_ptr<TimerQueue> queue, Kind kind) noexcept
-        : queue_(std::move(queue)), kind_(kind) {}
+    // Only another clock than the steady one can make it throw, with std::bad_alloc.
+    Alarm(std::shared_ptr<TimerQueue> queue, Kind kind, ReadClock clock = nullptr);
     virtual ~Alarm() = default;
 
     // Throws std::bad_alloc, or std::system_error if there is no thread. Then it is not set.
-    void set(ReadClock clock, Ticks time);
+    void set(Ticks time);
 
     // Each is false if the alarm was not in its queue. It must leave that before it is destroyed.
     bool set_again(Ticks time) noexcept;
@@ -88,7 +88,7 @@ private:
     friend class TimerHeap;
     friend class TimerQueue;
 
-    // Under the queue's lock. If it is true, it has kept the alarm alive for one of the next two.
+    // Under the heap's lock. If it is true, it has kept the alarm alive for one of the next two.
     virtual bool try_pin() noexcept = 0;
 
     // On the timers' thread, so it offloads whatever may run user code.
@@ -97,12 +97,11 @@ private:
     // The Timers is being destroyed.
     virtual void on_close() noexcept = 0;
 
+    static constexpr std::size_t nowhere = SIZE_MAX;
+
     const std::shared_ptr<TimerQueue> queue_;
-
-    // The queue's lock guards these two.
-    TimerHeap* heap_ = nullptr;
-    std::size_t position_ = 0;
-
+    TimerHeap& heap_;
+    std::size_t position_ = nowhere;  // The heap's lock guards it.
     const Kind kind_;
 };
 
@@ -113,7 +112,7 @@ protected:
     ~PoolAlarm() override = default;
 
     // Throws as set() does, and then the alarm has not started.
-    void start(const Executor& executor, Lifetime lifetime, ReadClock clock, Ticks time);
+    void start(const Executor& executor, Lifetime lifetime, Ticks time);
 
     // Takes it out of its queue, and lets go of its handle. It is true if it was in the queue.
     bool end() noexcept;

@@ -58,6 +58,7 @@ private:
     void on_cancelled() noexcept final;
     void on_abandoned() noexcept final;
     Continuation* on_ready(const Input& input) noexcept;
+    FutureState* first_failed(std::size_t first) const noexcept;
     void detach_inputs() noexcept;
     void give_up() noexcept;
 

@@ -22,6 +22,7 @@
 
 namespace threadpool::detail {
 
+class Scheduler;
 class Traceable;
 
 // It has one consumer, and lives in a cell. Its result is destroyed as soon as it is ready and the
@@ -90,6 +91,12 @@ public:
     // Moves a ready state's exception here, or else calls `move_value`.
     void take_result(FutureState& source, FunctionRef<void()> move_value) noexcept;
 
+    // Has the pool report this state's exception if nobody reads it, here or where it is passed on.
+    void report_if_unread(Scheduler& pool) noexcept;
+
+    // For a state that has read the exception of `source`, and has made it its own.
+    void take_report(FutureState& source) noexcept { std::swap(report_to_, source.report_to_); }
+
     // Destroys the value or the exception.
     virtual void clear_result() noexcept = 0;
 
@@ -102,6 +109,11 @@ protected:
     FutureState() noexcept;  // It starts with one reference.
     virtual ~FutureState();
 
+    void clear_error() noexcept {
+        if (report_to_) report_error();
+        error = nullptr;
+    }
+
     // The halves of a Cancellation, for a state that has not been claimed. The first runs no user
     // code, and visits the states that this one waits for.
     virtual void begin_cancel(FunctionRef<void(FutureState&)> visit) noexcept;
@@ -113,9 +125,12 @@ protected:
 private:
     friend class Cancellation;
 
+    void report_error() noexcept;
+
     SharedWord word_;        // It holds the continuation, and flags.
     SharedWord references_;  // Its lowest bits say that the state is claimed, and cancelled.
     FutureState* next_cancelled_ = nullptr;
+    std::unique_ptr<std::shared_ptr<Scheduler>> report_to_;
     bool has_forwarder_ = false;
 };
 
@@ -157,7 +172,7 @@ public:
 
     void clear_result() noexcept override {
         value.reset();
-        error = nullptr;
+        clear_error();
     }
 
     std::optional<Stored<T>> value;

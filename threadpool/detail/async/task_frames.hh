@@ -172,11 +172,6 @@ public:
         suspended = root_.promise_->self;
     }
 
-    void clear_result() noexcept override {
-        report_unread_error();
-        State<T>::clear_result();
-    }
-
 private:
     FutureState& state() noexcept override { return *this; }
     Traceable* traceable() noexcept override { return this; }

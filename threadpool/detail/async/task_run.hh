@@ -49,9 +49,6 @@ protected:
     TaskRun() noexcept;
     ~TaskRun() override;
 
-    // Call it before the result is destroyed.
-    void report_unread_error() noexcept;
-
 private:
     class Resumption;
 
@@ -86,7 +83,6 @@ private:
     FutureState* awaited_ = nullptr;
     Priority priority_;
     std::shared_ptr<const Origin> origin_;
-    std::shared_ptr<Scheduler> failed_in_;  // It is set if the frames threw.
     std::atomic<bool> seems_interrupted_{false};
     bool has_started_ = false;
     bool is_counted_as_lost_ = false;

@@ -17,7 +17,7 @@ public:
     void start(FutureState& source, Ticks time);
 
 protected:
-    explicit Timeout(std::shared_ptr<TimerQueue> queue) noexcept
+    explicit Timeout(std::shared_ptr<TimerQueue> queue)
         : Traceable(Needs::any), Alarm(std::move(queue), Kind::deadline) {}
 
 private:
@@ -39,7 +39,7 @@ private:
 template <typename T>
 class TimeoutOf final : public State<T>, public Timeout {
 public:
-    explicit TimeoutOf(const std::shared_ptr<TimerQueue>& queue) noexcept : Timeout(queue) {}
+    explicit TimeoutOf(const std::shared_ptr<TimerQueue>& queue) : Timeout(queue) {}
 
 private:
     FutureState& state() noexcept override { return *this; }

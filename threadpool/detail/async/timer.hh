@@ -17,9 +17,9 @@ public:
     class Task;
 
     // It starts with one reference. `period` is 0 for a timer that fires once.
-    TimerState(std::shared_ptr<TimerQueue> queue, Ticks period) noexcept;
+    TimerState(std::shared_ptr<TimerQueue> queue, ReadClock clock, Ticks period);
 
-    void start(const Executor& where, ReadClock clock, Ticks time);
+    void start(const Executor& where, Ticks time);
 
     // As Timer's cancel(), or its cancel_and_wait(). The caller's reference may go meanwhile.
     bool cancel(bool waits) noexcept;
@@ -58,8 +58,9 @@ template <typename Function, typename = CarriedContext>
 class TimerOf final : public TimerState {
 public:
     template <typename Source>
-    TimerOf(const std::shared_ptr<TimerQueue>& queue, Ticks period, Source&& source)
-        : TimerState(queue, period),
+    TimerOf(const std::shared_ptr<TimerQueue>& queue, ReadClock clock, Ticks period,
+            Source&& source)
+        : TimerState(queue, clock, period),
           call_(std::in_place, std::in_place, std::forward<Source>(source)) {}
 
 private:

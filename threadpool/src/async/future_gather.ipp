@@ -3,6 +3,8 @@
 // Each input is counted down once: when it is ready, or when it is detached. The gather keeps them
 // all until then, and so lets go of a loser as soon as there is a winner.
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <exception>
 
@@ -74,17 +76,29 @@ Continuation* Gather::count_down() noexcept {
     return pending_->fetch_sub(1, std::memory_order_acq_rel) == 1 ? this : nullptr;
 }
 
+// The input whose exception collect() will throw, or null.
+FutureState* Gather::first_failed(std::size_t first) const noexcept {
+    if (mode_ == Mode::any) return inputs_[first].source->error ? inputs_[first].source : nullptr;
+    const auto found = std::find_if(inputs_.begin(), inputs_.end(),
+                                    [](const Input& input) { return input.source_failed; });
+    return found != inputs_.end() ? found->source : nullptr;
+}
+
 Continuation* Gather::resume() noexcept {
     const Progress before = advance(concluded);
+    const std::size_t first = first_->load(std::memory_order_relaxed) - 1;
+    FutureState* failed = nullptr;
     THREADPOOL_DETAIL_TRY {
         if (before.has(cancelled)) {
             state().error = cancelled_error();
         } else if (!before.has(abandoned)) {
-            collect(first_->load(std::memory_order_relaxed) - 1);
+            failed = first_failed(first);
+            collect(first);
         }
     }
     THREADPOOL_DETAIL_CATCH(...) {
         state().error = std::current_exception();
+        if (failed) state().take_report(*failed);
     }
     for (const Input& input : inputs_) input.source->abandon();
     destroy_collect();

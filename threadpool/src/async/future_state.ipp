@@ -75,7 +75,7 @@ Continuation* FutureState::publish_and_release() noexcept {
 
 void FutureState::take_result(FutureState& source, FunctionRef<void()> move_value) noexcept {
     THREADPOOL_DETAIL_TRY {
-        source.error ? std::swap(error, source.error) : move_value();
+        source.error ? (std::swap(error, source.error), take_report(source)) : move_value();
     }
     THREADPOOL_DETAIL_CATCH(...) {
         error = std::current_exception();

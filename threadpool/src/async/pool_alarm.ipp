@@ -11,7 +11,7 @@ namespace threadpool::detail {
 
 // Another thread may end the alarm before it is in its queue, so this looks again afterwards. One
 // with no pool at all is refused when it is due.
-void PoolAlarm::start(const Executor& executor, Lifetime lifetime, ReadClock clock, Ticks time) {
+void PoolAlarm::start(const Executor& executor, Lifetime lifetime, Ticks time) {
     const SchedulerHandle& where = scheduler_of(executor);
     origin_ = origin_for_later(where);
     priority_ = executor.priority();
@@ -21,7 +21,7 @@ void PoolAlarm::start(const Executor& executor, Lifetime lifetime, ReadClock clo
     if (const std::optional<Cause> cause = where.live() ? lapse() : std::nullopt)
         return on_lapse(*cause);
     ScopeExit if_failed([this] { on_closed(); });
-    set(clock, time);
+    set(time);
     if_failed.cancel();
     if (is_unbound()) unset();
 }

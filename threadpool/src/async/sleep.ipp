@@ -43,14 +43,12 @@ namespace {
 // Whoever claims it ends it.
 class Sleep final : public State<void>, public PoolAlarm, private Continuation {
 public:
-    explicit Sleep(std::shared_ptr<TimerQueue> queue) noexcept
-        : PoolAlarm(std::move(queue), Kind::once) {}
+    explicit Sleep(std::shared_ptr<TimerQueue> queue) : PoolAlarm(std::move(queue), Kind::once) {}
 
     // A Task keeps its pool from ending, and would gain nothing if its sleeps ended with end().
     void start(const Executor& where, Ticks time) {
         const bool is_in_task = RunningTask::is_of(scheduler_of(where).live());
-        PoolAlarm::start(where, is_in_task ? Lifetime::until_over : Lifetime::until_end, nullptr,
-                         time);
+        PoolAlarm::start(where, is_in_task ? Lifetime::until_over : Lifetime::until_end, time);
     }
 
     void retain() noexcept override { FutureState::retain(); }

@@ -8,7 +8,6 @@
 #include "../../detail/async/task_run.hh"
 #include "../../detail/errors.hh"
 #include "../../detail/submit.hh"
-#include "../../timers.hh"
 #include "../stop/pending_set.hh"
 #include "../sync/offloader.hh"
 #include "../waiting/shared_word.hh"
@@ -201,7 +200,7 @@ void TaskRun::run(FutureState* step) {
         }
         THREADPOOL_DETAIL_CATCH(...) {
             state().error = caught_exception();
-            if (handle().live()) failed_in_ = handle().live()->shared_from_this();
+            if (handle().live()) state().report_if_unread(*handle().live());
             break;
         }
         FutureState* const awaited = std::exchange(awaited_, nullptr);
@@ -223,23 +222,6 @@ void TaskRun::conclude() noexcept {
     origin_.reset();
     detach_from_pool();
     run_continuations(state().publish_and_release());
-}
-
-void TaskRun::report_unread_error() noexcept {
-    std::shared_ptr<Scheduler> pool = std::move(failed_in_);
-    if (pool && pool->is_forked_child()) return keep_for_ever(std::move(pool));
-    if (!pool || !state().error) return;
-#ifdef THREADPOOL_DETAIL_EXCEPTIONS
-    try {
-        std::rethrow_exception(state().error);
-    } catch (const TimedOut&) {
-        pool->on_task_failed(state().error);
-    } catch (const Cancelled&) {
-        // It was asked for, so it is no failure.
-    } catch (...) {
-        pool->on_task_failed(state().error);
-    }
-#endif
 }
 
 }  // namespace threadpool::detail

@@ -16,14 +16,14 @@ namespace {
 // own it, so it also leaves when its last token has gone.
 class TimedStop final : public StopState, private Alarm, private StopListener {
 public:
-    explicit TimedStop(std::shared_ptr<TimerQueue> queue) noexcept
+    explicit TimedStop(std::shared_ptr<TimerQueue> queue)
         : Alarm(std::move(queue), Kind::deadline) {}
     TimedStop(const TimedStop&) = delete;
     TimedStop& operator=(const TimedStop&) = delete;
     ~TimedStop() override { unset(); }
 
     void start(Ticks time) {
-        set(nullptr, time);
+        set(time);
         if (!listen(*this)) unset();
     }
 

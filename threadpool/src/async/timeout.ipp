@@ -12,7 +12,7 @@ namespace threadpool::detail {
 // An alarm that rings before the source is attached can only leave its request.
 void Timeout::start(FutureState& source, Ticks time) {
     source_ = &source;
-    set(nullptr, time);
+    set(time);
     state().retain();
     if (!source.attach(*this)) return run_continuations(this);
     if (progress().has(expired)) expire();

@@ -56,8 +56,9 @@ private:
 template <>
 inline constexpr bool is_relocatable<TimerState::Task> = true;
 
-TimerState::TimerState(std::shared_ptr<TimerQueue> queue, Ticks period) noexcept
-    : PoolAlarm(std::move(queue), period != 0 ? Kind::repeating : Kind::once), period_(period) {}
+TimerState::TimerState(std::shared_ptr<TimerQueue> queue, ReadClock clock, Ticks period)
+    : PoolAlarm(std::move(queue), period != 0 ? Kind::repeating : Kind::once, clock),
+      period_(period) {}
 
 TimerState::~TimerState() = default;
 
@@ -69,9 +70,9 @@ void TimerState::release() noexcept {
     if (references_->fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
 }
 
-void TimerState::start(const Executor& where, ReadClock clock, Ticks time) {
+void TimerState::start(const Executor& where, Ticks time) {
     beat_ = time;
-    PoolAlarm::start(where, Lifetime::until_end, clock, time);
+    PoolAlarm::start(where, Lifetime::until_end, time);
 }
 
 // Among many timers, this one is seldom in the cache. Its function may own the caller's handle.

@@ -3,55 +3,60 @@
 #include <cassert>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "../../detail/async/alarm.hh"
-#include "../../detail/deadline.hh"
 #include "../queue/sift.hh"
+#include "../sync/mutex.hh"
 
 namespace threadpool::detail {
 
-// One clock's timers, earliest first and equals in the order added. Each knows its position, so it
-// can leave from the middle. Not thread-safe.
+inline constexpr Ticks never = INT64_MAX;
+
+// Alarms of one clock, earliest first and equals in the order added. Each knows its position, so it
+// can leave from the middle.
 class TimerHeap {
 public:
-    explicit TimerHeap(ReadClock source) noexcept : clock(source) {}
+    // It is `never` if there is none. It takes no lock.
+    Ticks first_time() const noexcept { return first_time_.load(std::memory_order_seq_cst); }
 
-    bool empty() const noexcept { return entries_.empty(); }
-    Alarm& first() const noexcept { return *entries_.front().timer; }
-    Ticks first_time() const noexcept { return empty() ? INT64_MAX : entries_.front().time; }
-
-    // Throws std::bad_alloc, and then nothing has changed.
-    void push(Alarm& timer, Ticks time) {
+    // Returns true if the alarm is now the first. Throws std::bad_alloc, and then nothing has
+    // changed.
+    bool push(Alarm& alarm, Ticks time) {
+        const Lock lock(mutex_);
         entries_.emplace_back();
-        timer.heap_ = this;
-        settle(entries_.size() - 1, {time, arrivals_++, &timer});
+        settle(entries_.size() - 1, {time, arrivals_++, &alarm});
+        return alarm.position_ == 0;
     }
 
-    // The rest need no memory.
+    // The rest need no memory. These two are false if the alarm is not here.
 
-    void move(Alarm& timer, Ticks time) noexcept {
-        settle(timer.position_, {time, entries_[timer.position_].arrival, &timer});
+    bool move(Alarm& alarm, Ticks time) noexcept {
+        const Lock lock(mutex_);
+        if (alarm.position_ == Alarm::nowhere) return false;
+        settle(alarm.position_, {time, entries_[alarm.position_].arrival, &alarm});
+        return true;
     }
 
-    void remove(Alarm& timer) noexcept {
-        assert(timer.heap_ == this && entries_[timer.position_].timer == &timer);
-        timer.heap_ = nullptr;
-        const Entry last = entries_.back();
-        entries_.pop_back();
-        if (last.timer != &timer) settle(timer.position_, last);
-        if (entries_.capacity() > 256 && entries_.size() < entries_.capacity() / 4) {
-            entries_.shrink_to_fit();  // If there is no memory this does nothing.
+    bool remove(Alarm& alarm) noexcept {
+        const Lock lock(mutex_);
+        if (alarm.position_ == Alarm::nowhere) return false;
+        erase(alarm);
+        return true;
+    }
+
+    // Returns the first alarm, pinned, if it is due by `now`. Otherwise it is null. With `never`
+    // for the time, it takes any alarm, and takes a repeating one out for good.
+    Alarm* pop(Ticks now) noexcept {
+        const Lock lock(mutex_);
+        while (!entries_.empty() && entries_.front().time <= now) {
+            Alarm& alarm = *entries_.front().alarm;
+            const bool stays = alarm.kind_ == Alarm::Kind::repeating && now != never;
+            stays ? settle(0, {never, entries_.front().arrival, &alarm}) : erase(alarm);
+            if (alarm.try_pin()) return &alarm;
         }
+        return nullptr;
     }
-
-    const ReadClock clock;
-
-    // A user's clock is read on another thread, which leaves its reading here.
-    std::optional<Ticks> reading;
-    bool is_being_read = false;
-    Deadline next_reading = no_waiting;
 
 private:
     struct Entry {
@@ -61,18 +66,34 @@ private:
 
         Ticks time;
         std::uint64_t arrival;
-        Alarm* timer;
+        Alarm* alarm;
     };
 
-    void settle(std::size_t hole, const Entry& entry) noexcept {
-        sift(entries_, hole, entry, [this](std::size_t position, const Entry& moved) {
-            entries_[position] = moved;
-            moved.timer->position_ = position;
-        });
+    void erase(Alarm& alarm) noexcept THREADPOOL_REQUIRES(mutex_) {
+        assert(entries_[alarm.position_].alarm == &alarm);
+        const Entry last = entries_.back();
+        entries_.pop_back();
+        if (last.alarm != &alarm) settle(alarm.position_, last);
+        alarm.position_ = Alarm::nowhere;
+        if (entries_.empty()) store_if_changed(first_time_, never);
+        if (entries_.capacity() > 256 && entries_.size() < entries_.capacity() / 4) {
+            entries_.shrink_to_fit();  // If there is no memory this does nothing.
+        }
     }
 
-    std::vector<Entry> entries_;
-    std::uint64_t arrivals_ = 0;
+    void settle(std::size_t hole, const Entry& entry) noexcept THREADPOOL_REQUIRES(mutex_) {
+        Entry* const all = entries_.data();
+        sift(entries_, hole, entry, [all](std::size_t position, const Entry& moved) {
+            all[position] = moved;
+            moved.alarm->position_ = position;
+        });
+        store_if_changed(first_time_, all->time);
+    }
+
+    Mutex mutex_;
+    Atomic<Ticks> first_time_{never};
+    std::vector<Entry> entries_ THREADPOOL_GUARDED_BY(mutex_);
+    std::uint64_t arrivals_ THREADPOOL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace threadpool::detail

@@ -1,5 +1,9 @@
 // What is behind a Timers: its alarms, and the thread that rings them. That thread runs no user
 // code, so none can delay it.
+//
+// A setter changes a heap, and then reads when the thread will next look. The thread clears that
+// time, and then reads the heaps. So one of them sees the other, and most setters take only their
+// heap's lock.
 #pragma once
 
 #include <algorithm>
@@ -8,15 +12,13 @@
 #include <memory>
 #include <optional>
 
-#include "../../detail/async/alarm.hh"
 #include "../sync/mutex.hh"
+#include "../sync/per_cpu.hh"
 #include "early_wakeup.hh"
 #include "offload_threads.hh"
 #include "timer_heap.hh"
 
 namespace threadpool::detail {
-
-inline constexpr Ticks never = INT64_MAX;
 
 inline Ticks steady_ticks() noexcept {
     return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
@@ -30,10 +32,12 @@ class TimerQueue : public std::enable_shared_from_this<TimerQueue> {
 public:
     TimerQueue() : settings_(Options{1}), offloader_(std::make_shared<OffloadThreads>(settings_)) {}
 
-    // These are as Alarm's set(), set_again() and unset().
-    void add(Alarm& alarm, ReadClock clock, Ticks time);
+    // Throws std::bad_alloc for a clock that it has not had.
+    TimerHeap& heap_for(Alarm::Kind kind, ReadClock clock);
+
+    // These are as Alarm's set() and set_again().
+    void add(Alarm& alarm, Ticks time);
     bool move(Alarm& alarm, Ticks time) noexcept;
-    bool remove(Alarm& alarm) noexcept;
 
     // Ends the threads, and the alarms that are set.
     void close() noexcept;
@@ -43,29 +47,52 @@ public:
 private:
     class Thread;
 
+    // Any but the steady clock. The queue's lock guards the fields.
+    struct OtherClock : TimerHeap {
+        explicit OtherClock(ReadClock source) noexcept : read(source) {}
+
+        const ReadClock read;
+        std::optional<Ticks> reading;  // Another thread has left it here.
+        bool is_being_read = false;
+        Deadline next_reading = no_waiting;
+    };
+
+    void start_thread();
+    void on_new_first(const Alarm& alarm, Ticks time) noexcept;
     void drop_alarms() noexcept;
+    OtherClock* other_clock(std::size_t index) noexcept;
+
+    // These are for the thread.
     void serve() noexcept;
-    TimerHeap* heap_at(std::size_t index) noexcept;
-    std::optional<Ticks> read_clock(TimerHeap& heap) noexcept;
-    bool ring_first(TimerHeap& heap, Ticks now) noexcept;
+    bool is_serving() const noexcept;
+    void ring_steady() noexcept;
+    void ring_other(OtherClock& clock) noexcept;
+    std::optional<Ticks> read(OtherClock& clock) noexcept;
     bool sleep(Deadline latest) noexcept;
 
-    TimerHeap& heap_of(ReadClock clock) THREADPOOL_REQUIRES(mutex_);
-    bool look_by(Deadline time, const Alarm* alarm = nullptr) noexcept THREADPOOL_REQUIRES(mutex_);
+    Deadline next_look() const noexcept;
+    bool look_by(Deadline time, bool is_early) noexcept THREADPOOL_REQUIRES(mutex_);
     Deadline wakeup() const noexcept THREADPOOL_REQUIRES(mutex_);
 
     const os::ProcessStamp process_;
     const ThreadSettings settings_;
     const std::shared_ptr<OffloadThreads> offloader_;
 
+    // A server sets a deadline for each request, and those promise no order.
+    PerCpu<TimerHeap> deadlines_;
+
+    // These are written under mutex_.
+    Atomic<Deadline::rep> next_look_{no_waiting.time_since_epoch().count()};
+    Atomic<bool> has_thread_{false};
+    Atomic<bool> closed_{false};
+    [[maybe_unused]] Padding before_steady_{};
+    TimerHeap steady_;
+
     Mutex mutex_;
     CondVar changed_;  // For the thread, and for close() once that has been told to end.
-    std::list<TimerHeap> heaps_ THREADPOOL_GUARDED_BY(mutex_);  // One for each clock. None leaves.
-    Deadline next_look_ THREADPOOL_GUARDED_BY(mutex_) = no_waiting;
-    bool wakes_early_ THREADPOOL_GUARDED_BY(mutex_) = false;  // It does so for that look.
+    std::list<OtherClock> other_clocks_ THREADPOOL_GUARDED_BY(mutex_);  // None leaves.
+    bool wakes_early_ THREADPOOL_GUARDED_BY(mutex_) = false;  // It does so for the next look.
     EarlyWakeup early_ THREADPOOL_GUARDED_BY(mutex_);
-    bool has_thread_ THREADPOOL_GUARDED_BY(mutex_) = false;
-    bool closed_ THREADPOOL_GUARDED_BY(mutex_) = false;
     os::ExitedThread exited_ THREADPOOL_GUARDED_BY(mutex_);
 };
 

@@ -14,11 +14,15 @@
 namespace threadpool::detail {
 namespace {
 
-// When to read `clock` again, which says `now`.
-Deadline next_look(ReadClock clock, Ticks time, Ticks now) noexcept {
-    using std::chrono::nanoseconds;
+Deadline deadline_of(Ticks time) noexcept {
+    return time == never
+               ? no_deadline
+               : Deadline(std::chrono::ceil<Deadline::duration>(std::chrono::nanoseconds(time)));
+}
+
+// When to read another clock again, which says `now`.
+Deadline next_reading(Ticks time, Ticks now) noexcept {
     if (time == never) return no_deadline;
-    if (!clock) return Deadline(std::chrono::ceil<Deadline::duration>(nanoseconds(time)));
     const std::chrono::duration<double, std::nano> left(static_cast<double>(time) -
                                                         static_cast<double>(now));
     return soon_enough(deadline_after(left, Clock::now()), Clock::now());
@@ -40,7 +44,7 @@ public:
         if (queue_->is_forked_child()) return keep_for_ever(std::move(queue_));
         const Lock lock(queue_->mutex_);
         queue_->exited_.swap(self);
-        queue_->has_thread_ = false;
+        queue_->has_thread_.store(false, std::memory_order_relaxed);
         queue_->changed_.notify_all();
     }
 
@@ -48,38 +52,44 @@ private:
     std::shared_ptr<TimerQueue> queue_;
 };
 
-void TimerQueue::add(Alarm& alarm, ReadClock clock, Ticks time) {
-    bool must_wake = false;
-    {
-        const Lock lock(mutex_);
-        if (!closed_ && !has_thread_) {
-            os::throw_unless_started(
-                detail::start_worker_thread(std::make_unique<Thread>(shared_from_this()), 0));
-            has_thread_ = true;
-        }
-        TimerHeap& heap = heap_of(clock);
-        heap.push(alarm, time);
-        if (&heap.first() != &alarm) return;
-        heap.next_reading = no_waiting;
-        must_wake = look_by(clock ? no_waiting : next_look(nullptr, time, 0), &alarm);
-    }
-    if (must_wake) changed_.notify_all();
+TimerHeap& TimerQueue::heap_for(Alarm::Kind kind, ReadClock clock) {
+    if (!clock) return kind == Alarm::Kind::deadline ? deadlines_.local() : steady_;
+    const Lock lock(mutex_);
+    const auto found = std::find_if(other_clocks_.begin(), other_clocks_.end(),
+                                    [clock](const OtherClock& one) { return one.read == clock; });
+    return found != other_clocks_.end() ? *found : other_clocks_.emplace_back(clock);
+}
+
+void TimerQueue::add(Alarm& alarm, Ticks time) {
+    if (!has_thread_.load(std::memory_order_relaxed)) start_thread();
+    if (alarm.heap_.push(alarm, time)) on_new_first(alarm, time);
 }
 
 bool TimerQueue::move(Alarm& alarm, Ticks time) noexcept {
-    const Lock lock(mutex_);
-    if (!alarm.heap_) return false;
-    alarm.heap_->move(alarm, time);
-    if (look_by(next_look(nullptr, time, 0), &alarm)) changed_.notify_all();
+    if (!alarm.heap_.move(alarm, time)) return false;
+    on_new_first(alarm, time);
     return true;
 }
 
-bool TimerQueue::remove(Alarm& alarm) noexcept {
-    if (is_forked_child()) return false;
+void TimerQueue::start_thread() {
     const Lock lock(mutex_);
-    if (!alarm.heap_) return false;
-    alarm.heap_->remove(alarm);
-    return true;
+    if (closed_.load(std::memory_order_relaxed) || has_thread_.load(std::memory_order_relaxed))
+        return;
+    os::throw_unless_started(
+        detail::start_worker_thread(std::make_unique<Thread>(shared_from_this()), 0));
+    has_thread_.store(true, std::memory_order_relaxed);
+}
+
+void TimerQueue::on_new_first(const Alarm& alarm, Ticks time) noexcept {
+    const bool is_deadline = alarm.kind_ == Alarm::Kind::deadline;
+    const bool is_steady = is_deadline || &alarm.heap_ == &steady_;
+    if (is_steady && next_look() <= deadline_of(time)) return;
+    {
+        const Lock lock(mutex_);
+        if (!is_steady) static_cast<OtherClock&>(alarm.heap_).next_reading = no_waiting;
+        if (!look_by(is_steady ? deadline_of(time) : no_waiting, !is_deadline)) return;
+    }
+    changed_.notify_all();
 }
 
 // A function's destructor may set timers, and those are dropped in their turn. Callbacks may wait
@@ -89,10 +99,12 @@ void TimerQueue::close() noexcept {
     {
         const Blocking blocking;
         const Lock lock(mutex_);
-        closed_ = true;
+        closed_.store(true, std::memory_order_relaxed);
         changed_.notify_all();
-        while (has_thread_ && Offloader::current() != offloader_.get())
+        while (has_thread_.load(std::memory_order_relaxed) &&
+               Offloader::current() != offloader_.get()) {
             mutex_.wait_until(changed_, no_deadline);
+        }
         exited.swap(exited_);
     }
     drop_alarms();
@@ -101,82 +113,89 @@ void TimerQueue::close() noexcept {
 }
 
 void TimerQueue::drop_alarms() noexcept {
-    for (;;) {
-        Alarm* alarm = nullptr;
-        {
-            const Lock lock(mutex_);
-            const auto heap = std::find_if_not(heaps_.begin(), heaps_.end(),
-                                               [](const TimerHeap& one) { return one.empty(); });
-            if (heap == heaps_.end()) return;
-            alarm = &heap->first();
-            heap->remove(*alarm);
-            if (!alarm->try_pin()) continue;
-        }
-        alarm->on_close();
+    for (bool has_dropped = true; std::exchange(has_dropped, false);) {
+        const auto drop_all = [&has_dropped](TimerHeap& heap) {
+            for (; Alarm* const alarm = heap.pop(never); has_dropped = true) alarm->on_close();
+        };
+        drop_all(steady_);
+        for (TimerHeap& heap : deadlines_) drop_all(heap);
+        for (std::size_t index = 0; OtherClock* const clock = other_clock(index); ++index)
+            drop_all(*clock);
     }
+}
+
+// It is null past the last.
+TimerQueue::OtherClock* TimerQueue::other_clock(std::size_t index) noexcept {
+    const Lock lock(mutex_);
+    return index < other_clocks_.size()
+               ? &*std::next(other_clocks_.begin(), static_cast<std::ptrdiff_t>(index))
+               : nullptr;
 }
 
 void TimerQueue::serve() noexcept {
     Offloader::current() = offloader_.get();
-    while (!is_forked_child() && sleep(offloader_->supervise())) {
-        for (std::size_t index = 0; TimerHeap* const heap = heap_at(index); ++index) {
-            const std::optional<Ticks> now = read_clock(*heap);
-            while (now && ring_first(*heap, *now)) {
-                if (is_forked_child()) return;
-            }
-        }
+    while (is_serving() && sleep(offloader_->supervise())) {
+        ring_steady();
+        OtherClock* clock = nullptr;
+        for (std::size_t index = 0; is_serving() && (clock = other_clock(index)); ++index)
+            ring_other(*clock);
     }
     Offloader::current() = nullptr;
 }
 
-// It is null past the last.
-TimerHeap* TimerQueue::heap_at(std::size_t index) noexcept {
-    const Lock lock(mutex_);
-    return index < heaps_.size() ? &*std::next(heaps_.begin(), static_cast<std::ptrdiff_t>(index))
-                                 : nullptr;
+bool TimerQueue::is_serving() const noexcept {
+    return !is_forked_child() && !closed_.load(std::memory_order_relaxed);
 }
 
-// A user's clock is user code. The result is empty until another thread has read that.
-std::optional<Ticks> TimerQueue::read_clock(TimerHeap& heap) noexcept {
-    if (!heap.clock) return steady_ticks();
-    if (heap.clock == read_system_clock) return read_system_clock();
+// Even when the thread is late, a timeout and the sleep behind it ring in the order of their times.
+void TimerQueue::ring_steady() noexcept {
+    for (const Ticks now = steady_ticks(); is_serving();) {
+        TimerHeap* first = &steady_;
+        Ticks time = first->first_time();
+        for (TimerHeap& heap : deadlines_) {
+            if (const Ticks its = heap.first_time(); its < time) first = &heap, time = its;
+        }
+        if (time > now) {
+            const Lock lock(mutex_);
+            return void(look_by(deadline_of(time), first == &steady_));
+        }
+        if (Alarm* const alarm = first->pop(time)) alarm->ring();
+    }
+}
+
+void TimerQueue::ring_other(OtherClock& clock) noexcept {
+    const std::optional<Ticks> now = read(clock);
+    if (!now) return;
+    while (Alarm* const alarm = is_serving() ? clock.pop(std::min(*now, never - 1)) : nullptr)
+        alarm->ring();
+    if (!is_serving()) return;
+    const Lock lock(mutex_);
+    clock.next_reading = std::min(clock.next_reading, next_reading(clock.first_time(), *now));
+    look_by(clock.next_reading, true);
+}
+
+// It is empty if there is nothing to do yet. A user's clock is user code, so another thread reads
+// that.
+std::optional<Ticks> TimerQueue::read(OtherClock& clock) noexcept {
     {
         const Lock lock(mutex_);
-        if (heap.reading) return std::exchange(heap.reading, std::nullopt);
-        if (heap.is_being_read || heap.first_time() == never) return std::nullopt;
-        if (Clock::now() < heap.next_reading) return look_by(heap.next_reading), std::nullopt;
-        heap.is_being_read = true;
-        heap.next_reading = no_deadline;
+        if (clock.reading) return std::exchange(clock.reading, std::nullopt);
+        if (clock.is_being_read || clock.first_time() == never) return std::nullopt;
+        const bool is_system = clock.read == read_system_clock;
+        if (!is_system && Clock::now() < clock.next_reading)
+            return look_by(clock.next_reading, false), std::nullopt;
+        clock.next_reading = no_deadline;
+        if (is_system) return read_system_clock();
+        clock.is_being_read = true;
     }
-    offload([self = shared_from_this(), &heap] {
-        const Ticks now = heap.clock();
+    offload([self = shared_from_this(), &clock] {
+        const Ticks now = clock.read();
         const Lock lock(self->mutex_);
-        heap.reading = now;
-        heap.is_being_read = false;
-        if (self->look_by(no_waiting)) self->changed_.notify_all();
+        clock.reading = now;
+        clock.is_being_read = false;
+        if (self->look_by(no_waiting, false)) self->changed_.notify_all();
     });
     return std::nullopt;
-}
-
-// False if none is due.
-bool TimerQueue::ring_first(TimerHeap& heap, Ticks now) noexcept {
-    Alarm* alarm = nullptr;
-    {
-        const Lock lock(mutex_);
-        const Ticks time = heap.first_time();
-        if (closed_ || time == never || time > now) {
-            const Deadline next = next_look(heap.clock, time, now);
-            const bool is_users = heap.clock && heap.clock != read_system_clock;
-            look_by(is_users ? heap.next_reading = std::min(heap.next_reading, next) : next,
-                    heap.empty() ? nullptr : &heap.first());
-            return false;
-        }
-        alarm = &heap.first();
-        alarm->kind_ == Alarm::Kind::repeating ? heap.move(*alarm, never) : heap.remove(*alarm);
-        if (!alarm->try_pin()) return true;
-    }
-    alarm->ring();
-    return true;
 }
 
 // It wakes by `latest` too, though not early. It is false once the queue is closed.
@@ -185,42 +204,44 @@ bool TimerQueue::sleep(Deadline latest) noexcept {
     {
         const Lock lock(mutex_);
         // The thread is idle here.
-        while (!closed_ && Clock::now() < wakeup()) {
+        while (is_serving() && Clock::now() < wakeup()) {
             if (mutex_.wait_until(changed_, std::min(wakeup(), latest))) continue;
-            if (latest < wakeup()) return !closed_;
-            if (wakes_early_) early_.learn(Clock::now() > next_look_);
+            if (latest < wakeup()) return is_serving();
+            if (wakes_early_) early_.learn(Clock::now() > next_look());
         }
-        if (closed_) return false;
-        due = std::exchange(next_look_, no_deadline);
+        if (!is_serving()) return false;
+        due = next_look();
+        next_look_.store(no_deadline.time_since_epoch().count(), std::memory_order_seq_cst);
     }
     if (Clock::now() < due) spin_until(due, [] { return false; });
     return true;
 }
 
-TimerHeap& TimerQueue::heap_of(ReadClock clock) {
-    const auto found = std::find_if(heaps_.begin(), heaps_.end(),
-                                    [clock](const TimerHeap& heap) { return heap.clock == clock; });
-    return found != heaps_.end() ? *found : heaps_.emplace_back(clock);
+Deadline TimerQueue::next_look() const noexcept {
+    return Deadline(Deadline::duration(next_look_.load(std::memory_order_seq_cst)));
 }
 
 // True if the thread must be woken for that.
-bool TimerQueue::look_by(Deadline time, const Alarm* alarm) noexcept {
-    if (time >= next_look_) return false;
-    next_look_ = time;
-    wakes_early_ = alarm && alarm->kind_ != Alarm::Kind::deadline;
+bool TimerQueue::look_by(Deadline time, bool is_early) noexcept {
+    if (time >= next_look()) return false;
+    next_look_.store(time.time_since_epoch().count(), std::memory_order_seq_cst);
+    wakes_early_ = is_early;
     return true;
 }
 
 Deadline TimerQueue::wakeup() const noexcept {
-    return wakes_early_ ? early_.wakeup_for(next_look_) : next_look_;
+    return wakes_early_ ? early_.wakeup_for(next_look()) : next_look();
 }
 
 Ticks read_system_clock() {
     return to_ticks(std::chrono::system_clock::now().time_since_epoch(), false);
 }
 
-void Alarm::set(ReadClock clock, Ticks time) {
-    queue_->add(*this, clock, time);
+Alarm::Alarm(std::shared_ptr<TimerQueue> queue, Kind kind, ReadClock clock)
+    : queue_(std::move(queue)), heap_(queue_->heap_for(kind, clock)), kind_(kind) {}
+
+void Alarm::set(Ticks time) {
+    queue_->add(*this, time);
 }
 
 bool Alarm::set_again(Ticks time) noexcept {
@@ -228,7 +249,7 @@ bool Alarm::set_again(Ticks time) noexcept {
 }
 
 bool Alarm::unset() noexcept {
-    return queue_->remove(*this);
+    return !queue_->is_forked_child() && heap_.remove(*this);
 }
 
 bool Alarm::is_in_forked_child() const noexcept {

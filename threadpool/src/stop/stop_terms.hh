@@ -47,7 +47,7 @@ private:
         std::shared_ptr<StopState> state;
     };
 
-    static constexpr std::size_t many_tasks = tuned(256);
+    static constexpr std::size_t many_tasks = tuned(64);
 
     ~StopTerms() override { delete children_.load(std::memory_order_relaxed); }
 

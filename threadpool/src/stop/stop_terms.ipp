@@ -35,10 +35,12 @@ const std::shared_ptr<StopState>& StopTerms::local_state() noexcept {
     return state;
 }
 
+// The state's own lock is in demand by now, so the children join it through one parent.
 void StopTerms::add_children() noexcept {
     THREADPOOL_DETAIL_TRY {
         auto children = std::make_unique<PerCpu<Child>>();
-        for (Child& child : *children) child.state = StopState::make(state);
+        const std::shared_ptr<StopState> parent = StopState::make(state);
+        for (Child& child : *children) child.state = StopState::make(parent);
         PerCpu<Child>* none = nullptr;
         if (children_.compare_exchange_strong(none, children.get(), std::memory_order_release,
                                               std::memory_order_relaxed)) {
