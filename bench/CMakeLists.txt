@@ -2,6 +2,7 @@
 function(bench_pool name source)
   threadpool_program(bench_${name} pools/${source}.cc)
   set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name})
+  target_compile_features(bench_${name} PRIVATE cxx_std_20)
 endfunction()
 
 # A peer is built if its header and libraries are all found.
@@ -29,6 +30,7 @@ if(BENCH_BEFORE_DIR)
   target_compile_definitions(threadpool_before PRIVATE
     $<$<NOT:$<BOOL:${before_has_features}>>:BENCH_FIRST_RELEASE>)
   target_include_directories(threadpool_before PRIVATE ${BENCH_BEFORE_DIR} ${threadpool_moodycamel})
+  target_compile_features(threadpool_before PRIVATE cxx_std_20)
   target_link_libraries(threadpool_before PRIVATE Threads::Threads threadpool_dependencies)
 endif()
 bench_pool(polling polling)
@@ -49,5 +51,6 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_library(manycore OBJECT EXCLUDE_FROM_ALL ${machine}
     manycore/pools/threadpool.cc manycore/pools/mutex_heap.cc manycore/pools/moodycamel.cc)
   target_link_libraries(manycore PRIVATE threadpool::threadpool)
+  target_compile_features(manycore PRIVATE cxx_std_20)
   threadpool_warn(manycore)
 endif()

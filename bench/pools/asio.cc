@@ -42,11 +42,14 @@ struct Pool : boost::asio::thread_pool {
         async([] {}).get();
     }
 
+#ifdef BOOST_ASIO_HAS_CO_AWAIT
     // Naming the executor's type spares each frame the erased one.
     template <typename T>
     using Awaitable = boost::asio::awaitable<T, executor_type>;
 
-    static Awaitable<int> one() { co_return 1; }
+    static Awaitable<int> one() {
+        co_return 1;
+    }
 
     int await_children(int count) {
         const auto parent = [count]() -> Awaitable<int> {
@@ -65,14 +68,15 @@ struct Pool : boost::asio::thread_pool {
         };
         co_spawn(get_executor(), hops(), boost::asio::use_future).get();
     }
+#endif
 };
 
 }  // namespace
 
 int main(int argc, char** argv) {
-    return bench::run<Pool>(argc, argv, bench::timer_workloads<Pool>(),
-
-                            bench::Workloads<Pool>{{"strand", bench::strand<Pool>},
-                                                   {"child_awaits", bench::child_awaits<Pool>},
-                                                   {"hops", bench::hops<Pool>}});
+    bench::Workloads<Pool> own{{"strand", bench::strand<Pool>}};
+#ifdef BOOST_ASIO_HAS_CO_AWAIT
+    own.insert({{"child_awaits", bench::child_awaits<Pool>}, {"hops", bench::hops<Pool>}});
+#endif
+    return bench::run<Pool>(argc, argv, bench::timer_workloads<Pool>(), own);
 }

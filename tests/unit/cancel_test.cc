@@ -166,7 +166,7 @@ TEST_CASE("a value that nobody can read is destroyed at once") {
     }
     SUBCASE("its step's proxy is still queued") {
         pool.async([&] {
-                threadpool::spawn(pool, [&value] { return value; }).wait();
+                threadpool::spawn(pool, [&value] { return Value(value); }).wait();
                 CHECK(value.use_count() == 1);
             })
             .get();

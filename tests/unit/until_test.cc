@@ -27,7 +27,8 @@ TEST_CASE("a callback runs once, on the thread that stops, or at once if that is
     const StopCallback late(child.token(), count);
     CHECK(calls == 2);
     using Function = std::function<void()>;
-    CHECK_THROWS_AS(StopCallback<Function>(child.token(), Function()), std::invalid_argument);
+    CHECK_THROWS_AS(std::make_unique<StopCallback<Function>>(child.token(), Function()),
+                    std::invalid_argument);
 }
 
 TEST_CASE("a callback's destructor waits for its call, unless that is what destroys it") {

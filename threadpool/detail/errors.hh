@@ -31,12 +31,14 @@ template <typename Error>
 // Out of memory, it is a std::bad_alloc.
 template <typename Error>
 std::exception_ptr make_error() noexcept {
+    std::exception_ptr error;
     THREADPOOL_DETAIL_TRY {
-        return std::make_exception_ptr(Error());
+        error = std::make_exception_ptr(Error());
     }
     THREADPOOL_DETAIL_CATCH(...) {
-        return std::current_exception();
+        error = std::current_exception();
     }
+    return error;
 }
 
 // For `catch (...)`: the exception caught. pthread_exit and cancellation unwind with one that is

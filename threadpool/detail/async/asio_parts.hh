@@ -108,7 +108,8 @@ void post_handler(const Executor& where, Function&& function, bool even_if_endin
     using Handler = std::decay_t<Function>;
     QueuedTask queued;
     if constexpr (may_run_strand<Handler>) {
-        const Executor kept = where;  // The function may own `where`.
+        // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the function may own `where`
+        const Executor kept = where;
         auto* const task = queued.task.emplace<WithContext<StrandTask<Handler>>>(
             scheduler_of(kept), kept, std::forward<Function>(function));
         if (!task) detail::throw_error(std::bad_alloc());
