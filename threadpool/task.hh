@@ -76,7 +76,7 @@ THREADPOOL_DETAIL_PRAGMA(GCC diagnostic push)
 THREADPOOL_DETAIL_PRAGMA(GCC diagnostic ignored "-Wsubobject-linkage")
 #endif
 template <typename Result, typename Call>
-Result call_and_await(Call call) {
+THREADPOOL_DETAIL_COROUTINE Result call_and_await(Call call) {
     co_return co_await call();
 }
 THREADPOOL_DETAIL_PRAGMA(GCC diagnostic pop)

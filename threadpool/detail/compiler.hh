@@ -13,6 +13,13 @@
 #define THREADPOOL_DETAIL_PRAGMA(words)
 #endif
 
+// Clang 14 cannot assemble an inline coroutine that has UBSan's check of function types.
+#if defined(__clang__) && defined(__GNUC__)
+#define THREADPOOL_DETAIL_COROUTINE __attribute__((no_sanitize("function")))
+#else
+#define THREADPOOL_DETAIL_COROUTINE
+#endif
+
 // MSVC's __cplusplus says 1997, unless it is told otherwise.
 #if __cplusplus >= 202002L || (defined(_MSVC_LANG) && _MSVC_LANG >= 202002L)
 #define THREADPOOL_DETAIL_CXX20

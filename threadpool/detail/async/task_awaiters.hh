@@ -92,7 +92,7 @@ struct Relay {
         bool has_run = false;
     };
 
-    static Relay to(FutureState& /*signal*/) { co_return; }
+    THREADPOOL_DETAIL_COROUTINE static Relay to(FutureState& /*signal*/) { co_return; }
 
     std::coroutine_handle<promise_type> handle;
 };
