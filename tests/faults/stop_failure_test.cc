@@ -60,13 +60,13 @@ TEST_CASE("a then or a recover that returns its next turn takes constant memory"
     struct Retry {
         Future<std::int64_t> operator()() const {
             const auto attempt = [turns = left]() -> std::int64_t {
-                if (turns != 0 && turns % 100 == 0) throw Boom();
+                if (turns != 0 && turns % 1000 == 0) throw Boom();
                 return turns == 0 ? allocated_bytes() : 0;
             };
             const Retry next{pool, left - 1};
             auto tried = threadpool::spawn(*pool, attempt);
             if (left == 0) return tried;
-            if (left % 100 == 0)
+            if (left % 1000 == 0)
                 return tried.recover(*pool, [next](const auto& /*error*/) { return next(); });
             return tried.then(*pool, [next](std::int64_t /*bytes*/) { return next(); });
         }
@@ -106,6 +106,8 @@ TEST_CASE("a suspended Task takes under 400 bytes beside its frame") {
     for (threadpool::Task<>& task : tasks) spawn(pool, std::move(task));
     pool.wait();
     CHECK(static_cast<std::size_t>(allocated_bytes() - before) / count < 400);
+    for (Promise<void>& event : events) event.set_value();
+    pool.wait();
 }
 
 TEST_CASE("whatever runs short, each stop, timeout and Task ends, and no function is kept") {

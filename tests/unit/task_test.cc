@@ -104,19 +104,21 @@ TEST_CASE("children take no trip through the queue, and no stack") {
     });
 }
 
+// It is shorter than `long_chain`, which takes many gigabytes under GCC's ThreadSanitizer.
 TEST_CASE("a chain of Tasks that await each other needs no stack to end") {
+    static constexpr int links = 2000;
     on_small_stack([](ThreadPool<>& /*outer*/) {
         for (const bool cancels : {true, false}) {
             ThreadPool<> pool("T{}", 1);
             const auto count = std::make_shared<int>();
             Promise<void> never;
             Future<void> last = never.future();
-            for (int i = 0; i < long_chain / 5; ++i)
+            for (int i = 0; i < links; ++i)
                 last = spawn(pool, await_and_count(std::move(last), count));
             pool.wait();
             cancels ? last.cancel() : void(pool.shutdown(0s));
             CHECK_THROWS_AS(last.get(), Cancelled);
-            CHECK(*count == long_chain / 5);
+            CHECK(*count == links);
         }
     });
 }

@@ -169,13 +169,14 @@ TEST_CASE("no user code runs on the timers' thread, or delays another timer") {
     std::optional<threadpool::StopCallback<std::reference_wrapper<Stuck>>> on_stop;
     Timers timers;
 
-    timers.timeout(promises[0].future(), 0s);
-    timers.timeout(threadpool::spawn(paused, [last = held()] {}), 0s);
     stuck_in_clock = &stuck;
     timers.at(pool, StuckClock::time_point(1s), nothing);
 
     // A thread that is slow to set these up finds them due, and gets stuck itself.
     std::vector<std::thread> setters;
+    setters.emplace_back([&] { timers.timeout(promises[0].future(), 20ms); });
+    setters.emplace_back(
+        [&] { timers.timeout(threadpool::spawn(paused, [last = held()] {}), 20ms); });
     setters.emplace_back(
         [&] { on_stop.emplace(timers.stop_after(20ms).token(), std::ref(stuck)); });
     setters.emplace_back([&] { timers.sleep(pool, 20ms).then(stopped, [last = held()] {}); });
