@@ -62,9 +62,11 @@
 #include "threadpool/src/lending/lender.ipp"
 #include "threadpool/src/lending/shared_threads.ipp"
 
+#include "threadpool/src/workloads/fair_source.ipp"
 #include "threadpool/src/workloads/limit.ipp"
 #include "threadpool/src/workloads/lock_free_line.ipp"
 #include "threadpool/src/workloads/outermost_limit.ipp"
+#include "threadpool/src/workloads/workload.ipp"
 
 #include "threadpool/src/fork_join/fork_scheduler.ipp"
 #include "threadpool/src/fork_join/fork_source.ipp"

@@ -35,6 +35,14 @@ ROWS = [
       for length, microseconds in [("10 µs", 10), ("100 µs", 100), ("1 ms", 1000), ("10 ms", 10000)]
       for load in ("even", "skewed", "nested")),
     Row("A strand's empty task", "strand"),
+    Row("A workload's empty task", "workload"),
+    Row("Choosing among 10,000 busy workloads", "choosing", 1, 1),
+    *(Row(f"Worst error in a share, {how}", f"shares_{how}", unit="points")
+      for how in ("flat", "nested", "loops", "groups", "coroutines", "reweighted")),
+    Row("Wait beside a flooding tenant, median", "beside_a_flooding_tenant", unit="task lengths"),
+    *(Row(f"Goodput at {load / 100:g}x, requests of {length}", f"goodput_{microseconds}", load,
+          unit="% of capacity")
+      for length, microseconds in [("100 µs", 100), ("5 ms", 5000)] for load in (70, 300, 1000)),
     Row("A borrowing pool for four tasks", "query_pools"),
     Row("Wait beside a flood, 1,000 pools on 8 threads", "beside_a_flood", unit="task lengths"),
     Row("A step in a chain of futures", "future_chains"),

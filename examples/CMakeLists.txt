@@ -1,6 +1,17 @@
-foreach(example hello checksum job_server load_phases task_group parallel fan_out coroutine
-    stall_alarm)
-  threadpool_program(example_${example} ${example}.cc)
-  set_target_properties(example_${example} PROPERTIES OUTPUT_NAME ${example})
+function(threadpool_example name)
+  threadpool_program(example_${name} ${name}.cc)
+  set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})
+endfunction()
+
+foreach(example hello checksum load_phases task_group parallel fan_out coroutine stall_alarm)
+  threadpool_example(${example})
 endforeach()
 target_compile_features(example_coroutine PRIVATE cxx_std_20)
+
+# An example that needs another library is left out where that is missing.
+find_path(THREADPOOL_standalone_asio_DIR asio/execution.hpp)
+if(THREADPOOL_standalone_asio_DIR)
+  threadpool_example(job_server)
+  target_include_directories(example_job_server SYSTEM PRIVATE ${THREADPOOL_standalone_asio_DIR})
+  target_link_libraries(example_job_server PRIVATE "$<$<PLATFORM_ID:Windows>:ws2_32;mswsock>")
+endif()

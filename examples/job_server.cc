@@ -1,119 +1,210 @@
-// A server with tenants: one budget of threads, a limit for each tenant, a strand for each
-// connection and a pool for each query. One tenant floods it, and the others hardly notice.
+// An HTTP server on loopback whose tenants share one pool by weight. It needs standalone Asio.
 //
-//     job_server [--prometheus]
-#include <algorithm>
-#include <cinttypes>
+//     job_server [--port N] [--threads N] TENANT=WEIGHT...
+//
+//     GET /TENANT/MS           computes for MS milliseconds in all, in parallel, within a second
+//     GET /TENANT/MS/DEADLINE  the same, within DEADLINE milliseconds
+//     GET /metrics             the counters, for Prometheus
+//
+// A request that its tenant has no room or time for gets 503, and one that misses its deadline 504.
+// On SIGINT or SIGTERM it answers the requests that it has, and exits.
+#include <asio.hpp>
+#include <charconv>
+#include <csignal>
 #include <cstdio>
-#include <list>
-#include <string_view>
+#include <map>
+#include <set>
+#include <sstream>
+#include <string>
 
 #include "threadpool.hh"
-#include "threadpool/limit.hh"
+#include "threadpool/parallel.hh"
 #include "threadpool/prometheus.hh"
-#include "threadpool/shared_threads.hh"
+#include "threadpool/timers.hh"
+#include "threadpool/workload.hh"
 
 namespace {
 
-using Clock = std::chrono::steady_clock;
-using Milliseconds = std::chrono::duration<double, std::milli>;
+using asio::ip::tcp;
+using std::chrono::milliseconds;
 
-constexpr std::size_t budget = 8;
-constexpr std::size_t queries_at_once = 2;  // For each tenant.
-constexpr int queries_per_connection = 10;
-constexpr int shards = 4;
+constexpr std::size_t most_queued = 1000;  // For each tenant.
+constexpr milliseconds target_wait{10};
+constexpr milliseconds default_deadline{1000};
+constexpr milliseconds time_to_ask{5000};
+constexpr std::size_t longest_request = 8192;
 
-// Only its strand's tasks touch it, so it needs no lock.
-struct Connection {
-    threadpool::Executor strand;
-    std::vector<int> answers{};
-    Milliseconds slowest{};
-};
-
-struct Tenant {
-    Tenant(const char* tenant_name, std::size_t connection_count, ThreadPool<>& front)
-        : name(tenant_name), connections(connection_count) {
-        const threadpool::Executor share = threadpool::limit(front, queries_at_once);
-        for (Connection& connection : connections) connection.strand = threadpool::strand(share);
+template <typename Number>
+Number parse(const std::string& text) {
+    Number number{};
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc() || end != text.data() + text.size()) {
+        throw std::invalid_argument("not a whole number in range: " + text);
     }
+    return number;
+}
 
-    const char* name;
-    threadpool::Counters counters;  // Of all its queries' pools.
-    std::vector<Connection> connections;
-};
+// In place of real work.
+void compute_for_a_millisecond(std::uint16_t /*part*/) {
+    const auto end = std::chrono::steady_clock::now() + 1ms;
+    while (std::chrono::steady_clock::now() < end) {
+    }
+}
 
-// While it waits for its pool, the calling thread does not count against the budget.
-int run_query(threadpool::SharedThreads& threads, Tenant& tenant, int query) {
-    threadpool::Options options;
-    options.max_threads = shards;
-    options.threads_from = &threads;
-    options.parent = &tenant.counters;
-    std::atomic<int> rows{0};
-    ThreadPool<> pool("query{}", options);
-    for (int shard = 0; shard < shards; ++shard) {
-        pool.enqueue([&rows, query] {
-            std::this_thread::sleep_for(200us);  // In place of a scan.
-            rows += query;
+// One request and its reply. The io_context runs for as long as any is alive.
+struct Connection : std::enable_shared_from_this<Connection> {
+    explicit Connection(asio::io_context& io) : work(io.get_executor()), socket(io), timer(io) {}
+
+    // Any thread may call it.
+    void reply(const std::string& status, const std::string& body) {
+        text = "HTTP/1.1 " + status + "\r\nContent-Type: text/plain; version=0.0.4\r\n" +
+               "Content-Length: " + std::to_string(body.size()) + "\r\nConnection: close\r\n\r\n" +
+               body;
+        asio::post(socket.get_executor(), [self = shared_from_this()] {
+            asio::async_write(self->socket, asio::buffer(self->text),
+                              [self](asio::error_code /*error*/, std::size_t /*bytes*/) {});
         });
     }
-    pool.wait();
-    return rows;
-}
 
-void send_queries(threadpool::SharedThreads& threads, Tenant& tenant, Connection& connection) {
-    for (int query = 0; query < queries_per_connection; ++query) {
-        connection.strand.enqueue([&, query, sent = Clock::now()] {
-            connection.answers.push_back(run_query(threads, tenant, query));
-            connection.slowest = Clock::now() - sent;
+    asio::executor_work_guard<asio::io_context::executor_type> work;
+    tcp::socket socket;
+    asio::steady_timer timer;
+    std::string text;
+};
+
+using ConnectionPointer = std::shared_ptr<Connection>;
+
+class Server {
+public:
+    Server(std::uint16_t port, std::size_t threads, const std::map<std::string, double>& weights)
+        : acceptor_(io_, {asio::ip::address_v4::loopback(), port}),
+          pool_("job{}", threadpool::Options{threads}) {
+        for (const auto& [name, weight] : weights) {
+            tenants_.try_emplace(
+                name, pool_,
+                threadpool::WorkloadOptions{weight, SIZE_MAX, most_queued, target_wait});
+        }
+    }
+
+    void run() {
+        signals_.async_wait([this](asio::error_code /*error*/, int /*signal*/) {
+            acceptor_.close();
+            for (const ConnectionPointer& connection : silent_) connection->socket.close();
+        });
+        accept();
+        std::printf("listening on 127.0.0.1:%u\n", unsigned{acceptor_.local_endpoint().port()});
+        std::fflush(stdout);
+        io_.run();
+        std::printf("stopped, with %zu tasks lost\n", pool_.shutdown(5s));
+    }
+
+private:
+    void accept() {
+        const auto connection = std::make_shared<Connection>(io_);
+        acceptor_.async_accept(connection->socket, [this, connection](asio::error_code error) {
+            if (!acceptor_.is_open()) return;
+            if (!error) read(connection);
+            accept();
         });
     }
-}
 
-void print(const Tenant& tenant) {
-    std::size_t in_order = 0;
-    Milliseconds slowest{};
-    for (const Connection& connection : tenant.connections) {
-        const std::vector<int>& answers = connection.answers;
-        if (std::is_sorted(answers.begin(), answers.end())) in_order += answers.size();
-        slowest = std::max(slowest, connection.slowest);
+    void read(const ConnectionPointer& connection) {
+        silent_.insert(connection);
+        connection->timer.expires_after(time_to_ask);
+        connection->timer.async_wait([this, connection](asio::error_code /*error*/) {
+            if (silent_.count(connection) != 0) connection->socket.close();
+        });
+        const auto on_read = [this, connection](asio::error_code error, std::size_t /*bytes*/) {
+            silent_.erase(connection);
+            connection->timer.cancel();
+            try {
+                if (error) throw std::invalid_argument("the request is cut short, or too long");
+                route(connection);
+            } catch (const std::invalid_argument& complaint) {
+                connection->reply("400 Bad Request", complaint.what());
+            }
+        };
+        asio::async_read_until(connection->socket,
+                               asio::dynamic_buffer(connection->text, longest_request), "\r\n\r\n",
+                               on_read);
     }
-    std::printf("%-7s %11zu %16zu %5" PRIu64 " %10.1f\n", tenant.name, tenant.connections.size(),
-                in_order, tenant.counters.stats().completed, slowest.count());
-}
+
+    void route(const ConnectionPointer& connection) {
+        std::string method;
+        std::string path;
+        std::istringstream(connection->text) >> method >> path;
+        if (method != "GET") throw std::invalid_argument("only GET is served");
+        if (path == "/metrics") return connection->reply("200 OK", metrics());
+        std::array<std::string, 4> parts;
+        std::istringstream rest(path);
+        for (std::string& part : parts) std::getline(rest, part, '/');
+        const auto tenant = tenants_.find(parts[1]);
+        if (tenant == tenants_.end()) return connection->reply("404 Not Found", "no such tenant");
+        submit(connection, tenant->second, parse<std::uint16_t>(parts[2]),
+               parts[3].empty() ? default_deadline : milliseconds(parse<std::uint32_t>(parts[3])));
+    }
+
+    // Exactly one of the two functions replies. This thread serves every socket, so it must not
+    // wait for room.
+    void submit(const ConnectionPointer& connection, const threadpool::Workload& tenant,
+                std::uint16_t length, milliseconds deadline) {
+        const threadpool::StopToken late = timers_.stop_after(deadline).token();
+        const threadpool::Executor where = tenant.until(late);
+        const auto answer = [connection, where, length] {
+            try {
+                threadpool::parallel_for(where, std::uint16_t{0}, length, compute_for_a_millisecond,
+                                         1);
+                connection->reply("200 OK", "done");
+            } catch (const threadpool::Cancelled&) {
+                connection->reply("504 Gateway Timeout", "too late");
+            }
+        };
+        const auto refuse = [connection, late] {
+            late.stop_requested() ? connection->reply("504 Gateway Timeout", "too late")
+                                  : connection->reply("503 Service Unavailable", "overloaded");
+        };
+        where.try_enqueue(threadpool::or_else(answer, refuse));
+    }
+
+    std::string metrics() const {
+        std::vector<std::pair<std::string, threadpool::Stats>> rows{{"all", pool_.stats()}};
+        for (const auto& [name, tenant] : tenants_) rows.emplace_back("/" + name, tenant.stats());
+        return threadpool::prometheus_text(rows);
+    }
+
+    asio::io_context io_;
+    asio::signal_set signals_{io_, SIGINT, SIGTERM};
+    tcp::acceptor acceptor_;
+    std::set<ConnectionPointer> silent_;  // These have yet to send their requests.
+    ThreadPool<> pool_;
+    threadpool::Timers timers_;
+    std::map<std::string, threadpool::Workload> tenants_;
+};
 
 }  // namespace
 
-int main(int argc, char** argv) {
-    const bool prometheus = argc == 2 && std::string_view(argv[1]) == "--prometheus";
-    if (argc > 1 && !prometheus) {
-        std::fputs("usage: job_server [--prometheus]\n", stderr);
-        return 2;
+int main(int argc, char** argv) try {
+    std::uint16_t port = 0;
+    std::size_t threads = threadpool::available_cpus();
+    std::map<std::string, double> weights;
+    for (int i = 1; i < argc; ++i) {
+        const std::string word = argv[i];
+        const std::size_t sign = word.find('=');
+        if (word == "--port" && i + 1 < argc) {
+            port = parse<std::uint16_t>(argv[++i]);
+        } else if (word == "--threads" && i + 1 < argc) {
+            threads = parse<std::size_t>(argv[++i]);
+        } else if (sign != std::string::npos) {
+            weights[word.substr(0, sign)] = parse<std::uint32_t>(word.substr(sign + 1));
+        } else {
+            throw std::invalid_argument("unknown argument: " + word);
+        }
     }
-
-    threadpool::SharedThreads threads(budget);
-    threadpool::Options options;
-    options.max_threads = budget;
-    options.threads_from = &threads;
-    ThreadPool<> front("front{}", options);
-
-    std::list<Tenant> tenants;
-    tenants.emplace_back("flood", 100, front);
-    tenants.emplace_back("shop", 2, front);
-    tenants.emplace_back("blog", 1, front);
-    for (Tenant& tenant : tenants) {
-        for (Connection& connection : tenant.connections) send_queries(threads, tenant, connection);
-    }
-    front.shutdown(1min);
-
-    if (prometheus) {
-        const std::string text = threadpool::prometheus_text(
-            {{"front", front.stats()}, {"shared_threads", threads.stats()}});
-        std::fputs(text.c_str(), stdout);
-        return 0;
-    }
-    std::puts("tenant  connections answers_in_order scans slowest_ms");
-    for (const Tenant& tenant : tenants) print(tenant);
-    std::printf("%" PRIu64 " pools borrowed a thread %" PRIu64 " times; %" PRIu64 " were made.\n",
-                front.stats().completed + 1, threads.stats().completed,
-                threads.stats().threads_started);
+    if (weights.empty()) throw std::invalid_argument("there is no tenant");
+    Server(port, threads, weights).run();
+    return 0;
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\nusage: job_server [--port N] [--threads N] TENANT=WEIGHT...\n",
+                 error.what());
+    return 2;
 }

@@ -39,6 +39,8 @@ struct Stats {
     std::uint64_t running = 0;
     std::uint64_t workers = 0;
     std::uint64_t idle_workers = 0;
+    std::chrono::nanoseconds busy_time{};  // Only a Workload measures it.
+    std::uint64_t shed = 0;
 
     // Calls `visitor(name, value)` for each field, or `visitor(name, value, metric)` if it takes a
     // third argument. A value is a std::uint64_t, a std::chrono::nanoseconds or a Histogram.
@@ -80,6 +82,9 @@ struct Stats {
         visit(&Stats::running, "running", Kind::gauge, "Tasks running.");
         visit(&Stats::workers, "workers", Kind::gauge, "Workers alive.");
         visit(&Stats::idle_workers, "idle_workers", Kind::gauge, "Workers with no task.");
+        visit(&Stats::busy_time, "busy_time", Kind::duration,
+              "Time that a workload's tasks have run. A pool does not measure it.");
+        visit(&Stats::shed, "shed", Kind::counter, "Tasks discarded because of overload.");
     }
 
     Stats& operator+=(const Stats& other) noexcept {

@@ -18,6 +18,9 @@
 #if __has_include("threadpool/task.hh")
 #include "stopping.hh"
 #endif
+#if __has_include("threadpool/workload.hh")
+#include "tenants.hh"
+#endif
 
 namespace {
 
@@ -194,6 +197,9 @@ int main(int argc, char** argv) {
 #endif
 #if __has_include("threadpool/task.hh")
     own.merge(bench::stopping_workloads<Pool>());
+#endif
+#if __has_include("threadpool/workload.hh")
+    own.merge(bench::tenant_workloads<Pool>());
 #endif
     return bench::run<Pool>(argc, argv, own, bench::priority_workloads<Pool>(),
                             bench::loop_workloads<Pool>(),

@@ -69,18 +69,12 @@ class ExamplesTest(ScratchTest):
                              ("stall_alarm", '3 "reply"')]:
             self.assertIn(answer, self.call(EXAMPLES / name))
 
-    def test_the_job_server_answers_every_query_in_order(self) -> None:
-        output = self.call(EXAMPLES / "job_server")
-        for row in [r"flood +100 +1000 +4000 ", r"shop +2 +20 +80 ", r"blog +1 +10 +40 "]:
-            self.assertRegex(output, row)
-
     def test_the_readme_shows_hello(self) -> None:
         self.assertIn((ROOT / "examples/hello.cc").read_text(), (ROOT / "README.md").read_text())
 
     def test_promtool_accepts_the_text(self) -> None:
         if not shutil.which("promtool"):
             self.skipTest("promtool is not installed")
-        for example in ["job_server", "load_phases"]:
-            text = self.call(EXAMPLES / example, "--prometheus")
-            self.assertIn("threadpool_", text)
-            self.call("promtool", "check", "metrics", input=text)
+        text = self.call(EXAMPLES / "load_phases", "--prometheus")
+        self.assertIn("threadpool_", text)
+        self.call("promtool", "check", "metrics", input=text)

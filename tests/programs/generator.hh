@@ -60,6 +60,16 @@ private:
         for (std::size_t limits = random_.below(4); limits != 0; --limits) {
             const std::size_t parent = pool + random_.below(program_.places.size() - pool);
             program_.places.push_back({Place::Kind::limit, 1 + random_.below(5) / 2, parent});
+            if (random_.one_in(2)) make_workload(program_.places.back(), place);
+        }
+    }
+
+    // A wait for room needs the pool's workers, which rule.hh allows for no fixed pool.
+    void make_workload(Place& limit, const Place& pool) {
+        limit.weight = 1 + random_.below(3);
+        limit.sheds = random_.one_in(6);
+        if (pool.kind != Place::Kind::fixed && random_.one_in(3)) {
+            limit.max_queued = 1 + random_.below(3);
         }
     }
 

@@ -10,6 +10,7 @@
 #include "threadpool/task.hh"
 #include "threadpool/task_group.hh"
 #include "threadpool/timers.hh"
+#include "threadpool/workload.hh"
 
 namespace programs {
 namespace {
@@ -113,6 +114,16 @@ private:
             case Probe::Entry::shared_then:
                 return static_cast<void>(
                     threadpool::when_all().share().then(where, [task](auto) { task(); }));
+            case Probe::Entry::workload:
+                return static_cast<void>(threadpool::Workload(where).enqueue(task));
+            case Probe::Entry::behind_in_workload: {
+                const threadpool::Workload tenant(where);
+                tenant.enqueue(most_urgent, [] {});
+                return static_cast<void>(tenant.enqueue(task));
+            }
+            case Probe::Entry::nested_workload:
+                return static_cast<void>(
+                    threadpool::Workload(threadpool::Workload(where), {}).enqueue(task));
         }
     }
 

@@ -23,6 +23,10 @@ struct Place {
     bool sleeps = false;
     bool retires = false;
     bool is_watched = false;
+
+    // A limit with a weight is a workload. It may have a `max_queued` too.
+    std::size_t weight = 0;
+    bool sheds = false;
 };
 
 // How tasks are submitted, and how the submitter waits for them.
@@ -136,6 +140,7 @@ struct Event {
         set_max_threads,
         set_max_queued,
         set_budget,
+        set_workloads,
         wait,
         clear,
         stop,
@@ -145,9 +150,10 @@ struct Event {
         no_memory,
         no_threads,
     };
-    static constexpr std::array names{"pause",  "set_max_threads", "set_max_queued", "set_budget",
-                                      "wait",   "clear",           "stop",           "end",
-                                      "finish", "shutdown",        "no_memory",      "no_threads"};
+    static constexpr std::array names{
+        "pause",    "set_max_threads", "set_max_queued", "set_budget", "set_workloads",
+        "wait",     "clear",           "stop",           "end",        "finish",
+        "shutdown", "no_memory",       "no_threads"};
 
     bool may_lose_tasks() const { return kind >= Kind::clear; }
     bool is_shortage() const { return kind >= Kind::no_memory; }
@@ -180,13 +186,18 @@ struct Probe {
         keep_alive,
         task,
         shared_then,
+        workload,
+        behind_in_workload,
+        nested_workload,
     };
-    static constexpr std::array names{
-        "enqueue",       "try_enqueue",    "bulk",           "async",
-        "spawn",         "then",           "timer",          "schedule",
-        "outside_group", "inside_group",   "strand",         "behind_in_strand",
-        "nested_limit",  "group_on_limit", "spawn_on_limit", "until",
-        "keep_alive",    "task",           "shared_then"};
+    static constexpr std::array names{"enqueue",        "try_enqueue",    "bulk",
+                                      "async",          "spawn",          "then",
+                                      "timer",          "schedule",       "outside_group",
+                                      "inside_group",   "strand",         "behind_in_strand",
+                                      "nested_limit",   "group_on_limit", "spawn_on_limit",
+                                      "until",          "keep_alive",     "task",
+                                      "shared_then",    "workload",       "behind_in_workload",
+                                      "nested_workload"};
 
     Entry entry = Entry::enqueue;
     std::int64_t rank = 0;
@@ -248,6 +259,7 @@ inline std::ostream& operator<<(std::ostream& out, const Program& program) {
         out << number++ << ": " << kinds[static_cast<std::size_t>(place.kind)] << ' '
             << place.width;
         if (place.kind == Place::Kind::limit) out << " of " << place.parent;
+        if (place.weight != 0) out << ", weight " << place.weight << (place.sheds ? ", sheds" : "");
         if (place.max_queued != 0) out << ", max_queued " << place.max_queued;
         out << (place.ages ? ", ages" : "") << (place.sleeps ? ", sleeps" : "")
             << (place.retires ? ", retires" : "") << (place.is_watched ? ", watched" : "") << '\n';

@@ -22,6 +22,20 @@ void linger(const Stage& stage, std::size_t tasks) {
     for (int i = 0; i < 50 && stage.ledger.started() < goal; ++i) std::this_thread::yield();
 }
 
+// A limit is never raised above the one that the ledger checks, nor left below it.
+void change_workloads(const Stage& stage, std::size_t amount) {
+    for (std::size_t at = 0; at < stage.workloads.size(); ++at) {
+        const std::optional<threadpool::Workload>& workload = stage.workloads[at];
+        const Place& place = stage.program.places[at];
+        if (!workload) continue;
+        workload->set_weight(static_cast<double>(amount) / 2);
+        if (place.max_queued != 0) workload->set_max_queued(amount - 1);
+        workload->set_max_running(1);
+        linger(stage, amount);
+        workload->set_max_running(place.width);
+    }
+}
+
 void apply(Stage& stage, const Event& event, const std::atomic<std::size_t>& threads_left) {
     ThreadPool<>& pool = *stage.pools[event.pool];
     const auto run_short_of = [&](Resource& resource) {
@@ -43,6 +57,8 @@ void apply(Stage& stage, const Event& event, const std::atomic<std::size_t>& thr
             return pool.set_max_queued(event.amount - 1);
         case Event::Kind::set_budget:
             return stage.shared.set_max_threads(event.amount);
+        case Event::Kind::set_workloads:
+            return change_workloads(stage, event.amount);
         case Event::Kind::wait:
             return static_cast<void>(pool.wait_for(std::chrono::microseconds(100 * event.amount)));
         case Event::Kind::clear:
@@ -79,6 +95,15 @@ std::optional<std::size_t> exact_count(Stage& stage, std::size_t pool) {
         });
     }
     return is_exact ? std::optional(count) : std::nullopt;
+}
+
+void check_workload(const threadpool::Stats& stats, const threadpool::Stats& of_pool) {
+    expect(stats.submitted == stats.completed + stats.discarded && stats.queued == 0 &&
+               stats.running == 0,
+           "a workload counts each accepted task once");
+    expect(stats.shed <= stats.discarded && stats.shed <= of_pool.shed &&
+               stats.completed <= of_pool.completed && stats.discarded <= of_pool.discarded,
+           "a workload's tasks are among its pool's");
 }
 
 void check_counters(Stage& stage, std::size_t place) {
@@ -141,6 +166,9 @@ void run_threads(const Program& program) {
     }
     for (std::size_t place = 0; place < program.places.size(); ++place) {
         if (stage.pools[place]) check_counters(stage, place);
+        if (!stage.workloads[place]) continue;
+        check_workload(stage.workloads[place]->stats(),
+                       stage.pools[program.pool_of(place)]->stats());
     }
 }
 

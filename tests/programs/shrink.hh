@@ -26,7 +26,8 @@ public:
         }
         for (Place& place : program.places) {
             if (reset(place.max_queued) || reset(place.ages) || reset(place.sleeps) ||
-                reset(place.retires) || reset(place.is_watched) || reset(place.width, 1) ||
+                reset(place.retires) || reset(place.is_watched) || reset(place.sheds) ||
+                reset(place.weight) || reset(place.width, 1) ||
                 (place.kind != Place::Kind::limit && reset(place.kind, Place::Kind::on_demand))) {
                 return true;
             }

@@ -13,6 +13,7 @@
 #include "threadpool/limit.hh"
 #include "threadpool/shared_threads.hh"
 #include "threadpool/timers.hh"
+#include "threadpool/workload.hh"
 
 namespace programs {
 
@@ -22,14 +23,15 @@ struct Stage {
           ledger(to_run),
           shared(to_run.budget),
           pools(to_run.places.size()),
-          inspectors(to_run.places.size()) {
+          inspectors(to_run.places.size()),
+          workloads(to_run.places.size()) {
         for (const Event& event : program.events) {
             is_calm = is_calm && !event.may_lose_tasks();
             has_shortage = has_shortage || event.is_shortage();
         }
         for (const Place& place : program.places) {
             if (place.kind == Place::Kind::limit) {
-                executors.push_back(threadpool::limit(executors[place.parent], place.width));
+                executors.push_back(make_limit(place));
                 continue;
             }
             std::optional<ThreadPool<>>& pool = pools[executors.size()];
@@ -38,6 +40,15 @@ struct Stage {
             if (place.is_watched) inspectors[executors.size()].emplace(*pool);
             executors.push_back(*pool);
         }
+    }
+
+    threadpool::Executor make_limit(const Place& place) {
+        const threadpool::Executor& parent = executors[place.parent];
+        if (place.weight == 0) return threadpool::limit(parent, place.width);
+        is_calm = is_calm && !place.sheds;
+        return workloads[executors.size()].emplace(
+            parent, threadpool::WorkloadOptions{static_cast<double>(place.weight), place.width,
+                                                place.max_queued, place.sheds ? 2us : 0us});
     }
 
     threadpool::Options options_of(const Place& place) {
@@ -55,13 +66,14 @@ struct Stage {
 
     const Program& program;
     Ledger ledger;
-    bool is_calm = true;                   // No event refuses or drops a task.
+    bool is_calm = true;                   // Nothing refuses or drops a task.
     bool has_shortage = false;             // Some event takes memory or threads away.
     std::atomic<std::size_t> closures{0};  // This many that refer to the stage are alive.
     threadpool::StopSource stop;
     threadpool::SharedThreads shared;
-    std::vector<std::optional<ThreadPool<>>> pools;  // These three go by place.
+    std::vector<std::optional<ThreadPool<>>> pools;  // These four go by place.
     std::vector<std::optional<threadpool::Inspector>> inspectors;
+    std::vector<std::optional<threadpool::Workload>> workloads;
     std::vector<threadpool::Executor> executors;
     threadpool::Timers timers;
 };

@@ -13,6 +13,10 @@
 #include "threadpool/task.hh"
 #endif
 #include "threadpool/timers.hh"
+#if __has_include("threadpool/workload.hh")
+#define MANYCORE_HAS_WORKLOADS
+#include "threadpool/workload.hh"
+#endif
 
 namespace manycore {
 
@@ -26,7 +30,9 @@ struct Way {
         futures,
         until,
         tasks,
-        timeouts
+        timeouts,
+        workloads,
+        one_workload
     };
 
     const char* name;
@@ -37,7 +43,7 @@ struct Way {
     int priorities = 1;
 };
 
-inline constexpr std::array<Way, 15> ways{{
+inline constexpr std::array<Way, 17> ways{{
     {"on_demand"},
     {"resumed", Way::Door::resumed_pool},
     {"bounded", Way::Door::pool, true},
@@ -53,6 +59,8 @@ inline constexpr std::array<Way, 15> ways{{
     {"until", Way::Door::until},
     {"tasks", Way::Door::tasks},
     {"timeouts", Way::Door::timeouts},
+    {"workloads", Way::Door::workloads},
+    {"one_workload", Way::Door::one_workload},
 }};
 
 class Server {
@@ -77,6 +85,12 @@ public:
 #ifdef MANYCORE_HAS_TASKS
         if (way.door == Way::Door::until)
             doors_ = {threadpool::keep_alive(pool).until(threadpool::StopSource().token())};
+#endif
+#ifdef MANYCORE_HAS_WORKLOADS
+        if (way.door >= Way::Door::workloads) {
+            doors_.resize(way.door == Way::Door::workloads ? 16 : 1);
+            for (threadpool::Executor& door : doors_) door = threadpool::Workload(pool);
+        }
 #endif
         rest(5000);
     }
@@ -151,6 +165,9 @@ Workloads<Pool> way_workloads() {
     for (const Way& way : ways) {
 #ifndef MANYCORE_HAS_TASKS
         if (way.door >= Way::Door::until) continue;
+#endif
+#ifndef MANYCORE_HAS_WORKLOADS
+        if (way.door >= Way::Door::workloads) continue;
 #endif
         const auto add = [&all, &way](const char* load, auto run) {
             const std::string name = std::string("way_") + way.name + load;

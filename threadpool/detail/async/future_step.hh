@@ -87,7 +87,8 @@ private:
     // Each of these takes over one reference to the state. So does submit_late().
     void run(Runner& runner, ErasedTask& proxy) final;
     void drop(ErasedTask& proxy) noexcept final;
-    void discard() noexcept;
+    void shed(ErasedTask& proxy, std::exception_ptr (*reason)() noexcept) noexcept final;
+    void discard(std::exception_ptr (*reason)() noexcept) noexcept;
     Continuation* resume() noexcept final;
     bool try_submit() noexcept final;
     void on_delayed() noexcept final;

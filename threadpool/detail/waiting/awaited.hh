@@ -1,5 +1,7 @@
 #pragma once
 
+#include <exception>
+
 #include "../erased_task.hh"
 #include "../intrusive_list.hh"
 
@@ -19,6 +21,11 @@ public:
     // they return.
     virtual void run(Runner& runner, ErasedTask& task) = 0;
     virtual void drop(ErasedTask& task) noexcept = 0;
+
+    // As drop(). `reason` makes the error for a future that depends on the task.
+    virtual void shed(ErasedTask& task, std::exception_ptr (* /*reason*/)() noexcept) noexcept {
+        drop(task);
+    }
 
     // A Wait for this work has that subject.
     virtual const void* subject() const noexcept = 0;

@@ -241,19 +241,23 @@ void Step::run(Runner& runner, ErasedTask& /*proxy*/) {
     if (unlikely(listener_)) stop_listening();
     if (before.is_stopped() || pool_->life().is_finished() ||
         (listener_ && progress().is_stopped()))
-        return discard();
+        return discard(nullptr);
     ErasedTask task = take_task();
     pool_->run_nested(runner.counts, task);
 }
 
-void Step::drop(ErasedTask& /*proxy*/) noexcept {
-    advance(claimed).has(claimed) ? state().release() : discard();
+void Step::drop(ErasedTask& proxy) noexcept {
+    shed(proxy, nullptr);
 }
 
-void Step::discard() noexcept {
+void Step::shed(ErasedTask& /*proxy*/, InsidePool::Reason reason) noexcept {
+    advance(claimed).has(claimed) ? state().release() : discard(reason);
+}
+
+void Step::discard(InsidePool::Reason reason) noexcept {
     if (listener_) stop_listening();
     pool_->shutdown().discard([this] { take_task().destroy(); },
-                              progress().is_stopped() ? cancelled_error : nullptr);
+                              progress().is_stopped() ? cancelled_error : reason);
 }
 
 // The proxy stays in the queue, where it keeps the state and is in none of the counts.

@@ -43,11 +43,11 @@ public:
         return !stopped_.load(std::memory_order_relaxed);
     }
 
-    // A helper that a worker took between tasks gives way between chunks, as a run of tasks would.
+    // A helper that is inside no other task gives way between chunks, as a run of tasks would.
     void help(std::uint64_t first, std::uint64_t last) {
         if (is_over()) return;
         const WorkerCounts& counts = runner_for(&pool_)->counts;
-        if (!take_part(first, last, !counts.is_guest && counts.depth() == 1)) {
+        if (!take_part(first, last, counts.depth() == 1)) {
             has_given_way_.store(true, std::memory_order_relaxed);
             invite(first, first + 1);
         } else if (helpers_.limiter && !pool_.is_forked_child()) {
@@ -98,9 +98,12 @@ private:
         return exhausted_.load(std::memory_order_relaxed) || error_.has_failed();
     }
 
-    // A finished pool would not run the helper again, and has nothing better to do.
+    // A finished pool would not run the helper again, and has nothing better to do. A guest would
+    // run no other task, but must keep to its workload's share.
     bool should_give_way() const noexcept {
-        return pool_.should_give_way(pool_.ageing().key({helpers_.priority}).value) &&
+        const bool is_wanted = pool_.on_own_worker() &&
+                               pool_.should_give_way(pool_.ageing().key({helpers_.priority}).value);
+        return (is_wanted || (helpers_.limiter && helpers_.limiter->has_had_its_time())) &&
                !pool_.life().is_finished();
     }
 

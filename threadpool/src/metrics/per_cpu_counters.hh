@@ -28,6 +28,9 @@ public:
         rows_.local(cpu)[index(event)].fetch_add(amount, std::memory_order_relaxed);
     }
 
+    // The hooks hear of a task that is shed only as one that is discarded.
+    void count_shed() noexcept { rows_.local().back().fetch_add(1, std::memory_order_relaxed); }
+
     std::uint64_t total(Event event) const noexcept {
         return rows_.sum(
             [event](const Row& row) { return row[index(event)].load(std::memory_order_relaxed); });
@@ -36,17 +39,19 @@ public:
     // The first fields of Stats are in the order of the events.
     void read(Stats& stats) const noexcept {
         std::size_t next = 0;
-        Stats::for_each_field([this, &stats, &next](const Metric& metric, auto field) {
+        Stats::for_each_field([this, &stats, &next](const Metric& /*metric*/, auto field) {
             using Value = std::decay_t<decltype(stats.*field)>;
             const auto event = static_cast<Event>(next++);
             if constexpr (!std::is_same_v<Value, Histogram>) {
-                if (metric.kind != Metric::Kind::gauge) stats.*field = Value(total(event));
+                if (index(event) < event_count) stats.*field = Value(total(event));
             }
         });
+        stats.shed =
+            rows_.sum([](const Row& row) { return row.back().load(std::memory_order_relaxed); });
     }
 
 private:
-    using Row = std::array<std::atomic<std::uint64_t>, event_count>;
+    using Row = std::array<std::atomic<std::uint64_t>, event_count + 1>;
 
     static constexpr std::size_t index(Event event) noexcept {
         return static_cast<std::size_t>(event);

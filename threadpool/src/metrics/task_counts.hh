@@ -12,12 +12,11 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cassert>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <utility>
 
 #include "../../../likely.h"
 #include "../../detail/compiler.hh"
@@ -74,6 +73,30 @@ private:
     std::size_t count_ = 0;
 };
 
+class WorkerCounts;
+
+// Hears of the next nested task that a runner starts, and of none that runs inside that.
+class TaskListener {
+public:
+    TaskListener(const TaskListener&) = delete;
+    TaskListener& operator=(const TaskListener&) = delete;
+
+    virtual void on_failed() noexcept = 0;
+
+    // The task has been destroyed, and nobody who waits for it knows that yet.
+    virtual void on_completed() noexcept = 0;
+
+    const std::uint64_t depth;  // That of the runner, while the task is its innermost.
+
+protected:
+    explicit TaskListener(WorkerCounts& counts) noexcept;
+    ~TaskListener();
+
+private:
+    WorkerCounts& counts_;
+    TaskListener* const outer_;
+};
+
 // Written by one thread at a time, with plain stores.
 class WorkerCounts {
 public:
@@ -98,8 +121,16 @@ public:
     // Tasks that a proxy or a waiter runs may nest. Each is completed before its own waiters hear
     // of that, and is released afterwards, which is when the pool's waiters may.
     void start_nested() noexcept { add_exclusively<std::uint64_t>(nested_started_, 1); }
-    void complete_nested() noexcept { add_exclusively<std::uint64_t>(nested_completed_, 1); }
+    THREADPOOL_DETAIL_ALWAYS_INLINE void complete_nested() noexcept {
+        if (unlikely(listener_)) tell(&TaskListener::on_completed);
+        add_exclusively<std::uint64_t>(nested_completed_, 1);
+    }
     void release_nested() noexcept { add_exclusively<std::uint64_t>(nested_released_, 1); }
+
+    // The running task's exception has reached the pool.
+    void on_failed() noexcept {
+        if (listener_) tell(&TaskListener::on_failed);
+    }
 
     THREADPOOL_DETAIL_ALWAYS_INLINE bool is_running() const noexcept {
         return has_plain_task() || is_nested(nested_released_);
@@ -108,18 +139,19 @@ public:
     // How many tasks are on the thread's stack.
     std::uint64_t depth() const noexcept { return started() - released(); }
 
-    void add_wait(const WaitSampler::Sample& sample) noexcept {
-        const double seconds = std::chrono::duration<double>(sample.wait).count();
-        wait_buckets_[Histogram::bucket_of(sample.wait)].add(sample.weight);
-        wait_seconds_.add(seconds * static_cast<double>(sample.weight));
-    }
+    void add_wait(const WaitSampler::Sample& sample) noexcept { waits_.add(sample); }
 
     bool is_guest = false;  // It is set before the counts are added.
 
 private:
     friend class TaskCounts;
+    friend class TaskListener;
 
     using Count = Atomic<std::uint64_t>;
+
+    THREADPOOL_DETAIL_NOINLINE void tell(void (TaskListener::*event)() noexcept) noexcept {
+        if (listener_->depth == depth()) (listener_->*event)();
+    }
 
     static std::uint64_t read(const Count& count) noexcept {
         return count.load(std::memory_order_acquire);
@@ -143,14 +175,21 @@ private:
     std::uint64_t workers_running() const noexcept { return is_guest ? 0 : threads_running(); }
 
     const WorkerCounts* next_ = nullptr;
+    TaskListener* listener_ = nullptr;
     Count steps_{0};  // Two for each task of the RunQueue: its start and its completion.
     Count nested_started_{0};
     Count nested_completed_{0};
     Count nested_released_{0};
     OwnPushCounts pushes_;
-    Relaxed<double> wait_seconds_;
-    std::array<Relaxed<std::uint64_t>, Histogram::bucket_count> wait_buckets_{};
+    WaitHistogram waits_;
 };
+
+inline TaskListener::TaskListener(WorkerCounts& counts) noexcept
+    : depth(counts.depth() + 1), counts_(counts), outer_(std::exchange(counts.listener_, this)) {}
+
+inline TaskListener::~TaskListener() {
+    counts_.listener_ = outer_;
+}
 
 class TaskCounts {
 public:
@@ -216,10 +255,7 @@ public:
         stats.discarded = discarded();
         stats.submitted = std::max(started() + stats.discarded, accepted());
         for (const WorkerCounts* worker = first_worker(); worker; worker = worker->next_) {
-            for (std::size_t i = 0; i < Histogram::bucket_count; ++i) {
-                stats.queue_wait.buckets[i] += worker->wait_buckets_[i].get();
-            }
-            stats.queue_wait.sum += std::chrono::duration<double>(worker->wait_seconds_.get());
+            worker->waits_.add_to(stats.queue_wait);
         }
     }
 

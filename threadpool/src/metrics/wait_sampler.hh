@@ -1,12 +1,15 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 
 #include "../../../likely.h"
 #include "../../detail/compiler.hh"
 #include "../../detail/erased_task.hh"
+#include "../../histogram.hh"
 #include "../sync/primitives.hh"
 #include "../sync/relaxed.hh"
 #include "../sync/timing.hh"
@@ -101,6 +104,25 @@ private:
     Relaxed<std::uint64_t> heat_;  // Rises by one a sample, and falls by one a sample_gap.
     Relaxed<std::uint64_t> cooled_at_;
     Relaxed<std::uint64_t> random_;
+};
+
+// The samples of one writer at a time. Any thread may read them.
+class WaitHistogram {
+public:
+    void add(const WaitSampler::Sample& sample) noexcept {
+        const double seconds = std::chrono::duration<double>(sample.wait).count();
+        buckets_[Histogram::bucket_of(sample.wait)].add(sample.weight);
+        seconds_.add(seconds * static_cast<double>(sample.weight));
+    }
+
+    void add_to(Histogram& total) const noexcept {
+        for (std::size_t i = 0; i < buckets_.size(); ++i) total.buckets[i] += buckets_[i].get();
+        total.sum += std::chrono::duration<double>(seconds_.get());
+    }
+
+private:
+    Relaxed<double> seconds_;
+    std::array<Relaxed<std::uint64_t>, Histogram::bucket_count> buckets_{};
 };
 
 }  // namespace threadpool::detail

@@ -29,9 +29,10 @@ public:
     // `Tasks` is a QueuedTask or a TaskBlock. A subqueue takes no block.
     template <typename Tasks>
     THREADPOOL_DETAIL_NOINLINE bool submit(Tasks& tasks) const noexcept {
-        const Admitted admitted = try_enter(count_of(tasks), true);
-        if (!admitted.guard) return submit_slowly(tasks);
-        return commit(admitted, tasks);
+        return with_pass(no_deadline, true, [&tasks](const Producer& self) {
+            const Admitted admitted = self.try_enter(count_of(tasks), true);
+            return admitted.guard ? self.commit(admitted, tasks) : self.submit_slowly(tasks);
+        });
     }
 
     // The same, and quicker in the common case. A task for the FIFO of an open pool with no bound
@@ -58,36 +59,9 @@ public:
     // Finds the place first, so that a refusal leaves the caller's task untouched. The caller holds
     // a share.
     bool try_submit(Deadline deadline, Terms* terms, FunctionRef<Packed(ErasedTask&)> pack) const {
-        Admitted admitted = try_enter(1, false);
-        if (!admitted.guard &&
-            !admit(admitted, 1, deadline, false, [] { return std::optional<PushResult>(); })) {
-            return reject(1);
-        }
-        QueuedTask queued;
-        {
-            ScopeExit unless_packed([&] { withdraw(admitted); });
-            if (admitted.place == Place::taken) pool_.admission().begin_packing();
-            const ScopeExit after_packing([&] {
-                if (admitted.place == Place::taken) pool_.admission().end_packing();
-            });
-            const InsidePool inside(pool_, InsidePool::Kind::reserved);
-            const Packed packed = pack(queued.task);
-            if (packed != Packed::task) return packed == Packed::null || reject(1);
-            unless_packed.cancel();
-        }
-        const Unwrapper unwrap = pool_.watch_point().wrap(priority_, queued.task);
-        bool is_committed = false;
-        const auto commit_task = [&](QueuedTask& task) {
-            is_committed = true;
-            return commit(admitted, task);
-        };
-        if (terms ? terms->pass(pool_, subqueue_, queued, commit_task) : commit_task(queued)) {
-            return true;
-        }
-        if (!is_committed) reject(1), withdraw(admitted);
-        unwrap(queued.task);
-        queued.task.destroy();
-        throw_error(std::bad_alloc());  // False would say that the caller still has its task.
+        return with_pass(deadline, false, [&](const Producer& self) {
+            return self.admit_and_pack(deadline, terms, pack);
+        });
     }
 
     // For a proxy whose work others may take as soon as it is counted. `show` is called then. If
@@ -148,6 +122,77 @@ private:
         Place place = Place::none;
         std::optional<PushResult> pushed{};  // Whoever let it in may have pushed its tasks too.
     };
+
+    struct HeldPass {
+        Subqueue::Pass pass;
+        bool is_used = false;
+    };
+
+    // Calls `submit` with a producer that the subqueue has admitted, if that is needed.
+    template <typename Submit>
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool with_pass(Deadline deadline, bool may_overfill,
+                                                   const Submit& submit) const {
+        return subqueue_ && subqueue_->admits_tasks() ? ask_subqueue(deadline, may_overfill, submit)
+                                                      : submit(*this);
+    }
+
+    THREADPOOL_DETAIL_NOINLINE bool ask_subqueue(Deadline deadline, bool may_overfill,
+                                                 FunctionRef<bool(const Producer&)> submit) const {
+        const bool has_place = has_reserved_place();
+        const bool never_waits = has_place || is_inside(&pool_);
+        const auto is_still_welcome = [this] { return is_welcome(); };
+        const std::optional<Subqueue::Pass> pass =
+            subqueue_->admit({never_waits ? no_waiting : deadline, may_overfill && never_waits,
+                              has_place, is_still_welcome});
+        if (!pass) return reject(1);
+        HeldPass held{*pass};
+        Producer admitted = *this;
+        admitted.held_ = &held;
+        bool is_rejected = false;
+        const UnwindGuard unless_used([&] {
+            if (!held.is_used && !pool_.is_forked_child()) subqueue_->withdraw(is_rejected);
+        });
+        is_rejected = !submit(admitted);
+        return !is_rejected;
+    }
+
+    bool admit_and_pack(Deadline deadline, Terms* terms,
+                        FunctionRef<Packed(ErasedTask&)> pack) const {
+        Admitted admitted = try_enter(1, false);
+        if (!admitted.guard &&
+            !admit(admitted, 1, deadline, false, [] { return std::optional<PushResult>(); })) {
+            return reject(1);
+        }
+        QueuedTask queued;
+        {
+            ScopeExit unless_packed([&] { withdraw(admitted); });
+            if (admitted.place == Place::taken) pool_.admission().begin_packing();
+            const ScopeExit after_packing([&] {
+                if (admitted.place == Place::taken) pool_.admission().end_packing();
+            });
+            const InsidePool inside(pool_, InsidePool::Kind::reserved);
+            const Packed packed = pack(queued.task);
+            if (packed != Packed::task) return packed == Packed::null || reject(1);
+            unless_packed.cancel();
+        }
+        const Unwrapper unwrap = pool_.watch_point().wrap(priority_, queued.task);
+        bool is_committed = false;
+        const auto commit_task = [&](QueuedTask& task) {
+            is_committed = true;
+            return commit(admitted, task);
+        };
+        if (terms ? terms->pass(pool_, subqueue_, queued, commit_task) : commit_task(queued)) {
+            return true;
+        }
+        if (!is_committed) reject(1), withdraw(admitted);
+        unwrap(queued.task);
+        queued.task.destroy();
+        throw_error(std::bad_alloc());  // False would say that the caller still has its task.
+    }
+
+    bool has_reserved_place() const noexcept {
+        return InsidePool::find(&pool_, InsidePool::Kind::reserved) != nullptr;
+    }
 
     void withdraw(const Admitted& admitted) const noexcept {
         if (admitted.place == Place::taken) pool_.admission().leave_place();
@@ -230,8 +275,7 @@ private:
     // one that holds a place already. It goes over the bound if it may, and is refused if not.
     bool admit(Admitted& admitted, std::size_t count, Deadline deadline, bool may_overfill,
                FunctionRef<std::optional<PushResult>()> push_at_once) const noexcept {
-        const bool never_waits =
-            is_inside(&pool_) || InsidePool::find(&pool_, InsidePool::Kind::reserved);
+        const bool never_waits = is_inside(&pool_) || has_reserved_place();
         const bool needs_no_room =
             (may_overfill && never_waits) || (subqueue_ && subqueue_->is_saturated());
         const auto on_granted = [&] {
@@ -255,8 +299,11 @@ private:
     THREADPOOL_DETAIL_ALWAYS_INLINE PushResult push(PushGuard guard, QueuedTask& task,
                                                     std::size_t /*most_steps*/) const noexcept {
         guard.stamp(&task);
-        return subqueue_ ? subqueue_->push(priority_, task)
-                         : pool_.queue().push(pool_.ageing().urgency(priority_), task);
+        if (!subqueue_) return pool_.queue().push(pool_.ageing().urgency(priority_), task);
+        if (!held_) return subqueue_->push(priority_, task, {});
+        const PushResult result = subqueue_->push(priority_, task, held_->pass);
+        held_->is_used = result != PushResult::out_of_memory;
+        return result;
     }
 
     PushResult push(PushGuard guard, TaskBlock& block, std::size_t most_steps) const noexcept {
@@ -325,6 +372,7 @@ private:
     Scheduler& pool_;
     const Priority priority_;
     Subqueue* const subqueue_;
+    HeldPass* held_ = nullptr;
 };
 
 }  // namespace threadpool::detail

@@ -42,6 +42,7 @@ Scheduler::~Scheduler() {
 
 void Scheduler::pause() noexcept {
     queue_.hold([this] { life_.advance(Phase::paused); });
+    sources_.on_phase_change();
 }
 
 void Scheduler::resume() noexcept {
@@ -74,6 +75,7 @@ Stats Scheduler::stats() const noexcept {
 }
 
 void Scheduler::on_task_failed(const std::exception_ptr& error) {
+    if (Runner* const runner = runner_for(this)) runner->counts.on_failed();
     reporter_.count(Event::failed);
     reporter_.hooks().log_exception();
     if (const auto callbacks = config_.callbacks(); callbacks && callbacks->on_exception) {

@@ -28,6 +28,7 @@ namespace threadpool::detail {
 
 void Shutdown::end(Dropper dropper) noexcept {
     pool_.admission().close(Phase::ending);
+    pool_.sources().on_phase_change();
     pool_.on_resumed();
     tell_dependents(Phase::ending, dropper);
     on_maybe_idle();
@@ -35,6 +36,7 @@ void Shutdown::end(Dropper dropper) noexcept {
 
 void Shutdown::finish(Dropper dropper) noexcept {
     pool_.queue().hold([this] { pool_.admission().close(Phase::finished); });
+    pool_.sources().on_phase_change();
     dismiss_workers();
     quiescence_.notify();
     if (pool_.tasks().not_started() != 0) {

@@ -4,7 +4,10 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
+#include "../../detail/deadline.hh"
+#include "../../detail/function_ref.hh"
 #include "../../options.hh"
 #include "../queue/segment_queue.hh"
 
@@ -16,6 +19,22 @@ namespace threadpool::detail {
 // Whoever has a reference to a subqueue also keeps its pool alive.
 class Subqueue {
 public:
+    // A thread that wants a place for one task.
+    struct Applicant {
+        Deadline deadline;
+        bool may_overfill;
+        bool is_under_way;               // The task carries on work that was let in earlier.
+        FunctionRef<bool()> is_welcome;  // Whether the pool's phase still lets the thread submit.
+    };
+
+    // What the subqueue has noted of an applicant, since another thread may push its task.
+    struct Pass {
+        static constexpr std::uint32_t nowhere = UINT32_MAX;
+
+        std::uint32_t new_from = nowhere;  // The task is new work at this depth, and further in.
+        std::uint8_t generation = 0;
+    };
+
     Subqueue(const Subqueue&) = delete;
     Subqueue& operator=(const Subqueue&) = delete;
 
@@ -24,9 +43,16 @@ public:
         if (drop_reference()) destroy();
     }
 
+    // Whether each task must be admitted here, before the pool admits it.
+    virtual bool admits_tasks() const noexcept = 0;
+
+    // A pass is used up by a push that succeeds, or else by withdraw().
+    virtual std::optional<Pass> admit(const Applicant& applicant) noexcept = 0;
+    virtual void withdraw(bool is_rejected) noexcept = 0;
+
     // The caller wakes a worker if this says `queued`. Out of memory, the task is still the
     // caller's. Otherwise the subqueue may be gone when this returns.
-    virtual PushResult push(Priority priority, const QueuedTask& task) noexcept = 0;
+    virtual PushResult push(Priority priority, const QueuedTask& task, Pass pass) noexcept = 0;
 
     // A hint that a new task would take no place in the pool's queue, and so need not wait for one.
     virtual bool is_saturated() const noexcept = 0;

@@ -66,6 +66,9 @@ public:
     // Discards the tasks that are waiting. It ends even if more keep coming.
     virtual void clear() noexcept = 0;
 
+    // The pool has paused, begun to end, or finished. No lock is held.
+    virtual void on_phase_change() noexcept {}
+
 private:
     friend class TaskSources;
 
@@ -145,6 +148,10 @@ public:
     bool has_task_before(std::int64_t key) const noexcept {
         return lowest_key_.get() < key &&
                find([key](const TaskSource& source) { return source.has_task_before(key); });
+    }
+
+    void on_phase_change() const noexcept {
+        find([](TaskSource& source) { return source.on_phase_change(), false; });
     }
 
 private:

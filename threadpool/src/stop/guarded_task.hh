@@ -36,6 +36,9 @@ public:
 
     void run(Runner& runner, ErasedTask& /*proxy*/) override { take(&runner); }
     void drop(ErasedTask& /*proxy*/) noexcept override { take(nullptr); }
+    void shed(ErasedTask& /*proxy*/, InsidePool::Reason reason) noexcept override {
+        take(nullptr, reason);
+    }
     const void* subject() const noexcept override { return this; }
 
 private:
@@ -69,7 +72,7 @@ private:
     }
 
     // It takes over a reference, and drops the task if `runner` is null.
-    void take(Runner* runner) {
+    void take(Runner* runner, InsidePool::Reason reason = nullptr) {
         std::shared_ptr<StopState> token = claim();
         if (!token) return release();
         const bool is_stopped = std::exchange(token, nullptr)->is_stopped();
@@ -79,8 +82,7 @@ private:
         if (runner && !is_stopped && !pool.life().is_finished()) {
             return pool.run_nested(runner->counts, task);
         }
-        pool.shutdown().discard([&task] { task.destroy(); },
-                                is_stopped ? cancelled_error : nullptr);
+        pool.shutdown().discard([&task] { task.destroy(); }, is_stopped ? cancelled_error : reason);
     }
 
     // While the task listens, its pool and its limit are alive.

@@ -22,7 +22,7 @@ using Topics = std::uint64_t;
 
 namespace topic {
 
-// Some pool has finished with tasks still queued.
+// Some pool has finished with tasks still queued, or one that has workloads is stopping.
 inline constexpr Topics finish = 1;
 
 // Some limit's turn may have become free to borrow.

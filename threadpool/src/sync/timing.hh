@@ -110,6 +110,10 @@ inline constexpr milliseconds thread_shortage{10};
 // small part of the cost, and delays other tasks by about one wakeup.
 inline constexpr microseconds limit_slice{50};
 
+// A workload that is no further ahead of its share than this does not wait for the others. It
+// covers several short requests, and is small beside the seconds over which shares are felt.
+inline constexpr microseconds share_allowance{200};
+
 // A pool's only lent thread ignores a recall this long, if another pool has several. That is about
 // what a second recall would cost.
 inline constexpr microseconds only_thread_stays{100};

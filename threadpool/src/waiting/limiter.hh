@@ -34,6 +34,8 @@ public:
 
         // The waiter takes nothing while the workers could get all the permits themselves.
         bool only_if_full = false;
+
+        bool is_to_drop = false;
     };
 
     static Limiter* of(Subqueue* subqueue) noexcept { return static_cast<Limiter*>(subqueue); }
@@ -50,8 +52,14 @@ public:
     // request's, and `lender` is the turn that has those permits.
     virtual void finish(Taken& task, Runner* runner, const Limiter* held, const Turn* lender) = 0;
 
-    // The same two for a task that is to be dropped, which needs no permit.
-    Taken* take_to_drop(Awaited& work) noexcept { return take(work, {Pick::own, this}); }
+    // Whether the calling thread's task, which is one of this limiter's, has had a workload's time
+    // for long enough that it should give way if it can.
+    virtual bool has_had_its_time() noexcept = 0;
+
+    // As take() and finish(), for a task that is to be dropped, which needs no permit.
+    Taken* take_to_drop(Awaited& work) noexcept {
+        return take(work, {Pick::own, this, false, true});
+    }
     void drop(Taken& task) noexcept { finish(task, nullptr, this, nullptr); }
 
     // The innermost limiter that is, or is outside, both this one and `other`. It may be null.

@@ -21,6 +21,7 @@
 #include "../sync/parking_lot.hh"
 #include "frame.hh"
 #include "limiter.hh"
+#include "task_clock.hh"
 
 namespace threadpool::detail {
 
@@ -57,6 +58,7 @@ private:
         const Turn* const turn;  // It may be null.
         const Frame frame;
         const os::ProcessStamp process;
+        const TaskClock::Pause pause;
 
         // The graph's lock guards these.
         std::vector<const void*> other_subjects;

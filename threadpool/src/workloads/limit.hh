@@ -1,4 +1,4 @@
-// What is behind limit() and strand().
+// What is behind limit(), strand() and Workload.
 //
 // Tasks wait in a limit's own *line*, and are counted as the pool's from the start. Limits form
 // trees. An inner limit that has a task and a free permit stands in the line of the one outside it.
@@ -13,9 +13,13 @@
 // A busy outermost limit moves its tasks to a LockFreeLine while they are all alike. Its own line
 // is then empty, and its `running_` is out of date. Whoever needs either calls close_line() first.
 //
-// The tree's lock is taken after Admission's, and before the LimitSource's and the queue's.
+// A workload is a limit with an WorkloadAccount. Those in one limit stand in its line together, and
+// a FairQueue orders them. One that is outermost is listed in the FairSource.
+//
+// The tree's lock is taken after Admission's, and before the sources' and the queue's.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -23,6 +27,7 @@
 #include "../sync/mutex.hh"
 #include "../waiting/claim_heap.hh"
 #include "../waiting/limiter.hh"
+#include "account.hh"
 #include "lock_free_line.hh"
 
 namespace threadpool::detail {
@@ -32,7 +37,8 @@ class LimitSource;
 class OutermostLimit;
 class Slice;
 
-// A place in a line. It is a task's if `limit` has the line, and otherwise an inner limit's.
+// A place in a line. It is a task's if `limit` has the line, and otherwise an inner limit's. If
+// that is null, it is the inner workloads'.
 struct LinePlace : ListLinks<LinePlace> {
     Limit* limit = nullptr;
 };
@@ -55,16 +61,29 @@ struct TaskPlace : LinePlace {
 struct Limiter::Taken : TaskPlace, Awaited::Link, ClaimHeap::Node {
     QueuedTask queued;
     LimitNews news;  // A waiter that has taken the task owes this.
+
+    // These are for a task in a workload. Only new work has an arrival.
+    bool is_shed = false;
+    Pass pass;
+    Clock::time_point arrival;
 };
 
 class Limit : public Limiter, public ListLinks<Limit> {
 public:
     using Entry = Taken;
 
-    // The result has one reference. `parent` may be null. Throws std::bad_alloc.
-    static Limit& make(Scheduler& pool, Limit* parent, std::size_t permits);
+    // The result of these two has one reference. `parent` may be null. They throw std::bad_alloc.
+    // The limit takes `account` over, unless that is null.
+    static Limit& make(Scheduler& pool, Limit* parent, std::size_t permits,
+                       WorkloadAccount* account = nullptr);
+    static Limit& make_workload(Scheduler& pool, Limit* parent, Priority priority,
+                                const WorkloadOptions& options);
 
-    PushResult push(Priority priority, const QueuedTask& task) noexcept final;
+    bool admits_tasks() const noexcept final { return account_ != nullptr; }
+    std::optional<Pass> admit(const Applicant& applicant) noexcept final;
+    void withdraw(bool is_rejected) noexcept final;
+    PushResult push(Priority priority, const QueuedTask& task, Pass pass) noexcept final;
+    bool has_had_its_time() noexcept final;
     bool is_saturated() const noexcept final;
     std::size_t width() const noexcept final;
     PushResult push_for(Awaited& work, Priority priority, const QueuedTask& task) noexcept final;
@@ -72,6 +91,15 @@ public:
     void finish(Entry& entry, Runner* runner, const Limiter* held, const Turn* lender) final;
 
     OutermostLimit& tree() noexcept;
+
+    // That of the innermost workload that is, or is outside, this limit. It may be null.
+    const WorkloadAccount* account() const noexcept { return account_; }
+    bool is_workload() const noexcept { return account_ && account_->limit == this; }
+
+    // These are for a workload.
+    void set_weight(double weight) noexcept;
+    void set_permits(std::size_t count) noexcept;
+    void set_max_queued(std::size_t count) noexcept;
 
     // Retains the limit, and is true, if it may have tasks. It may be on its way to destruction.
     bool retain_if_it_has_tasks() noexcept;
@@ -81,30 +109,56 @@ public:
 
 protected:
     Limit(Limit* parent, std::uint32_t permits) noexcept : Limiter(parent), permits_(permits) {}
-    virtual ~Limit() = default;
+    virtual ~Limit() { delete children_; }
 
 private:
     friend class LimitSource;
     friend class OutermostLimit;
 
+    struct Children : FairQueue {
+        Children() noexcept : FairQueue(timing::limit_slice) {}
+
+        LinePlace place;
+    };
+
     static LinePlace* closed() noexcept;
+    static std::uint32_t as_permits(std::size_t count) noexcept {
+        return static_cast<std::uint32_t>(std::min<std::size_t>(count, INT32_MAX));
+    }
 
     Limit* parent() const noexcept { return static_cast<Limit*>(outer); }
     void destroy() noexcept final;
-    PushResult add(Awaited* work, Priority priority, const QueuedTask& task) noexcept;
-    std::optional<PushResult> add_under_lock(Entry& entry, bool closes_line) noexcept;
+    PushResult add(Awaited* work, Priority priority, const QueuedTask& task, Pass pass) noexcept;
+    std::optional<PushResult> add_under_lock(Entry& entry, bool closes_line,
+                                             bool is_promoted = false) noexcept;
     bool push_without_lock(Entry& entry) noexcept;
+
+    // These are defined in workload.ipp.
+    FairQueue& add_children();
+    void change(FunctionRef<void()> apply) noexcept;
+    Pass admit_fork() noexcept;
+    void leave_bounds(const WorkloadAccount* end) noexcept;
+    bool note_arrival(Entry& entry, Pass pass) noexcept;
+    void note_departure(Entry& entry, bool starts) noexcept;
+    bool is_owed_time() noexcept;
 
     // The rest need the tree's lock.
 
-    // A LockFreeLine may hand back workers that have yet to find that they have no task.
-    bool is_full() const noexcept { return running_ >= permits_; }
-    std::uint32_t free_permits() const noexcept { return is_full() ? 0 : permits_ - running_; }
+    // There may be more running than permits: those can be lowered, and a LockFreeLine may hand
+    // back workers that have yet to find that they have no task.
+    bool is_full() const noexcept { return running_ >= permits_.get(); }
+    std::uint32_t free_permits() const noexcept {
+        return is_full() ? 0 : permits_.get() - running_;
+    }
 
     // The task that would start next, from this line or an inner one. The line is not empty.
     Entry& first() const noexcept;
 
+    // The place that leads to this inner limit, in the line outside it.
+    LinePlace& place_outside() noexcept;
+
     void append(LinePlace& place) noexcept;
+    void take_out(Entry& entry, bool starts) noexcept;
     void collect() noexcept;
     void append_from_intake(LinePlace* newest) noexcept;
     void close_intake() noexcept;
@@ -118,7 +172,9 @@ private:
     Atomic<LinePlace*> intake_{closed()};
 
     IntrusiveList<LinePlace> line_;
-    const std::uint32_t permits_;
+    WorkloadAccount* account_ = nullptr;
+    Children* children_ = nullptr;  // It is null until a workload is made in this limit.
+    Relaxed<std::uint32_t> permits_;
     std::uint32_t running_ = 0;
     bool is_busy_ = false;  // While it has tasks, or its intake is open, it retains itself.
 };
@@ -139,6 +195,7 @@ class OutermostLimit final : public Limit {
 public:
     class Proxy;
     class LineProxy;
+    class SliceProxy;
 
     OutermostLimit(LimitSource& limits, std::uint32_t permits) noexcept
         : Limit(nullptr, permits),
@@ -156,9 +213,13 @@ private:
     using News = LimitNews;
 
     Scheduler& pool() const noexcept;
-    void serve();
+    void serve(bool has_proxy);
     void on_proxy_dropped() noexcept;
-    void run(Entry& entry, Runner* runner, const Turn* lender);
+
+    // `time` may be null. Otherwise it is the present, which a workload's task moves on.
+    void run(Entry& entry, Runner* runner, const Turn* lender, Clock::time_point* time = nullptr);
+    void run_charged(Entry& entry, Runner& runner, Clock::time_point& time);
+    void start(Entry& entry, Runner& runner);
     void give_back(Limit& limit, const Limiter* held) noexcept;
 
     // The result is empty if the entry is still the caller's.
@@ -169,16 +230,22 @@ private:
     void open_line(Priority priority) noexcept;
 
     // The rest need the lock.
-    void remove(Entry& entry, const Limiter* held) noexcept;
+    std::size_t wanted() const noexcept {
+        return std::min<std::size_t>(free_permits(), line_.size());
+    }
+    void remove(Entry& entry, const Limiter* held, bool starts) noexcept;
     void release_permits(Limit& own, const Limiter* held) noexcept;
     Entry* take_first() noexcept;
     bool may_follow(Priority priority, std::int64_t key) noexcept;
     Entry* pass_permit_on(Priority priority, std::int64_t key) noexcept;
     const Entry* first_if_proxy_suits() noexcept;
-    PushResult push_proxy(const Entry& entry) noexcept;
+    News ask_with_proxy(const Entry& entry) noexcept;
     void unlist() noexcept;
     News settle(const Entry* proxy_for) noexcept;
     News settle_and_report(const Entry* proxy_for) noexcept;
+    News settle_workload(const Entry* proxy_for) noexcept;
+    bool may_pass_listed() noexcept;
+    void show_first() noexcept;
     bool is_lock_free() const noexcept;
     bool may_open_line() const noexcept;
     bool is_time_to_open_line() noexcept;

@@ -18,11 +18,13 @@ SchedulerHandle make_limit(const SchedulerHandle& where, std::size_t count) {
     return {where, Limit::make(*pool, static_cast<Limit*>(where.subqueue()), count)};
 }
 
-Limit& Limit::make(Scheduler& pool, Limit* parent, std::size_t permits) {
+Limit& Limit::make(Scheduler& pool, Limit* parent, std::size_t permits, WorkloadAccount* account) {
     auto& source = pool.sources().find_or_add<LimitSource>(pool);
-    const auto count = static_cast<std::uint32_t>(std::min<std::size_t>(permits, INT32_MAX));
+    const std::uint32_t count = as_permits(permits);
     Limit* const made = parent ? static_cast<Limit*>(new InnerLimit(*parent, parent->tree(), count))
                                : new OutermostLimit(source, count);
+    if (account) account->limit = made;
+    made->account_ = account || !parent ? account : parent->account_;
     source.add(*made);
     return *made;
 }
@@ -33,6 +35,10 @@ void Limit::destroy() noexcept {
     for (Limit* limit = this;;) {
         source.remove(*limit);
         Limit* const next = limit->parent();
+        if (limit->is_workload()) {
+            if (!next) source.fair().leave(limit->account_->queue);
+            delete limit->account_;
+        }
         delete limit;
         if (!next || !next->drop_reference()) return;
         limit = next;
@@ -49,9 +55,9 @@ LinePlace* Limit::closed() noexcept {
 }
 
 std::size_t Limit::width() const noexcept {
-    std::uint32_t least = permits_;
+    std::uint32_t least = permits_.get();
     for (const Limit* limit = parent(); limit; limit = limit->parent()) {
-        least = std::min(least, limit->permits_);
+        least = std::min(least, limit->permits_.get());
     }
     return least;
 }
@@ -60,7 +66,7 @@ bool Limit::is_saturated() const noexcept {
     if (!outer) {
         const LockFreeLine* const line =
             static_cast<const OutermostLimit*>(this)->lock_free_.load(std::memory_order_acquire);
-        if (line && LockFreeLine::is_open(line->epoch())) return line->tasks() >= permits_;
+        if (line && LockFreeLine::is_open(line->epoch())) return line->tasks() >= permits_.get();
     }
     const Limit* limit = this;
     while (limit && limit->intake_.load(std::memory_order_relaxed) == closed()) {
@@ -69,18 +75,21 @@ bool Limit::is_saturated() const noexcept {
     return limit != nullptr;
 }
 
-PushResult Limit::push(Priority priority, const QueuedTask& task) noexcept {
-    if (!task.is_proxy()) return add(nullptr, priority, task);
+PushResult Limit::push(Priority priority, const QueuedTask& task, Pass pass) noexcept {
+    if (!task.is_proxy()) return add(nullptr, priority, task, pass);
     ErasedTask proxy = task.task;
-    return add(&proxy.target<AwaitedProxy>()->work(), priority, task);
+    return add(&proxy.target<AwaitedProxy>()->work(), priority, task, pass);
 }
 
 PushResult Limit::push_for(Awaited& work, Priority priority, const QueuedTask& task) noexcept {
-    return add(&work, priority, task);
+    const PushResult result = add(&work, priority, task, account_ ? admit_fork() : Pass());
+    if (result == PushResult::out_of_memory && account_) withdraw(true);
+    return result;
 }
 
 // A future's task from outside the pool has waited for room, and so takes its place in the queue.
-PushResult Limit::add(Awaited* work, Priority priority, const QueuedTask& task) noexcept {
+PushResult Limit::add(Awaited* work, Priority priority, const QueuedTask& task,
+                      Pass pass) noexcept {
     OutermostLimit& root = tree();
     Scheduler& pool = root.pool();
     void* const cell = pool.allocate(sizeof(Entry), alignof(Entry));
@@ -91,8 +100,9 @@ PushResult Limit::add(Awaited* work, Priority priority, const QueuedTask& task) 
     entry.queued = task;
     entry.priority = priority;
     entry.key = pool.ageing().key(priority).value;
-    const bool is_plain = !work && !outer;
+    const bool is_plain = !work && !outer && !account_;
     std::optional<PushResult> result;
+    if (account_ && note_arrival(entry, pass)) result = add_under_lock(entry, true, true);
     if (is_plain) result = root.push_to_line(entry);
     if (!result && !work && push_without_lock(entry)) result = PushResult::handed_off;
 
@@ -106,14 +116,19 @@ PushResult Limit::add(Awaited* work, Priority priority, const QueuedTask& task) 
     return pool.workers().may_grow() ? PushResult::queued : PushResult::handed_off;
 }
 
-std::optional<PushResult> Limit::add_under_lock(Entry& entry, bool closes_line) noexcept {
+std::optional<PushResult> Limit::add_under_lock(Entry& entry, bool closes_line,
+                                                bool is_promoted) noexcept {
     OutermostLimit& root = tree();
     const bool suits_proxy = !entry.work || (entry.queued.is_proxy() && !is_inside(&root.pool()));
     const Lock lock(root.mutex_);
     if (!closes_line && root.is_lock_free()) return std::nullopt;
     root.close_line();
     if (outer) root.has_had_inner_task_ = true;
-    append(entry);
+    if (is_promoted) {
+        line_.insert_after(std::exchange(account_->last_promoted, &entry), entry);
+    } else {
+        append(entry);
+    }
     if (entry.work) entry.work->queued.push(entry);
     settle_inner();
     return root.settle(suits_proxy ? &entry : nullptr).must_wake ? PushResult::queued
@@ -147,11 +162,12 @@ Limit::Entry* Limit::take(Awaited& work, const Request& request) noexcept {
         any_is_full = any_is_full || limit->is_full();
         may_take = may_take && (is_held || !limit->is_full());
     }
+    if (request.pick == Pick::own_if_first) may_take = may_take && is_owed_time();
     if (!may_take || (request.only_if_full && !any_is_full)) {
         root.has_waiter_ = true;
         return nullptr;
     }
-    root.remove(entry, request.held);
+    root.remove(entry, request.held, !request.is_to_drop);
     entry.news = root.settle_and_report(nullptr);
     return &entry;
 }
@@ -185,7 +201,7 @@ void Limit::clear() noexcept {
             while (place && place->limit != this) place = place->newer;
             if (!place) return;
             entry = static_cast<Entry*>(place);
-            root.remove(*entry, this);
+            root.remove(*entry, this, false);
             entry->news = root.settle_and_report(nullptr);
         }
         drop(*entry);
@@ -193,9 +209,22 @@ void Limit::clear() noexcept {
 }
 
 Limit::Entry& Limit::first() const noexcept {
-    const Limit* limit = this;
-    while (limit->line_.oldest()->limit != limit) limit = limit->line_.oldest()->limit;
-    return *static_cast<Entry*>(limit->line_.oldest());
+    for (const Limit* limit = this;;) {
+        LinePlace& place = *limit->line_.oldest();
+        if (place.limit == limit) return static_cast<Entry&>(place);
+        limit = place.limit ? place.limit
+                            : static_cast<WorkloadAccount*>(limit->children_->top())->limit;
+    }
+}
+
+LinePlace& Limit::place_outside() noexcept {
+    return is_workload() ? parent()->children_->place : static_cast<InnerLimit*>(this)->place;
+}
+
+void Limit::take_out(Entry& entry, bool starts) noexcept {
+    if (account_) note_departure(entry, starts);
+    if (entry.work) entry.work->queued.remove(entry);
+    line_.remove(entry);
 }
 
 void Limit::append(LinePlace& place) noexcept {
@@ -236,9 +265,14 @@ void Limit::settle_inner() noexcept {
     for (Limit* limit = this; limit->outer; limit = limit->parent()) {
         if (limit->line_.empty() && !limit->is_full()) limit->close_intake();
         limit->set_intake(limit->is_full() || !limit->line_.empty());
-        LinePlace& place = static_cast<InnerLimit*>(limit)->place;
+        bool is_ready = !limit->is_full() && !limit->line_.empty();
+        if (limit->is_workload()) {
+            WorkloadAccount& account = *limit->account_;
+            account.queue.update(account, is_ready);
+            is_ready = account.queue.size() != 0;
+        }
+        LinePlace& place = limit->place_outside();
         Limit& next = *limit->parent();
-        const bool is_ready = !limit->is_full() && !limit->line_.empty();
         if (is_ready == next.line_.contains(place)) continue;
         is_ready ? next.append(place) : next.line_.remove(place);
     }

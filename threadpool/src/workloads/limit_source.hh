@@ -7,6 +7,7 @@
 
 #include "../sched/scheduler.hh"
 #include "../sync/parking_lot.hh"
+#include "fair_source.hh"
 #include "limit.hh"
 
 namespace threadpool::detail {
@@ -26,6 +27,14 @@ public:
         pool.reporter().count_lock_wait();
         if (news.has_new_proxy) pool.shutdown().clear_if_finished();
     }
+
+    // Makes fair() valid for the calling thread, and those that it tells. Throws std::bad_alloc.
+    FairSource& add_fair() {
+        FairSource& source = pool.sources().find_or_add<FairSource>(pool);
+        fair_.set_if_changed(&source);
+        return source;
+    }
+    FairSource& fair() const noexcept { return *fair_.get(); }
 
     // The next two are defined in lock_free_line.ipp.
 
@@ -113,6 +122,7 @@ private:
         THREADPOOL_REQUIRES(lines_mutex_);
     LockFreeLine* add_line() noexcept THREADPOOL_REQUIRES(lines_mutex_);
 
+    Relaxed<FairSource*> fair_;
     [[maybe_unused]] Padding before_limits_{};
     Mutex lines_mutex_;  // It guards each line's owner too, and is taken before a tree's lock.
     LockFreeLine* lines_ THREADPOOL_GUARDED_BY(lines_mutex_) = nullptr;

@@ -83,7 +83,7 @@ void OutermostLimit::serve_line(LockFreeLine& line, Slice& slice, bool has_task)
         }
         const LockFreeLine::Before before = line.uncount_task();
         if (!before.is_open()) return stop_running_under_lock();
-        if (before.count <= permits_) return void(stop_running(line, before.epoch));
+        if (before.count <= permits_.get()) return void(stop_running(line, before.epoch));
         if (slice.allows_another(line.priority())) continue;
 
         // A proxy would take room from producers, so the limit must be listed.
@@ -134,10 +134,10 @@ bool OutermostLimit::is_lock_free() const noexcept {
 }
 
 // A strand's lock is seldom contended. With ageing, no two tasks have the same key. In a bounded
-// pool, new proxies would take room from producers.
+// pool, new proxies would take room from producers. A workload keeps its account under the lock.
 bool OutermostLimit::may_open_line() const noexcept {
-    return permits_ > 1 && running_ <= permits_ && !has_had_inner_task_ && !has_waiter_ &&
-           !pool().ageing().is_on() &&
+    return !account_ && permits_.get() > 1 && running_ <= permits_.get() && !has_had_inner_task_ &&
+           !has_waiter_ && !pool().ageing().is_on() &&
            (pool().admission().max_queued() == 0 || line_.empty() || is_full());
 }
 
@@ -172,7 +172,7 @@ bool OutermostLimit::try_to_open(LockFreeLine& line, Priority priority) noexcept
         return false;
     }
     set_intake(false);
-    const LockFreeLine::Epoch epoch = line.open(priority, permits_, running_, queued);
+    const LockFreeLine::Epoch epoch = line.open(priority, permits_.get(), running_, queued);
     for (std::uint32_t left = std::min(queued, free_permits()); left != 0; --left) {
         if (LineProxy::send(source_, line, epoch) != PushResult::out_of_memory) continue;
         close_line();

@@ -4,6 +4,7 @@
 #include <cassert>
 #include <utility>
 
+#include "../waiting/task_clock.hh"
 #include "limit_source.hh"
 #include "slice.hh"
 
@@ -23,7 +24,7 @@ public:
 
     void operator()() {
         is_counted = false;
-        root_->serve();
+        root_->serve(true);
     }
 
     bool is_counted = true;  // Whether it is among the tree's `proxies_`.
@@ -50,19 +51,22 @@ bool OutermostLimit::take_listing(QueuedTask& proxy) noexcept {
 }
 
 // It goes on from one task to the next with one turn of the lock.
-void OutermostLimit::serve() {
+void OutermostLimit::serve(bool has_proxy) {
     Scheduler& owner = pool();
     Runner& runner = ThreadContext::current().slot->runner;
-    Slice slice(owner);
+    Slice slice = account_ ? Slice(owner, source_.fair(), *account_) : Slice(owner);
     Entry* entry = nullptr;
     bool opens_line = false;
     News news;
     {
         const Lock lock(mutex_);
-        --proxies_;
-        if (is_lock_free()) return;
+        if (has_proxy) --proxies_;
+        if (is_lock_free() || (has_proxy && account_ && account_->is_queued())) return;
         entry = take_first();
         news = settle_and_report(nullptr);
+
+        // The listing is still there for the next worker, and nobody else will wake that.
+        if (account_ && account_->is_queued()) news.must_wake = true;
         opens_line = entry && is_time_to_open_line();
     }
     source_.tell(news);
@@ -72,7 +76,7 @@ void OutermostLimit::serve() {
         const std::int64_t key = entry->key;
         if (opens_line && !entry->work) open_line(priority);
         UnwindGuard if_unwound([&] { give_back(limit, nullptr); });
-        run(*entry, &runner, nullptr);
+        run(*entry, &runner, nullptr, account_ ? &slice.time : nullptr);
         if_unwound.cancel();
         if (owner.is_forked_child()) return;
         const bool has_time = slice.allows_another(key);
@@ -101,16 +105,30 @@ void OutermostLimit::on_proxy_dropped() noexcept {
     source_.tell(news);
 }
 
-void OutermostLimit::run(Entry& entry, Runner* runner, const Turn* lender) {
+void OutermostLimit::run(Entry& entry, Runner* runner, const Turn* lender,
+                         Clock::time_point* time) {
     const UnwindGuard free_entry([&entry] { release_cell(&entry); });
-    ErasedTask& task = entry.queued.task;
+    WorkloadAccount* const account = entry.limit->account_;
     if (!runner) {
+        ErasedTask& task = entry.queued.task;
+        if (account) account->count(&WorkloadAccount::discarded);
         return entry.work ? entry.work->drop(task)
                           : pool().shutdown().discard([&task] { task.destroy(); });
     }
-    pool().reporter().count_wait(runner->counts, entry.queued.stamp);
     const Turn turn(*entry.limit, lender);
-    entry.work ? entry.work->run(*runner, task) : pool().run_nested(runner->counts, task);
+    if (account) {
+        Clock::time_point now = time ? *time : Clock::now();
+        return run_charged(entry, *runner, time ? *time : now);
+    }
+    const TaskClock::Pause pause;
+    const DestroyOnExit pause_on_exit(pause);
+    start(entry, *runner);
+}
+
+void OutermostLimit::start(Entry& entry, Runner& runner) {
+    ErasedTask& task = entry.queued.task;
+    pool().reporter().count_wait(runner.counts, entry.queued.stamp);
+    entry.work ? entry.work->run(runner, task) : pool().run_nested(runner.counts, task);
 }
 
 // Undoes remove(), for a thread that will not go on to the next task.
@@ -131,17 +149,17 @@ void OutermostLimit::give_back(Limit& limit, const Limiter* held) noexcept {
 
 // Takes the entry out of its line, with the permits that are not `held`. An inner limit goes to the
 // back of its line, and is retained until its task is done. The caller keeps the tree alive.
-void OutermostLimit::remove(Entry& entry, const Limiter* held) noexcept {
+void OutermostLimit::remove(Entry& entry, const Limiter* held, bool starts) noexcept {
     Limit& own = *entry.limit;
     if (&entry == listed_) unlist();
-    if (entry.work) entry.work->queued.remove(entry);
-    own.line_.remove(entry);
+    own.take_out(entry, starts);
     if (&own != this) own.retain();
     for (Limit* limit = &own; limit != held; limit = limit->parent()) {
         assert(!limit->is_full());
         ++limit->running_;
         if (limit == this) continue;
-        LinePlace& place = static_cast<InnerLimit*>(limit)->place;
+        if (limit->is_workload()) limit->account_->queue.on_served();
+        LinePlace& place = limit->place_outside();
         if (limit->parent()->line_.contains(place)) limit->parent()->line_.remove(place);
     }
     own.settle_inner();
@@ -159,7 +177,7 @@ Limit::Entry* OutermostLimit::take_first() noexcept {
     if (line_.empty()) collect();
     if (line_.empty() || is_full()) return nullptr;
     Entry& entry = first();
-    remove(entry, nullptr);
+    remove(entry, nullptr, true);
     return &entry;
 }
 
@@ -173,11 +191,12 @@ bool OutermostLimit::may_follow(Priority priority, std::int64_t key) noexcept {
 // A full limit that hands a permit to its own next task stays as it is to the pool and to waiters.
 // Returns that task, or null if the case is any other.
 Limit::Entry* OutermostLimit::pass_permit_on(Priority priority, std::int64_t key) noexcept {
-    if (!is_full() || !may_follow(priority, key) || first().limit != this) return nullptr;
+    if (running_ != permits_.get() || !may_follow(priority, key) || first().limit != this) {
+        return nullptr;
+    }
     assert(!listed_);
     Entry& entry = first();
-    if (entry.work) entry.work->queued.remove(entry);
-    line_.remove(entry);
+    take_out(entry, true);
     return &entry;
 }
 
@@ -188,7 +207,7 @@ const Limit::Entry* OutermostLimit::first_if_proxy_suits() noexcept {
     return &first();
 }
 
-PushResult OutermostLimit::push_proxy(const Entry& entry) noexcept {
+OutermostLimit::News OutermostLimit::ask_with_proxy(const Entry& entry) noexcept {
     QueuedTask queued{{}, QueuedTask::proxy};
     Proxy& proxy = *queued.task.emplace<Proxy>(Cells{}, *this);
     const PushResult result = pool().queue().push({entry.key, entry.priority.value, false}, queued);
@@ -198,7 +217,7 @@ PushResult OutermostLimit::push_proxy(const Entry& entry) noexcept {
         proxy.is_counted = false;
         queued.task.destroy();  // The caller has a reference too.
     }
-    return result;
+    return {result == PushResult::queued, result != PushResult::out_of_memory};
 }
 
 void OutermostLimit::unlist() noexcept {
@@ -209,18 +228,14 @@ void OutermostLimit::unlist() noexcept {
 // stands for any number of workers, since each that takes it lists the tree again.
 OutermostLimit::News OutermostLimit::settle(const Entry* proxy_for) noexcept {
     assert(!is_lock_free());
-    const auto wanted = [this] { return std::min<std::size_t>(free_permits(), line_.size()); };
+    if (account_) return settle_workload(proxy_for);
     News news;
     if (line_.size() < free_permits()) {
         collect();
         if (line_.size() < free_permits()) close_intake();
     }
     if (listed_ && proxies_ >= wanted()) unlist();
-    if (proxy_for && proxies_ + (listed_ ? 1U : 0U) < wanted()) {
-        const PushResult result = push_proxy(*proxy_for);
-        news.has_new_proxy = result != PushResult::out_of_memory;
-        news.must_wake = result == PushResult::queued;
-    }
+    if (proxy_for && proxies_ + (listed_ ? 1U : 0U) < wanted()) news = ask_with_proxy(*proxy_for);
     if (!listed_ && proxies_ < wanted()) {
         listed_ = &first();
         source_.list(*listed_);
