@@ -1,5 +1,6 @@
 """Turns the benchmark's samples into a table and a chart."""
 from html import escape
+from math import log
 from statistics import median
 from typing import NamedTuple, Optional
 
@@ -87,4 +88,32 @@ def chart(results: dict[Row, Samples]) -> str:
             f'fill="{colours[result.verdict]}"/>',
             f'<text x="{left + width + 14}" y="{y + 13}">{result.ratio:.2f} of {peer}</text>',
         ]
+    return "\n".join(parts + ["</svg>\n"])
+
+
+def goodput_chart(results: dict[Row, Samples]) -> str:
+    """A line for each workload. A row's producers are its load, as a percentage of capacity."""
+    def point(load: float, goodput: float) -> tuple[int, int]:
+        return round(70 + 130 * log(load / 25)), round(270 - 2.2 * goodput)
+
+    parts = ['<svg xmlns="http://www.w3.org/2000/svg" width="720" height="320" '
+             'font-family="sans-serif" font-size="13">',
+             '<rect width="100%" height="100%" fill="white"/>',
+             '<text x="10" y="20" font-weight="bold">Requests answered in time, as a share of '
+             'capacity</text>',
+             '<text x="310" y="310" text-anchor="middle">Offered load, over capacity</text>']
+    for goodput in range(0, 101, 25):
+        x, y = point(25, goodput)
+        parts += [f'<path d="M{x} {y}H{point(1000, 0)[0]}" stroke="#ddd"/>',
+                  f'<text x="{x - 8}" y="{y + 4}" text-anchor="end">{goodput}%</text>']
+    for load in (25, 50, 100, 200, 300, 500, 1000):
+        parts += [f'<text x="{point(load, 0)[0]}" y="288" text-anchor="middle">{load / 100:g}x</text>']
+    for workload, name, colour in [("goodput_5000", "With a target_wait", "#2f6fb0"),
+                                   ("goodput_5000_unshed", "Without", "#d0722b")]:
+        points = [point(row.producers, median(samples[OURS]["cost"]))
+                  for row, samples in results.items() if row.workload == workload]
+        path = " ".join(f"{x},{y}" for x, y in points)
+        x, y = points[-1]
+        parts += [f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2.5"/>',
+                  f'<text x="{x + 10}" y="{y + 4}" fill="{colour}">{name}</text>']
     return "\n".join(parts + ["</svg>\n"])

@@ -81,6 +81,12 @@ ROWS = [
 ]
 
 
+def goodput_sweep() -> list[Row]:
+    return [Row(f"Goodput at {load / 100:g}x, {title}", workload, load, unit="% of capacity")
+            for title, workload in [("shedding", "goodput_5000"), ("not", "goodput_5000_unshed")]
+            for load in (25, 50, 75, 100, 125, 150, 200, 300, 500, 1000)]
+
+
 def sweep() -> list[Row]:
     counts = [2**power for power in range((2 * CPUS).bit_length())]
     return [

@@ -64,11 +64,17 @@ class FairQueue {
 public:
     explicit FairQueue(std::chrono::nanoseconds slice) noexcept : slice_(slice) {}
 
-    // The first four need the lock of the share's tree, but not the queue's.
+    // The first five need the lock of the share's tree, but not the queue's.
 
     // Whether the share is so little ahead that it need not wait for the others.
     bool is_within_share(const Share& share) const noexcept {
-        return share.time() - time_.get() <= share.virtual_length(timing::share_allowance);
+        return is_within(share, allowance());
+    }
+
+    // Whether it is time to see if the queue's time may follow the share's. That comes well before
+    // the allowance is used up, since a busy pool is without a backlog only now and then.
+    bool is_leading(const Share& share) const noexcept {
+        return !is_within(share, allowance() / 4);
     }
 
     // Call it when a share that is not queued comes to have work.
@@ -142,6 +148,14 @@ public:
     }
 
 private:
+    std::chrono::nanoseconds allowance() const noexcept {
+        return timing::share_allowance * (slice_ / timing::limit_slice);
+    }
+
+    bool is_within(const Share& share, std::chrono::nanoseconds lead) const noexcept {
+        return share.time() - time_.get() <= share.virtual_length(lead);
+    }
+
     double key_of(const Share& share) const noexcept {
         const std::uint32_t slices = share.slices_.load(std::memory_order_relaxed);
         return std::max(share.time() + share.virtual_length(slice_ * slices), 0.0);

@@ -134,10 +134,10 @@ bool OutermostLimit::may_pass_listed() noexcept {
     FairQueue& queue = account_->queue;
     if (proxies_ >= pool().workers().max_threads()) return false;
     queue.drop_credit(*account_);
-    if (queue.is_within_share(*account_)) return true;
-    if (pool().backlog().runnable() != 0) return false;
-    queue.advance_to(*account_);
-    return true;
+    if (queue.is_leading(*account_) && pool().backlog().runnable() == 0) {
+        queue.advance_to(*account_);
+    }
+    return queue.is_within_share(*account_);
 }
 
 void OutermostLimit::show_first() noexcept {
