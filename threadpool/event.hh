@@ -8,9 +8,9 @@
 
 namespace threadpool {
 
-// What THREADPOOL_TRACE_EVENT reports: one for each count in Stats. The amounts of lock_wait and
-// thread_creation are nanoseconds, and that of queue_wait is one sampled task's wait in
-// nanoseconds.
+// What THREADPOOL_TRACE_EVENT reports: one for each count in Stats. The amounts of lock_wait,
+// thread_creation and busy_time are nanoseconds, and that of queue_wait is one sampled task's wait
+// in nanoseconds.
 enum class Event : std::uint8_t {
     submitted,
     completed,
@@ -26,16 +26,19 @@ enum class Event : std::uint8_t {
     lock_wait,
     thread_creation,
     queue_wait,
+    busy_time,
+    shed,
 };
 
-inline constexpr std::size_t event_count = static_cast<std::size_t>(Event::queue_wait) + 1;
+inline constexpr std::size_t event_count = static_cast<std::size_t>(Event::shed) + 1;
 
 // The name of the event's field in Stats.
 constexpr const char* name(Event event) noexcept {
     constexpr std::array<const char*, event_count> names{
-        "submitted",       "completed", "failed",          "rejected",   "discarded",
-        "wakeups",         "parks",     "spin_hits",       "yield_hits", "threads_started",
-        "threads_retired", "lock_wait", "thread_creation", "queue_wait"};
+        "submitted",       "completed",       "failed",          "rejected",
+        "discarded",       "wakeups",         "parks",           "spin_hits",
+        "yield_hits",      "threads_started", "threads_retired", "lock_wait",
+        "thread_creation", "queue_wait",      "busy_time",       "shed"};
     return names[static_cast<std::size_t>(event)];
 }
 

@@ -39,7 +39,7 @@ struct Stats {
     std::uint64_t running = 0;
     std::uint64_t workers = 0;
     std::uint64_t idle_workers = 0;
-    std::chrono::nanoseconds busy_time{};  // Only a Workload measures it.
+    std::chrono::nanoseconds busy_time{};  // Only the tasks of a Workload are timed.
     std::uint64_t shed = 0;
 
     // Calls `visitor(name, value)` for each field, or `visitor(name, value, metric)` if it takes a
@@ -78,13 +78,13 @@ struct Stats {
               "Time waiting for the queue's locks.");
         visit(&Stats::thread_creation, "thread_creation", Kind::duration, "Time making threads.");
         visit(&Stats::queue_wait, "queue_wait", Kind::histogram, "Time in the queue, sampled.");
+        visit(&Stats::busy_time, "busy_time", Kind::duration,
+              "Time that workloads' tasks have run.");
+        visit(&Stats::shed, "shed", Kind::counter, "Tasks discarded because of overload.");
         visit(&Stats::queued, "queued", Kind::gauge, "Tasks waiting.");
         visit(&Stats::running, "running", Kind::gauge, "Tasks running.");
         visit(&Stats::workers, "workers", Kind::gauge, "Workers alive.");
         visit(&Stats::idle_workers, "idle_workers", Kind::gauge, "Workers with no task.");
-        visit(&Stats::busy_time, "busy_time", Kind::duration,
-              "Time that a workload's tasks have run. A pool does not measure it.");
-        visit(&Stats::shed, "shed", Kind::counter, "Tasks discarded because of overload.");
     }
 
     Stats& operator+=(const Stats& other) noexcept {

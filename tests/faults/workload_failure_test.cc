@@ -17,7 +17,8 @@ TEST_CASE("a workload that runs out of memory loses no task and no place") {
         succeeds([&] {
             inner.emplace(outer.emplace(pool), threadpool::WorkloadOptions{});
             for (int i = 0; i < 100; ++i) {
-                accepted += std::size_t{inner->enqueue(count)} + outer->try_enqueue(count);
+                accepted += std::size_t{inner->enqueue(count)};
+                accepted += std::size_t{outer->try_enqueue(count)};
             }
             threadpool::TaskGroup group(*inner);
             for (int i = 0; i < 200; ++i) group.run(nothing);

@@ -23,16 +23,27 @@ inline bool is_limit(const Program& program, std::size_t place) {
     return program.places[place].kind == Place::Kind::limit;
 }
 
+// Whether a submission there may wait for a workload's room. The tasks ahead may want any lock.
+inline bool may_wait_for_room(const Program& program, const Locks& locks, std::size_t place) {
+    while (is_limit(program, place) && program.places[place].max_queued == 0) {
+        place = program.places[place].parent;
+    }
+    return is_limit(program, place) && locks.inside != program.pool_of(place);
+}
+
 inline bool may_call(const Program& program, const Locks& locks, Way way, std::size_t place) {
     const Wait wait = info(way).wait;
-    if (wait == Wait::none || way == Way::own_pool) return true;
+    if (way == Way::own_pool) return true;
+    const bool only_forks = wait == Wait::forks || wait == Wait::shares;
+    if (!only_forks && locks.first_free != 0 && may_wait_for_room(program, locks, place))
+        return false;
+    if (wait == Wait::none) return true;
     for (; is_limit(program, place); place = program.places[place].parent) {
         const bool is_lent =
             wait != Wait::untraced && locks.turn && program.is_within(*locks.turn, place);
         if (!is_lent && place < locks.first_free) return false;
     }
-    const bool serves_itself = wait == Wait::forks || wait == Wait::shares ||
-                               (wait == Wait::futures && locks.inside == place);
+    const bool serves_itself = only_forks || (wait == Wait::futures && locks.inside == place);
     return serves_itself || program.places[place].kind != Place::Kind::fixed ||
            place >= locks.first_free;
 }

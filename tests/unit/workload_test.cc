@@ -150,7 +150,7 @@ TEST_CASE("the pool's tasks, forks, continuations and timers go over a workload'
 }
 
 #ifdef __linux__
-TEST_CASE("producers enter a full workload in the order that they came") {
+TEST_CASE("producers get room in a full workload in the order that they came") {
     ThreadPool<> pool("W", 1);
     const Workload tenant(pool, {1, no_limit, 1});
     Gate gate(pool);
@@ -161,11 +161,12 @@ TEST_CASE("producers enter a full workload in the order that they came") {
         producers[static_cast<std::size_t>(i)] =
             blocked_thread([&, i] { tenant.enqueue([&order, i] { order.push_back(i); }); });
     }
-    tenant.set_max_queued(2);
-    producers[0].join();
-    CHECK((tenant.stats().queued == 2 && !tenant.try_enqueue(nothing)));
+    for (std::size_t i = 0; i < 5; ++i) {
+        tenant.set_max_queued(2 + i);
+        producers[i].join();
+        CHECK((tenant.stats().queued == 2 + i && !tenant.try_enqueue(nothing)));
+    }
     gate.open();
-    for (std::size_t i = 1; i < 5; ++i) producers[i].join();
     pool.wait();
     CHECK(order == numbers_below(5));
 }
@@ -226,7 +227,7 @@ TEST_CASE("a workload counts its own failures and drops, and goes into Prometheu
           "queued{pool=\"shop\"} 0\n", "busy_time_seconds_total{pool=\"shop\"} "}) {
         CHECK(contains(text, line));
     }
-    CHECK(pool.stats().busy_time.count() == 0);
+    CHECK(pool.stats().busy_time.count() > 0);
 }
 
 TEST_CASE("time in a wait is not charged, and a task that runs inside another is charged once") {

@@ -28,9 +28,6 @@ public:
         rows_.local(cpu)[index(event)].fetch_add(amount, std::memory_order_relaxed);
     }
 
-    // The hooks hear of a task that is shed only as one that is discarded.
-    void count_shed() noexcept { rows_.local().back().fetch_add(1, std::memory_order_relaxed); }
-
     std::uint64_t total(Event event) const noexcept {
         return rows_.sum(
             [event](const Row& row) { return row[index(event)].load(std::memory_order_relaxed); });
@@ -46,12 +43,10 @@ public:
                 if (index(event) < event_count) stats.*field = Value(total(event));
             }
         });
-        stats.shed =
-            rows_.sum([](const Row& row) { return row.back().load(std::memory_order_relaxed); });
     }
 
 private:
-    using Row = std::array<std::atomic<std::uint64_t>, event_count + 1>;
+    using Row = std::array<std::atomic<std::uint64_t>, event_count>;
 
     static constexpr std::size_t index(Event event) noexcept {
         return static_cast<std::size_t>(event);

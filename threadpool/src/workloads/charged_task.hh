@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "../metrics/task_counts.hh"
+#include "../metrics/reporter.hh"
 #include "../os/unwinding.hh"
 #include "../waiting/task_clock.hh"
 #include "account.hh"
@@ -15,10 +15,11 @@ namespace threadpool::detail {
 class ChargedTask final : private TaskListener {
 public:
     // `time` is when the task starts. It is set to when the task ends.
-    ChargedTask(WorkloadAccount& account, WorkerCounts& counts, std::uint8_t generation,
-                Clock::time_point& time) noexcept
+    ChargedTask(WorkloadAccount& account, Reporter& reporter, WorkerCounts& counts,
+                std::uint8_t generation, Clock::time_point& time) noexcept
         : TaskListener(counts),
           account_(account),
+          reporter_(reporter),
           time_(time),
           clock_(time),
           outer_generation_(std::exchange(per_thread<Generation>().value, generation)) {}
@@ -37,6 +38,7 @@ public:
     void count_as_shed() noexcept {
         account_.count(&WorkloadAccount::discarded);
         account_.count(&WorkloadAccount::shed);
+        reporter_.count(Event::shed);
         is_counted_ = true;
     }
 
@@ -44,6 +46,7 @@ public:
         time_ = Clock::now();
         const std::chrono::nanoseconds used = clock_.elapsed(time_);
         for (WorkloadAccount* each = &account_; each; each = each->outer) each->charge(used);
+        reporter_.count(Event::busy_time, as_amount(used));
     }
 
     // How many of the workloads' tasks have led to one that the calling thread submits now.
@@ -66,6 +69,7 @@ private:
     }
 
     WorkloadAccount& account_;
+    Reporter& reporter_;
     Clock::time_point& time_;
     TaskClock clock_;
     const std::uint8_t outer_generation_;

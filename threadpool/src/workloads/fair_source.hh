@@ -71,11 +71,6 @@ public:
     std::size_t backlog() const noexcept override { return 0; }
     void clear() noexcept override {}
 
-    // Producers may be waiting for room, and waiters for their workload's share.
-    void on_phase_change() noexcept override {
-        ParkingLot::instance().broadcast(topic::finish | topic::of_pool(&pool_));
-    }
-
     // It is longer on more CPUs, so that the lock here is taken no more often.
     const std::chrono::nanoseconds slice;
 

@@ -72,6 +72,11 @@ public:
         listed_.publish(listed_.size() - 1);
     }
 
+    // Producers may be waiting for room, and waiters for their workload's share.
+    void on_phase_change() noexcept override {
+        ParkingLot::instance().broadcast(topic::finish | topic::of_pool(&pool));
+    }
+
     bool is_active() const noexcept override { return listed_.size() != 0; }
     std::size_t runnable(std::size_t /*enough*/) const noexcept override { return listed_.size(); }
     std::size_t backlog() const noexcept override { return count_.get() != 0 ? SIZE_MAX : 0; }

@@ -173,9 +173,10 @@ void OutermostLimit::release_permits(Limit& own, const Limiter* held) noexcept {
     own.settle_inner();
 }
 
+// The pool's phase is read after the line, so a task that came after a pause is held.
 Limit::Entry* OutermostLimit::take_first() noexcept {
     if (line_.empty()) collect();
-    if (line_.empty() || is_full()) return nullptr;
+    if (line_.empty() || is_full() || pool().life().is_held()) return nullptr;
     Entry& entry = first();
     remove(entry, nullptr, true);
     return &entry;
@@ -184,7 +185,7 @@ Limit::Entry* OutermostLimit::take_first() noexcept {
 // Whether the first task may run straight after one of that priority and key.
 bool OutermostLimit::may_follow(Priority priority, std::int64_t key) noexcept {
     if (line_.empty()) collect();
-    return !line_.empty() && first().priority.value <= priority.value &&
+    return !line_.empty() && !pool().life().is_held() && first().priority.value <= priority.value &&
            (first().key <= key || !pool().should_give_way(first().key));
 }
 

@@ -180,10 +180,10 @@ void Limit::note_departure(Entry& entry, bool starts) noexcept {
 // A task is shed in its turn, so a strand's are still destroyed one at a time and in order.
 void OutermostLimit::run_charged(Entry& entry, Runner& runner, Clock::time_point& time) {
     ErasedTask& task = entry.queued.task;
-    ChargedTask charged(*entry.limit->account_, runner.counts, entry.pass.generation, time);
+    ChargedTask charged(*entry.limit->account_, pool().reporter(), runner.counts,
+                        entry.pass.generation, time);
     if (!entry.is_shed) return start(entry, runner);
     charged.count_as_shed();
-    pool().reporter().counters().count_shed();
     entry.work ? entry.work->shed(task, make_error<Overloaded>)
                : pool().shutdown().discard([&task] { task.destroy(); }, make_error<Overloaded>);
     charged.charge();
