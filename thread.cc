@@ -70,9 +70,14 @@
 
 #include "threadpool/src/fork_join/fork_scheduler.ipp"
 #include "threadpool/src/fork_join/fork_source.ipp"
+#include "threadpool/src/fork_join/graph.ipp"
+#include "threadpool/src/fork_join/graph_run.ipp"
 #include "threadpool/src/fork_join/group_handle.ipp"
 #include "threadpool/src/fork_join/invoke.ipp"
+#include "threadpool/src/fork_join/pipeline.ipp"
+#include "threadpool/src/fork_join/shared_jobs.ipp"
 #include "threadpool/src/fork_join/shared_loop.ipp"
+#include "threadpool/src/fork_join/thread_serial.ipp"
 
 #include "threadpool/src/async/traceable.ipp"
 #include "threadpool/src/async/tracer.ipp"

@@ -45,6 +45,22 @@ if(TARGET bench_folly)
   target_compile_definitions(bench_folly PRIVATE GLOG_USE_GLOG_EXPORT)
 endif()
 
+find_package(OpenMP QUIET COMPONENTS CXX)
+if(OpenMP_CXX_FOUND)
+  bench_pool(openmp openmp)
+  target_link_libraries(bench_openmp PRIVATE OpenMP::OpenMP_CXX)
+endif()
+
+# These are the system's libraries, which conda's compiler cannot use.
+option(BENCH_LIBRARIES "Build the benchmark of real libraries, if all are installed" ON)
+include(../cmake/OtherLibraries.cmake)
+list(TRANSFORM other_libraries PREPEND PkgConfig::OTHER_)
+list(LENGTH other_libraries found)
+if(BENCH_LIBRARIES AND found EQUAL 4)
+  bench_pool(libraries libraries)
+  target_link_libraries(bench_libraries PRIVATE ${other_libraries})
+endif()
+
 # manycore/run builds these itself. The target shows them to the linter and the strict warnings.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   file(GLOB machine manycore/machine/*.cc)

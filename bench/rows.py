@@ -11,6 +11,7 @@ class Row(NamedTuple):
     producers: int = 1
     workers: int = CPUS
     unit: str = "ns"
+    program: str = ""  # If it is set, that program is run as ours, and no peer is.
 
 
 ROWS = [
@@ -34,6 +35,20 @@ ROWS = [
     *(Row(f"Loop of {length}, {load}", f"loop_{load}_{microseconds}")
       for length, microseconds in [("10 µs", 10), ("100 µs", 100), ("1 ms", 1000), ("10 ms", 10000)]
       for load in ("even", "skewed", "nested")),
+    Row("Histogram, 1,000 bytes", "histogram"),
+    Row("saxpy of 20,000 floats", "saxpy_short"),
+    Row("saxpy of 200,000 floats", "saxpy_long"),
+    Row("Pipeline, items of 1 µs", "pipeline"),
+    Row("Pipeline, 1 ms reader and writer", "pipeline_slow_ends"),
+    *(Row(f"{title}, {use} a node", f"{shape}_{workload}")
+      for title, shape in [("Wavefront", "wavefront"), ("Random graph", "random_graph")]
+      for use, workload in [("building", "build"), ("running", "run")]),
+    Row("Scan, 1,000 numbers", "scan"),
+    Row("Stable sort, 1,000 numbers", "stable_sort"),
+    Row("Find, 1,000 numbers", "find"),
+    *(Row(f"Library: {title}", workload, unit="ms", program="libraries") for title, workload in [
+        ("FFTW", "fftw"), ("Eigen", "eigen"), ("libjxl", "libjxl"),
+        ("those three at once", "together"), ("cpp-httplib", "httplib")]),
     Row("A strand's empty task", "strand"),
     Row("A workload's empty task", "workload"),
     Row("Choosing among 10,000 busy workloads", "choosing", 1, 1),

@@ -231,11 +231,22 @@ Workloads<Pool> priority_workloads() {
     return {{"priorities", priorities<Pool>}, {"urgent", urgent<Pool>}};
 }
 
-// The main() of a pool's program. It reports nothing for a workload that the pool lacks. One in
-// `more` replaces the common one of its name.
+// The main() of a pool's program. It reports nothing for a workload that the pool lacks.
+template <typename Pool>
+int run_one_of(int argc, char** argv, const Workloads<Pool>& workloads) {
+    require(argc == 4, "arguments: WORKLOAD PRODUCERS WORKERS");
+    const Shape shape{std::stoul(argv[2]), std::stoul(argv[3])};
+    if (const auto found = workloads.find(argv[1]); found != workloads.end()) {
+        Pool pool(shape.workers);
+        found->second(pool, shape);
+    }
+    Tally::check();
+    return 0;
+}
+
+// The same, for a pool that takes tasks. One in `more` replaces the common one of its name.
 template <typename Pool, typename... More>
 int run(int argc, char** argv, More... more) {
-    require(argc == 4, "arguments: WORKLOAD PRODUCERS WORKERS");
     Workloads<Pool> common{{"empty", empty_tasks<Pool>},
                            {"captures", captures<Pool>},
                            {"shared_jobs", shared_jobs<Pool>},
@@ -252,13 +263,7 @@ int run(int argc, char** argv, More... more) {
     Workloads<Pool> workloads;
     (workloads.merge(more), ...);
     workloads.merge(common);
-    const Shape shape{std::stoul(argv[2]), std::stoul(argv[3])};
-    if (const auto found = workloads.find(argv[1]); found != workloads.end()) {
-        Pool pool(shape.workers);
-        found->second(pool, shape);
-    }
-    Tally::check();
-    return 0;
+    return run_one_of(argc, argv, workloads);
 }
 
 }  // namespace bench

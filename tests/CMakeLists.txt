@@ -57,9 +57,13 @@ threadpool_doctest(stopping ${stopping})
 
 threadpool_doctest(workloads unit/workload_test.cc unit/shares_test.cc unit/shedding_test.cc)
 
+set(data scratch algorithms pipeline graph)
+list(TRANSFORM data REPLACE ".+" "unit/\\0_test.cc")
+threadpool_doctest(data ${data})
+
 threadpool_doctest(together unit/waiting_test.cc unit/fairness_test.cc unit/scaling_test.cc)
 
-threadpool_doctest(coroutine unit/coroutine_test.cc unit/task_test.cc)
+threadpool_doctest(coroutine unit/coroutine_test.cc unit/task_test.cc unit/views_test.cc)
 target_compile_features(coroutine_test PRIVATE cxx_std_20)
 
 # With its own copy of thread.cc, which fires some of the hooks.
@@ -72,8 +76,8 @@ if(THREADPOOL_TEST_FAULTS)
   set(wrap_resources LINKER:--wrap=malloc,--wrap=free,--wrap=pthread_create,--wrap=sched_yield)
   threadpool_doctest(faults faults/memory_test.cc faults/failure_test.cc
     faults/sharing_failure_test.cc faults/async_failure_test.cc faults/inspector_failure_test.cc
-    faults/stop_failure_test.cc faults/workload_failure_test.cc faults/yield_test.cc
-    WITH faults/injector.cc)
+    faults/stop_failure_test.cc faults/workload_failure_test.cc faults/data_failure_test.cc
+    faults/yield_test.cc WITH faults/injector.cc)
   target_compile_features(faults_test PRIVATE cxx_std_20)
   target_link_options(faults_test PRIVATE ${wrap_resources})
 

@@ -1,11 +1,11 @@
-// Work shared between the caller and a pool's workers. See docs/groups.md.
+// Work shared between the caller and a pool's workers. See docs/loops.md.
 //
 // `where` is a pool or an Executor. These may be nested, and finish even if the pool is busy, full
 // or stopped. On a limit they wait their turn, and throw std::runtime_error if the pool has
 // stopped. If the token of an until() stops them, those that cannot return false throw Cancelled.
 //
-// The loops take integers or random-access iterators; a reversed range is empty. The first
-// exception skips the chunks that have not begun, and is rethrown.
+// The loops take integers, random-access iterators or a range of those; a reversed range is empty.
+// The first exception skips the chunks that have not begun, and is rethrown.
 #pragma once
 
 #include <algorithm>
@@ -20,18 +20,26 @@
 
 #include "../threadpool.hh"
 #include "detail/errors.hh"
+#include "detail/fork_join/find_first.hh"
 #include "detail/fork_join/invoke_both.hh"
-#include "detail/fork_join/loop_range.hh"
+#include "detail/fork_join/loop_checks.hh"
+#include "detail/fork_join/merge_sort.hh"
 #include "detail/fork_join/quicksort.hh"
 #include "detail/fork_join/run_chunks.hh"
+#include "detail/fork_join/scan.hh"
 #include "detail/fork_join/within_limit.hh"
 #include "stop.hh"
 
 namespace threadpool {
 
+// The optional last argument of a loop.
 struct LoopOptions {
     std::size_t grain = 0;  // The least number of positions in a chunk; 0 chooses one.
     StopToken stop{};       // Skips the chunks that have not begun.
+
+    // At most this many chunks are under way at once. 0 stands for `where.max_threads() + 1`, as of
+    // the call.
+    std::size_t slots = 0;
 };
 
 namespace detail {
@@ -47,6 +55,42 @@ decltype(auto) executor_of(Where& where) {
     }
 }
 
+template <typename... Functions>
+void require_callable(std::uint64_t positions, const Functions&... functions) {
+    if (positions != 0 && (detail::is_null(functions) || ...))
+        detail::throw_error(std::bad_function_call());
+}
+
+// Folds `of_chunk(begin, end)` over the chunks' offsets, in order.
+template <typename Range, typename T, typename OfChunk, typename Combine, typename = CarriedContext>
+void reduce(const Executor& where, const Range& range, const LoopOptions& options, T& total,
+            const OfChunk& of_chunk, Combine& combine) {
+    const Chunks chunks(range.size(), options.grain, options.grain == 0 ? 256 : 65'536);
+    std::vector<std::optional<decltype(of_chunk(0, 0))>> partials(
+        static_cast<std::size_t>(chunks.count()));
+    const auto run_chunk = [&](std::uint64_t chunk, std::size_t /*slot*/) {
+        partials[static_cast<std::size_t>(chunk)].emplace(
+            of_chunk(chunks.begin(chunk), chunks.end(chunk)));
+    };
+    if (!detail::run_chunks<Range>(where, chunks, options.stop, options.slots, run_chunk))
+        detail::throw_error(Cancelled());
+    for (auto& partial : partials) detail::accumulate(total, combine, std::move(*partial));
+}
+
+// Neighbours behind proxies may share a word, so those are sorted by one thread.
+template <typename Iterator>
+inline constexpr bool can_share_sort = std::is_reference_v<ReferenceOf<Iterator>>;
+
+// Calls `sort(first, last)` as a task of `where`, with a sentinel turned into an iterator.
+template <typename First, typename Last, typename Less, typename Sort>
+void sort_within(const Executor& where, First first, Last last, const Less& less,
+                 const Sort& sort) {
+    const auto range = detail::make_range(first, last);
+    if (range.size() < 2) return;
+    detail::require_callable(range.size(), less);
+    detail::within_limit(where, [&] { sort(range.at(0), range.at(range.size())); });
+}
+
 }  // namespace detail
 
 // Calls `body(index)` or `body(element)` once for each position, from several threads at once.
@@ -54,26 +98,69 @@ decltype(auto) executor_of(Where& where) {
 template <typename Where, typename First, typename Last, typename Body,
           typename = detail::CarriedContext>
 bool parallel_for(Where&& where, First first, Last last, Body&& body, const LoopOptions& options) {
-    const Executor& executor = detail::executor_of(where);
-    return detail::with_range<Body>(first, last, [&](const auto& range) {
-        if (range.size() != 0 && detail::is_null(body))
-            detail::throw_error(std::bad_function_call());
-        const auto automatic = 16 * std::clamp<std::uint64_t>(executor.max_threads(), 16, 4096);
-        const detail::Chunks chunks(range.size(), options.grain,
-                                    options.grain == 0 ? automatic : UINT32_MAX);
-        return detail::run_chunks(executor, chunks, options.stop, [&](std::uint64_t chunk) {
-            const auto end = range.at(chunks.end(chunk));
-            for (auto position = range.at(chunks.begin(chunk)); position != end; ++position) {
-                static_cast<void>(range.call(body, position));
-            }
+    if constexpr (detail::check_body<First, Last, Body>()) {
+        const Executor& executor = detail::executor_of(where);
+        return detail::with_range<Body>(first, last, [&](const auto& range) {
+            detail::require_callable(range.size(), body);
+            const detail::Chunks chunks(
+                range.size(), options.grain,
+                options.grain == 0 ? detail::automatic_chunks(executor) : UINT32_MAX);
+            const auto run_chunk = [&](std::uint64_t chunk, std::size_t /*slot*/) {
+                const auto end = range.at(chunks.end(chunk));
+                for (auto position = range.at(chunks.begin(chunk)); position != end; ++position) {
+                    static_cast<void>(range.call(body, position));
+                }
+            };
+            return detail::run_chunks<std::decay_t<decltype(range)>>(executor, chunks, options.stop,
+                                                                     options.slots, run_chunk);
         });
-    });
+    } else {
+        return false;
+    }
 }
 
+// The same, with only a grain.
 template <typename Where, typename First, typename Last, typename Body,
-          typename = detail::CarriedContext>
+          typename = detail::CarriedContext, typename = detail::IfBounds<First, Body>>
 void parallel_for(Where&& where, First first, Last last, Body&& body, std::size_t grain = 0) {
     if (!threadpool::parallel_for(where, first, last, body, LoopOptions{grain}))
+        detail::throw_error(Cancelled());
+}
+
+// Calls `body(begin, end)` or `body(begin, end, slot)` for each chunk. A slot is below
+// `options.slots`, and no two calls under way share one. False if the stop skipped any.
+template <typename Where, typename First, typename Last, typename Body,
+          typename = detail::CarriedContext>
+bool parallel_for_chunks(Where&& where, First first, Last last, Body&& body,
+                         const LoopOptions& options) {
+    if constexpr (detail::check_chunk_body<First, Last, Body, true>()) {
+        using Range = detail::RangeOf<First, Last>;
+        const Executor& executor = detail::executor_of(where);
+        const Range range = detail::make_range(first, last);
+        detail::require_callable(range.size(), body);
+        const detail::Chunks chunks(range.size(), options.grain,
+                                    options.grain == 0 ? detail::few_chunks(executor) : UINT32_MAX);
+        const auto run_chunk = [&](std::uint64_t chunk, [[maybe_unused]] std::size_t slot) {
+            const auto begin = range.bound(chunks.begin(chunk));
+            const auto end = range.bound(chunks.end(chunk));
+            if constexpr (detail::takes_slot<Body, typename Range::Bound>) {
+                static_cast<void>(detail::call_converting(body, begin, end, slot));
+            } else {
+                static_cast<void>(detail::call_converting(body, begin, end));
+            }
+        };
+        return detail::run_chunks<Range>(executor, chunks, options.stop, options.slots, run_chunk);
+    } else {
+        return false;
+    }
+}
+
+// The same, with only a grain.
+template <typename Where, typename First, typename Last, typename Body,
+          typename = detail::CarriedContext, typename = detail::IfBounds<First, Body>>
+void parallel_for_chunks(Where&& where, First first, Last last, Body&& body,
+                         std::size_t grain = 0) {
+    if (!threadpool::parallel_for_chunks(where, first, last, body, LoopOptions{grain}))
         detail::throw_error(Cancelled());
 }
 
@@ -86,34 +173,102 @@ template <typename Where, typename First, typename Last, typename T, typename Ma
           typename = detail::CarriedContext>
 T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, Combine&& combine,
                   const LoopOptions& options) {
-    const Executor& executor = detail::executor_of(where);
-    std::vector<std::optional<T>> partials;
-    const bool complete = detail::with_range<Map>(first, last, [&](const auto& range) {
-        if (range.size() != 0 && (detail::is_null(map) || detail::is_null(combine))) {
-            detail::throw_error(std::bad_function_call());
+    if constexpr (detail::check_body<First, Last, Map>()) {
+        using Value = detail::Mapped<First, Last, Map>;
+        if constexpr (detail::check_combine<T, Value, Combine, detail::Loss::fraction>()) {
+            const Executor& executor = detail::executor_of(where);
+            detail::with_range<Map>(first, last, [&](const auto& range) {
+                detail::require_callable(range.size(), map, combine);
+                const auto of_chunk = [&](std::uint64_t begin, std::uint64_t end) {
+                    T partial = std::as_const(identity);
+                    const auto stop = range.at(end);
+                    for (auto position = range.at(begin); position != stop; ++position) {
+                        detail::accumulate(partial, combine, range.call(map, position));
+                    }
+                    return partial;
+                };
+                return detail::reduce(executor, range, options, identity, of_chunk, combine), true;
+            });
         }
-        const detail::Chunks chunks(range.size(), options.grain, options.grain == 0 ? 256 : 65'536);
-        partials = decltype(partials)(static_cast<std::size_t>(chunks.count()));
-        return detail::run_chunks(executor, chunks, options.stop, [&](std::uint64_t chunk) {
-            T partial = std::as_const(identity);
-            const auto end = range.at(chunks.end(chunk));
-            for (auto position = range.at(chunks.begin(chunk)); position != end; ++position) {
-                partial = combine(std::move(partial), range.call(map, position));
-            }
-            partials[static_cast<std::size_t>(chunk)].emplace(std::move(partial));
-        });
-    });
-    if (!complete) detail::throw_error(Cancelled());
-    for (auto& partial : partials) identity = combine(std::move(identity), std::move(*partial));
+    }
     return identity;
 }
 
+// The same, with only a grain.
 template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine,
-          typename = detail::CarriedContext>
+          typename = detail::CarriedContext, typename = detail::IfBounds<First, Combine>>
 T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, Combine&& combine,
                   std::size_t grain = 0) {
     return threadpool::parallel_reduce(where, first, last, std::move(identity), map, combine,
                                        LoopOptions{grain});
+}
+
+// Folds `map(begin, end)` of each chunk into `identity`, in order. The chunks are those of
+// parallel_reduce, so sums repeat exactly. Throws Cancelled if the stop skipped any.
+template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine,
+          typename = detail::CarriedContext>
+T parallel_reduce_chunks(Where&& where, First first, Last last, T identity, Map&& map,
+                         Combine&& combine, const LoopOptions& options) {
+    if constexpr (detail::check_chunk_body<First, Last, Map, false>()) {
+        using Bound = typename detail::RangeOf<First, Last>::Bound;
+        using Value = std::decay_t<std::invoke_result_t<Map&, Bound, Bound>>;
+        if constexpr (detail::check_combine<T, Value, Combine, detail::Loss::any_bits, false>()) {
+            const auto range = detail::make_range(first, last);
+            detail::require_callable(range.size(), map, combine);
+            const auto of_chunk = [&](std::uint64_t begin, std::uint64_t end) {
+                return detail::call_converting(map, range.bound(begin), range.bound(end));
+            };
+            detail::reduce(detail::executor_of(where), range, options, identity, of_chunk, combine);
+        }
+    }
+    return identity;
+}
+
+// The same, with only a grain.
+template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine,
+          typename = detail::CarriedContext, typename = detail::IfBounds<First, Combine>>
+T parallel_reduce_chunks(Where&& where, First first, Last last, T identity, Map&& map,
+                         Combine&& combine, std::size_t grain = 0) {
+    return threadpool::parallel_reduce_chunks(where, first, last, std::move(identity), map, combine,
+                                              LoopOptions{grain});
+}
+
+// Writes the running totals of the elements from `out` on, each including its own element, and
+// returns the end of those. `out` may be `first`. `identity` and `combine` are as
+// parallel_reduce's. The chunks depend only on the range's length and on T, so sums repeat exactly.
+template <typename First, typename Last, typename Out, typename T, typename Combine,
+          typename = detail::CarriedContext>
+Out parallel_scan(const Executor& where, First first, Last last, Out out, const T& identity,
+                  Combine&& combine) {
+    if constexpr (detail::check_scan<First, Last, Out, T, Combine>()) {
+        const auto in = detail::make_range(first, last);
+        const detail::IteratorRange<Out> target(out, in.size());
+        detail::require_callable(in.size(), combine);
+        if (in.size() != 0) detail::scan(where, in, target, identity, combine);
+        return target.at(in.size());
+    } else {
+        return out;
+    }
+}
+
+// The first position for which `predicate` is true, or the end, as std::find_if gives. It may also
+// try some beyond that one, and drops their exceptions.
+template <typename First, typename Last, typename Predicate, typename = detail::CarriedContext>
+auto parallel_find_if(const Executor& where, First first, Last last, Predicate&& predicate) {
+    if constexpr (detail::check_predicate<First, Last, Predicate>()) {
+        using Range = detail::RangeOf<First, Last>;
+        const Range range = detail::make_range(first, last);
+        detail::require_callable(range.size(), predicate);
+        const std::uint64_t found =
+            detail::FindFirst<Range, std::remove_reference_t<Predicate>>(range, predicate)
+                .run(where);
+        if constexpr (std::is_same_v<Last, typename Range::Bound>) {
+            if (found == range.size()) return last;
+        }
+        return range.bound(found);
+    } else {
+        return first;
+    }
 }
 
 // Calls each function once, even if others throw, and then rethrows the exception of the first in
@@ -130,17 +285,127 @@ void parallel_invoke(const Executor& where, First&& first, Rest&&... rest) {
 }
 
 // As std::sort. `less` is called from several threads at once.
-template <typename Iterator, typename Less = std::less<>, typename = detail::CarriedContext>
-void parallel_sort(const Executor& where, Iterator first, Iterator last, Less less = {}) {
-    if (last - first < 2) return;
-    if (detail::is_null(less)) detail::throw_error(std::bad_function_call());
-    detail::within_limit(where, [&] {
-        if constexpr (!std::is_reference_v<typename std::iterator_traits<Iterator>::reference>) {
-            std::sort(first, last, less);  // Neighbours behind proxies may share a word.
-        } else if (!std::is_sorted(first, last, std::ref(less))) {
-            detail::Quicksort<Iterator, Less>(where, less).sort(first, last);
-        }
-    });
+template <typename Iterator, typename Less = std::less<>, typename = detail::CarriedContext,
+          typename Last = Iterator, typename = std::enable_if_t<detail::are_bounds<Iterator, Last>>>
+void parallel_sort(const Executor& where, Iterator first, Last last, Less less = {}) {
+    if constexpr (detail::check_sort<Iterator, Last, Less>()) {
+        detail::sort_within(where, first, last, less, [&](Iterator begin, Iterator end) {
+            if constexpr (!detail::can_share_sort<Iterator>) {
+                std::sort(begin, end, less);
+            } else if (!std::is_sorted(begin, end, std::ref(less))) {
+                detail::Quicksort<Iterator, Less>(where, less).sort(begin, end);
+            }
+        });
+    }
+}
+
+// As std::stable_sort, with a buffer as long as the range. `less` is called from several threads at
+// once. After Cancelled, the range still has all its values.
+template <typename Iterator, typename Less = std::less<>, typename = detail::CarriedContext,
+          typename Last = Iterator, typename = std::enable_if_t<detail::are_bounds<Iterator, Last>>>
+void parallel_stable_sort(const Executor& where, Iterator first, Last last, Less less = {}) {
+    if constexpr (detail::check_sort<Iterator, Last, Less>()) {
+        detail::sort_within(where, first, last, less, [&](Iterator begin, Iterator end) {
+            if constexpr (!detail::can_share_sort<Iterator>) {
+                std::stable_sort(begin, end, less);
+            } else if (!std::is_sorted(begin, end, std::ref(less))) {
+                detail::MergeSort<Iterator, Less>(where, begin, end, less).sort();
+            }
+        });
+    }
+}
+
+// Each of these takes a range in place of `first` and `last`, and is otherwise as above.
+
+template <typename Where, typename Range, typename Body, typename = detail::IfRange<Range>,
+          typename = detail::CarriedContext>
+bool parallel_for(Where&& where, Range&& range, Body&& body, const LoopOptions& options) {
+    return threadpool::parallel_for(where, detail::begin_of(range), detail::end_of(range), body,
+                                    options);
+}
+
+template <typename Where, typename Range, typename Body, typename = detail::IfRange<Range>,
+          typename = detail::CarriedContext>
+void parallel_for(Where&& where, Range&& range, Body&& body, std::size_t grain = 0) {
+    return threadpool::parallel_for(where, detail::begin_of(range), detail::end_of(range), body,
+                                    grain);
+}
+
+template <typename Where, typename Range, typename Body, typename = detail::IfRange<Range>,
+          typename = detail::CarriedContext>
+bool parallel_for_chunks(Where&& where, Range&& range, Body&& body, const LoopOptions& options) {
+    return threadpool::parallel_for_chunks(where, detail::begin_of(range), detail::end_of(range),
+                                           body, options);
+}
+
+template <typename Where, typename Range, typename Body, typename = detail::IfRange<Range>,
+          typename = detail::CarriedContext>
+void parallel_for_chunks(Where&& where, Range&& range, Body&& body, std::size_t grain = 0) {
+    return threadpool::parallel_for_chunks(where, detail::begin_of(range), detail::end_of(range),
+                                           body, grain);
+}
+
+template <typename Where, typename Range, typename T, typename Map, typename Combine,
+          typename = detail::IfRange<Range>, typename = detail::CarriedContext>
+T parallel_reduce(Where&& where, Range&& range, T identity, Map&& map, Combine&& combine,
+                  const LoopOptions& options) {
+    return threadpool::parallel_reduce(where, detail::begin_of(range), detail::end_of(range),
+                                       std::move(identity), map, combine, options);
+}
+
+template <typename Where, typename Range, typename T, typename Map, typename Combine,
+          typename = detail::IfRange<Range>, typename = detail::CarriedContext>
+T parallel_reduce(Where&& where, Range&& range, T identity, Map&& map, Combine&& combine,
+                  std::size_t grain = 0) {
+    return threadpool::parallel_reduce(where, detail::begin_of(range), detail::end_of(range),
+                                       std::move(identity), map, combine, grain);
+}
+
+template <typename Where, typename Range, typename T, typename Map, typename Combine,
+          typename = detail::IfRange<Range>, typename = detail::CarriedContext>
+T parallel_reduce_chunks(Where&& where, Range&& range, T identity, Map&& map, Combine&& combine,
+                         const LoopOptions& options) {
+    return threadpool::parallel_reduce_chunks(where, detail::begin_of(range), detail::end_of(range),
+                                              std::move(identity), map, combine, options);
+}
+
+template <typename Where, typename Range, typename T, typename Map, typename Combine,
+          typename = detail::IfRange<Range>, typename = detail::CarriedContext>
+T parallel_reduce_chunks(Where&& where, Range&& range, T identity, Map&& map, Combine&& combine,
+                         std::size_t grain = 0) {
+    return threadpool::parallel_reduce_chunks(where, detail::begin_of(range), detail::end_of(range),
+                                              std::move(identity), map, combine, grain);
+}
+
+template <typename Range, typename Out, typename T, typename Combine,
+          typename = detail::IfRange<Range>, typename = detail::CarriedContext>
+Out parallel_scan(const Executor& where, Range&& range, Out out, const T& identity,
+                  Combine&& combine) {
+    return threadpool::parallel_scan(where, detail::begin_of(range), detail::end_of(range), out,
+                                     identity, combine);
+}
+
+template <typename Range, typename Predicate, typename = detail::IfRange<Range>,
+          typename = detail::CarriedContext>
+auto parallel_find_if(const Executor& where, Range&& range, Predicate&& predicate) {
+    return threadpool::parallel_find_if(where, detail::begin_of(range), detail::end_of(range),
+                                        predicate);
+}
+
+template <typename Range, typename Less = std::less<>, typename = detail::IfRange<Range>,
+          typename = std::enable_if_t<!detail::are_bounds<std::decay_t<Range>, Less>>,
+          typename = detail::CarriedContext>
+void parallel_sort(const Executor& where, Range&& range, Less less = {}) {
+    threadpool::parallel_sort(where, detail::begin_of(range), detail::end_of(range),
+                              std::move(less));
+}
+
+template <typename Range, typename Less = std::less<>, typename = detail::IfRange<Range>,
+          typename = std::enable_if_t<!detail::are_bounds<std::decay_t<Range>, Less>>,
+          typename = detail::CarriedContext>
+void parallel_stable_sort(const Executor& where, Range&& range, Less less = {}) {
+    threadpool::parallel_stable_sort(where, detail::begin_of(range), detail::end_of(range),
+                                     std::move(less));
 }
 
 }  // namespace threadpool

@@ -213,6 +213,31 @@ void loops(Pool& pool) {
     report("loop_100us_over_ideal", (machine_now() - start) / (50 * 100e3));
 }
 
+// A wavefront of 10 µs nodes. Its ideal is the greater of its work over the workers, and its
+// longest path. It is built before the clock starts.
+template <typename Pool>
+void graph(Pool& pool) {
+    constexpr int side = 256;
+    const auto built = pool.wavefront(side, [] { machine_work(10'000), done(); });
+    const double start = machine_now();
+    pool.run_graph(*built);
+    const double ideal = 1e4 * std::max(1.0 * side * side / workers, 2.0 * side - 1);
+    report("graph_10us_over_ideal", (machine_now() - start) / ideal);
+    await(side * side);
+}
+
+// Items of 10 µs or 100 µs on average, between a reader and a writer that keep their order.
+template <typename Pool>
+void pipeline(Pool& pool, const std::string& name, double mean) {
+    const int count = 300 * workers;
+    const double start = machine_now();
+    pool.pipeline(
+        4 * static_cast<std::size_t>(workers), count,
+        [mean](int item) { machine_work(mean * (0.5 + item * 37 % 101 / 100.0)); }, done);
+    report(name + "_over_ideal", (machine_now() - start) * workers / (count * mean));
+    await(count);
+}
+
 template <typename Pool>
 using Workloads = std::map<std::string, std::function<void(Pool&)>>;
 
@@ -245,6 +270,15 @@ Workloads<Pool> priority_workloads() {
 template <typename Pool>
 Workloads<Pool> fork_workloads() {
     return {{"fork_join", fork_join<Pool>}, {"loops", loops<Pool>}};
+}
+
+// For pools with `wavefront(side, task)`, `run_graph` and `pipeline(in_flight, count, change,
+// sink)`.
+template <typename Pool>
+Workloads<Pool> data_workloads() {
+    return {{"graph", graph<Pool>},
+            {"pipeline_10us", [](Pool& pool) { pipeline(pool, "pipeline_10us", 1e4); }},
+            {"pipeline_100us", [](Pool& pool) { pipeline(pool, "pipeline_100us", 1e5); }}};
 }
 
 // The main() of a pool's program: WORKLOAD WORKERS. With no arguments, it lists its workloads.

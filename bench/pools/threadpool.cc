@@ -21,6 +21,9 @@
 #if __has_include("threadpool/workload.hh")
 #include "tenants.hh"
 #endif
+#if __has_include("threadpool/graph.hh")
+#include "data_calls.hh"
+#endif
 
 namespace {
 
@@ -200,6 +203,12 @@ int main(int argc, char** argv) {
 #endif
 #if __has_include("threadpool/workload.hh")
     own.merge(bench::tenant_workloads<Pool>());
+#endif
+#if __has_include("threadpool/graph.hh")
+    using DataPool = bench::DataCalls<Pool>;
+    auto data = bench::data_workloads<DataPool>();
+    data.merge(bench::graph_workloads<DataPool>());
+    if (argc > 1 && data.count(argv[1]) != 0) return bench::run_one_of(argc, argv, data);
 #endif
     return bench::run<Pool>(argc, argv, own, bench::priority_workloads<Pool>(),
                             bench::loop_workloads<Pool>(),

@@ -69,6 +69,13 @@ class ExamplesTest(ScratchTest):
                              ("stall_alarm", '3 "reply"')]:
             self.assertIn(answer, self.call(EXAMPLES / name))
 
+    def test_other_libraries_run_on_the_pool(self) -> None:
+        for name in ["fftw", "eigen", "libjxl", "httplib"]:
+            with self.subTest(name):
+                if not (EXAMPLES / name).exists():
+                    self.skipTest(f"{name} is not installed")
+                self.assertIn("ran on the pool", self.call(EXAMPLES / name))
+
     def test_the_readme_shows_hello(self) -> None:
         self.assertIn((ROOT / "examples/hello.cc").read_text(), (ROOT / "README.md").read_text())
 

@@ -42,6 +42,13 @@ class FormatsTest(ScratchTest):
         written = {re.sub("[\0\x1b\uffff]", "\ufffd", label) for label in LABELS}
         self.assertEqual(shown - {"(the rest)"}, written)
 
+    def test_graphviz_shows_each_name_as_it_is(self) -> None:
+        picture = self.call("dot", "-Tsvg", input=self.call(ODD_NAMES, "dot"))
+        nodes = ElementTree.fromstring(picture).findall(".//{*}g[@class='node']")
+        shown = {"\n".join(line.text for line in node.findall("{*}text")) for node in nodes}
+        written = {re.sub("[\0\x1b\uffff]", "\ufffd", label) for label in LABELS - {"(no label)"}}
+        self.assertEqual(shown, written | {"", "\\N \\l"})
+
     def test_promtool_accepts_the_text(self) -> None:
         if not shutil.which("promtool"):
             self.skipTest("promtool is not installed")

@@ -1,6 +1,8 @@
-// odd_names pools|labels|json|svg|stack prints that, for pools and labels with awkward names.
+// odd_names pools|labels|json|svg|stack|dot prints that, for pools, labels and nodes with awkward
+// names.
 #include <iostream>
 
+#include "threadpool/graph.hh"
 #include "threadpool/inspector.hh"
 #include "threadpool/prometheus.hh"
 
@@ -50,6 +52,10 @@ int main(int argc, char** argv) {
     if (what == "labels") std::cout << threadpool::prometheus_text(by_pool);
     if (what == "json") inspector.write_timeline(std::cout);
     if (what == "svg") inspector.write_timeline_svg(std::cout);
+    threadpool::Graph graph;
+    for (const std::string& name : names) graph.set_name(graph.add([] {}), name);
+    graph.set_name(graph.add([] {}), "\\N \\l" + std::string(20'000, '\n'));
+    if (what == "dot") graph.write_dot(std::cout);
     if (what == "stack") pool.enqueue([&pool, submit = &exported_submitter] { submit(pool); });
     pool.wait();
 }

@@ -2,11 +2,15 @@
 #include "calls.hh"
 
 #include <new>
+#include <numeric>
 #include <stdexcept>
 #include <thread>
 #include <utility>
 
+#include "threadpool/graph.hh"
 #include "threadpool/parallel.hh"
+#include "threadpool/per_thread.hh"
+#include "threadpool/pipeline.hh"
 #include "threadpool/task.hh"
 #include "threadpool/task_group.hh"
 
@@ -94,6 +98,17 @@ public:
                 return true;
             case Way::invoke:
                 return invoke(0), true;
+            case Way::chunks:
+                return run_in_slots(), true;
+            case Way::find:
+                threadpool::parallel_find_if(where_, call_.tasks, [this](const Task& task) {
+                    return run_task(stage_, task), false;
+                });
+                return true;
+            case Way::graph:
+                return run_graph(), true;
+            case Way::pipeline:
+                return run_pipeline(), true;
             case Way::get:
             case Way::when_all:
             case Way::when_any:
@@ -181,6 +196,50 @@ private:
         if (first + 1 == call_.tasks.size())
             return threadpool::parallel_invoke(where_, closure(first));
         threadpool::parallel_invoke(where_, closure(first), [this, first] { invoke(first + 1); });
+    }
+
+    void run_in_slots() {
+        std::array<std::atomic<bool>, 2> is_used{};
+        threadpool::PerThread<std::size_t> counts;
+        const auto body = [&](auto begin, auto end, std::size_t slot) {
+            expect(!is_used.at(slot).exchange(true), "no two calls share a slot");
+            for (; begin != end; ++begin) ++counts.local(), run_task(stage_, *begin);
+            is_used[slot] = false;
+        };
+        if (!threadpool::parallel_for_chunks(where_, call_.tasks, body, {1, {}, is_used.size()}))
+            throw threadpool::Cancelled();
+        expect(std::accumulate(counts.begin(), counts.end(), std::size_t{0}) == call_.tasks.size(),
+               "the threads' counts add up");
+    }
+
+    // Each task waits for the one that is two before it.
+    void run_graph() {
+        threadpool::Graph graph;
+        std::vector<threadpool::Node> nodes;
+        for (std::size_t i = 0; i < call_.tasks.size(); ++i) {
+            nodes.push_back(graph.add([this, i] {
+                expect(i < 2 || stage_.ledger[call_.tasks[i - 2]].has_ended,
+                       "a node runs after its predecessor");
+                closure(i)();
+            }));
+            if (i >= 2) graph.precede(nodes[i - 2], nodes[i]);
+            if (call_.has_label) graph.set_name(nodes[i], "node");
+        }
+        graph.run(where_);
+    }
+
+    // The tasks run by turns in a plain stage and in an ordered one.
+    void run_pipeline() {
+        std::size_t read = 0;
+        std::size_t written = 0;
+        threadpool::parallel_pipeline(
+            where_, 1 + call_.place % 3,
+            [&] { return read < call_.tasks.size() ? std::optional(read++) : std::nullopt; },
+            [this](std::size_t i) { return i % 2 == 0 ? closure(i)() : void(), i; },
+            threadpool::in_order([&](std::size_t i) {
+                expect(i == written++, "an ordered stage keeps the source's order");
+                if (i % 2 == 1) closure(i)();
+            }));
     }
 
     bool spawn_each() {

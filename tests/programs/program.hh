@@ -39,6 +39,10 @@ enum class Way : std::uint8_t {
     polled_group,
     loop,
     invoke,
+    chunks,
+    find,
+    graph,
+    pipeline,
     get,
     then,
     unwrap,
@@ -74,7 +78,7 @@ struct WayInfo {
 };
 
 // They are in the order of Way.
-inline constexpr std::array<WayInfo, 25> ways{{
+inline constexpr std::array<WayInfo, 29> ways{{
     {"group", Wait::forks},
     {"heap_group", Wait::forks},
     {"stopped_group", Wait::forks},
@@ -83,6 +87,10 @@ inline constexpr std::array<WayInfo, 25> ways{{
     {"polled_group", Wait::timed},
     {"loop", Wait::shares},
     {"invoke", Wait::shares},
+    {"chunks", Wait::shares},
+    {"find", Wait::shares},
+    {"graph", Wait::shares},
+    {"pipeline", Wait::shares},
     {"get", Wait::futures},
     {"then", Wait::futures},
     {"unwrap", Wait::futures},

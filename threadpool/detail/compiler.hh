@@ -13,6 +13,10 @@
 #define THREADPOOL_DETAIL_PRAGMA(words)
 #endif
 
+// Before a loop whose body may be only an instruction or two. At -O2, GCC unrolls none by itself.
+// The loop's condition must call no function, or GCC warns.
+#define THREADPOOL_DETAIL_UNROLL THREADPOOL_DETAIL_PRAGMA(GCC unroll 4)
+
 // Clang 14 cannot assemble an inline coroutine that has UBSan's check of function types.
 #if defined(__clang__) && defined(__GNUC__)
 #define THREADPOOL_DETAIL_COROUTINE __attribute__((no_sanitize("function")))

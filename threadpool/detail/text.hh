@@ -50,6 +50,11 @@ inline bool is_control(std::string_view character) noexcept {
     return last < 0x20 || last == 0x7F || (character.front() == '\xC2' && last < 0xA0);
 }
 
+// Whether XML cannot hold it, or a picture could not show it.
+inline bool is_unprintable(std::string_view character) noexcept {
+    return is_control(character) || character == "\xEF\xBF\xBE" || character == "\xEF\xBF\xBF";
+}
+
 // As a JSON string, quotes and all. It is one line, and safe for a terminal.
 inline std::string json_string(std::string_view text) {
     const auto escape = [](std::string_view character) {
@@ -69,9 +74,7 @@ inline std::string xml_text(std::string_view text) {
         if (character.size() == 1 && character.find_first_of("<>&\"'\t\n\r") == 0) {
             return "&#" + std::to_string(int{character[0]}) + ';';
         }
-        const bool is_forbidden =
-            is_control(character) || character == "\xEF\xBF\xBE" || character == "\xEF\xBF\xBF";
-        return std::string(is_forbidden ? replacement : character);
+        return std::string(is_unprintable(character) ? replacement : character);
     });
 }
 

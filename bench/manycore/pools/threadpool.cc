@@ -10,6 +10,11 @@
 #include "ways.hh"
 #define HAS_INSPECTOR
 #endif
+#if __has_include("threadpool/graph.hh")
+#include "threadpool/graph.hh"
+#include "threadpool/pipeline.hh"
+#define HAS_GRAPHS
+#endif
 
 namespace {
 
@@ -35,6 +40,32 @@ struct Pool {
     void each(int count, Body body) {
         threadpool::parallel_for(pool, 0, count, body);
     }
+#ifdef HAS_GRAPHS
+    template <typename Task>
+    static auto wavefront(std::size_t side, Task task) {
+        auto graph = std::make_unique<threadpool::Graph>();
+        std::vector<threadpool::Node> nodes(side * side);
+        for (std::size_t node = 0; node < nodes.size(); ++node) {
+            nodes[node] = graph->add(task);
+            if (node % side != 0) graph->precede(nodes[node - 1], nodes[node]);
+            if (node >= side) graph->precede(nodes[node - side], nodes[node]);
+        }
+        return graph;
+    }
+    void run_graph(threadpool::Graph& graph) {
+        graph.run(pool);
+    }
+    template <typename Change, typename Sink>
+    void pipeline(std::size_t in_flight, int count, Change change, Sink sink) {
+        threadpool::parallel_pipeline(
+            pool, in_flight,
+            [count, next = 0]() mutable {
+                return next < count ? std::optional(next++) : std::nullopt;
+            },
+            [&change](int item) { return change(item), item; },
+            threadpool::in_order([&sink](int /*item*/) { sink(); }));
+    }
+#endif
 
     ThreadPool<> pool;
 };
@@ -85,6 +116,9 @@ int main(int argc, char** argv) {
         const threadpool::Inspector inspector(pool.pool);
         manycore::serve("watched_serve_10us", 1e4, manycore::plain(pool));
     };
+#endif
+#ifdef HAS_GRAPHS
+    own.merge(manycore::data_workloads<Pool>());
 #endif
     return manycore::run<Pool>(argc, argv, own, manycore::priority_workloads<Pool>(),
                                manycore::fork_workloads<Pool>());

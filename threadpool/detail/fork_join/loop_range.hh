@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <iterator>
+#include <functional>
 #include <stdexcept>
 #include <type_traits>
+#include <utility>
 
 #include "../errors.hh"
+#include "loop_bounds.hh"
 
 namespace threadpool::detail {
 
@@ -36,6 +38,8 @@ class IntegerRange {
 
 public:
     using Position = std::conditional_t<mixed, std::uint64_t, std::common_type_t<First, Last>>;
+    using Bound = std::conditional_t<mixed, std::int64_t, Position>;
+    static constexpr bool has_packed_bits = false;
 
     IntegerRange(First first, Last last) noexcept
         : first_(widen(first)), size_(is_less(first, last) ? widen(last) - first_ : 0) {}
@@ -45,9 +49,17 @@ public:
         return static_cast<Position>(first_ + offset);
     }
 
+    Bound bound(std::uint64_t offset) const noexcept { return static_cast<Bound>(at(offset)); }
+    std::uint64_t offset_of(Position position) const noexcept { return widen(position) - first_; }
+
+    template <typename Function>
+    static constexpr bool suits() noexcept {
+        return std::is_invocable_v<Function&, Bound&>;
+    }
+
     template <typename Function>
     static auto call(Function& function, Position position) {
-        std::conditional_t<mixed, std::int64_t, Position> index = position;
+        Bound index = position;
         return function(index);
     }
 
@@ -61,33 +73,62 @@ private:
     std::uint64_t size_;
 };
 
+// So do a chunk's function, and the owner of a total.
+template <typename Function, typename... Args>
+auto call_converting(Function& function, Args... args) {
+    return function(std::move(args)...);
+}
+
+template <typename Target, typename Value>
+void assign(Target&& target, Value&& value) {
+    std::forward<Target>(target) = std::forward<Value>(value);
+}
+
+template <typename Total, typename Combine, typename Value>
+void accumulate(Total& total, Combine& combine, Value&& value) {
+    total = combine(std::move(total), std::forward<Value>(value));
+}
+
 THREADPOOL_DETAIL_PRAGMA(GCC diagnostic pop)
 
 // A function gets the element or, if it cannot take that, the iterator.
 template <typename Iterator>
 class IteratorRange {
-    using Traits = std::iterator_traits<Iterator>;
-    static_assert(
-        std::is_base_of_v<std::random_access_iterator_tag, typename Traits::iterator_category>,
-        "a parallel loop takes integers or random-access iterators");
+    using Reference = ReferenceOf<Iterator>;
 
 public:
     using Position = Iterator;
+    using Bound = Iterator;
+    static constexpr bool has_packed_bits = is_packed_bit<Reference>;
 
-    IteratorRange(Iterator first, Iterator last)
-        : first_(first), size_(first < last ? static_cast<std::uint64_t>(last - first) : 0) {}
+    IteratorRange(Iterator first, std::uint64_t size) : first_(std::move(first)), size_(size) {}
 
     std::uint64_t size() const noexcept { return size_; }
     Position at(std::uint64_t offset) const {
-        return first_ + static_cast<typename Traits::difference_type>(offset);
+        return first_ + static_cast<Difference<Iterator, Iterator>>(offset);
+    }
+    Bound bound(std::uint64_t offset) const { return at(offset); }
+    std::uint64_t offset_of(const Position& position) const {
+        return static_cast<std::uint64_t>(position - first_);
     }
 
     template <typename Function>
+    static constexpr bool suits() noexcept {
+        return std::disjunction_v<std::is_invocable<Function&, Reference>,
+                                  std::is_invocable<Function&, std::remove_reference_t<Reference>&>,
+                                  std::is_invocable<Function&, Iterator&>>;
+    }
+
+    // A function that takes `auto&` gets the element too, even if the iterator makes a temporary.
+    template <typename Function>
     static auto call(Function& function, Position position) {
-        if constexpr (std::is_invocable_v<Function&, typename Traits::reference>) {
-            return function(*position);
+        if constexpr (std::is_invocable_v<Function&, Reference>) {
+            return std::invoke(function, *position);
+        } else if constexpr (std::is_invocable_v<Function&, std::remove_reference_t<Reference>&>) {
+            auto&& element = *position;
+            return std::invoke(function, element);
         } else {
-            return function(position);
+            return std::invoke(function, position);
         }
     }
 
@@ -99,11 +140,27 @@ private:
 inline constexpr const char* no_type_for_indices =
     "threadpool: the loop's indices do not fit one 64-bit type that its body takes";
 
+template <typename First, typename Last>
+auto make_range(First first, Last last) {
+    if constexpr (!are_integers<First, Last>) {
+        return IteratorRange<First>(first, detail::distance_between(first, last));
+    } else {
+        if constexpr (std::is_signed_v<First> && std::is_unsigned_v<Last> && sizeof(Last) == 8) {
+            if (last >= Last{1} << 63U) detail::throw_error(std::out_of_range(no_type_for_indices));
+        }
+        return IntegerRange<First, Last>(first, last);
+    }
+}
+
+template <typename First, typename Last>
+using RangeOf = decltype(detail::make_range(std::declval<First>(), std::declval<Last>()));
+
+// As make_range(), for a loop whose end need not fit the type of its indices.
 // Returns `use(range)`, for a range whose positions go to a `Function`.
 template <typename Function, typename First, typename Last, typename Use>
 bool with_range(First first, Last last, Use use) {
-    if constexpr (!std::is_integral_v<First> || !std::is_integral_v<Last>) {
-        return use(IteratorRange<std::common_type_t<First, Last>>(first, last));
+    if constexpr (!are_integers<First, Last>) {
+        return use(detail::make_range(first, last));
     } else {
         if constexpr (std::is_signed_v<First> && std::is_unsigned_v<Last> && sizeof(Last) == 8) {
             // The indices go beyond std::int64_t. From a narrower `first`, the loop is endless.
@@ -130,6 +187,11 @@ public:
         : size_(size), length_((std::max)({grain, divide_up(size, most), std::uint64_t{1}})) {}
 
     std::uint64_t count() const noexcept { return divide_up(size_, length_); }
+
+    // The number of chunks that it takes to hold so many positions.
+    std::uint64_t covering(std::uint64_t positions) const noexcept {
+        return divide_up(positions, length_);
+    }
 
     // True of a loop that only an exception or a stop can end. Its later positions may not fit the
     // type of its indices, so they must never be reached.

@@ -2,6 +2,8 @@
 // src/fork_join/shared_loop.ipp.
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 
 #include "../../executor.hh"
@@ -26,8 +28,11 @@ struct LoopHelper {
 struct LoopPlan {
     std::uint64_t chunks;  // Below 2^32.
     bool in_order;         // Whether chunks must begin in order.
-    FunctionRef<void(std::uint64_t chunk)> run_chunk;
-    const StopToken& stop;
+    std::size_t slots;     // At most this many run at once, unless it is 0.
+
+    // If it returns false, no more chunks begin.
+    FunctionRef<bool(std::uint64_t chunk, std::size_t slot)> run_chunk;
+    const StopToken* stop;  // If it is null, not even the executor's token stops the loop.
 
     // False if out of memory. It is from the user's own file, where the task context is known.
     bool (*pack_helper)(const Cells& cells, ErasedTask& into, const LoopHelper& helper);
@@ -37,14 +42,37 @@ struct LoopPlan {
 // On a limit it throws std::runtime_error if the pool refuses or drops the loop.
 bool share_chunks(const Executor& where, const LoopPlan& plan);
 
-template <typename Function>
+template <typename = CarriedContext>
+bool pack_loop_helper(const Cells& cells, ErasedTask& into, const LoopHelper& helper) {
+    return into.emplace<WithContext<LoopHelper>>(cells, helper) != nullptr;
+}
+
+// Enough chunks that an uneven load is shared well.
+inline std::uint64_t automatic_chunks(const Executor& where) noexcept {
+    return 16 * std::clamp<std::uint64_t>(where.max_threads(), 16, 4096);
+}
+
+// A body that takes whole chunks is often a vector loop, which needs long ones.
+inline std::uint64_t few_chunks(const Executor& where) noexcept {
+    return 16 * std::clamp<std::uint64_t>(where.max_threads(), 2, 4096);
+}
+
+// Calls `run_chunk(chunk, slot)` for each chunk of a `Range`. Packed bits are done in rounds, so
+// that no two chunks that share a word run at once.
+template <typename Range, typename Function, typename = CarriedContext>
 bool run_chunks(const Executor& where, const Chunks& chunks, const StopToken& stop,
-                const Function& run_chunk) {
-    const auto pack = [](const Cells& cells, ErasedTask& into, const LoopHelper& helper) {
-        return into.emplace<WithContext<LoopHelper>>(cells, helper) != nullptr;
-    };
-    return chunks.count() == 0 ||
-           share_chunks(where, {chunks.count(), chunks.is_endless(), run_chunk, stop, pack});
+                std::size_t slots, const Function& run_chunk) {
+    const std::uint64_t rounds = Range::has_packed_bits ? 1 + chunks.covering(64) : 1;
+    for (std::uint64_t round = 0; round < (std::min)(rounds, chunks.count()); ++round) {
+        const auto run = [&run_chunk, round, rounds](std::uint64_t index, std::size_t slot) {
+            return run_chunk(index * rounds + round, slot), true;
+        };
+        const std::uint64_t count = (chunks.count() - round - 1) / rounds + 1;
+        if (!share_chunks(where,
+                          {count, chunks.is_endless(), slots, run, &stop, pack_loop_helper<>}))
+            return false;
+    }
+    return true;
 }
 
 }  // namespace threadpool::detail

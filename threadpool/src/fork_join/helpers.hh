@@ -37,6 +37,23 @@ public:
         return static_cast<bool>(unwrap);
     }
 
+    // The same, but the deque grows. `origin` is as the Observer's.
+    void insist(ErasedTask& task, const Origin* origin) noexcept {
+        const Unwrapper unwrap = pool->watch_point().wrap({priority}, task, origin);
+        if (ForkScheduler::of(*pool).spawn(*this, task) == ForkScheduler::Spawned::yes) return;
+        unwrap(task);
+        task.destroy();
+    }
+
+    // For a helper that is inside no other task. A finished pool would not run it again, and has
+    // nothing better to do. A guest would run no other task, but must keep to its workload's share.
+    bool should_give_way() const noexcept {
+        const bool is_wanted =
+            pool->on_own_worker() && pool->should_give_way(pool->ageing().key({priority}).value);
+        return (is_wanted || (limiter && limiter->has_had_its_time())) &&
+               !pool->life().is_finished();
+    }
+
     // For a set of one offer, which is not watched and has nothing to destroy. It is true if nobody
     // had taken that. A guest runs it through join() instead, which puts the thread inside the pool
     // meanwhile.

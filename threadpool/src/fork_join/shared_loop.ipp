@@ -3,6 +3,9 @@
 // The chunks are dealt into *stripes*, each a run of them with a counter of its own. A thread
 // claims chunks one at a time from its own stripe, and then from the others. So threads meet only
 // where the load is uneven, and no chunk is stranded behind one that blocks.
+//
+// A thread's number is its slot. Each number is with one helper at a time, whatever thread has
+// that.
 
 #include <algorithm>
 #include <array>
@@ -17,6 +20,10 @@
 #include "helpers.hh"
 
 namespace threadpool::detail {
+
+inline bool must_stop(const LoopPlan& plan, const SchedulerHandle& where) noexcept {
+    return plan.stop && (plan.stop->stop_requested() || where.is_stopped());
+}
 
 class SharedLoop {
 public:
@@ -82,7 +89,7 @@ private:
             const std::uint64_t home = first * stripe_count_ / threads_;
             std::uint64_t drained = 0;
             while (drained < stripe_count_ &&
-                   drain((home + drained) % stripe_count_, may_give_way)) {
+                   drain((home + drained) % stripe_count_, first, may_give_way)) {
                 ++drained;
             }
             if (drained == stripe_count_) exhausted_.store(true, std::memory_order_relaxed);
@@ -96,15 +103,6 @@ private:
 
     bool is_over() const noexcept {
         return exhausted_.load(std::memory_order_relaxed) || error_.has_failed();
-    }
-
-    // A finished pool would not run the helper again, and has nothing better to do. A guest would
-    // run no other task, but must keep to its workload's share.
-    bool should_give_way() const noexcept {
-        const bool is_wanted = pool_.on_own_worker() &&
-                               pool_.should_give_way(pool_.ageing().key({helpers_.priority}).value);
-        return (is_wanted || (helpers_.limiter && helpers_.limiter->has_had_its_time())) &&
-               !pool_.life().is_finished();
     }
 
     void invite(std::uint64_t first, std::uint64_t last) noexcept {
@@ -121,20 +119,20 @@ private:
     }
 
     // Returns false if the loop is over, or the thread is to give way.
-    bool drain(std::uint64_t stripe, bool may_give_way) {
+    bool drain(std::uint64_t stripe, std::uint64_t thread, bool may_give_way) {
         const std::uint64_t begin = plan_.chunks * stripe / stripe_count_;
         const std::uint64_t end = plan_.chunks * (stripe + 1) / stripe_count_;
         Atomic<std::uint64_t>& claimed = stripes_[stripe].claimed;
         while (!is_over()) {
             const std::uint64_t chunk = begin + claimed.fetch_add(1, std::memory_order_relaxed);
             if (chunk >= end) return true;
-            if (plan_.stop.stop_requested() || where_.is_stopped()) {
-                stopped_.store(true, std::memory_order_relaxed);
+            const bool is_stopped = must_stop(plan_, where_);
+            if (is_stopped) stopped_.store(true, std::memory_order_relaxed);
+            if (is_stopped || !plan_.run_chunk(chunk, static_cast<std::size_t>(thread))) {
                 exhausted_.store(true, std::memory_order_relaxed);
                 return false;
             }
-            plan_.run_chunk(chunk);
-            if (may_give_way && should_give_way()) return false;
+            if (may_give_way && helpers_.should_give_way()) return false;
         }
         return false;
     }
@@ -159,13 +157,14 @@ void LoopHelper::operator()() const {
 }
 
 bool share_chunks(const Executor& where, const LoopPlan& plan) {
-    if (scheduler_of(where).is_stopped()) return false;
+    if (plan.stop && scheduler_of(where).is_stopped()) return false;
 
     // The caller is one more thread only if there is a CPU for it, and no limit.
     const std::size_t workers = where.max_threads();
     const bool is_extra = workers < cpu_count() && !scheduler_of(where).subqueue();
-    const std::uint64_t threads =
-        std::clamp<std::uint64_t>(workers + (is_extra ? 1 : 0), 1, plan.chunks);
+    const std::uint64_t most =
+        plan.slots == 0 ? plan.chunks : std::min<std::uint64_t>(plan.chunks, plan.slots);
+    const std::uint64_t threads = std::clamp<std::uint64_t>(workers + (is_extra ? 1 : 0), 1, most);
     const bool has_turn = !lacks_turn(where);
     if (Scheduler* const pool = threads > 1 || !has_turn ? scheduler_of(where).live() : nullptr) {
         const Visit self(*pool);
@@ -174,8 +173,8 @@ bool share_chunks(const Executor& where, const LoopPlan& plan) {
         if (!has_turn) throw_error(std::bad_alloc());
     }
     for (std::uint64_t chunk = 0; chunk < plan.chunks; ++chunk) {
-        if (plan.stop.stop_requested() || scheduler_of(where).is_stopped()) return false;
-        plan.run_chunk(chunk);
+        if (must_stop(plan, scheduler_of(where))) return false;
+        if (!plan.run_chunk(chunk, 0)) break;
     }
     return true;
 }

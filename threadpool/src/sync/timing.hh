@@ -104,6 +104,15 @@ inline constexpr microseconds slow_callback{250};
 // When no more can be made for that, the timers' thread tries again this often.
 inline constexpr milliseconds thread_shortage{10};
 
+// Pipelines.
+
+// A thread waits this long for another to finish with the source. Leaving and being invited back
+// costs about as much.
+inline constexpr microseconds source_spin{4};
+
+// A helper goes back to the pool this often, which costs under 1% of its time.
+inline constexpr microseconds pipeline_slice{200};
+
 // Shares.
 
 // A limit keeps a worker this long before it queues again. That makes the trip through the queue a

@@ -1,0 +1,183 @@
+// The sort behind parallel_stable_sort. Threads sort runs, and then merge them in pairs, to and fro
+// between the range and a buffer. Each merge is cut into pieces, so every pass uses every thread.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <iterator>
+#include <memory>
+#include <type_traits>
+#include <vector>
+
+#include "run_chunks.hh"
+
+namespace threadpool::detail {
+
+template <typename Iterator, typename Less, typename = CarriedContext>
+class MergeSort {
+    using Value = typename std::iterator_traits<Iterator>::value_type;
+    using Index = std::ptrdiff_t;
+
+public:
+    MergeSort(const Executor& where, Iterator first, Iterator last, Less& less)
+        : where_(where), first_(first), size_(static_cast<Index>(last - first)), less_(less) {
+        // The passes must end in the range. Values that are not cheap start from the buffer.
+        const auto threads = static_cast<Index>((std::min<std::size_t>)(where.max_threads(), 1024));
+        runs_ = is_cheap ? 1 : 2;
+        while (runs_ < 2 * (threads + 1) && size_ / (4 * runs_) >= shortest_run) runs_ *= 4;
+    }
+
+    // The calling thread may work for `where`. A stop is heeded only while every value is still in
+    // the range.
+    void sort() {
+        if (size_ < 2 * shortest_run)
+            return std::stable_sort(first_, at(first_, size_), std::ref(less_));
+        if constexpr (is_cheap) {
+            const std::unique_ptr<Value[]> buffer(new Value[static_cast<std::size_t>(size_)]);
+            sort_runs([&](Index begin, Index end) {
+                sort_into<true>(at(first_, begin), buffer.get() + begin, end - begin);
+            });
+            merge_runs(first_, buffer.get());
+        } else {
+            sort_runs([this](Index begin, Index end) {
+                std::stable_sort(at(first_, begin), at(first_, end), std::ref(less_));
+            });
+            std::vector<Value> buffer(std::make_move_iterator(first_),
+                                      std::make_move_iterator(at(first_, size_)));
+            merge_runs(buffer.data(), first_);
+        }
+    }
+
+private:
+    // Moving such a value costs less than a mispredicted branch.
+    static constexpr bool is_cheap = std::is_trivial_v<Value> && sizeof(Value) <= 16 &&
+                                     std::is_copy_constructible_v<Value> &&
+                                     std::is_copy_assignable_v<Value>;
+    static constexpr Index shortest_run = 512;
+
+    template <typename Any>
+    static Any at(Any first, Index offset) {
+        return first + static_cast<typename std::iterator_traits<Any>::difference_type>(offset);
+    }
+
+    Index start_of(Index run) const noexcept {
+        return size_ / runs_ * run + (std::min)(run, size_ % runs_);
+    }
+
+    template <typename Function>
+    bool for_each_run(const StopToken* stop, const Function& function) const {
+        const auto call = [&](std::uint64_t run, std::size_t /*slot*/) {
+            return function(static_cast<Index>(run)), true;
+        };
+        return share_chunks(
+            where_, {static_cast<std::uint64_t>(runs_), false, 0, call, stop, pack_loop_helper<>});
+    }
+
+    template <typename Sort>
+    void sort_runs(const Sort& sort_run) const {
+        const StopToken never;
+        if (!for_each_run(&never, [&](Index run) { sort_run(start_of(run), start_of(run + 1)); }))
+            detail::throw_error(Cancelled());
+    }
+
+    template <typename One, typename Other>
+    void merge_runs(One one, Other other) const {
+        for (Index width = 1; width < runs_; width *= 4) {
+            merge_pass(one, other, width);
+            if (2 * width < runs_) merge_pass(other, one, 2 * width);
+        }
+    }
+
+    // Merges each two neighbours of `width` runs. A piece gives one run of the output. All the cuts
+    // are found first, since the pieces move values that a search would read.
+    template <typename From, typename To>
+    void merge_pass(From from, To to, Index width) const {
+        struct Piece {
+            Index left, left_end, right, right_end;
+        };
+        std::vector<Piece> pieces(static_cast<std::size_t>(runs_));
+        for (Index run = 0, left = 0, right = 0; run < runs_; ++run) {
+            const Index first_run = run - run % (2 * width);
+            const Index middle = start_of(first_run + width);
+            if (run == first_run) left = start_of(run), right = middle;
+            const Index length = start_of(run + 1) - start_of(run);
+            const Index taken = cut(at(from, left), middle - left, at(from, right),
+                                    start_of(first_run + 2 * width) - right, length);
+            pieces[static_cast<std::size_t>(run)] = {left, left + taken, right,
+                                                     right + length - taken};
+            left += taken;
+            right += length - taken;
+        }
+        for_each_run(nullptr, [&](Index run) {
+            const Piece& piece = pieces[static_cast<std::size_t>(run)];
+            merge(at(from, piece.left), at(from, piece.left_end), at(from, piece.right),
+                  at(from, piece.right_end), at(to, start_of(run)));
+        });
+    }
+
+    // How many of a merge's first `length` values come from the left.
+    template <typename From>
+    Index cut(From left, Index left_size, From right, Index right_size, Index length) const {
+        Index low = (std::max)(length - right_size, Index{0});
+        for (Index high = (std::min)(length, left_size); low < high;) {
+            const Index taken = low + (high - low) / 2;
+            if (less_(*at(right, length - taken - 1), *at(left, taken))) {
+                high = taken;
+            } else {
+                low = taken + 1;
+            }
+        }
+        return low;
+    }
+
+    template <typename From, typename To>
+    void merge(From left, From left_end, From right, From right_end, To to) const {
+        const bool is_in_order =
+            left == left_end || right == right_end || !less_(*right, *(left_end - 1));
+        for (; !is_in_order && left != left_end && right != right_end; ++to) {
+            const bool takes_right = static_cast<bool>(less_(*right, *left));
+            *to = std::move(takes_right ? *right : *left);
+            right += static_cast<int>(takes_right);
+            left += static_cast<int>(!takes_right);
+        }
+        std::move(right, right_end, std::move(left, left_end, to));
+    }
+
+    // The values start in `range`, and end there or in `scratch`. Depth first keeps to the caches.
+    template <bool ends_in_range>
+    void sort_into(Iterator range, Value* scratch, Index size) const {
+        if (size <= 4) {
+            return ends_in_range ? insert_each(range, range, size)
+                                 : insert_each(range, scratch, size);
+        }
+        const Index half = size / 2;
+        sort_into<!ends_in_range>(range, scratch, half);
+        sort_into<!ends_in_range>(at(range, half), scratch + half, size - half);
+        if constexpr (ends_in_range) {
+            merge(scratch, scratch + half, scratch + half, scratch + size, range);
+        } else {
+            merge(range, at(range, half), at(range, half), at(range, size), scratch);
+        }
+    }
+
+    template <typename To>
+    void insert_each(Iterator from, To to, Index size) const {
+        for (Index next = 0; next < size; ++next) {
+            Value value = *at(from, next);
+            Index hole = next;
+            for (; hole != 0 && less_(value, *at(to, hole - 1)); --hole)
+                *at(to, hole) = *at(to, hole - 1);
+            *at(to, hole) = value;
+        }
+    }
+
+    const Executor& where_;
+    const Iterator first_;
+    const Index size_;
+    Less& less_;
+    Index runs_;  // It is a power of two.
+};
+
+}  // namespace threadpool::detail
