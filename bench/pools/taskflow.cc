@@ -72,12 +72,12 @@ struct Pool : tf::Executor {
             std::uint64_t item;
         };
         std::vector<Line> lines(in_flight);
-        const auto read = [&](tf::Pipeflow& at) {
+        auto read = [&](tf::Pipeflow& at) {
             const auto item = source();
             item ? void(lines[at.line()].item = *item) : at.stop();
         };
         tf::Pipeline stages(
-            in_flight, tf::Pipe{tf::PipeType::SERIAL, read},
+            in_flight, tf::Pipe{tf::PipeType::SERIAL, std::move(read)},
             tf::Pipe{
                 tf::PipeType::PARALLEL,
                 [&](tf::Pipeflow& at) { lines[at.line()].item = change(lines[at.line()].item); }},

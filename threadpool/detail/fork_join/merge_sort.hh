@@ -29,11 +29,12 @@ public:
         while (runs_ < 2 * (threads + 1) && size_ / (4 * runs_) >= shortest_run) runs_ *= 4;
     }
 
-    // The calling thread may work for `where`. A stop is heeded only while every value is still in
-    // the range.
+    // The calling thread may work for `where`. It heeds a stop, and needs memory, only while every
+    // value is in the range.
     void sort() {
         if (size_ < 2 * shortest_run)
             return std::stable_sort(first_, at(first_, size_), std::ref(less_));
+        pieces_.resize(static_cast<std::size_t>(runs_));
         if constexpr (is_cheap) {
             const std::unique_ptr<Value[]> buffer(new Value[static_cast<std::size_t>(size_)]);
             sort_runs([&](Index begin, Index end) {
@@ -51,6 +52,10 @@ public:
     }
 
 private:
+    struct Piece {
+        Index left, left_end, right, right_end;
+    };
+
     // Moving such a value costs less than a mispredicted branch.
     static constexpr bool is_cheap = std::is_trivial_v<Value> && sizeof(Value) <= 16 &&
                                      std::is_copy_constructible_v<Value> &&
@@ -83,7 +88,7 @@ private:
     }
 
     template <typename One, typename Other>
-    void merge_runs(One one, Other other) const {
+    void merge_runs(One one, Other other) {
         for (Index width = 1; width < runs_; width *= 4) {
             merge_pass(one, other, width);
             if (2 * width < runs_) merge_pass(other, one, 2 * width);
@@ -93,11 +98,7 @@ private:
     // Merges each two neighbours of `width` runs. A piece gives one run of the output. All the cuts
     // are found first, since the pieces move values that a search would read.
     template <typename From, typename To>
-    void merge_pass(From from, To to, Index width) const {
-        struct Piece {
-            Index left, left_end, right, right_end;
-        };
-        std::vector<Piece> pieces(static_cast<std::size_t>(runs_));
+    void merge_pass(From from, To to, Index width) {
         for (Index run = 0, left = 0, right = 0; run < runs_; ++run) {
             const Index first_run = run - run % (2 * width);
             const Index middle = start_of(first_run + width);
@@ -105,13 +106,13 @@ private:
             const Index length = start_of(run + 1) - start_of(run);
             const Index taken = cut(at(from, left), middle - left, at(from, right),
                                     start_of(first_run + 2 * width) - right, length);
-            pieces[static_cast<std::size_t>(run)] = {left, left + taken, right,
-                                                     right + length - taken};
+            pieces_[static_cast<std::size_t>(run)] = {left, left + taken, right,
+                                                      right + length - taken};
             left += taken;
             right += length - taken;
         }
         for_each_run(nullptr, [&](Index run) {
-            const Piece& piece = pieces[static_cast<std::size_t>(run)];
+            const Piece& piece = pieces_[static_cast<std::size_t>(run)];
             merge(at(from, piece.left), at(from, piece.left_end), at(from, piece.right),
                   at(from, piece.right_end), at(to, start_of(run)));
         });
@@ -178,6 +179,7 @@ private:
     const Index size_;
     Less& less_;
     Index runs_;  // It is a power of two.
+    std::vector<Piece> pieces_;
 };
 
 }  // namespace threadpool::detail
