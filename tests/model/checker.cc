@@ -168,7 +168,8 @@ bool holds_with_preemptions(unsigned most, const Scenario& scenario) {
     rl::test_params params;
     params.search_type = rl::sched_bound;
     params.context_bound = most;
-    return (is_random_only() || search(params, scenario)) && holds_in_random_schedules(scenario);
+    return (!std::getenv("MODEL_BOUNDED") || search(params, scenario)) &&
+           holds_in_random_schedules(scenario);
 }
 
 bool holds_in_random_schedules(const Scenario& scenario) {

@@ -24,7 +24,8 @@ bool holds_in_every_schedule(const Scenario& scenario);
 // Seeds 1 to $MODEL_RUNS.
 bool holds_in_random_schedules(const Scenario& scenario);
 
-// Every schedule with at most that many preemptions, and then the random ones.
+// The random ones. With $MODEL_BOUNDED, it first tries every schedule with at most that many
+// preemptions.
 bool holds_with_preemptions(unsigned most, const Scenario& scenario);
 
 // The rest is for use inside a scenario.

@@ -52,18 +52,19 @@ struct Pool {
         }
         return graph;
     }
+    // These two start in a task. A caller from outside would take part, as one more core.
     void run_graph(threadpool::Graph& graph) {
-        graph.run(pool);
+        pool.async([&] { graph.run(pool); }).get();
     }
     template <typename Change, typename Sink>
     void pipeline(std::size_t in_flight, int count, Change change, Sink sink) {
-        threadpool::parallel_pipeline(
-            pool, in_flight,
-            [count, next = 0]() mutable {
-                return next < count ? std::optional(next++) : std::nullopt;
-            },
-            [&change](int item) { return change(item), item; },
-            threadpool::in_order([&sink](int /*item*/) { sink(); }));
+        auto read = [count, next = 0]() mutable {
+            return next < count ? std::optional(next++) : std::nullopt;
+        };
+        const auto pass = [&change](int item) { return change(item), item; };
+        const auto write = threadpool::in_order([&sink](int /*item*/) { sink(); });
+        pool.async([&] { threadpool::parallel_pipeline(pool, in_flight, read, pass, write); })
+            .get();
     }
 #endif
 

@@ -32,7 +32,7 @@ void make_room_in(std::vector<Element>& elements, std::size_t more) {
 void add_edge(GraphNodes& nodes, std::uint32_t from, std::uint32_t to) noexcept {
     const auto edge = static_cast<std::uint32_t>(nodes.edges.size());
     nodes.edges.push_back({to, std::exchange(nodes.vertices[from].first_edge, edge)});
-    ++nodes.vertices[to].predecessors;
+    ++nodes.predecessors[to];
 }
 
 // In a label, Graphviz gives backslashes and ampersands a meaning. It also bounds a string's
@@ -77,6 +77,7 @@ void Graph::make_room(const Node* after, std::size_t count) {
     detail::require_at_rest(*nodes_);
     std::for_each(after, after + count, [this](Node node) { index_of(node); });
     detail::make_room_in(nodes_->vertices, 1);
+    detail::make_room_in(nodes_->predecessors, 1);
     detail::make_room_in(nodes_->edges, count);
 }
 
@@ -85,6 +86,7 @@ Node Graph::append(const detail::ErasedTask& task, const Node* after, std::size_
     added.graph_ = nodes_->id;
     added.index_ = static_cast<std::uint32_t>(size());
     nodes_->vertices.push_back({task});
+    nodes_->predecessors.push_back(0);
     for (std::size_t i = 0; i < count; ++i)
         detail::add_edge(*nodes_, after[i].index_, added.index_);
     return added;

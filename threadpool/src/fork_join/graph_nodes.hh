@@ -20,7 +20,6 @@ struct GraphNodes {
     struct Vertex {
         ErasedTask task;
         std::uint32_t first_edge = none;  // The edges that leave it form a list, newest first.
-        std::uint32_t predecessors = 0;
     };
 
     struct Edge {
@@ -59,6 +58,8 @@ struct GraphNodes {
 
     const std::uint32_t id;
     std::vector<Vertex> vertices;
+    std::vector<std::uint32_t>
+        predecessors;  // These counts are apart, since a run begins by reading all.
     std::vector<Edge> edges;
     std::map<std::uint32_t, Name> names;
     std::vector<Progress> progress;  // It is as of the last run.

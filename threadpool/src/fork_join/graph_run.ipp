@@ -29,7 +29,7 @@ public:
             nodes.progress = std::vector<Progress>(nodes.vertices.size());
         for (std::size_t node = nodes.vertices.size(); node-- != 0;) {
             Progress& progress = nodes.progress[node];
-            const std::uint32_t predecessors = nodes.vertices[node].predecessors;
+            const std::uint32_t predecessors = nodes.predecessors[node];
             progress.awaited.store(predecessors, std::memory_order_relaxed);
             if (std::exchange(progress.status, NodeStatus::skipped) == NodeStatus::failed)
                 progress.error = nullptr;
