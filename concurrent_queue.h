@@ -84,10 +84,12 @@ public:
 protected:
     template <typename U>
     bool dequeue_until(U& into, threadpool::detail::Deadline deadline) {
-        return hand_over(deadline,
-                         [&into](Value& item) noexcept(std::is_nothrow_assignable_v<U&, Value>) {
-                             into = std::move(item);
-                         });
+        const auto assign = [&into](Value& item) noexcept(std::is_nothrow_assignable_v<U&, Value>) {
+            into = std::move(item);
+        };
+        if (hand_over(deadline, assign)) return true;
+        threadpool::detail::require_no_deadlock(deadline);
+        return false;
     }
 
 private:

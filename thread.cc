@@ -34,6 +34,7 @@
 
 #include "threadpool/src/sync/blocking.ipp"
 #include "threadpool/src/sync/deadline.ipp"
+#include "threadpool/src/sync/sleep.ipp"
 
 #include "threadpool/src/queue/arena.ipp"
 #include "threadpool/src/queue/item_queue.ipp"
@@ -85,6 +86,7 @@
 #include "threadpool/src/async/asio_calls.ipp"
 #include "threadpool/src/async/cancellation.ipp"
 #include "threadpool/src/async/continuation.ipp"
+#include "threadpool/src/async/dependency.ipp"
 #include "threadpool/src/async/future_gather.ipp"
 #include "threadpool/src/async/future_state.ipp"
 #include "threadpool/src/async/future_step.ipp"
@@ -103,7 +105,13 @@
 #include "threadpool/src/async/timer_queue.ipp"
 
 #include "threadpool/src/inspect/inspector_handle.ipp"
+#include "threadpool/src/inspect/sleepers.ipp"
+#include "threadpool/src/inspect/wait_map.ipp"
 #include "threadpool/src/inspect/watch.ipp"
+
+#include "threadpool/src/testing/manual_driver.ipp"
+#include "threadpool/src/testing/manual_handle.ipp"
+#include "threadpool/src/testing/manual_threads.ipp"
 #endif
 
 namespace threadpool::detail {
@@ -141,7 +149,7 @@ void unlock_process_state() {
         unlock_process_state();
         renew<ParkingLot, UnclearedPools>();
 #ifndef THREADPOOL_DETAIL_CORE_ONLY
-        renew<WaitGraph, Tracer::Locks, RequestLocks, RetiredServices>();
+        renew<WaitGraph, Tracer::Locks, RequestLocks, RetiredServices, Sleepers>();
 #endif
     });
 }

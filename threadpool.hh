@@ -239,6 +239,10 @@ public:
     // The calling thread's index, if it is a worker of this pool.
     std::optional<std::size_t> worker_index() const noexcept { return scheduler().worker_index(); }
 
+protected:
+    explicit ThreadPool(const threadpool::detail::SchedulerHandle& made) noexcept
+        : executor_(made) {}
+
 private:
     using Handle = threadpool::detail::SchedulerHandle;
 

@@ -3,7 +3,8 @@ function(threadpool_example name)
   set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})
 endfunction()
 
-foreach(example hello checksum load_phases task_group parallel fan_out coroutine stall_alarm)
+foreach(example hello checksum load_phases task_group parallel fan_out coroutine stall_alarm
+    find_order_bug)
   threadpool_example(${example})
 endforeach()
 target_compile_features(example_coroutine PRIVATE cxx_std_20)

@@ -61,6 +61,9 @@ set(data scratch algorithms pipeline graph)
 list(TRANSFORM data REPLACE ".+" "unit/\\0_test.cc")
 threadpool_doctest(data ${data})
 
+threadpool_doctest(testing unit/manual_test.cc unit/seeds_test.cc unit/waits_test.cc)
+target_compile_features(testing_test PRIVATE cxx_std_20)
+
 threadpool_doctest(together unit/waiting_test.cc unit/fairness_test.cc unit/scaling_test.cc)
 
 threadpool_doctest(coroutine unit/coroutine_test.cc unit/task_test.cc unit/views_test.cc)
@@ -82,10 +85,11 @@ if(THREADPOOL_TEST_FAULTS)
   target_link_options(faults_test PRIVATE ${wrap_resources})
 
   threadpool_program(programs programs/main.cc programs/run.cc programs/calls.cc programs/probes.cc
-    faults/injector.cc)
+    programs/manual.cc faults/injector.cc)
   target_include_directories(programs PRIVATE .)
   target_compile_features(programs PRIVATE cxx_std_20)
-  target_link_options(programs PRIVATE ${wrap_resources})
+  target_link_options(programs PRIVATE ${wrap_resources}
+    LINKER:--wrap=_ZNSt6chrono3_V212steady_clock3nowEv)
   add_test(NAME programs COMMAND programs 1 5000)
 
   threadpool_doctest(generator programs/generator_test.cc)

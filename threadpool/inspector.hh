@@ -20,6 +20,7 @@ namespace threadpool {
 struct InspectorOptions {
     bool stacks = false;                   // Whether each submission records its call stack.
     std::size_t timeline_events = 10'000;  // How many of the last tasks the timeline keeps.
+    bool cpu_time = false;  // Whether to fill LabelStats::cpu_time, at two system calls a task.
 };
 
 // Watches the tasks that are submitted to a pool while it lives. A pool may have several, and
@@ -28,16 +29,17 @@ class Inspector {
 public:
     // `where` is a pool, or any Executor of it.
     explicit Inspector(const Executor& where, InspectorOptions options = {})
-        : handle_(where, options.stacks, options.timeline_events) {}
+        : handle_(where, options.stacks, options.timeline_events, options.cpu_time) {}
 
-    // Those that are queued or running, oldest first.
+    // Those that are queued, running or suspended, oldest first.
     std::vector<TaskInfo> tasks() const { return handle_.tasks(); }
 
     // Tasks with no label are under "". Labels after the first 1,000 are under "(other)".
     std::map<std::string, LabelStats> by_label() const { return handle_.by_label(); }
 
-    // For a person: what each worker runs and for how long, and then the queue by label.
-    std::string report() const { return detail::report(handle_.pool_state(), tasks()); }
+    // For a person: any deadlock, what each task runs or waits for, the queue by label, and what
+    // holds that back.
+    std::string report() const { return detail::report(handle_.pool_state()); }
 
     // Chrome trace JSON, for Perfetto. Running tasks are in it, as far as they have got.
     void write_timeline(std::ostream& out) const { detail::write_json(out, handle_.timeline()); }

@@ -1,6 +1,7 @@
 // The counters in Prometheus's text format. Serve it as `text/plain; version=0.0.4`.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -105,6 +106,7 @@ inline void add_rows(ByLabel& rows, const std::string& prefix, const ByLabel& by
         row.discarded += stats.discarded;
         row.queue_wait += stats.queue_wait;
         row.run_time += stats.run_time;
+        row.cpu_time += stats.cpu_time;
     }
 }
 
@@ -155,6 +157,11 @@ std::string prometheus_text(const std::map<std::string, Value>& by_label) {
                &LabelStats::queue_wait);
     page.write({"task_run_time", Kind::histogram, "Watched tasks' time running."}, rows,
                &LabelStats::run_time);
+    const auto is_timed = [](const auto& row) { return row.second.cpu_time.count() != 0; };
+    if (std::any_of(rows.begin(), rows.end(), is_timed)) {
+        page.write({"task_cpu_time", Kind::histogram, "Watched tasks' CPU time."}, rows,
+                   &LabelStats::cpu_time);
+    }
     return page.text();
 }
 

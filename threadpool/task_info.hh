@@ -31,6 +31,13 @@ struct TaskInfo {
 
     std::string file;  // Where its Label is.
     int line = 0;
+
+    // What it is waiting for in the library, in words for a person. Empty if nothing, or if queued.
+    std::string waits_for{};
+
+    // It is a Task coroutine at a co_await. It is then neither running nor queued.
+    bool suspended = false;
+    std::chrono::nanoseconds suspended_for{};
 };
 
 // The tasks of one label that have ended. The counts mean what those of Stats do.
@@ -38,8 +45,9 @@ struct LabelStats {
     std::uint64_t completed = 0;
     std::uint64_t failed = 0;
     Histogram queue_wait;
-    Histogram run_time;
+    Histogram run_time;  // It leaves out the library's waits, and tasks that were run in them.
     std::uint64_t discarded = 0;
+    Histogram cpu_time{};  // The same in CPU time. It is empty without InspectorOptions::cpu_time.
 };
 
 // The watched task that the calling thread is running, destroying or reporting the exception of.

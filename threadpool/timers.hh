@@ -16,6 +16,10 @@
 
 namespace threadpool {
 
+namespace detail {
+class ManualHandle;
+}  // namespace detail
+
 // What a future fails with when its timeout has come first.
 class TimedOut : public Cancelled {
 public:
@@ -61,12 +65,19 @@ private:
 class Timers {
 public:
     Timers();
+
+    // Given a ManualPool, it follows that pool's clock, and has no thread. See testing.hh.
+    explicit Timers(const detail::ManualHandle& pool);
+
     Timers(const Timers&) = delete;
     Timers& operator=(const Timers&) = delete;
 
     // Destroys the functions that are not yet submitted, and breaks the sleeps. Its timeouts and
     // its stop_after()s never come. A timer's function may call it.
     ~Timers();
+
+    // The time by which its delays are measured: the steady clock's, or a ManualPool's.
+    std::chrono::steady_clock::time_point now() const noexcept;
 
     template <typename Rep, typename Period, typename Function, typename = detail::CarriedContext>
     Timer after(const Executor& where, std::chrono::duration<Rep, Period> delay,
@@ -79,9 +90,9 @@ public:
               typename = detail::CarriedContext>
     Timer at(const Executor& where, std::chrono::time_point<Clock, Duration> time,
              Function&& function) {
-        return add(where, detail::reader_of<Clock>(),
-                   detail::to_ticks(time.time_since_epoch(), true), 0,
-                   std::forward<Function>(function));
+        const auto [clock, ticks] =
+            clock_for(detail::reader_of<Clock>(), detail::to_ticks(time.time_since_epoch(), true));
+        return add(where, clock, ticks, 0, std::forward<Function>(function));
     }
 
     // First after one period. It does not drift or overlap itself, and skips the beats that pass
@@ -123,7 +134,7 @@ public:
 
 private:
     template <typename Rep, typename Period>
-    static detail::Ticks time_after(std::chrono::duration<Rep, Period> delay) noexcept {
+    detail::Ticks time_after(std::chrono::duration<Rep, Period> delay) const noexcept {
         return after_ticks(detail::to_ticks(delay, true));
     }
 
@@ -143,7 +154,9 @@ private:
         return timer;
     }
 
-    static detail::Ticks after_ticks(detail::Ticks delay) noexcept;
+    detail::Ticks after_ticks(detail::Ticks delay) const noexcept;
+    std::pair<detail::ReadClock, detail::Ticks> clock_for(detail::ReadClock clock,
+                                                          detail::Ticks time) const;
     Future<void> add_sleep(const Executor& where, detail::Ticks time);
     StopSource add_stop(detail::Ticks time, const StopToken& parent);
 

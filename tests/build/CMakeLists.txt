@@ -5,7 +5,14 @@ set_target_properties(odd_names PROPERTIES ENABLE_EXPORTS ON)
 threadpool_do_not_optimise(odd_names)
 target_compile_options(odd_names PRIVATE -g1)
 
-set(scripts copied cmake errors formats layers)
+# It has its own copy of thread.cc, with the debug information that gdb needs.
+threadpool_program(hung hung.cc ../../thread.cc)
+target_link_libraries(hung PRIVATE threadpool_dependencies)
+target_compile_features(hung PRIVATE cxx_std_20)
+threadpool_do_not_optimise(hung)
+target_compile_options(hung PRIVATE -g)
+
+set(scripts copied cmake errors formats layers gdb)
 if(THREADPOOL_standalone_asio_DIR)
   list(APPEND scripts docs)
 endif()
@@ -19,6 +26,6 @@ foreach(name ${scripts})
   add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
     COMMAND ${CMAKE_COMMAND} -E env CXX=${CMAKE_CXX_COMPILER} MOODYCAMEL_DIR=${threadpool_moodycamel}
       EXAMPLES_DIR=${PROJECT_BINARY_DIR}/examples ODD_NAMES=$<TARGET_FILE:odd_names>
-      NO_EXCEPTIONS=$<TARGET_FILE:no_exceptions>
+      NO_EXCEPTIONS=$<TARGET_FILE:no_exceptions> HUNG=$<TARGET_FILE:hung>
       ${Python3_EXECUTABLE} -B -m unittest -v ${name}_test)
 endforeach()

@@ -7,7 +7,8 @@ from scratch import CXX, HERE, ROOT, ScratchTest, moodycamel_header
 OPT_IN = ["threadpool/task_group.hh", "threadpool/parallel.hh", "threadpool/prometheus.hh",
           "threadpool/stop.hh", "threadpool/shared_threads.hh", "threadpool/limit.hh",
           "threadpool/future.hh", "threadpool/timers.hh", "threadpool/asio.hh",
-          "threadpool/inspector.hh"]
+          "threadpool/inspector.hh", "threadpool/workload.hh", "threadpool/pipeline.hh",
+          "threadpool/graph.hh", "threadpool/per_thread.hh", "threadpool/testing.hh"]
 
 
 def includes(*headers: str) -> str:

@@ -66,6 +66,7 @@ class ExamplesTest(ScratchTest):
         for name, answer in [("hello", "42"), ("task_group", "6765"), ("parallel", "3.14159"),
                              ("fan_out", "timed out\nwithin a minute: 406 rows, and 0 tasks lost"),
                              ("coroutine", "resumed on C0"),
+                             ("find_order_bug", "does so again.\nOn a strand, none"),
                              ("stall_alarm", '3 "reply"')]:
             self.assertIn(answer, self.call(EXAMPLES / name))
 

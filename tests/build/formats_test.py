@@ -34,6 +34,25 @@ class FormatsTest(ScratchTest):
         depths = [e["args"]["queued"] for e in events if e["ph"] == "C"]
         self.assertEqual((depths[0], depths[-1]), (1, 0))
 
+    def test_by_perfettos_rule_each_arrow_starts_from_the_task_that_submitted(self) -> None:
+        """Perfetto reads events in order of time. Its FlowTracker binds an arrow to the top of the
+        track's stack, and its SliceTracker pops that stack only when another slice begins."""
+        events = json.loads(self.call(ODD_NAMES, "nested"))["traceEvents"]
+        last_begun, starts, parents = {}, {}, {}
+        for event in sorted((e for e in events if e["ph"] in "Xisf"), key=lambda e: e["ts"]):
+            if event["ph"] == "X":
+                last_begun[event["tid"]] = event["args"]["id"]
+                parents[event["args"]["id"]] = event["args"]["parent"]
+            elif event["ph"] == "i":
+                last_begun[event["tid"]] = 0
+            elif event["ph"] == "s":
+                starts[event["id"]] = last_begun[event["tid"]]
+            else:
+                self.assertEqual(last_begun[event["tid"]], event["id"])
+                self.assertIn(event["id"], starts)
+        self.assertEqual(len(parents), 25)
+        self.assertEqual(starts, parents)
+
     def test_the_picture_has_labels_only_as_text(self) -> None:
         root = ElementTree.fromstring(self.call(ODD_NAMES, "svg"))
         self.assertEqual({node.tag.split("}")[1] for node in root.iter()},

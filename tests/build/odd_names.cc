@@ -1,10 +1,11 @@
-// odd_names pools|labels|json|svg|stack|dot prints that, for pools, labels and nodes with awkward
-// names.
+// odd_names pools|labels|json|nested|svg|stack|dot prints that, for pools, labels and nodes with
+// awkward names.
 #include <iostream>
 
 #include "threadpool/graph.hh"
 #include "threadpool/inspector.hh"
 #include "threadpool/prometheus.hh"
+#include "threadpool/task_group.hh"
 
 namespace {
 
@@ -25,6 +26,16 @@ struct DecimalComma : std::numpunct<char> {
 
 void print_current_task() {
     std::cout << to_string(threadpool::current_task().value());
+}
+
+// Each task submits others after it has run one inside itself.
+void nest(ThreadPool<>& pool, int depth) {
+    for (int child = 0; depth != 0 && child < 3; ++child) {
+        threadpool::TaskGroup group(pool);
+        group.run([&pool, depth] { nest(pool, depth - 1); });
+        group.wait();
+        pool.enqueue([] {});
+    }
 }
 
 }  // namespace
@@ -51,6 +62,12 @@ int main(int argc, char** argv) {
     if (what == "pools") std::cout << threadpool::prometheus_text(pools);
     if (what == "labels") std::cout << threadpool::prometheus_text(by_pool);
     if (what == "json") inspector.write_timeline(std::cout);
+    if (what == "nested") {
+        const threadpool::Inspector later(pool);
+        pool.enqueue([&pool] { nest(pool, 2); });
+        pool.wait();
+        later.write_timeline(std::cout);
+    }
     if (what == "svg") inspector.write_timeline_svg(std::cout);
     threadpool::Graph graph;
     for (const std::string& name : names) graph.set_name(graph.add([] {}), name);

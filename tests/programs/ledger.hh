@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "program.hh"
+#include "threadpool/options.hh"
 
 namespace programs {
 
@@ -28,6 +29,8 @@ struct Record {
     // A task that is waiting for this one may lend it a permit of its own limit.
     bool may_borrow = false;
 
+    std::size_t position = 0;  // It was the first to start, or the second...
+    bool is_on_spare = false;
     std::atomic<int> starts{0};
     std::atomic<bool> has_ended{false};
     std::atomic<bool> is_owed{false};  // It was accepted, and so runs unless something drops it.
@@ -45,7 +48,8 @@ public:
     void on_start(const Task& task) {
         Record& record = (*this)[task];
         expect(record.starts++ == 0, "a task runs at most once");
-        ++started_;
+        record.position = ++started_;
+        record.is_on_spare = threadpool::worker_index().value_or(0) != 0;
         if (!is_in_place(record)) return;
         Counts& own = places_[record.call->place];
         ++places_[program_.pool_of(record.call->place)].ran;

@@ -25,10 +25,13 @@ constexpr unsigned patience_when_shrinking = 1;
 // A race does not show in every run.
 constexpr int runs_when_shrinking = 300;
 
-void run(const Program& program, unsigned seconds) {
+// Returns whether its order could be compared with a manual pool's.
+bool run(const Program& program, std::uint64_t seed, unsigned seconds) {
     alarm(seconds);
     run_threads(program);
     run_probes(program);
+    run_manually(program, seed);
+    return compare_with_real_pool(program);
 }
 
 // Returns how the child ended, as waitpid() gives it.
@@ -44,10 +47,11 @@ int in_child(const std::function<void()>& body) {
     return status;
 }
 
-bool fails(const Program& program) {
-    return 0 != in_child([&program] {
+bool fails(const Program& program, std::uint64_t seed) {
+    return 0 != in_child([&] {
                close(STDERR_FILENO);
-               for (int i = 0; i < runs_when_shrinking; ++i) run(program, patience_when_shrinking);
+               for (int i = 0; i < runs_when_shrinking; ++i)
+                   run(program, seed, patience_when_shrinking);
            });
 }
 
@@ -57,7 +61,11 @@ int run_seeds(std::uint64_t first, std::uint64_t count) {
     if (shared == MAP_FAILED) return 2;
     std::uint64_t& seed = *static_cast<std::uint64_t*>(shared) = first;
     const int status = in_child([&] {
-        for (; seed - first < count; ++seed) run(generate(seed), patience);
+        std::uint64_t compared = 0;
+        for (; seed - first < count; ++seed)
+            compared += run(generate(seed), seed, patience) ? 1U : 0U;
+        std::cout << compared << " had one order on a real worker, and a manual pool kept it.\n";
+        if (count >= 100 && compared < count / 5) std::exit(1);
     });
     if (status == 0) {
         std::cout << count << " programs from seed " << first
@@ -67,7 +75,8 @@ int run_seeds(std::uint64_t first, std::uint64_t count) {
     const bool has_hung = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
     std::cout << "Seed " << seed << (has_hung ? " hung" : " failed") << ":\n" << generate(seed);
     std::cout << "Shrinking it.\n";
-    std::cout << shrink(generate(seed), fails);
+    std::cout << shrink(generate(seed),
+                        [&seed](const Program& program) { return fails(program, seed); });
     return 1;
 }
 

@@ -16,6 +16,17 @@ void retry_threads(Stage& stage) {
     }
 }
 
+// Every program here finishes.
+void check_reports(const Stage& stage) {
+    for (const std::optional<threadpool::Inspector>& inspector : stage.inspectors) {
+        const std::string report = inspector ? inspector->report() : "";
+        const bool has_cycle = report.find("deadlock") != std::string::npos ||
+                               report.find("each other") != std::string::npos;
+        if (has_cycle) std::fputs(report.c_str(), stderr);
+        expect(!has_cycle, "an inspector finds no cycle in a pool that goes on");
+    }
+}
+
 // It lets a few tasks start meanwhile, but does not depend on that.
 void linger(const Stage& stage, std::size_t tasks) {
     const std::size_t goal = stage.ledger.started() + tasks;
@@ -148,6 +159,7 @@ void run_threads(const Program& program) {
     const auto wait_until = [&](auto condition) {
         for (; !condition(); std::this_thread::yield()) {
             if (was_short) retry_threads(stage);
+            check_reports(stage);
         }
     };
     for (const Event& event : program.events) {
@@ -156,7 +168,9 @@ void run_threads(const Program& program) {
         apply(stage, event, threads_left);
         was_short = was_short || event.is_shortage();
     }
-    if (was_short) wait_until([&] { return threads_left == 0; });
+    const auto is_watched = [](const Place& place) { return place.is_watched; };
+    if (was_short || std::any_of(program.places.begin(), program.places.end(), is_watched))
+        wait_until([&] { return threads_left == 0; });
     for (std::thread& thread : threads) thread.join();
     wait_until([&] { return stage.closures == 0; });
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "program.hh"
 
 namespace programs {
@@ -11,5 +13,12 @@ void run_threads(const Program& program);
 
 // Checks that the probes start in the order of their priorities and ages.
 void run_probes(const Program& program);
+
+// Runs the program on ManualPools, twice with one seed, and checks that the order is the same.
+void run_manually(const Program& program, std::uint64_t seed);
+
+// Checks that a ManualPool and a real one, with one worker, start the program's tasks in one order.
+// It is false if that needs a spare, and then a real pool's order is not fixed.
+bool compare_with_real_pool(const Program& program);
 
 }  // namespace programs

@@ -12,19 +12,24 @@
 #include "threadpool/inspector.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/shared_threads.hh"
-#include "threadpool/timers.hh"
+#include "threadpool/testing.hh"
 #include "threadpool/workload.hh"
 
 namespace programs {
 
 struct Stage {
-    explicit Stage(const Program& to_run)
+    // If any pools are `given`, they stand for the program's. The timers follow `clock`, unless
+    // that is null.
+    explicit Stage(const Program& to_run, const std::vector<threadpool::Executor>& given = {},
+                   const threadpool::ManualPool* clock = nullptr)
         : program(to_run),
           ledger(to_run),
           shared(to_run.budget),
           pools(to_run.places.size()),
           inspectors(to_run.places.size()),
-          workloads(to_run.places.size()) {
+          workloads(to_run.places.size()),
+          timers(clock ? threadpool::Timers(*clock) : threadpool::Timers()) {
+        auto next_given = given.begin();
         for (const Event& event : program.events) {
             is_calm = is_calm && !event.may_lose_tasks();
             has_shortage = has_shortage || event.is_shortage();
@@ -35,10 +40,13 @@ struct Stage {
                 continue;
             }
             std::optional<ThreadPool<>>& pool = pools[executors.size()];
-            place.kind == Place::Kind::fixed ? pool.emplace("P{}", place.width)
-                                             : pool.emplace("P{}", options_of(place));
-            if (place.is_watched) inspectors[executors.size()].emplace(*pool);
-            executors.push_back(*pool);
+            if (given.empty()) {
+                place.kind == Place::Kind::fixed ? pool.emplace("P{}", place.width)
+                                                 : pool.emplace("P{}", options_of(place));
+            }
+            const threadpool::Executor where = pool ? pool->executor() : *next_given++;
+            if (place.is_watched) inspectors[executors.size()].emplace(where);
+            executors.push_back(where);
         }
     }
 

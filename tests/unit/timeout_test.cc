@@ -1,6 +1,6 @@
 // Timeouts, and timers that are on time whatever the pools and users' code do.
 #include "support/futures.hh"
-#include "threadpool/timers.hh"
+#include "threadpool/testing.hh"
 
 using threadpool::Future;
 using threadpool::Promise;
@@ -82,13 +82,13 @@ TEST_CASE("the only worker runs the step behind a timeout that it waits for") {
 }
 
 TEST_CASE("stop_after stops when it is due, when it is told to, or with its parent") {
-    ThreadPool<> pool("T{}", 1);
-    Timers timers;
-    const Gate gate(pool);
-    const auto start = std::chrono::steady_clock::now();
-    const threadpool::StopToken soon = timers.stop_after(2ms).token();
-    CHECK_THROWS_AS(pool.until(soon).async(nothing).get(), threadpool::Cancelled);
-    CHECK(std::chrono::steady_clock::now() - start >= 2ms);
+    threadpool::ManualPool pool;
+    Timers timers(pool);
+    pool.pause();
+    const auto start = pool.now();
+    const threadpool::StopToken soon = timers.stop_after(2s).token();
+    CHECK_THROWS_AS(spawn(pool.until(soon), nothing).get(), threadpool::Cancelled);
+    CHECK(pool.now() - start == 2s);
 
     const StopSource parent;
     const StopSource child = timers.stop_after(1h, parent.token());

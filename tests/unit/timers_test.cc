@@ -4,18 +4,20 @@
 
 #include "support/support.hh"
 #include "threadpool/limit.hh"
+#include "threadpool/testing.hh"
 
 namespace {
 
+using threadpool::ManualPool;
 using threadpool::Priority;
 using threadpool::Timer;
 using threadpool::Timers;
 using Steady = std::chrono::steady_clock;
 
-// Returns once every timer that is due after `delay` from now has been submitted.
-void until_submitted(Timers& timers, std::chrono::milliseconds delay = 0ms) {
+// Returns once every timer that is due has been submitted.
+void until_submitted(Timers& timers) {
     ThreadPool<> pool("sync", 1);
-    timers.sleep(pool, delay).get();
+    timers.sleep(pool, 0s).get();
 }
 
 }  // namespace
@@ -105,39 +107,30 @@ TEST_CASE("cancel frees the function at once, pending or submitted, and is false
 }
 
 TEST_CASE("a repeating timer skips the beats that it misses, and survives exceptions and clear") {
-    ThreadPool<> pool("T{}", 2);
-    Timers timers;
-    Gate gate(pool, 2);
-    std::atomic<int> runs{0};
-    const Timer timer = timers.every(pool, 1ms, [&runs] { throw Boom{++runs}; });
-    until_submitted(timers, 20ms);
+    ManualPool pool(2);
+    Timers timers(pool);
+    int runs = 0;
+    const Timer timer = timers.every(pool, 1s, [&runs] { throw Boom{++runs}; });
+    pool.pause();
+    pool.advance(20s);
     CHECK(pool.size() == 1);
     pool.clear();
-    gate.open();
-    until([&runs] { return runs >= 3; });
-    CHECK(timer.cancel());
-    pool.wait();
-    const int stopped_at = runs;
-    until_submitted(timers, 5ms);
-    pool.wait();
-    CHECK(runs == stopped_at);
+    pool.resume();
+    pool.advance(3s);
+    CHECK((runs == 3 && timer.cancel() && pool.advance(5s) == 0));
 }
 
 TEST_CASE("a repeating timer never overlaps itself, and keeps to its beats") {
-    ThreadPool<> pool("T{}", 4);
-    Timers timers;
-    const Steady::time_point start = Steady::now();
-    std::atomic<int> runs{0};
-    std::atomic<bool> inside{false};
-    const Timer timer = timers.every(pool, 1ms, [&] {
-        CHECK(!inside.exchange(true));
-        CHECK(Steady::now() - start >= 1ms * ++runs);
-        if (runs == 2) until_submitted(timers, 5ms);
-        inside = false;
+    ManualPool pool(4);
+    Timers timers(pool);
+    const Steady::time_point start = pool.now();
+    std::vector<Steady::duration> starts;
+    timers.every(pool, 1s, [&] {
+        starts.push_back(pool.now() - start);
+        if (starts.size() == 2) pool.advance(2500ms);
     });
-    until([&runs] { return runs >= 6; });
-    timer.cancel();
-    pool.wait();
+    pool.advance(6s);
+    CHECK(starts == std::vector<Steady::duration>{1s, 2s, 5s, 6s});
 }
 
 TEST_CASE("a timer may cancel itself, set another, or destroy its Timers") {
@@ -197,12 +190,12 @@ TEST_CASE("timers end with their pool or their Timers, and their futures hear of
 }
 
 TEST_CASE("sleep and when_any make a timeout") {
-    ThreadPool<> pool("T{}", 1);
-    Timers timers;
+    ManualPool pool;
+    Timers timers(pool);
     threadpool::Promise<void> slow;
     std::vector<threadpool::Future<void>> race;
     race.push_back(slow.future());
-    race.push_back(timers.sleep(pool, 1ms));
+    race.push_back(timers.sleep(pool, 1h));
     CHECK(when_any(std::move(race)).get().index == 1);
 }
 

@@ -10,16 +10,28 @@ using Deadline = std::chrono::steady_clock::time_point;
 inline constexpr Deadline no_deadline = (Deadline::max)();
 inline constexpr Deadline no_waiting = (Deadline::min)();
 
+// The time on the clock of the calling thread's deadlines. That is the steady clock, unless the
+// thread has a ManualPool.
+Deadline waiters_now() noexcept;
+Deadline on_real_clock(Deadline deadline) noexcept;
+
+// Call it when a wait has ended without its event. If that had no deadline, this throws Deadlock.
+void require_no_deadlock(Deadline missed);
+
 // Saturates, so that any duration's max() means for ever and its min() means at once.
 Deadline deadline_after(std::chrono::duration<double> timeout,
-                        Deadline start = Deadline::clock::now()) noexcept;
+                        Deadline start = waiters_now()) noexcept;
 
 template <typename AnyClock, typename Duration>
 Deadline deadline_at(std::chrono::time_point<AnyClock, Duration> time) noexcept {
     using Seconds = std::chrono::duration<long double>;
-    const Seconds left =
-        Seconds(time.time_since_epoch()) - Seconds(AnyClock::now().time_since_epoch());
-    return deadline_after(left);
+    const Seconds until = time.time_since_epoch();
+    if constexpr (std::is_same_v<AnyClock, Deadline::clock>) {
+        const Deadline now = waiters_now();
+        return deadline_after(until - Seconds(now.time_since_epoch()), now);
+    } else {
+        return deadline_after(until - Seconds(AnyClock::now().time_since_epoch()));
+    }
 }
 
 // When to look again at a clock that may jump, or run at another rate, if it should get there at
@@ -32,7 +44,7 @@ Deadline next_look_at(std::chrono::time_point<AnyClock, Duration> time) noexcept
     if (time == (decltype(time)::max)()) return no_deadline;
     const Deadline deadline = deadline_at(time);
     if (std::is_same_v<AnyClock, Deadline::clock> || deadline == no_waiting) return deadline;
-    return soon_enough(deadline, Deadline::clock::now());
+    return soon_enough(deadline, waiters_now());
 }
 
 // Calls `wait(deadline)` until it is true, or the clock has reached `time`.
@@ -41,7 +53,8 @@ bool wait_by_clock(TimePoint time, Wait wait) {
     for (;;) {
         const Deadline deadline = detail::next_look_at(time);
         if (wait(deadline)) return true;
-        if (deadline == no_waiting) return false;
+        if (deadline == no_waiting || std::is_same_v<typename TimePoint::clock, Deadline::clock>)
+            return false;
     }
 }
 

@@ -82,6 +82,7 @@ protected:
     bool set_again(Ticks time) noexcept;
     bool unset() noexcept;
 
+    const TimerQueue& queue() const noexcept;
     bool is_in_forked_child() const noexcept;
 
 private:

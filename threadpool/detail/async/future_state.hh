@@ -22,6 +22,7 @@
 
 namespace threadpool::detail {
 
+struct Dependency;
 class Scheduler;
 class Traceable;
 
@@ -87,6 +88,9 @@ public:
 
     // It is null for a state that depends on nothing which the library can see.
     virtual Traceable* traceable() noexcept { return nullptr; }
+
+    // For a state that is not ready. Defined in src/async/dependency.ipp.
+    virtual void describe(Dependency& into);
 
     // Moves a ready state's exception here, or else calls `move_value`.
     void take_result(FutureState& source, FunctionRef<void()> move_value) noexcept;

@@ -45,6 +45,8 @@ public:
 
     virtual FutureState& state() noexcept = 0;
 
+    std::uint64_t watched_id() const noexcept final { return watched_id_; }
+
     // These are alive while the step is submitted.
     Scheduler* pool() const noexcept { return pool_; }
     Subqueue* subqueue() const noexcept { return subqueue_; }
@@ -109,6 +111,7 @@ private:
     ErasedTask take_task() noexcept;
     const void* subject() const noexcept final { return tracer(); }
     void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) final;
+    void add_details(Stage stage, Dependency& into) const final;
 
     FutureState* source() const noexcept;
     void set_source(FutureState* source) noexcept;
@@ -127,6 +130,7 @@ private:
     Subqueue* subqueue_ = nullptr;
     Priority priority_;
     TokenListener* listener_ = nullptr;  // It is in a cell, if the handle has a token.
+    std::uint64_t watched_id_ = 0;
 };
 
 template <typename Result>

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <memory>
 
@@ -12,6 +13,9 @@
 #include "traceable.hh"
 
 namespace threadpool::detail {
+
+class Step;
+class Suspension;
 
 void* allocate_frame(std::size_t size);
 void free_frame(void* frame, std::size_t size) noexcept;
@@ -64,6 +68,7 @@ private:
     void on_cancelled() noexcept final;
     void on_lapse(Cause cause) noexcept final;
     void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) final;
+    void add_details(Stage stage, Dependency& into) const final;
     Continuation* resume() noexcept final;
     bool try_submit() noexcept final;
 
@@ -75,7 +80,9 @@ private:
     void submit(bool is_first) noexcept;
     void on_not_run(const std::exception_ptr& error, bool was_refused) noexcept;
     void go_on_here(bool must_count) noexcept;
-    void run(FutureState* step);
+    void run(Step* step);
+    bool suspend(const Step* step, FutureState& awaited) noexcept;
+    void end_suspension() noexcept;
     void conclude() noexcept;
 
     SharedWord
@@ -83,6 +90,9 @@ private:
     FutureState* awaited_ = nullptr;
     Priority priority_;
     std::shared_ptr<const Origin> origin_;
+    std::unique_ptr<Suspension> suspension_;  // It is null unless the pool is watched.
+    std::atomic<std::uint64_t> suspended_id_{0};
+    std::atomic<bool> follows_token_{false};
     std::atomic<bool> seems_interrupted_{false};
     bool has_started_ = false;
     bool is_counted_as_lost_ = false;

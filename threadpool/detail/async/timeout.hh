@@ -25,6 +25,7 @@ private:
     virtual void adopt(FutureState& other) = 0;
 
     void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) final;
+    void add_details(Stage stage, Dependency& into) const final;
     Continuation* resume() noexcept final;
     void on_cancelled() noexcept final;
     bool try_pin() noexcept final;

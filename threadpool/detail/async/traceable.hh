@@ -27,8 +27,9 @@ public:
     // What other threads may ask of it at any stage. Each is a bit too.
     enum Request : std::uint8_t {
         cancelled = 16,
-        expired = 32,    // Its token has stopped, or its time is up.
-        abandoned = 64,  // Its consumer has gone.
+        expired = 32,     // Its token has stopped, or its time is up.
+        abandoned = 64,   // Its consumer has gone.
+        inspected = 128,  // It changes nothing, but lets the asker look.
     };
 
     // Some stages and requests.
@@ -47,6 +48,9 @@ public:
     // Makes the request, and visits the inputs while they are sure to last. `visit` runs under a
     // lock.
     void request(Request request, FunctionRef<void(FutureState&)> visit) noexcept;
+
+    // As FutureState::describe().
+    void inspect(Dependency& into);
 
     // These are as FutureState's end_cancel() and on_abandon().
     virtual void on_cancelled() noexcept {}
@@ -74,6 +78,9 @@ private:
     // Visits the futures that it waits for at that stage.
     virtual void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) = 0;
     virtual SharedResult* shared() const noexcept { return nullptr; }
+
+    // It runs under the lock that request() takes.
+    virtual void add_details(Stage /*stage*/, Dependency& /*into*/) const {}
 
     SharedWord progress_;
     SharedWord tracer_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
@@ -13,7 +14,20 @@
 namespace threadpool::detail {
 
 class History;
+class WaitMap;
 class Watch;
+
+// A limit or a workload that has tasks in line.
+struct LineState {
+    double weight;        // It is 0 for a plain limit.
+    std::size_t permits;  // It is SIZE_MAX if there is no limit.
+    std::size_t running;
+    std::size_t in_line;
+    std::uint64_t first_task;  // It is 0 if that is not watched.
+};
+
+// Watched tasks of any pool that wait for each other, by id, with what each waits for.
+using Cycle = std::map<std::uint64_t, std::string>;
 
 struct PoolState {
     std::size_t workers = 0;
@@ -21,22 +35,30 @@ struct PoolState {
     std::size_t queued = 0;
     bool paused = false;
     bool finished = true;
+    std::vector<TaskInfo> tasks{};
+    std::vector<LineState> lines{};
+    std::size_t budget = 0;    // It is 0 unless the pool borrows its threads.
+    std::size_t requests = 0;  // The pool is waiting for that many of those.
+    Cycle deadlock{};
+    Cycle stoppable_cycle{};  // A token could end this one.
 };
 
 // An Inspector without its formats. Defined in src/inspect/inspector_handle.ipp.
 class InspectorHandle {
 public:
-    InspectorHandle(const Executor& where, bool stacks, std::size_t timeline_events);
+    InspectorHandle(const Executor& where, bool stacks, std::size_t timeline_events, bool cpu_time);
     InspectorHandle(const InspectorHandle&) = delete;
     InspectorHandle& operator=(const InspectorHandle&) = delete;
     ~InspectorHandle();
 
-    PoolState pool_state() const noexcept;
+    PoolState pool_state() const;
     std::vector<TaskInfo> tasks() const;
     std::map<std::string, LabelStats> by_label() const;
     Timeline timeline() const;
 
 private:
+    std::vector<TaskInfo> tasks(WaitMap& waits) const;
+
     SchedulerHandle pool_;  // If it is not live, there is nothing to report.
     std::shared_ptr<Watch> watch_;
     std::unique_ptr<History> history_;

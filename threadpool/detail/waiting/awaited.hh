@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <exception>
 
 #include "../erased_task.hh"
@@ -32,6 +33,9 @@ public:
 
     // A frame that cannot end before this work does, or null.
     virtual const Frame* scope() const noexcept { return nullptr; }
+
+    // If it has only one task, and an inspector watches that, this is its id. Otherwise it is 0.
+    virtual std::uint64_t watched_id() const noexcept { return 0; }
 
     // Oldest first. That queue's lock guards the list.
     IntrusiveList<Link> queued;

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "../../detail/async/continuation.hh"
 #include "../sync/primitives.hh"
+#include "continuation_stack.hh"
 
 namespace threadpool::detail {
 namespace {
@@ -11,13 +11,6 @@ namespace {
 // User code inside a continuation can set a promise, whose continuation does the same. Past this
 // depth the inner ones are deferred, until that code returns or waits for a future.
 constexpr unsigned deepest_continuation = 64;
-
-struct ContinuationStack {
-    unsigned depth = 0;
-    Continuation* deferred = nullptr;
-    void* coroutine = nullptr;  // The one that the innermost continuation is resuming.
-    Continuation* after_coroutine = nullptr;
-};
 
 void run_chain_and_deferred(Continuation* next) noexcept {
     ContinuationStack& stack = per_thread<ContinuationStack>();

@@ -214,7 +214,9 @@ Unwrapper Step::wrap_if_watched(const SchedulerHandle& where, const Origin* orig
     void* const cell = pool_->allocate(sizeof(ErasedTask), alignof(ErasedTask));
     if (!cell) return {};
     watched_ = ::new (cell) ErasedTask(take_task());
-    return pool_->watch_point().wrap(priority_, *watched_, origin);
+    const Unwrapper unwrapper = pool_->watch_point().wrap(priority_, *watched_, origin);
+    watched_id_ = pool_->watch_point().id_of(*watched_);
+    return unwrapper;
 }
 
 void Step::unwatch(const Unwrapper& unwrapper) noexcept {

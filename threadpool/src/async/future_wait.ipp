@@ -23,7 +23,7 @@ public:
         while (!root_.is_ready_after_deferred()) {
             std::optional<QueuedStep> step;
             if (is_last_resort_ || !find_job(step)) {
-                if (!sleep(deadline, step)) return false;
+                if (!sleep(deadline, step)) return require_no_deadlock(deadline), false;
             }
             do_job(step);
         }
@@ -37,7 +37,8 @@ private:
         wait_.open();
         return ParkingLot::instance().wait_until(
             ParkingLot::key_of(&root_), topics_, deadline,
-            [&] { return root_.is_ready_for_sleeper() || find_job(step); });
+            [&] { return root_.is_ready_for_sleeper() || find_job(step); },
+            {WaitReason::Kind::future, nullptr, &root_});
     }
 
     // It looks again at the steps that it has passed over only when something may have changed.

@@ -6,7 +6,9 @@
 
 #include "../../timers.hh"
 #include "../sync/offloader.hh"
+#include "dependency.hh"
 #include "running_task.hh"
+#include "timer_queue.hh"
 
 namespace threadpool {
 namespace detail {
@@ -55,6 +57,11 @@ public:
     void release() noexcept override { FutureState::release(); }
 
 private:
+    void describe(Dependency& into) override {
+        into.kind = Dependency::Kind::sleep;
+        into.needs_threads = !queue().own_clock().is_manual();
+    }
+
     void on_due(const Hold& hold) noexcept override {
         if (claim() != Claim::won) return;
         end();

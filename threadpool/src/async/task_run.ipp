@@ -9,6 +9,7 @@
 #include "../../detail/errors.hh"
 #include "../../detail/submit.hh"
 #include "../stop/pending_set.hh"
+#include "../stop/stop_terms.hh"
 #include "../sync/offloader.hh"
 #include "../waiting/shared_word.hh"
 #include "late_task.hh"
@@ -105,6 +106,7 @@ bool TaskRun::try_hold(const SchedulerHandle& where) {
 
 void TaskRun::attach_to(const SchedulerHandle& where) {
     bind(where, Lifetime::coroutine);
+    follows_token_.store(StopTerms::with_token(where) != nullptr, std::memory_order_relaxed);
     if (lapse()) interrupt();
     end_use();
 }
@@ -151,6 +153,7 @@ bool TaskRun::try_submit() noexcept {
 
 // Only the first step can be cancelled. The others must run, for the frames to be unwound.
 void TaskRun::submit(bool is_first) noexcept {
+    end_suspension();
     Scheduler* const pool = handle().live();
     const bool may_run = pool && (is_first || !pool->life().is_finished());
     void* const cell = may_run ? pool->allocate(sizeof(Resumption), alignof(Resumption)) : nullptr;
@@ -183,7 +186,7 @@ void TaskRun::go_on_here(bool must_count) noexcept {
     count_as_discarded(*where.live(), priority_, origin_.get(), unwind);
 }
 
-void TaskRun::run(FutureState* step) {
+void TaskRun::run(Step* step) {
     if (!std::exchange(has_started_, true) && (is_interrupted() || handle().is_stopped())) {
         state().error = cancelled_error();
         return conclude();
@@ -192,7 +195,7 @@ void TaskRun::run(FutureState* step) {
         state().error = dropped_error();
         conclude();
     });
-    for (;; set_input(step)) {
+    for (;; set_input(step ? &step->state() : nullptr)) {
         if (is_interrupted()) seems_interrupted_.store(true, std::memory_order_relaxed);
         THREADPOOL_DETAIL_TRY {
             const RunningTask running(handle().live());
@@ -206,10 +209,25 @@ void TaskRun::run(FutureState* step) {
         FutureState* const awaited = std::exchange(awaited_, nullptr);
         if (!awaited) return if_unwound.cancel(), submit(false);
         if (set_input(awaited).is_stopped()) awaited->cancel();
-        if (awaited->attach(*this)) return if_unwound.cancel();
+        if (suspend(step, *awaited)) return if_unwound.cancel();
     }
     if_unwound.cancel();
     conclude();
+}
+
+// If it is true, another thread may have resumed the Task already.
+bool TaskRun::suspend(const Step* step, FutureState& awaited) noexcept {
+    if (step && step->watched_id() != 0 && handle().live()) {
+        suspension_ = handle().live()->watch_point().suspend(state(), origin_.get());
+        if (suspension_) suspended_id_.store(step->watched_id(), std::memory_order_relaxed);
+    }
+    return awaited.attach(*this) || (end_suspension(), false);
+}
+
+void TaskRun::end_suspension() noexcept {
+    if (!suspension_) return;
+    suspended_id_.store(0, std::memory_order_relaxed);
+    suspension_.reset();
 }
 
 // The frames are destroyed before the future is ready.

@@ -144,7 +144,7 @@ void TimerState::end_turn(bool has_run, bool may_repeat) noexcept {
     const std::uintptr_t last = has_run ? timer_stage::running : timer_stage::submitted;
     if (period_ != 0 && may_repeat) {
         if (has_run) leave_context(), caller_->store(0, std::memory_order_relaxed);
-        const Ticks now = steady_ticks();
+        const Ticks now = queue().now();
         const Ticks next = beat_ = later_by(now - (now - beat_) % period_, period_);
         if (change(last, timer_stage::pending)) return set_again(next) ? void() : on_closed();
     } else if (change(last, timer_stage::ended)) {

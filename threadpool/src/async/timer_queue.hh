@@ -14,15 +14,12 @@
 
 #include "../sync/mutex.hh"
 #include "../sync/per_cpu.hh"
+#include "../sync/pool_clock.hh"
 #include "early_wakeup.hh"
 #include "offload_threads.hh"
 #include "timer_heap.hh"
 
 namespace threadpool::detail {
-
-inline Ticks steady_ticks() noexcept {
-    return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
-}
 
 inline Ticks later_by(Ticks time, Ticks delay) noexcept {
     return delay >= never - time ? never : time + std::max<Ticks>(delay, 0);
@@ -30,7 +27,19 @@ inline Ticks later_by(Ticks time, Ticks delay) noexcept {
 
 class TimerQueue : public std::enable_shared_from_this<TimerQueue> {
 public:
-    TimerQueue() : settings_(Options{1}), offloader_(std::make_shared<OffloadThreads>(settings_)) {}
+    TimerQueue() : thread_parts_(std::in_place) {}
+
+    // For a manual clock. The queue then has no thread, and its owner calls ring_one().
+    explicit TimerQueue(PoolClock manual) : clock_(std::move(manual)), deadlines_(1) {}
+
+    const PoolClock& own_clock() const noexcept { return clock_; }
+    Ticks now() const noexcept {
+        return std::chrono::nanoseconds(clock_.now().time_since_epoch()).count();
+    }
+
+    // These two are for a manual clock. The first is false if no alarm is due.
+    bool ring_one() noexcept;
+    Ticks first_time() const noexcept { return steady_.first_time(); }
 
     // Throws std::bad_alloc for a clock that it has not had.
     TimerHeap& heap_for(Alarm::Kind kind, ReadClock clock);
@@ -57,6 +66,14 @@ private:
         Deadline next_reading = no_waiting;
     };
 
+    struct ThreadParts {
+        ThreadParts()
+            : settings(Options{1}), offloader(std::make_shared<OffloadThreads>(settings)) {}
+
+        const ThreadSettings settings;
+        const std::shared_ptr<OffloadThreads> offloader;
+    };
+
     void start_thread();
     void on_new_first(const Alarm& alarm, Ticks time) noexcept;
     void drop_alarms() noexcept;
@@ -75,8 +92,8 @@ private:
     Deadline wakeup() const noexcept THREADPOOL_REQUIRES(mutex_);
 
     const os::ProcessStamp process_;
-    const ThreadSettings settings_;
-    const std::shared_ptr<OffloadThreads> offloader_;
+    const PoolClock clock_;
+    const std::optional<ThreadParts> thread_parts_;
 
     // A server sets a deadline for each request, and those promise no order.
     PerCpu<TimerHeap> deadlines_;
@@ -85,6 +102,7 @@ private:
     Atomic<Deadline::rep> next_look_{no_waiting.time_since_epoch().count()};
     Atomic<bool> has_thread_{false};
     Atomic<bool> closed_{false};
+    Relaxed<bool> has_other_clock_;
     [[maybe_unused]] Padding before_steady_{};
     TimerHeap steady_;
 

@@ -35,7 +35,7 @@ public:
     explicit Thread(std::shared_ptr<TimerQueue> queue) noexcept : queue_(std::move(queue)) {}
 
     void run() override {
-        queue_->settings_.apply(0);
+        queue_->thread_parts_->settings.apply(0);
         ThreadSettings::sharpen_timeouts();
         run_named("timers", [this] { queue_->serve(); });
     }
@@ -53,7 +53,9 @@ private:
 };
 
 TimerHeap& TimerQueue::heap_for(Alarm::Kind kind, ReadClock clock) {
-    if (!clock) return kind == Alarm::Kind::deadline ? deadlines_.local() : steady_;
+    if (!clock)
+        return kind == Alarm::Kind::deadline && thread_parts_ ? deadlines_.local() : steady_;
+    has_other_clock_.set_if_changed(true);
     const Lock lock(mutex_);
     const auto found = std::find_if(other_clocks_.begin(), other_clocks_.end(),
                                     [clock](const OtherClock& one) { return one.read == clock; });
@@ -61,7 +63,7 @@ TimerHeap& TimerQueue::heap_for(Alarm::Kind kind, ReadClock clock) {
 }
 
 void TimerQueue::add(Alarm& alarm, Ticks time) {
-    if (!has_thread_.load(std::memory_order_relaxed)) start_thread();
+    if (!has_thread_.load(std::memory_order_relaxed) && thread_parts_) start_thread();
     if (alarm.heap_.push(alarm, time)) on_new_first(alarm, time);
 }
 
@@ -102,13 +104,13 @@ void TimerQueue::close() noexcept {
         closed_.store(true, std::memory_order_relaxed);
         changed_.notify_all();
         while (has_thread_.load(std::memory_order_relaxed) &&
-               Offloader::current() != offloader_.get()) {
+               Offloader::current() != thread_parts_->offloader.get()) {
             mutex_.wait_until(changed_, no_deadline);
         }
         exited.swap(exited_);
     }
     drop_alarms();
-    offloader_->close();
+    if (thread_parts_) thread_parts_->offloader->close();
     drop_alarms();
 }
 
@@ -132,9 +134,20 @@ TimerQueue::OtherClock* TimerQueue::other_clock(std::size_t index) noexcept {
                : nullptr;
 }
 
+bool TimerQueue::ring_one() noexcept {
+    Alarm* alarm = first_time() <= now() ? steady_.pop(now()) : nullptr;
+    OtherClock* other = nullptr;
+    for (std::size_t index = 0; !alarm && has_other_clock_.get() && (other = other_clock(index));
+         ++index) {
+        if (other->first_time() != never) alarm = other->pop(std::min(other->read(), never - 1));
+    }
+    if (alarm) alarm->ring();
+    return alarm != nullptr;
+}
+
 void TimerQueue::serve() noexcept {
-    Offloader::current() = offloader_.get();
-    while (is_serving() && sleep(offloader_->supervise())) {
+    Offloader::current() = thread_parts_->offloader.get();
+    while (is_serving() && sleep(thread_parts_->offloader->supervise())) {
         ring_steady();
         OtherClock* clock = nullptr;
         for (std::size_t index = 0; is_serving() && (clock = other_clock(index)); ++index)
@@ -149,7 +162,7 @@ bool TimerQueue::is_serving() const noexcept {
 
 // Even when the thread is late, a timeout and the sleep behind it ring in the order of their times.
 void TimerQueue::ring_steady() noexcept {
-    for (const Ticks now = steady_ticks(); is_serving();) {
+    for (const Ticks now = this->now(); is_serving();) {
         TimerHeap* first = &steady_;
         Ticks time = first->first_time();
         for (TimerHeap& heap : deadlines_) {
@@ -252,6 +265,10 @@ bool Alarm::unset() noexcept {
     return !queue_->is_forked_child() && heap_.remove(*this);
 }
 
+const TimerQueue& Alarm::queue() const noexcept {
+    return *queue_;
+}
+
 bool Alarm::is_in_forked_child() const noexcept {
     return queue_->is_forked_child();
 }
@@ -266,8 +283,21 @@ Timers::~Timers() {
     queue_->is_forked_child() ? detail::keep_for_ever(std::move(queue_)) : queue_->close();
 }
 
-detail::Ticks Timers::after_ticks(detail::Ticks delay) noexcept {
-    return detail::later_by(detail::steady_ticks(), delay);
+std::chrono::steady_clock::time_point Timers::now() const noexcept {
+    return queue_->own_clock().now();
+}
+
+detail::Ticks Timers::after_ticks(detail::Ticks delay) const noexcept {
+    return detail::later_by(queue_->now(), delay);
+}
+
+// The system's clock does not follow a manual one, so a time on it becomes a delay.
+std::pair<detail::ReadClock, detail::Ticks> Timers::clock_for(detail::ReadClock clock,
+                                                              detail::Ticks time) const {
+    if (clock != detail::read_system_clock || !queue_->own_clock().is_manual())
+        return {clock, time};
+    const detail::Ticks now = clock();
+    return {nullptr, after_ticks(std::max(time, now) - now)};
 }
 
 const std::shared_ptr<detail::TimerQueue>& Timers::checked_queue() const {

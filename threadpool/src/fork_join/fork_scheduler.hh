@@ -53,11 +53,12 @@ public:
     // Sleeps until `ready()`, which is asked again when the set is done or wake_waiters() is
     // called. With `wants_tasks`, a new task of the set wakes the thread too.
     template <typename Ready>
-    bool sleep(const TaskSet& set, bool wants_tasks, const Topics& topics, Deadline deadline,
+    bool sleep(TaskSet& set, bool wants_tasks, const Topics& topics, Deadline deadline,
                Ready ready) noexcept {
         sleepers_.fetch_add(1, std::memory_order_seq_cst);
         const bool is_ready =
-            ParkingLot::instance().wait_until(key_of(&set, wants_tasks), topics, deadline, ready);
+            ParkingLot::instance().wait_until(key_of(&set, wants_tasks), topics, deadline, ready,
+                                              {WaitReason::Kind::forks, &pool_, &set});
         sleepers_.fetch_sub(1, std::memory_order_relaxed);
         return is_ready;
     }

@@ -102,6 +102,10 @@ public:
         return outcome_.is_cancelled() || (!is_plain_ && is_stopped());
     }
 
+    bool follows_token() const noexcept override {
+        return state_of(parent_) || (terms_ && terms_->token);
+    }
+
     StopToken stop_token() {
         if (process_.is_forked_child()) return {};
         const Lock lock(mutex_);

@@ -26,6 +26,7 @@ public:
         wait_.open();
         for (OldestFirst oldest_first; !set_.is_done();) {
             if (pool_.is_forked_child()) return false;
+            pool_.interleave();
             const bool turns_back = oldest_first.is_due(deque);
             if (turns_back) cursor_ = {nullptr, 0, cursor_.start + 1};
             if ((turns_back || !deque.pop(&set_, fork_)) && !await_fork()) break;
@@ -59,19 +60,21 @@ private:
     }
 
     // Returns false if the set is done first.
-    THREADPOOL_DETAIL_NOINLINE bool await_fork() noexcept {
+    THREADPOOL_DETAIL_NOINLINE bool await_fork() {
         has_fork_ = false;
         const auto ready = [this] { return set_.is_done() || take_fork(true); };
-        if (!ready() && !spin_until(Clock::now() + timing::join_spin, ready)) {
-            ForkScheduler::of(pool_).sleep(set_, true, 0, no_deadline, ready);
+        if (!ready() && !spin_until(Clock::now() + timing::join_spin, ready) &&
+            !ForkScheduler::of(pool_).sleep(set_, true, 0, no_deadline, ready)) {
+            require_no_deadlock(no_deadline);
         }
         return has_fork_;
     }
 
     // The general wait, for every case but an eager one on the pool itself.
     THREADPOOL_DETAIL_NOINLINE bool wait(Help help, Deadline deadline) {
-        while (!set_.is_done()) {
+        for (bool is_late = false; !set_.is_done();) {
             if (pool_.is_forked_child()) return false;
+            if (help == Help::eager) pool_.interleave();
             const bool drops = is_doomed();
             Topics topics = topic::finish;
             LimitedTask limited;
@@ -92,10 +95,12 @@ private:
             };
             const auto ready = [&] { return set_.is_done() || drops != is_doomed() || take(); };
             if (!ready()) {
-                if (deadline == no_waiting || Clock::now() >= deadline) return false;
+                if (is_late || waiters_now() >= deadline)
+                    return require_no_deadlock(deadline), false;
                 wait_.open();
                 const bool wants_tasks = drops || set_.limiter || help != Help::timed;
-                ForkScheduler::of(pool_).sleep(set_, wants_tasks, topics, deadline, ready);
+                is_late =
+                    !ForkScheduler::of(pool_).sleep(set_, wants_tasks, topics, deadline, ready);
             }
             if (doomed) set_.limiter->drop(*doomed);
             if (limited) limited.run();

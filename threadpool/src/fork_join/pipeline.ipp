@@ -48,13 +48,14 @@ private:
     // A pipeline may never end, so its helpers take turns with the pool's other tasks.
     void execute(Job& /*job*/, bool may_give_way) override {
         is_invited_.store(false, std::memory_order_seq_cst);
-        const Deadline end = may_give_way ? Clock::now() + timing::pipeline_slice : no_deadline;
+        const Deadline end =
+            may_give_way ? pool()->clock().now() + timing::pipeline_slice : no_deadline;
         Item* spare = nullptr;
         THREADPOOL_DETAIL_TRY {
             for (Item* item = nullptr; item || (item = take(std::exchange(spare, nullptr)));) {
                 item = carry(*item, spare);
                 offer_one_left();
-                if (may_give_way && (Clock::now() >= end || should_give_way())) {
+                if (may_give_way && (pool()->clock().now() >= end || should_give_way())) {
                     if (spare) release(*spare);
                     return item ? make_ready(*item) : invite();
                 }

@@ -84,6 +84,7 @@ private:
         const std::uint64_t middle = first + 1 + (last - first) / 2;
         invite(first + 1, std::min(middle, last));
         invite(middle, last);
+        pool_.interleave();
         UnwindGuard if_unwound([this] { error_.record(nullptr); });
         THREADPOOL_DETAIL_TRY {
             const std::uint64_t home = first * stripe_count_ / threads_;
@@ -161,12 +162,13 @@ bool share_chunks(const Executor& where, const LoopPlan& plan) {
 
     // The caller is one more thread only if there is a CPU for it, and no limit.
     const std::size_t workers = where.max_threads();
-    const bool is_extra = workers < cpu_count() && !scheduler_of(where).subqueue();
+    Scheduler* const live = scheduler_of(where).live();
+    const bool is_extra = live && workers < live->threads().cpus && !scheduler_of(where).subqueue();
     const std::uint64_t most =
         plan.slots == 0 ? plan.chunks : std::min<std::uint64_t>(plan.chunks, plan.slots);
     const std::uint64_t threads = std::clamp<std::uint64_t>(workers + (is_extra ? 1 : 0), 1, most);
     const bool has_turn = !lacks_turn(where);
-    if (Scheduler* const pool = threads > 1 || !has_turn ? scheduler_of(where).live() : nullptr) {
+    if (Scheduler* const pool = threads > 1 || !has_turn ? live : nullptr) {
         const Visit self(*pool);
         if (self.runner())
             return SharedLoop(plan, *pool, *self.runner(), where, threads).run(has_turn);

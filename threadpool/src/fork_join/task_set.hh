@@ -46,6 +46,8 @@ public:
     // Whether its tasks are to be dropped.
     virtual bool cancelled() const noexcept { return false; }
 
+    virtual bool follows_token() const noexcept { return false; }
+
     // A task threw `error`. Null stands for one that was dropped, or unwound by pthread_exit.
     virtual void fail(const std::exception_ptr& /*error*/) noexcept {}
 

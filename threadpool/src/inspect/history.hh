@@ -32,8 +32,8 @@ public:
     using ByLabel = std::map<std::string, LabelStats, std::less<>>;
     using Batches = std::deque<std::shared_ptr<const EventBatch>>;
 
-    History(bool wants_stacks, std::size_t most_events)
-        : stacks(wants_stacks), timeline_events(most_events) {}
+    History(bool wants_stacks, std::size_t most_events, bool wants_cpu_time)
+        : stacks(wants_stacks), cpu_time(wants_cpu_time), timeline_events(most_events) {}
 
     void count(const TaskEvent* events, std::size_t size) noexcept {
         const LabelText* label = nullptr;
@@ -75,6 +75,7 @@ public:
     const Batches& batches() const noexcept { return batches_; }
 
     const bool stacks;
+    const bool cpu_time;
     const std::size_t timeline_events;
     Generation generation = 0;  // Set once, when it is attached.
 
@@ -99,7 +100,7 @@ private:
         histogram.sum += std::chrono::duration<double>(static_cast<double>(time.count()) * 1e-9);
     }
 
-    static void add(LabelStats& stats, const TaskEvent& event) noexcept {
+    void add(LabelStats& stats, const TaskEvent& event) const noexcept {
         if (event.stage == TaskStage::discarded) {
             ++stats.discarded;
             return;
@@ -107,7 +108,8 @@ private:
         ++stats.completed;
         if (event.stage == TaskStage::failed) ++stats.failed;
         add(stats.queue_wait, event.started - event.submission.time);
-        add(stats.run_time, event.ended - event.started);
+        add(stats.run_time, event.run_time);
+        if (cpu_time && event.has_cpu_time) add(stats.cpu_time, event.cpu_time);
     }
 
     ByLabel by_label_;

@@ -41,6 +41,11 @@ struct alignas(64) TaskRecord {
     Clock::time_point started;  // This and `track` are published by `stage`.
     Track track = 0;
     std::atomic<TaskStage> stage{TaskStage::queued};
+
+    // These are for the thread that has the task.
+    TaskStage outcome = TaskStage::discarded;
+    bool has_cpu_time = false;
+    bool has_manual_clock = false;
 };
 
 class LiveTasks {
@@ -51,6 +56,8 @@ public:
     public:
         // Once for each record. After it, the chunk and its Watch may be gone.
         void release() noexcept { release(1); }
+
+        Watch& watch() const noexcept { return *watch_; }
 
     private:
         friend class LiveTasks;
@@ -76,7 +83,7 @@ public:
 
         // One for each record that has not ended or is not used yet, and one for each reader.
         alignas(false_sharing_range) std::atomic<std::size_t> references_{0};
-        std::shared_ptr<Watch> watch_;
+        alignas(false_sharing_range) std::shared_ptr<Watch> watch_;
         std::array<TaskRecord, capacity> records_;
     };
 
@@ -104,6 +111,7 @@ public:
             record.submission = submission;
             record.submission.id = next_id(row);
             record.submission.generation = row.generation;
+            record.outcome = TaskStage::discarded;
             record.stage.store(TaskStage::queued, std::memory_order_relaxed);
             return {&chunk, &record};
         }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 
 #include "../../detail/inspect/timeline.hh"
@@ -30,6 +31,11 @@ struct TaskEvent {
     Clock::time_point ended;
     Track track;
     TaskStage stage;
+
+    // These are for a task that has run. They are as LabelStats has them.
+    bool has_cpu_time = false;
+    std::chrono::nanoseconds run_time{};
+    std::chrono::nanoseconds cpu_time{};
 };
 
 }  // namespace threadpool::detail

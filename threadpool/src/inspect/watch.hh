@@ -17,8 +17,11 @@
 #include "../sched/watch_point.hh"
 #include "../sync/mutex.hh"
 #include "../sync/per_cpu.hh"
+#include "../sync/pool_clock.hh"
 #include "history.hh"
 #include "live_tasks.hh"
+#include "submitter.hh"
+#include "suspended_tasks.hh"
 
 namespace threadpool::detail {
 
@@ -36,14 +39,21 @@ public:
 
     Unwrapper wrap(Priority priority, ErasedTask& task, const Origin* origin) noexcept override;
     std::shared_ptr<const Origin> capture_origin() noexcept override;
+    std::uint64_t id_of(ErasedTask task) const noexcept override;
+    std::unique_ptr<Suspension> suspend(FutureState& state, const Origin* origin) noexcept override;
 
     void attach(History& history) noexcept;
     void detach(History& history) noexcept;
 
     bool wants_stacks() const noexcept { return with_stacks_.load(std::memory_order_relaxed) != 0; }
+    bool wants_cpu_time() const noexcept {
+        return with_cpu_time_.load(std::memory_order_relaxed) != 0;
+    }
+    const PoolClock& clock() const noexcept { return clock_; }
     bool is_forked_child() const noexcept { return process_.is_forked_child(); }
     Track own_track() const noexcept;
     LiveTasks& live() noexcept { return live_; }
+    SuspendedTasks& suspended() noexcept { return suspended_; }
 
     void on_ended(const TaskEvent& event) noexcept;
 
@@ -70,22 +80,17 @@ private:
     // Read for every task.
     alignas(false_sharing_range) const Scheduler* const pool_;  // Only compared.
     const os::ProcessStamp process_;
+    const PoolClock clock_;
     std::atomic<unsigned> with_stacks_{0};
+    std::atomic<unsigned> with_cpu_time_{0};
     LiveTasks live_;
+    SuspendedTasks suspended_;
     PerCpu<Buffer> buffers_;
 
     alignas(false_sharing_range) Mutex attaching_;
     Generation generation_ THREADPOOL_GUARDED_BY(attaching_) = 0;
     Mutex histories_mutex_;
     IntrusiveList<History> histories_ THREADPOOL_GUARDED_BY(histories_mutex_);
-};
-
-// What the calling thread's submissions inherit.
-struct Submitter {
-    static Submitter& current() noexcept { return per_thread<Submitter>(); }
-
-    const TaskRecord* task = nullptr;  // The innermost that it is running.
-    LabelStack labels;                 // Those made inside that task.
 };
 
 }  // namespace threadpool::detail

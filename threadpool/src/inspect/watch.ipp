@@ -1,6 +1,8 @@
 // A watched task's life: it is wrapped, it runs or is dropped, and it becomes an event.
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <memory>
 #include <new>
 #include <utility>
@@ -8,6 +10,7 @@
 #include "../../detail/errors.hh"
 #include "../../label.hh"
 #include "../sched/scheduler.hh"
+#include "sleepers.hh"
 #include "watch.hh"
 
 namespace threadpool::detail {
@@ -16,7 +19,7 @@ namespace threadpool::detail {
 // report of its exception.
 class WatchedTask {
 public:
-    WatchedTask(Watch& watch, LiveTasks::Place place) noexcept : watch_(&watch), place_(place) {}
+    explicit WatchedTask(LiveTasks::Place place) noexcept : place_(place) {}
     WatchedTask(const WatchedTask&) = delete;
     WatchedTask& operator=(const WatchedTask&) = delete;
 
@@ -24,26 +27,36 @@ public:
     ~WatchedTask() {
         TaskRecord& record = *place_.record;
         record.task.destroy();
-        if (outcome_ != TaskStage::discarded) {
+        if (record.outcome != TaskStage::discarded) {
             std::exchange(Submitter::current(), outer_).labels.clear();
         }
-        if (watch_->is_forked_child()) return;
-        TaskEvent event = record.read(Clock::now());
-        event.stage = outcome_;
-        watch_->on_ended(event);
+        Watch& watch = place_.chunk->watch();
+        if (watch.is_forked_child()) return;
+        TaskEvent event = record.read(watch.clock().now());
+        event.stage = record.outcome;
+        if (record.outcome != TaskStage::discarded) add_times(event);
+        watch.on_ended(event);
         forget();
     }
 
+    // An outer task's CPU time must not include this one's, whoever watches that.
     void operator()() {
         TaskRecord& record = *place_.record;
-        record.started = Clock::now();
-        record.track = watch_->own_track();
+        const Watch& watch = place_.chunk->watch();
+        record.started = watch.clock().now();
+        record.track = watch.own_track();
         record.stage.store(TaskStage::running, std::memory_order_release);
         outer_ = std::exchange(Submitter::current(), {&record, {}});
-        outcome_ = TaskStage::failed;
+        record.has_manual_clock = watch.clock().is_manual();
+        record.has_cpu_time = watch.wants_cpu_time() || (outer_.task && outer_.task->has_cpu_time);
+        at_start_ = SpentTime::current();
+        if (record.has_cpu_time) at_start_.cpu -= os::thread_cpu_time();
+        record.outcome = TaskStage::failed;
         record.task.run();
-        outcome_ = TaskStage::completed;
+        record.outcome = TaskStage::completed;
     }
+
+    std::uint64_t id() const noexcept { return place_.record->submission.id; }
 
     // In place of the destructor.
     ErasedTask unwrap() noexcept {
@@ -53,15 +66,25 @@ public:
     }
 
 private:
+    void add_times(TaskEvent& event) const noexcept {
+        using std::chrono::nanoseconds;
+        SpentTime& spent = SpentTime::current();
+        spent.wall += event.run_time =
+            std::max<nanoseconds>(event.ended - event.started - (spent.wall - at_start_.wall), {});
+        event.has_cpu_time = place_.record->has_cpu_time;
+        if (!event.has_cpu_time) return;
+        spent.cpu += event.cpu_time =
+            std::max<nanoseconds>(os::thread_cpu_time() - (spent.cpu - at_start_.cpu), {});
+    }
+
     void forget() const noexcept {
-        place_.record->stage.store(outcome_, std::memory_order_relaxed);
+        place_.record->stage.store(place_.record->outcome, std::memory_order_relaxed);
         place_.chunk->release();
     }
 
-    Watch* watch_;  // The chunk keeps it alive.
     LiveTasks::Place place_;
     Submitter outer_;
-    TaskStage outcome_ = TaskStage::discarded;
+    SpentTime at_start_;  // The thread's CPU time then has been taken off it.
 };
 
 template <>
@@ -115,10 +138,10 @@ Unwrapper Watch::wrap(Priority priority, ErasedTask& task, const Origin* origin)
     const Origin own = origin ? Origin() : own_origin(wants_stacks());
     const Origin& from = origin ? *origin : own;
     const LiveTasks::Place place =
-        live_.add({0, from.parent, from.label, priority.value, Clock::now(), own_track(), 0},
+        live_.add({0, from.parent, from.label, priority.value, clock_.now(), own_track(), 0},
                   from.ancestry, task, [this] { return shared_from_this(); });
     if (!place.record) return {};
-    task.emplace<WatchedTask>(Cells{}, *this, place);
+    task.emplace<WatchedTask>(Cells{}, place);
     return Unwrapper([](ErasedTask& wrapped) noexcept {
         if (auto* const watched = wrapped.target<WatchedTask>()) wrapped = watched->unwrap();
     });
@@ -126,6 +149,24 @@ Unwrapper Watch::wrap(Priority priority, ErasedTask& task, const Origin* origin)
 
 std::shared_ptr<const Origin> Watch::capture_origin() noexcept {
     return kept_for_later(own_origin(wants_stacks()));
+}
+
+std::uint64_t Watch::id_of(ErasedTask task) const noexcept {
+    const auto* const watched = task.target<WatchedTask>();
+    return watched ? watched->id() : 0;
+}
+
+std::unique_ptr<Suspension> Watch::suspend(FutureState& state, const Origin* origin) noexcept {
+    const Submission& from = Submitter::current().task->submission;
+    THREADPOOL_DETAIL_TRY {
+        return suspended_.add(
+            {from, clock_.now(), from.label ? from.label->shared_from_this() : nullptr,
+             origin ? origin->ancestry : nullptr},
+            state);
+    }
+    THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {
+        return nullptr;
+    }
 }
 
 std::shared_ptr<const Origin> Watch::capture_label() noexcept {
@@ -139,7 +180,7 @@ std::shared_ptr<Watch> Watch::of(Scheduler& pool) {
 }
 
 // Workers that share a load end tasks at one pace. Their turns differ, or all would flush at once.
-Watch::Watch(const Scheduler& pool) : pool_(&pool) {
+Watch::Watch(const Scheduler& pool) : pool_(&pool), clock_(pool.clock()) {
     std::size_t turn = 0;
     for (Buffer& buffer : buffers_) buffer.turn = turn += 39;
 }
@@ -148,6 +189,8 @@ void Watch::attach(History& history) noexcept {
     const Lock attaching(attaching_);
     history.generation = ++generation_;
     if (history.stacks) with_stacks_.fetch_add(1, std::memory_order_relaxed);
+    if (history.cpu_time) with_cpu_time_.fetch_add(1, std::memory_order_relaxed);
+    Sleepers::add_user();
     {
         const Lock lock(histories_mutex_);
         histories_.push(history);
@@ -158,6 +201,8 @@ void Watch::attach(History& history) noexcept {
 void Watch::detach(History& history) noexcept {
     const Lock attaching(attaching_);
     if (history.stacks) with_stacks_.fetch_sub(1, std::memory_order_relaxed);
+    if (history.cpu_time) with_cpu_time_.fetch_sub(1, std::memory_order_relaxed);
+    Sleepers::remove_user();
     {
         const Lock lock(histories_mutex_);
         histories_.remove(history);

@@ -41,6 +41,7 @@ public:
     }
 
     std::size_t threads() const noexcept override { return lent.get(); }
+    std::size_t budget() const noexcept override { return lender->max_threads(); }
     bool is_assured() const noexcept override { return lender->has_thread(); }
     void retry() noexcept override { lender->retry(); }
 

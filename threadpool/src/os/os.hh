@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cfenv>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -96,6 +97,7 @@ std::size_t default_stack_size() noexcept;
 std::size_t least_stack_size() noexcept;
 
 NativeThread current_thread() noexcept;
+std::chrono::nanoseconds thread_cpu_time() noexcept;  // It is the calling thread's, so far.
 void set_system_name(const std::string& name) noexcept;
 
 // Our own waits are not cancellation points: an unwind from one would leave the counts wrong.

@@ -212,6 +212,12 @@ void ThreadSettings::apply(std::size_t index) const noexcept {
     pthread_sigmask(SIG_SETMASK, &system_->signals, nullptr);
 }
 
+std::chrono::nanoseconds thread_cpu_time() noexcept {
+    timespec used{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+}
+
 std::size_t configured_cpus() noexcept {
     return static_cast<std::size_t>(std::max(sysconf(_SC_NPROCESSORS_CONF), 0L));
 }

@@ -85,7 +85,7 @@ private:
         std::unique_lock lock(mutex_);
         const auto has_ended = [this, run] { return ended_ >= run; };
         if (deadline == no_deadline) return changed_.wait(lock, has_ended);
-        changed_.wait_until(lock, deadline, has_ended);
+        changed_.wait_until(lock, on_real_clock(deadline), has_ended);
     }
 
     void end_run(os::ExitedThread& self, std::exception_ptr& error) noexcept {

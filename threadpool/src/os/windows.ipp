@@ -236,6 +236,18 @@ void ThreadSettings::apply(std::size_t index) const noexcept {
 // The timer's resolution is for the whole process, and so is the program's to choose.
 void ThreadSettings::sharpen_timeouts() noexcept {}
 
+// The system adds to it at each tick of its scheduler, in units of 100 ns.
+std::chrono::nanoseconds thread_cpu_time() noexcept {
+    FILETIME created{}, ended{}, kernel{}, user{};
+    GetThreadTimes(GetCurrentThread(), &created, &ended, &kernel, &user);
+    const auto units = [](FILETIME time) {
+        return static_cast<std::int64_t>(std::uint64_t{time.dwHighDateTime} << 32U |
+                                         time.dwLowDateTime);
+    };
+    return std::chrono::duration<std::int64_t, std::ratio<1, 10'000'000>>(units(kernel) +
+                                                                          units(user));
+}
+
 std::size_t configured_cpus() noexcept {
     return GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
 }

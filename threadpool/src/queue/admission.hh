@@ -77,7 +77,8 @@ public:
     //
     // A taker may be counted twice, and then a producer cannot tell whether there is room. One that
     // must not wait for room waits just until that is known, as it would for a lock.
-    bool admit(const Request& request, Deadline deadline, FunctionRef<void()> when_full) noexcept {
+    bool admit(Scheduler& pool, const Request& request, Deadline deadline,
+               FunctionRef<void()> when_full) noexcept {
         std::optional<WaitingProducer> self;
         {
             const Section section(*this);
@@ -95,11 +96,21 @@ public:
         when_full();
         if (!self) return false;
         admit_waiters();
-        if (self->wait_until(self->is_patient ? deadline : no_deadline, mutex_, &waiters_)) {
+        const WaitReason reason = self->is_patient ? WaitReason{WaitReason::Kind::room, &pool,
+                                                                static_cast<Waiter*>(&*self)}
+                                                   : WaitReason();
+        if (self->wait_until(self->is_patient ? deadline : no_deadline, mutex_, &waiters_,
+                             reason)) {
             return self->granted;
         }
         admit_waiters();  // The next may need less room than this one did.
         return false;
+    }
+
+    // For the subject of a WaitReason.
+    bool is_waiting(const Waiter& producer) noexcept {
+        const Lock lock(mutex_);
+        return !producer.is_chosen();
     }
 
     // Runs `push` under the lock, so that the tasks are never counted twice, or not at all.

@@ -249,7 +249,7 @@ private:
             if (size_under_lock() != 0) return true;
             sleepers_.push(self);
         }
-        return self.wait_until(deadline, mutex_, &sleepers_);
+        return self.wait_until(deadline, mutex_, &sleepers_, {WaitReason::Kind::item});
     }
 
     Arena arena_;

@@ -287,7 +287,7 @@ private:
 
         // The queue may be full only because a thread could not be made.
         const bool granted = pool_.admission().admit(
-            {count, priority_.value, last_phase(), needs_no_room, on_granted},
+            pool_, {count, priority_.value, last_phase(), needs_no_room, on_granted},
             never_waits ? no_waiting : deadline, [this] { pool_.waker().retry(); });
         pool_.reporter().count_lock_wait();
         if (!granted) return false;

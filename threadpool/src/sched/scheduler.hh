@@ -31,8 +31,10 @@ namespace threadpool::detail {
 // pool. A call that goes on after a task could have started holds a share, or a PushGuard.
 class Scheduler : public std::enable_shared_from_this<Scheduler> {
 public:
+    using MakeThreads = FunctionRef<std::unique_ptr<ThreadSource>(Scheduler& pool)>;
+
     // It starts no thread, and takes the callbacks out of `options`.
-    Scheduler(const char* format, Options& options, PoolHooks hooks);
+    Scheduler(const char* format, Options& options, PoolHooks hooks, MakeThreads make_threads);
     Scheduler(const Scheduler&) = delete;
     Scheduler& operator=(const Scheduler&) = delete;
     ~Scheduler();
@@ -50,6 +52,7 @@ public:
     Runners& runners() noexcept { return runners_; }
     WorkerSet& workers() noexcept { return workers_; }
     ThreadSource& threads() noexcept { return *threads_; }
+    const PoolClock& clock() const noexcept { return threads_->clock; }
     Waker& waker() noexcept { return waker_; }
     Settling& settling() noexcept { return settling_; }
     Shutdown& shutdown() noexcept { return shutdown_; }
@@ -91,6 +94,11 @@ public:
     // Whether a waiter must run a queued task itself, because no worker is left that could. When
     // this becomes true, the pool's topic is broadcast.
     bool needs_help() const noexcept { return workers_.is_stalled() && !life_.is_paused(); }
+
+    // See ThreadSource.
+    THREADPOOL_DETAIL_ALWAYS_INLINE void interleave() const {
+        if (unlikely(clock().is_manual())) threads_->interleave();
+    }
 
     void pause() noexcept;
     void resume() noexcept;

@@ -4,17 +4,16 @@
 #include "../sync/parking_lot.hh"
 #include "../sync/timing.hh"
 #include "features.hh"
-#include "own_threads.hh"
 #include "scheduler.hh"
 
 namespace threadpool::detail {
 
-Scheduler::Scheduler(const char* format, Options& options, PoolHooks hooks)
+Scheduler::Scheduler(const char* format, Options& options, PoolHooks hooks,
+                     MakeThreads make_threads)
     : reporter_(hooks),
       ageing_(options.ageing),
       sources_(features.make_first_source ? features.make_first_source(*this) : nullptr),
-      threads_(options.threads_from ? features.borrow_threads(*this, options)
-                                    : std::make_unique<OwnThreads>(*this)),
+      threads_(make_threads(*this)),
       config_(format, options),
       queue_(life_, arenas_, !ageing_.is_on()),
       backlog_(life_, queue_, sources_),

@@ -18,6 +18,8 @@
 #include "../../detail/scheduler_handle.hh"
 #include "../../detail/submit.hh"
 #include "../os/require.hh"
+#include "features.hh"
+#include "own_threads.hh"
 #include "producer.hh"
 
 namespace threadpool::detail {
@@ -37,7 +39,11 @@ void check(const Options& options) {
 
 std::shared_ptr<Scheduler> start(const char* format, Options options, std::size_t workers,
                                  PoolHooks hooks) {
-    auto pool = std::make_shared<Scheduler>(format, options, hooks);
+    const auto make_threads = [&options](Scheduler& owner) -> std::unique_ptr<ThreadSource> {
+        if (options.threads_from) return features.borrow_threads(owner, options);
+        return std::make_unique<OwnThreads>(owner);
+    };
+    auto pool = std::make_shared<Scheduler>(format, options, hooks, make_threads);
     ScopeExit if_failed([&pool] { pool->shutdown().close(); });
     for (std::size_t i = 0; i < workers; ++i) {
         os::throw_unless_started(pool->waker().start(pool->workers().spawn_parked()));

@@ -40,7 +40,7 @@ public:
         const auto has_searcher = [this] { return workers_.idle().searching() != 0; };
         if (way == Way::park || !spin_until(Clock::now() + timing::short_spin, has_searcher)) {
             workers_.begin_parking_all();
-            workers_.await_all_parked(std::min(deadline, Clock::now() + timing::longest_settling));
+            workers_.await_all_parked(std::min(deadline, waiters_now() + timing::longest_settling));
         }
         expects_one_task_.set(true);
         return true;

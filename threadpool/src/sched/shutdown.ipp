@@ -118,7 +118,8 @@ bool Shutdown::wait(Deadline deadline) {
     pool_.waker().retry();
     const auto await_idle = [this, deadline] { return await(Goal::idle, deadline); };
     const bool settles = deadline != no_waiting && !pool_.threads().lends;
-    if (!(settles ? pool_.settling().wait(deadline, await_idle) : await_idle())) return false;
+    if (!(settles ? pool_.settling().wait(deadline, await_idle) : await_idle()))
+        return require_no_deadlock(deadline), false;
     first_error_.rethrow();
     return true;
 }
@@ -225,7 +226,7 @@ bool Shutdown::await(EventCount& event, Deadline deadline, Condition condition) 
         !ThreadContext::current().owner && per_thread<BriefWait>().yield_until(is_met)) {
         return true;
     }
-    return event.wait_until(deadline, is_met);
+    return event.wait_until(deadline, is_met, {WaitReason::Kind::pool, &pool_});
 }
 
 bool Shutdown::await(Goal goal, Deadline deadline) noexcept {

@@ -92,16 +92,21 @@ public:
 
     TaskSource* first() const noexcept { return first_; }
 
-    // The pool's one `Source`, which is made from `pool` at first use. Throws std::bad_alloc.
+    // The pool's one `Source`, or null.
+    template <typename Source>
+    Source* find_as() const noexcept {
+        return static_cast<Source*>(
+            find([](const TaskSource& source) { return source.kind_ == &kind_of<Source>; }));
+    }
+
+    // The same, but it is made from `pool` at first use. Throws std::bad_alloc.
     template <typename Source, typename Pool>
     Source& find_or_add(Pool& pool) {
-        static char kind;
-        const auto is_wanted = [](const TaskSource& source) { return source.kind_ == &kind; };
-        if (TaskSource* const found = find(is_wanted)) return static_cast<Source&>(*found);
+        if (Source* const found = find_as<Source>()) return *found;
         const Lock lock(mutex_);
-        if (TaskSource* const found = find(is_wanted)) return static_cast<Source&>(*found);
+        if (Source* const found = find_as<Source>()) return *found;
         auto* const added = new Source(pool);
-        added->kind_ = &kind;
+        added->kind_ = &kind_of<Source>;
         added->next_.store(newest(), std::memory_order_relaxed);
         list_.store(added, std::memory_order_seq_cst);
         return *added;
@@ -155,6 +160,9 @@ public:
     }
 
 private:
+    template <typename Source>
+    static inline char kind_of;
+
     bool has_had_task() const noexcept { return has_had_task_.load(std::memory_order_seq_cst); }
     TaskSource* newest() const noexcept { return list_.load(std::memory_order_seq_cst); }
     static TaskSource* next(const TaskSource& source) noexcept {

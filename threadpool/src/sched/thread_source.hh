@@ -3,6 +3,9 @@
 
 #include <cstddef>
 #include <system_error>
+#include <utility>
+
+#include "../sync/pool_clock.hh"
 
 namespace threadpool::detail {
 
@@ -11,7 +14,9 @@ struct WorkerSlot;
 // The defaults suit a source whose threads belong to the pool.
 class ThreadSource {
 public:
-    explicit ThreadSource(bool lent) noexcept : lends(lent) {}
+    explicit ThreadSource(bool lent, PoolClock time = {},
+                          std::size_t cpus_to_use = cpu_count()) noexcept
+        : lends(lent), clock(std::move(time)), cpus(cpus_to_use) {}
     ThreadSource(const ThreadSource&) = delete;
     ThreadSource& operator=(const ThreadSource&) = delete;
     virtual ~ThreadSource() = default;
@@ -30,6 +35,12 @@ public:
 
     // Tries again to make a thread for such a slot, if that failed before.
     virtual void retry() noexcept {}
+
+    // The most threads that the pool shares with others, or 0 if its threads are its own.
+    virtual std::size_t budget() const noexcept { return 0; }
+
+    // With a manual clock, a thread that helps the workers calls this between its tasks.
+    virtual void interleave() {}
 
     // The rest are called on a worker's own thread.
 
@@ -50,6 +61,12 @@ public:
 
     // If this is true, a worker with no task retires and does not park.
     const bool lends;
+
+    // If the clock is manual, the workers take turns on one thread, and the pool makes no other.
+    const PoolClock clock;
+
+    // The scheduler's choices suit this many CPUs.
+    const std::size_t cpus;
 };
 
 }  // namespace threadpool::detail

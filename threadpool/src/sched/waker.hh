@@ -73,7 +73,7 @@ private:
     WorkerSet& workers_;
     ThreadSource& threads_;
     Reporter& reporter_;
-    const std::size_t cpus_ = cpu_count();
+    const std::size_t cpus_ = threads_.cpus;
     alignas(false_sharing_range) EventCount thread_changes_;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <memory>
 
 #include "../../../likely.h"
@@ -13,6 +14,14 @@ namespace threadpool::detail {
 
 // Where a task comes from. Only the observer knows what is in it.
 struct Origin;
+
+class FutureState;
+
+// The observer lists a coroutine as suspended for as long as this lasts. The pool must outlast it.
+class Suspension {
+public:
+    virtual ~Suspension() = default;
+};
 
 // Undoes Observer::wrap(), for a task that was refused. The pool may be gone by then.
 class Unwrapper {
@@ -41,6 +50,13 @@ public:
     // For a task that will be submitted later, from another thread. It is null if out of memory.
     virtual std::shared_ptr<const Origin> capture_origin() noexcept = 0;
 
+    // It is 0 for a task that has not been wrapped.
+    virtual std::uint64_t id_of(ErasedTask task) const noexcept = 0;
+
+    // For a coroutine whose result is `state`, at the end of a wrapped task. It may be null.
+    virtual std::unique_ptr<Suspension> suspend(FutureState& state,
+                                                const Origin* origin) noexcept = 0;
+
 protected:
     ~Observer() = default;
 };
@@ -59,6 +75,14 @@ public:
 
     std::shared_ptr<const Origin> capture_origin() const noexcept {
         return is_watched() ? observer_->capture_origin() : nullptr;
+    }
+
+    std::uint64_t id_of(const ErasedTask& task) const noexcept {
+        return is_watched() ? observer_->id_of(task) : 0;
+    }
+
+    std::unique_ptr<Suspension> suspend(FutureState& state, const Origin* origin) const noexcept {
+        return is_watched() ? observer_->suspend(state, origin) : nullptr;
     }
 
     // The pool's one observer, which `make()` gives at first use.

@@ -19,7 +19,8 @@
 
 namespace threadpool::detail {
 
-// A ThreadSource calls enter(), work() and leave() on the worker's thread, in that order.
+// A ThreadSource calls enter(), work() and leave() on the worker's thread, in that order. One with
+// a manual clock calls take() and run() instead.
 class alignas(false_sharing_range) Worker final : private BlockingListener {
 public:
     Worker(std::shared_ptr<Scheduler> scheduler, WorkerSlot& slot, AdaptiveWait& wait) noexcept
@@ -76,6 +77,27 @@ public:
         return drops;
     }
 
+    // Makes the calling thread this worker for the length of `step`, which may call the next two.
+    template <typename Step>
+    void take_turn(const Step& step) {
+        ThreadContext::current() = {&pool_, &slot_, os::stack_address()};
+        BlockingListener::current() = this;
+        step();
+        BlockingListener::current() = nullptr;
+        ThreadContext::current() = {};
+    }
+
+    // False if there is no task now, or if the slot's state says that the worker is to retire.
+    bool take() noexcept {
+        begin_search();
+        return next_task();
+    }
+
+    THREADPOOL_DETAIL_ALWAYS_INLINE void run() {
+        pool_.reporter().count_wait(slot_.runner.counts, task_.stamp);
+        likely(!task_.is_proxy()) ? pool_.run(slot_.runner.counts, task_.task) : run_proxy();
+    }
+
 private:
     // A worker that has given its slot up leaves no gap for a spare to fill. A spare for a spare's
     // start hook would only block there too, and so on without end.
@@ -103,8 +125,7 @@ private:
             begin_search();
         }
         while (next_task()) {
-            pool_.reporter().count_wait(slot_.runner.counts, task_.stamp);
-            likely(!task_.is_proxy()) ? pool_.run(slot_.runner.counts, task_.task) : run_proxy();
+            run();
             if (unlikely(pool_.is_forked_child())) return;
             if (unlikely(accept_recall())) return retire();
             if (consumer_.fifo.contended && !source_ && is_adaptive_) pace();
@@ -138,6 +159,7 @@ private:
     // Returns false if the worker is to retire.
     THREADPOOL_DETAIL_NOINLINE bool wait_for_work(bool has_spun) noexcept {
         if (!is_recalled_ && pool_.backlog().runnable() != 0) return true;
+        if (pool_.clock().is_manual()) return stop_looking(), false;
         if (is_lent_) return retire(), false;
         const Clock::time_point idle_since = has_spun ? wait_.last_spin() : Clock::now();
         return yield() || park(idle_since);

@@ -35,6 +35,11 @@ public:
         max_free_.store(count, std::memory_order_relaxed);
     }
 
+    // With every spare.
+    std::size_t most_ever() const noexcept {
+        return max_threads() + std::min(max_spare_, SIZE_MAX - max_threads());
+    }
+
     std::size_t min_threads() const noexcept { return min_threads_; }
     std::size_t blocked() const noexcept { return blocked_; }
 

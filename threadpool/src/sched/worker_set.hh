@@ -287,6 +287,7 @@ public:
     std::size_t min_threads() const noexcept { return limits_.min_threads(); }
     std::size_t size() const noexcept { return size_.load(std::memory_order_acquire); }
     std::size_t max_threads() const noexcept { return limits_.max_threads(); }
+    std::size_t most_ever() const noexcept { return limits_.most_ever(); }
     std::size_t max_free() const noexcept { return limits_.max_free(); }
 
 private:

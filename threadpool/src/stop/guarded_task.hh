@@ -40,6 +40,7 @@ public:
         take(nullptr, reason);
     }
     const void* subject() const noexcept override { return this; }
+    std::uint64_t watched_id() const noexcept override { return watched_id_; }
 
 private:
     static constexpr std::uint32_t submitted = 1;
@@ -49,7 +50,11 @@ private:
 
     GuardedTask(Scheduler& pool, Limiter* limiter, std::shared_ptr<StopState> token,
                 const ErasedTask& task) noexcept
-        : pool_(pool), limiter_(limiter), token_(std::move(token)), task_(task) {}
+        : pool_(pool),
+          limiter_(limiter),
+          token_(std::move(token)),
+          task_(task),
+          watched_id_(pool.watch_point().id_of(task)) {}
     ~GuardedTask() {
         if (share_ && limiter_) limiter_->release();
     }
@@ -117,6 +122,7 @@ private:
     std::shared_ptr<StopState> token_;  // It goes to whoever claims the task.
     std::shared_ptr<Scheduler> share_;  // With this, it has a reference to the limiter too.
     const ErasedTask task_;
+    const std::uint64_t watched_id_;
     Atomic<std::uint32_t> word_{2 * one_reference};  // The proxy has one, and the submitter one.
 };
 

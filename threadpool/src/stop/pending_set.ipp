@@ -50,7 +50,8 @@ std::shared_ptr<StopState> PendingSet::token() const {
 }
 
 void PendingSet::add(PendingEntry& entry) noexcept {
-    const std::size_t index = static_cast<std::size_t>(current_cpu()) % rows_.size();
+    const int cpu = pool_.clock().is_manual() ? 0 : current_cpu();
+    const std::size_t index = static_cast<std::size_t>(cpu) % rows_.size();
     Row& row = rows_[index];
     entry.row_ = static_cast<std::uint32_t>(index);
     const Lock lock(row.mutex);
@@ -188,7 +189,8 @@ void PendingSet::start_thread() noexcept {
     THREADPOOL_DETAIL_TRY {
         auto thread = std::make_unique<Thread>(*this);
         const Lock lock(threads_mutex_);
-        if (!detail::start_worker_thread(std::move(thread), pool_.config().stack_size)) {
+        if (!pool_.clock().is_manual() &&
+            !detail::start_worker_thread(std::move(thread), pool_.config().stack_size)) {
             ++threads_;
             return;
         }

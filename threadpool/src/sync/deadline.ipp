@@ -11,8 +11,10 @@ namespace threadpool::detail {
 Deadline deadline_after(std::chrono::duration<double> timeout, Deadline start) noexcept {
     constexpr std::chrono::hours century{24 * 365 * 100};
     if (timeout >= century) return no_deadline;
-    if (timeout.count() > 0) return start + std::chrono::ceil<Deadline::duration>(timeout);
-    return no_waiting;
+    if (!(timeout.count() > 0)) return no_waiting;
+
+    // A whole number of ticks may have come through the double a little too large.
+    return start + std::chrono::ceil<Deadline::duration>(timeout * (1 - 1e-15));
 }
 
 Deadline soon_enough(Deadline expected, Deadline now) noexcept {

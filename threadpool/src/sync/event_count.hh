@@ -2,10 +2,10 @@
 
 #include <cstdint>
 
-#include "../../blocking.hh"
 #include "../../detail/compiler.hh"
 #include "../../detail/deadline.hh"
 #include "mutex.hh"
+#include "sleep.hh"
 
 namespace threadpool::detail {
 
@@ -18,14 +18,18 @@ class EventCount {
 public:
     // False if the deadline passed first. `condition` runs under no lock.
     template <typename Condition>
-    bool wait_until(Deadline deadline, Condition condition) {
+    bool wait_until(Deadline deadline, Condition condition, const WaitReason& reason = {}) {
         if (condition()) return true;
         if (deadline == no_waiting) return false;
         for (;;) {
             const std::uint64_t epoch = arm();
             full_fence();
             if (condition()) return true;
-            if (!sleep(epoch, deadline)) return condition();
+            const auto block = [this, epoch](Deadline real) { return await_change(epoch, real); };
+            if (!sleep_for_event(reason, deadline, block) ||
+                (deadline != no_deadline && waiters_now() >= deadline)) {
+                return condition();
+            }
         }
     }
 
@@ -46,13 +50,12 @@ private:
         return epoch_;
     }
 
-    bool sleep(std::uint64_t epoch, Deadline deadline) noexcept {
-        const Blocking blocking;
+    bool await_change(std::uint64_t epoch, Deadline deadline) noexcept {
         const Lock lock(mutex_);
         while (epoch_ == epoch) {
-            if (!mutex_.wait_until(changed_, deadline)) return false;
+            if (deadline == no_waiting || !mutex_.wait_until(changed_, deadline)) return false;
         }
-        return deadline == no_deadline || Clock::now() < deadline;
+        return true;
     }
 
     THREADPOOL_DETAIL_NOINLINE void wake_all() noexcept {

@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "../../blocking.hh"
 #include "../../detail/deadline.hh"
 #include "mutex.hh"
+#include "sleep.hh"
 
 namespace threadpool::detail {
 
@@ -12,15 +12,15 @@ namespace threadpool::detail {
 class Parker {
 public:
     // False if the deadline passed first.
-    bool park_until(Deadline deadline) noexcept {
-        const Blocking blocking;
-        return idle_until(deadline);
+    bool park_until(Deadline deadline, const WaitReason& reason = {}) noexcept {
+        return sleep_for_event(reason, deadline,
+                               [this](Deadline real) { return idle_until(real); });
     }
 
     // The same for a worker that has no task, and so needs no spare in its place.
     bool idle_until(Deadline deadline) noexcept {
         const Lock lock(mutex_);
-        while (!permit_ && mutex_.wait_until(woken_, deadline)) {
+        while (!permit_ && deadline != no_waiting && mutex_.wait_until(woken_, deadline)) {
         }
         return std::exchange(permit_, false);
     }

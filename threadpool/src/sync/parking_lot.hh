@@ -56,7 +56,8 @@ public:
     // no lock, and may add to `topics`. The thread counts as blocked throughout, or two sleepers
     // could wake each other for ever by stalling their pool in turn.
     template <typename Ready>
-    bool wait_until(Key key, const Topics& topics, Deadline deadline, Ready ready) noexcept {
+    bool wait_until(Key key, const Topics& topics, Deadline deadline, Ready ready,
+                    const WaitReason& reason = {}) noexcept {
         const Blocking blocking;
         Bucket& bucket = bucket_of(key);
         for (;;) {
@@ -64,9 +65,10 @@ public:
             bucket.add(self);
             const bool was_ready = ready();
             const bool sleeps = !was_ready && topics == self.topics;
-            const bool woken = bucket.sleep(self, sleeps ? deadline : no_waiting);
+            const bool woken = bucket.sleep(self, sleeps ? deadline : no_waiting, reason);
             if (was_ready || (woken && ready())) return true;
-            if (deadline != no_deadline && Clock::now() >= deadline) return false;
+            if ((sleeps && !woken) || (deadline != no_deadline && waiters_now() >= deadline))
+                return false;
         }
     }
 
@@ -116,8 +118,8 @@ private:
         }
 
         // Returns true if the sleeper was woken. Either way, it has left the bucket.
-        bool sleep(Sleeper& sleeper, Deadline deadline) noexcept {
-            if (sleeper.wait_until(deadline, mutex_, &sleepers_)) return true;
+        bool sleep(Sleeper& sleeper, Deadline deadline, const WaitReason& reason) noexcept {
+            if (sleeper.wait_until(deadline, mutex_, &sleepers_, reason)) return true;
             const Lock lock(mutex_);
             publish();
             return false;

@@ -127,6 +127,13 @@ inline constexpr microseconds share_allowance{200};
 // what a second recall would cost.
 inline constexpr microseconds only_thread_stays{100};
 
+// A ManualPool's tasks take no time, so a workload is charged at least this for each. It is well
+// above the allowance, so that a few tasks show the shares.
+inline constexpr milliseconds manual_task{1};
+
+// A wait that needs both real threads and a ManualPool looks for the latter's tasks this often.
+inline constexpr microseconds look_for_threads{200};
+
 // Timing a task's wait costs about 0.1 µs, so one sample in this long costs 1%.
 inline constexpr nanoseconds wait_sample_gap{10'000};
 

@@ -13,8 +13,9 @@ class Waiter : public ListLinks<Waiter> {
 public:
     // Call it after joining `list` and unlocking. True if a Wakeups chose this waiter. Otherwise
     // the deadline passed, and it has left the list.
-    bool wait_until(Deadline deadline, Mutex& mutex, IntrusiveList<Waiter>* list) noexcept {
-        if (deadline != no_waiting && parker_.park_until(deadline)) return true;
+    bool wait_until(Deadline deadline, Mutex& mutex, IntrusiveList<Waiter>* list,
+                    const WaitReason& reason = {}) noexcept {
+        if (deadline != no_waiting && parker_.park_until(deadline, reason)) return true;
         {
             const Lock lock(mutex);
             if (!chosen_) {
@@ -24,6 +25,9 @@ public:
         }
         return parker_.park_until(no_deadline);
     }
+
+    // It needs the list's mutex.
+    bool is_chosen() const noexcept { return chosen_; }
 
 private:
     friend class Wakeups;

@@ -46,6 +46,7 @@ public:
     }
 
     Frame* outer() const noexcept { return outer_; }
+    const Scheduler* pool() const noexcept { return pool_; }
     Wait* wait() const noexcept { return wait_; }
 
     // It is null if the frame is no task, or once the task has destroyed the work it belongs to.

@@ -105,6 +105,16 @@ public:
         return best;
     }
 
+    // Calls `visit` for each limiter whose permit this turn has taken, and not borrowed.
+    template <typename Visit>
+    void for_each_own_permit(const Visit& visit) const {
+        const Limiter* const borrowed = lender_ ? lender_->share_of(limiter_) : nullptr;
+        for (const Limiter* own = &limiter_; own != borrowed; own = own->outer) visit(*own);
+    }
+
+    // The thread's turn before this one, unless a Wait has that. It may be null.
+    const Turn* outer() const noexcept { return outer_; }
+
     // Whether the calling thread has every permit that a task of `limiter` needs.
     static bool covers(const Limiter& limiter) noexcept {
         return current() && current()->share_of(limiter) == &limiter;

@@ -7,6 +7,7 @@
 #include "../../../likely.h"
 #include "../os/unwinding.hh"
 #include "../sync/blocking_listener.hh"
+#include "../sync/pool_clock.hh"
 
 namespace threadpool::detail {
 
@@ -30,8 +31,9 @@ public:
         TaskClock* const clock_;
     };
 
-    explicit TaskClock(Clock::time_point start) noexcept
-        : outer_(std::exchange(current(), this)),
+    TaskClock(const PoolClock& source, Clock::time_point start) noexcept
+        : source_(source),
+          outer_(std::exchange(current(), this)),
           replaced_(std::exchange(BlockingListener::current(), as_listener())),
           next_(outer_ && replaced_ == outer_ ? outer_->next_ : replaced_),
           since_(start) {}
@@ -53,10 +55,10 @@ private:
     BlockingListener* as_listener() noexcept { return this; }
 
     void pause() noexcept {
-        if (pauses_++ == 0) before_ += Clock::now() - since_;
+        if (pauses_++ == 0) before_ += source_.now() - since_;
     }
     void resume() noexcept {
-        if (--pauses_ == 0) since_ = Clock::now();
+        if (--pauses_ == 0) since_ = source_.now();
     }
 
     void on_block() noexcept override {
@@ -68,6 +70,7 @@ private:
         resume();
     }
 
+    const PoolClock& source_;
     const Pause of_outer_;
     TaskClock* const outer_;
     BlockingListener* const replaced_;

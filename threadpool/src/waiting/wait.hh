@@ -45,6 +45,9 @@ public:
     // Sets the other subjects of a wait that is open. `subjects` gets the ones that it had.
     void swap_other_subjects(std::vector<const void*>& subjects) noexcept;
 
+    // The turn that the thread had when it opened this wait, or null.
+    const Turn* turn() const noexcept { return opened_->turn; }
+
     // Whether other threads could be waiting for the calling thread's task, or for its turn.
     static bool is_traceable() noexcept;
 

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 
-#include "../metrics/reporter.hh"
 #include "../os/unwinding.hh"
+#include "../sched/scheduler.hh"
 #include "../waiting/task_clock.hh"
 #include "account.hh"
 
@@ -15,13 +16,13 @@ namespace threadpool::detail {
 class ChargedTask final : private TaskListener {
 public:
     // `time` is when the task starts. It is set to when the task ends.
-    ChargedTask(WorkloadAccount& account, Reporter& reporter, WorkerCounts& counts,
+    ChargedTask(WorkloadAccount& account, Scheduler& pool, WorkerCounts& counts,
                 std::uint8_t generation, Clock::time_point& time) noexcept
         : TaskListener(counts),
           account_(account),
-          reporter_(reporter),
+          pool_(pool),
           time_(time),
-          clock_(time),
+          clock_(pool.clock(), time),
           outer_generation_(std::exchange(per_thread<Generation>().value, generation)) {}
     ChargedTask(const ChargedTask&) = delete;
     ChargedTask& operator=(const ChargedTask&) = delete;
@@ -38,15 +39,17 @@ public:
     void count_as_shed() noexcept {
         account_.count(&WorkloadAccount::discarded);
         account_.count(&WorkloadAccount::shed);
-        reporter_.count(Event::shed);
+        pool_.reporter().count(Event::shed);
         is_counted_ = true;
     }
 
     void charge() noexcept {
-        time_ = Clock::now();
-        const std::chrono::nanoseconds used = clock_.elapsed(time_);
+        time_ = pool_.clock().now();
+        std::chrono::nanoseconds used = clock_.elapsed(time_);
+        if (pool_.clock().is_manual())
+            used = std::max<std::chrono::nanoseconds>(used, timing::manual_task);
         for (WorkloadAccount* each = &account_; each; each = each->outer) each->charge(used);
-        reporter_.count(Event::busy_time, as_amount(used));
+        pool_.reporter().count(Event::busy_time, as_amount(used));
     }
 
     // How many of the workloads' tasks have led to one that the calling thread submits now.
@@ -55,11 +58,12 @@ public:
         return now == UINT8_MAX ? now : static_cast<std::uint8_t>(now + 1);
     }
 
-private:
+    // Each thread has one.
     struct Generation {
         std::uint8_t value = 0;
     };
 
+private:
     void on_failed() noexcept override { account_.count(&WorkloadAccount::failed); }
 
     void on_completed() noexcept override {
@@ -69,7 +73,7 @@ private:
     }
 
     WorkloadAccount& account_;
-    Reporter& reporter_;
+    Scheduler& pool_;
     Clock::time_point& time_;
     TaskClock clock_;
     const std::uint8_t outer_generation_;

@@ -31,6 +31,7 @@ public:
         return std::chrono::nanoseconds(used_.load(std::memory_order_relaxed));
     }
 
+    double weight() const noexcept { return weight_.get(); }
     bool is_queued() const noexcept { return is_queued_; }
 
     // Undoes the count that FairQueue::begin_slice() took. It needs no lock.

@@ -22,7 +22,7 @@ class FairSource final : public TaskSource {
 public:
     explicit FairSource(Scheduler& pool) noexcept
         : slice(timing::limit_slice *
-                static_cast<int>(std::max<std::size_t>(cpu_count() / cpus_to_a_slice, 1))),
+                static_cast<int>(std::max<std::size_t>(pool.threads().cpus / cpus_to_a_slice, 1))),
           pool_(pool) {}
 
     // The queue of the workloads that were made at that priority. leave() is owed for it. Throws

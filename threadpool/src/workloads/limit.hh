@@ -101,6 +101,16 @@ public:
     void set_permits(std::size_t count) noexcept;
     void set_max_queued(std::size_t count) noexcept;
 
+    // These three are for an inspector. The caller has a reference.
+    struct Load {
+        std::size_t running;
+        std::size_t in_line;       // An inner limit counts as one.
+        std::uint64_t first_task;  // It is an inspector's id, or 0.
+    };
+    Load load() noexcept;
+    std::size_t permits() const noexcept { return permits_.get(); }
+    bool has_task_of(const Awaited& work) noexcept;
+
     // Retains the limit, and is true, if it may have tasks. It may be on its way to destruction.
     bool retain_if_it_has_tasks() noexcept;
 

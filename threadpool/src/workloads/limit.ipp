@@ -180,6 +180,25 @@ void Limit::finish(Entry& entry, Runner* runner, const Limiter* held, const Turn
     root.run(entry, runner, lender);
 }
 
+Limit::Load Limit::load() noexcept {
+    Load found{};
+    change([this, &found] {
+        collect();
+        found = {running_, line_.size(), 0};
+        if (line_.empty()) return;
+        const Entry& entry = first();
+        found.first_task = entry.queued.is_proxy()
+                               ? entry.work->watched_id()
+                               : tree().pool().watch_point().id_of(entry.queued.task);
+    });
+    return found;
+}
+
+bool Limit::has_task_of(const Awaited& work) noexcept {
+    const Lock lock(tree().mutex_);
+    return !work.queued.empty();
+}
+
 bool Limit::retain_if_it_has_tasks() noexcept {
     const Lock lock(tree().mutex_);
     collect();

@@ -104,13 +104,17 @@ public:
         return taken;
     }
 
-    // It goes from the newest limit to the oldest, so it ends though limits go on being made.
     void clear() noexcept override {
-        if (pool.tasks().not_started() == 0) return;
-        for (Limit* limit = retain_next_with_tasks(nullptr); limit;) {
-            limit->clear();
-            std::exchange(limit, retain_next_with_tasks(limit))->release();
-        }
+        if (pool.tasks().not_started() != 0)
+            for_each_with_tasks([](Limit& limit) { limit.clear(); });
+    }
+
+    // It goes from the newest limit to the oldest, so it ends though limits go on being made.
+    template <typename Visit>
+    void for_each_with_tasks(const Visit& visit) {
+        Limit* limit = retain_next_with_tasks(nullptr);
+        const ScopeExit if_thrown([&limit] { limit ? limit->release() : void(); });
+        for (; limit; std::exchange(limit, retain_next_with_tasks(limit))->release()) visit(*limit);
     }
 
     Scheduler& pool;

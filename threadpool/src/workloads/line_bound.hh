@@ -21,7 +21,7 @@ public:
 
     // False if there is no room by the deadline, or the pool has stopped. `when_full` runs before
     // any wait, under no lock.
-    bool enter(Mutex& tree, const Subqueue::Applicant& applicant,
+    bool enter(Scheduler& pool, Mutex& tree, const Subqueue::Applicant& applicant,
                FunctionRef<void()> when_full) noexcept {
         if (!has_waiters_.load(std::memory_order_relaxed) && try_enter()) return true;
         if (applicant.may_overfill) return overfill(), true;
@@ -37,9 +37,11 @@ public:
         when_full();
         if (applicant.deadline == no_waiting) return false;
         ParkingLot::instance().wait_until(
-            ParkingLot::key_of(&self), topic::finish, applicant.deadline, [&] {
+            ParkingLot::key_of(&self), topic::finish, applicant.deadline,
+            [&] {
                 return self.has_place.load(std::memory_order_seq_cst) || !applicant.is_welcome();
-            });
+            },
+            {WaitReason::Kind::workload_room, &pool});
         const Lock lock(tree);
         if (self.has_place.load(std::memory_order_relaxed)) return true;
         remove(self);

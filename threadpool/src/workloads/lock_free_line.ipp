@@ -221,7 +221,7 @@ void LimitSource::find_line_for(OutermostLimit& limit) noexcept {
     {
         const Lock lock(lines_mutex_);
         if (limit.lock_free_.load(std::memory_order_acquire)) return;
-        LockFreeLine* line = line_count_ < cpu_count() ? add_line() : nullptr;
+        LockFreeLine* line = line_count_ < pool.threads().cpus ? add_line() : nullptr;
         if (!line) {
             line = lines_;
             while (line && !try_to_take(*line, news)) line = line->next_in_pool;

@@ -117,7 +117,7 @@ void OutermostLimit::run(Entry& entry, Runner* runner, const Turn* lender,
     }
     const Turn turn(*entry.limit, lender);
     if (account) {
-        Clock::time_point now = time ? *time : Clock::now();
+        Clock::time_point now = time ? *time : pool().clock().now();
         return run_charged(entry, *runner, time ? *time : now);
     }
     const TaskClock::Pause pause;

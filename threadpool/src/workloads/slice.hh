@@ -12,23 +12,31 @@ namespace threadpool::detail {
 // How long a worker stays with one tree, before that goes to the back of the pool's queue.
 class Slice {
 public:
-    explicit Slice(Scheduler& pool) noexcept : pool_(pool), end_(time + timing::limit_slice) {}
+    explicit Slice(Scheduler& pool) noexcept
+        : time(pool.clock().now()), pool_(pool), end_(time + timing::limit_slice) {}
 
     // For a tree whose outermost limit is a workload.
     Slice(Scheduler& pool, FairSource& fair, WorkloadAccount& account) noexcept
-        : pool_(pool), fair_(&fair), account_(&account), end_(time + fair.slice) {}
+        : time(pool.clock().now()),
+          pool_(pool),
+          fair_(&fair),
+          account_(&account),
+          end_(time + fair.slice) {}
 
     // Call it after each task. Any may be the first slow one, so it reads the clock every time that
     // the pool has other work. With none, the limit would be first in the queue again.
     bool allows_another(std::int64_t key) noexcept {
         if (pool_.life().is_held() || pool_.should_give_way(key)) return false;
-        if (fair_) return time < end_ ? !fair_->wants_this_worker() : renew();
+        if (fair_)
+            return time < end_ && !pool_.clock().is_manual() ? !fair_->wants_this_worker()
+                                                             : renew();
         ++tasks_;
-        return pool_.backlog().runnable() == 0 || (tasks_ < most_tasks && Clock::now() < end_);
+        return pool_.backlog().runnable() == 0 ||
+               (tasks_ < most_tasks && pool_.clock().now() < end_);
     }
 
     // A workload's tasks keep it up to date: the end of one is the start of the next.
-    Clock::time_point time = Clock::now();
+    Clock::time_point time;
 
 private:
     static constexpr std::size_t most_tasks = tuned(64);

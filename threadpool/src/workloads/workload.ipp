@@ -106,7 +106,8 @@ void Limit::change(FunctionRef<void()> apply) noexcept {
 std::optional<Subqueue::Pass> Limit::admit(const Applicant& applicant) noexcept {
     OutermostLimit& root = tree();
     for (WorkloadAccount* each = account_; each; each = each->outer) {
-        if (each->bound.enter(root.mutex_, applicant, [&root] { root.pool().waker().retry(); })) {
+        if (each->bound.enter(root.pool(), root.mutex_, applicant,
+                              [&root] { root.pool().waker().retry(); })) {
             continue;
         }
         leave_bounds(each);
@@ -147,7 +148,7 @@ bool Limit::note_arrival(Entry& entry, Pass pass) noexcept {
     entry.pass = pass;
     if (!account_->times_arrivals) return false;
     if (pass.new_from <= account_->limit->depth) {
-        entry.arrival = Clock::now();
+        entry.arrival = tree().pool().clock().now();
         return false;
     }
     return is_workload() && account_->shedder.is_standing() &&
@@ -169,7 +170,7 @@ void Limit::note_departure(Entry& entry, bool starts) noexcept {
                           std::memory_order_release);
         each->bound.leave();
         if (!starts || !each->shedder.is_on() || each->limit->depth < entry.pass.new_from) continue;
-        if (!now) now = Clock::now();
+        if (!now) now = tree().pool().clock().now();
         if (each->shedder.on_start(entry.arrival, *now)) entry.is_shed = true;
     }
     for (WorkloadAccount* each = account_; each && sample && !entry.is_shed; each = each->outer) {
@@ -180,8 +181,7 @@ void Limit::note_departure(Entry& entry, bool starts) noexcept {
 // A task is shed in its turn, so a strand's are still destroyed one at a time and in order.
 void OutermostLimit::run_charged(Entry& entry, Runner& runner, Clock::time_point& time) {
     ErasedTask& task = entry.queued.task;
-    ChargedTask charged(*entry.limit->account_, pool().reporter(), runner.counts,
-                        entry.pass.generation, time);
+    ChargedTask charged(*entry.limit->account_, pool(), runner.counts, entry.pass.generation, time);
     if (!entry.is_shed) return start(entry, runner);
     charged.count_as_shed();
     entry.work ? entry.work->shed(task, make_error<Overloaded>)
@@ -204,7 +204,7 @@ bool Limit::is_owed_time() noexcept {
 // Whether a sibling in a limit is waiting cannot be told without the lock.
 bool Limit::has_had_its_time() noexcept {
     const TaskClock* const clock = account_ ? TaskClock::current() : nullptr;
-    return clock && clock->elapsed(Clock::now()) > timing::share_allowance &&
+    return clock && clock->elapsed(tree().pool().clock().now()) > timing::share_allowance &&
            (outer || tree().pool().backlog().runnable() != 0);
 }
 

@@ -1,0 +1,261 @@
+// A ManualPool with one worker: its clock, its waits, and the features on it.
+#include "support/futures.hh"
+#include "threadpool/graph.hh"
+#include "threadpool/inspector.hh"
+#include "threadpool/limit.hh"
+#include "threadpool/parallel.hh"
+#include "threadpool/task.hh"
+#include "threadpool/task_group.hh"
+#include "threadpool/testing.hh"
+#include "threadpool/workload.hh"
+
+using threadpool::Deadlock;
+using threadpool::Future;
+using threadpool::ManualPool;
+using threadpool::Promise;
+using threadpool::Timers;
+
+TEST_CASE("a manual pool runs nothing until asked, and then on the caller, by priority") {
+    const std::uint64_t threads = threadpool::global_stats().threads_started;
+    ManualPool pool;
+    std::string order;
+    const auto add = [&, caller = std::this_thread::get_id()](char name) {
+        return [&, caller, name] {
+            CHECK((std::this_thread::get_id() == caller && pool.worker_index() == 0));
+            order += name;
+        };
+    };
+    pool.enqueue([&] { add('b')(), pool.enqueue(add('d')); });
+    pool.enqueue(add('c'));
+    pool.enqueue(threadpool::Priority{-1}, add('a'));
+    CHECK((order.empty() && pool.size() == 3));
+    CHECK(pool.run_until_idle() == 4);
+    CHECK((order == "abcd" && pool.run_until_idle() == 0 && !pool.worker_index()));
+    CHECK(threadpool::global_stats().threads_started == threads);
+}
+
+TEST_CASE("advance runs each timer at its own time, and a day of them takes no real day") {
+    ManualPool pool;
+    Timers timers(pool);
+    const auto start = pool.now();
+    std::vector<std::chrono::nanoseconds> times;
+    const auto note = [&] { times.push_back(timers.now() - start); };
+    timers.after(pool, 3s, note);
+    timers.at(pool, start + 1s, [&] { note(), timers.after(pool, 500ms, note); });
+    timers.after(pool, 0s, note);
+    CHECK((pool.run_until_idle() == 1 && pool.now() == start));
+    CHECK((pool.advance(3s - 1ns) == 2 && pool.advance(1ns) == 1));
+    CHECK(times == std::vector<std::chrono::nanoseconds>{0s, 1s, 1500ms, 3s});
+
+    int beats = 0;
+    timers.every(pool, 1s, [&beats] { ++beats; });
+    pool.advance(24h);
+    CHECK((beats == 86'400 && pool.now() == start + 24h + 3s));
+}
+
+TEST_CASE("a manual Timers takes the system's time as a delay, and follows a user's clock") {
+    ManualPool pool;
+    Timers timers(pool);
+    pool.advance(100h);
+    timers.at(pool, std::chrono::system_clock::now() + 1h, nothing);
+    timers.at(pool, ManualClock::now() + 1h, nothing);
+    CHECK((pool.advance(50min) == 0 && pool.advance(10min) == 1 && pool.advance(9h) == 0));
+    ManualClock::ticks += std::chrono::milliseconds(1h).count();
+    CHECK(pool.run_until_idle() == 1);
+}
+
+TEST_CASE("a wait runs tasks and jumps to the next timer, and a timed one ends at its time") {
+    ManualPool pool;
+    Timers timers(pool);
+    const auto start = pool.now();
+    CHECK(timers.sleep(pool, 1h).then(pool, [] { return 7; }).get() == 7);
+    CHECK(pool.now() == start + 1h);
+
+    Promise<void> never;
+    Future<void> late = never.future();
+    CHECK((!late.wait_for(100ms) && pool.now() == start + 1h + 100ms));
+    CHECK((!late.wait_until(start + 2h) && pool.now() == start + 2h));
+    CHECK(timers.sleep(pool, 1s).wait_for(1s));
+    CHECK_THROWS_AS(timers.timeout(std::move(late), 59s).get(), threadpool::TimedOut);
+    CHECK(pool.now() == start + 2h + 1min);
+
+    BlockingConcurrentQueue<int> queue;
+    int item = 0;
+    timers.after(pool, 1min, [&queue] { queue.enqueue(3); });
+    CHECK(!queue.wait_dequeue_timed(item, 1000));
+    queue.wait_dequeue(item);
+    CHECK((item == 3 && pool.now() == start + 2h + 2min));
+
+    threadpool::TaskGroup group(pool);
+    pool.pause();
+    group.run(nothing);
+    CHECK((!group.wait_for(1min) && !pool.wait_until(start + 3h) && pool.now() == start + 3h));
+    pool.resume();
+    CHECK(group.wait_for(1min));
+}
+
+TEST_CASE("each wait that nothing could end throws Deadlock, and the pool goes on") {
+    ManualPool pool;
+    Promise<void> promise;
+    Future<void> future = promise.future();
+    BlockingConcurrentQueue<int> queue;
+    int item = 0;
+    CHECK_THROWS_AS(future.wait(), Deadlock);
+    CHECK_THROWS_AS(queue.wait_dequeue(item), Deadlock);
+    CHECK_THROWS_AS(spawn(pool, [&future] { future.wait(); }).get(), Deadlock);
+    pool.enqueue([&future] { future.wait(); });
+    pool.enqueue([] { throw Boom(); });
+    CHECK_THROWS_AS(pool.run_until_idle(), Deadlock);
+
+    pool.pause();
+    pool.enqueue([&promise] { promise.set_value(); });
+    CHECK_THROWS_AS(pool.wait(), Deadlock);
+    pool.resume();
+    future.get();
+    CHECK(pool.stats().failed == 2);
+}
+
+TEST_CASE("two strands that wait for each other throw Deadlock") {
+    ManualPool pool;
+    Timers timers(pool);
+    const std::array strands{strand(pool), strand(pool)};
+    auto one =
+        spawn(strands[0], [&] { timers.sleep(pool, 1s).get(), spawn(strands[1], nothing).get(); });
+    auto other = spawn(strands[1], [&] {
+        threadpool::TaskGroup group(strands[0]);
+        group.run(nothing);
+        group.wait();
+    });
+    CHECK_THROWS_AS(other.get(), Deadlock);
+    one.get();
+}
+
+TEST_CASE("a task that runs inside another's wait has none of its permits or labels") {
+    ManualPool pool;
+    Timers timers(pool);
+    const threadpool::Inspector inspector(pool);
+    const threadpool::Executor line = strand(pool);
+    std::string order;
+    line.enqueue([&] {
+        const threadpool::Label label("outer");
+        timers.sleep(pool, 1s).get();
+        order += 'b';
+    });
+    pool.enqueue([&] {
+        order += 'a';
+        line.enqueue([&] { order += 'c', order += threadpool::current_task()->label; });
+    });
+    pool.wait();
+    CHECK(order == "abc");
+}
+
+TEST_CASE("retries with back-off and a timeout take their exact time") {
+    ManualPool pool;
+    Timers timers(pool);
+    const auto start = pool.now();
+    int tries = 0;
+    const auto retry = [&]() -> threadpool::Task<> {
+        for (auto pause = 100ms;; pause *= 2) ++tries, co_await timers.sleep(pool, pause);
+    };
+    CHECK_THROWS_AS(timers.timeout(spawn(pool, retry()), 1s).get(), threadpool::TimedOut);
+    CHECK((tries == 4 && pool.now() == start + 1s && pool.shutdown(1h) == 0));
+}
+
+TEST_CASE("loops, graphs, stops and bounds work on a manual pool") {
+    ManualPool pool(3);
+    Timers timers(pool);
+    CHECK(parallel_reduce(
+              pool, 0, 1000, 0, [](int i) { return i; }, std::plus<>()) == 499'500);
+    threadpool::Graph graph;
+    std::string order;
+    graph.add([&order] { order += 'b'; }, {graph.add([&order] { order += 'a'; })});
+    graph.run(limit(pool, 2));
+    CHECK(order == "ab");
+
+    const threadpool::StopToken token = timers.stop_after(1s).token();
+    CHECK_THROWS_AS(timers.sleep(pool.until(token), 1h).get(), threadpool::Cancelled);
+
+    int runs = 0;
+    pool.set_max_queued(1);
+    for (int i = 0; i < 10; ++i) CHECK(pool.enqueue([&runs] { ++runs; }));
+    pool.wait();
+    CHECK(runs == 10);
+    pool.pause();
+    CHECK((pool.enqueue(nothing) && !pool.enqueue(nothing)));
+}
+
+TEST_CASE("workloads get their shares of a manual pool, and shed by its clock") {
+    ManualPool pool;
+    const std::array tenants{threadpool::Workload(pool, {3}), threadpool::Workload(pool, {1})};
+    std::string order;
+    for (int i = 0; i < 100; ++i) {
+        tenants[0].enqueue([&order] { order += 'a'; });
+        tenants[1].enqueue([&order] { order += 'b'; });
+    }
+    pool.run_until_idle();
+    CHECK(std::abs(std::count(order.begin(), order.begin() + 100, 'a') - 75) <= 3);
+
+    const threadpool::Workload server(pool, {1, SIZE_MAX, 0, 10ms});
+    for (int i = 0; i < 100; ++i) server.enqueue([&pool] { pool.advance(10ms); });
+    pool.run_until_idle();
+    CHECK((server.stats().completed == 21 && server.stats().shed == 79));
+}
+
+TEST_CASE("a manual pool ends as a real one does, with no thread to drop its timers") {
+    std::optional<ManualPool> pool(std::in_place);
+    Timers timers(*pool);
+    const auto capture = std::make_shared<int>();
+    Future<void> sleep = timers.sleep(*pool, 1h);
+    timers.after(keep_alive(*pool), 1min, [capture] { ++*capture; });
+    const auto start = pool->now();
+    pool->end();
+    CHECK(future_error_of([&sleep] { sleep.get(); }) == std::future_errc::broken_promise);
+    CHECK((pool->join(1h) && *capture == 1 && pool->now() == start + 1min));
+
+    pool.emplace();
+    const threadpool::Executor outliving = *pool;
+    pool->enqueue([&pool] { pool.reset(); });
+    pool->enqueue([capture] { ++*capture; });
+    pool->run_until_idle();
+    CHECK((!pool && *capture == 1 && capture.use_count() == 1 && !outliving.enqueue(nothing)));
+}
+
+TEST_CASE("manual pools are stepped apart, and a wait runs them all") {
+    ManualPool one;
+    ManualPool other;
+    Timers timers(one);
+    other.enqueue(nothing);
+    CHECK((one.advance(1s) == 0 && one.now() - other.now() == 1s));
+    timers.sleep(one, 1s).then(other, nothing).then(one, nothing).get();
+    CHECK(other.stats().completed == 2);
+}
+
+TEST_CASE("real pools and timers work beside a manual pool, in real time") {
+    ManualPool manual;
+    manual.advance(1000h);
+    const auto start = manual.now();
+    ThreadPool<> real("R{}", 1);
+    Timers timers;
+    for (int i = 0; i < 200; ++i)
+        threadpool::spawn(real, nothing).then(manual, nothing).then(real, nothing).get();
+    timers.sleep(real, 1ms).get();
+    {
+        const Gate gate(real);
+        CHECK((!real.wait_for(1ms) && !threadpool::spawn(real, nothing).wait_for(1ms)));
+    }
+    real.wait();
+    CHECK(manual.now() == start);
+
+    real.async([&manual] { manual.enqueue(nothing); }).get();
+    CHECK(manual.run_until_idle() == 1);
+    CHECK_THROWS_AS(real.async([&manual] { manual.run_until_idle(); }).get(), std::logic_error);
+}
+
+TEST_CASE("a manual pool refuses what cannot be") {
+    CHECK(contains(message_of<std::invalid_argument>([] { ManualPool(0); }), "workers"));
+    ManualPool pool;
+    CHECK_THROWS_AS(pool.advance(-1s), std::invalid_argument);
+    CHECK_THROWS_AS(pool.advance(std::chrono::hours::max()), std::invalid_argument);
+    Timers timers(pool);
+    CHECK_THROWS_AS(timers.sleep(pool, std::chrono::hours::max()).get(), Deadlock);
+}
