@@ -72,6 +72,8 @@ ROWS = [
     Row("Empty tasks, labelled, inspector gone", "once_watched"),
     Row("Empty tasks, watched", "watched"),
     Row("Empty tasks, watched with stacks", "watched_with_stacks"),
+    Row("ManualPool: a day of one-second timers", "manual_day", unit="ms"),
+    Row("ManualPool: a test of retries and a timeout", "manual_retries"),
     Row("Bulk, 100 at a time", "bulk"),
     Row("Three priorities", "priorities"),
     *(Row(f"Empty tasks, {way}", workload) for way, workload in [

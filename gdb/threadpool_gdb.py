@@ -164,6 +164,15 @@ class InfoThreadpool(gdb.Command):
     def invoke(self, _argument, _from_tty):
         if not gdb.selected_thread():
             raise gdb.GdbError("info threadpool needs a process or a core file.")
+        language = gdb.parameter("language")
+        gdb.execute("set language c++", to_string=True)  # A hung thread is usually in C code.
+        try:
+            self.list_pools()
+        finally:
+            gdb.execute(f"set language {language}", to_string=True)
+
+    @staticmethod
+    def list_pools():
         try:
             found = list(pools())
         except gdb.error as error:

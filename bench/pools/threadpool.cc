@@ -21,6 +21,9 @@
 #if __has_include("threadpool/workload.hh")
 #include "tenants.hh"
 #endif
+#if __has_include("threadpool/testing.hh")
+#include "manual.hh"
+#endif
 #if __has_include("threadpool/graph.hh")
 #include "data_calls.hh"
 #endif
@@ -203,6 +206,9 @@ int main(int argc, char** argv) {
 #endif
 #if __has_include("threadpool/workload.hh")
     own.merge(bench::tenant_workloads<Pool>());
+#endif
+#if __has_include("threadpool/testing.hh")
+    own.merge(bench::manual_workloads<Pool>());
 #endif
 #if __has_include("threadpool/graph.hh")
     using DataPool = bench::DataCalls<Pool>;

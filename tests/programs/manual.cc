@@ -40,11 +40,11 @@ void for_each_call(Program& program, const Visit& visit) {
 }
 
 // A ManualPool cannot see a std::future's wait, or another pool's threads. A loop of timed waits
-// would never be told of a deadlock.
+// would never be told of a deadlock, and a queue on the stack would not outlast one.
 Program for_one_thread(Program program) {
     program.events.clear();
     for_each_call(program, [](Call& call) {
-        if (call.way == Way::blocking_async) call.way = Way::promise;
+        if (call.way == Way::blocking_async || call.way == Way::queue) call.way = Way::promise;
         if (call.way == Way::own_pool) call.way = Way::enqueue;
         if (call.way == Way::polled_group) call.way = Way::endless_group;
         if (call.way == Way::polled_future) call.way = Way::get;
