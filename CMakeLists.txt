@@ -14,7 +14,8 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
-add_library(threadpool thread.cc)
+include(cmake/Sources.cmake)
+add_library(threadpool ${threadpool_sources})
 add_library(threadpool::threadpool ALIAS threadpool)
 target_compile_features(threadpool PUBLIC cxx_std_17)
 target_include_directories(threadpool PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)

@@ -18,7 +18,7 @@ class Threadpool(ConanFile):
     default_options = {"shared": False}
     generators = "CMakeDeps"
     exports_sources = "CMakeLists.txt", "LICENSE", "cmake/*", "threadpool/*", "thread.cc", \
-        "thread*.hh", "*concurrent_queue.h", "threadpool_trace.h", "likely.h", "!build*"
+        "thread*.hh", "*concurrent_queue.h", "threadpool_trace.h", "likely.h", "gdb/*", "!build*"
 
     def set_version(self):
         header = load(self, os.path.join(self.recipe_folder, "threadpool", "version.hh"))
@@ -39,7 +39,7 @@ class Threadpool(ConanFile):
         toolchain = CMakeToolchain(self)
         toolchain.cache_variables.update({
             "THREADPOOL_BUILD_TESTS": False, "THREADPOOL_BUILD_EXAMPLES": False,
-            "THREADPOOL_MOODYCAMEL_DIR": self.dependencies["concurrentqueue"].cpp_info.includedir})
+            "THREADPOOL_MOODYCAMEL_DIR": self.dependencies["concurrentqueue"].cpp_info.includedirs[0]})
         toolchain.generate()
 
     def build(self):
@@ -59,3 +59,5 @@ class Threadpool(ConanFile):
         self.cpp_info.defines = ["THREADPOOL_DETAIL_INSTALLED"]
         if self.settings.os in ["Linux", "FreeBSD"]:
             self.cpp_info.system_libs = ["pthread", "m"]
+        if str(self.settings.arch).startswith(("ppc32", "armv4", "armv5", "riscv32")) or self.settings.arch in ["mips", "sparc"]:
+            self.cpp_info.system_libs.append("atomic")

@@ -1,11 +1,21 @@
 # Each dependency is the consumer's own, or else the system's, or else a pinned release. Both are
 # compiled into thread.cc, so consumers link nothing more.
+include(CheckCXXSourceCompiles)
 include(CheckCXXSymbolExists)
 include(FetchContent)
 
 find_package(Threads REQUIRED)
 target_link_libraries(threadpool PUBLIC Threads::Threads)
 check_cxx_symbol_exists(__cpp_lib_format version THREADPOOL_HAVE_STD_FORMAT)
+
+# Some 32-bit machines have their 64-bit atomics in a library.
+check_cxx_source_compiles("#include <atomic>
+  std::atomic<long long> count;
+  int main() { return static_cast<int>(++count); }" THREADPOOL_HAVE_OWN_ATOMICS)
+if(NOT THREADPOOL_HAVE_OWN_ATOMICS)
+  set(threadpool_atomic -latomic)
+  target_link_libraries(threadpool PUBLIC ${threadpool_atomic})
+endif()
 
 # What thread.cc needs, for the library and for the tests that compile it again.
 add_library(threadpool_dependencies INTERFACE)
@@ -70,6 +80,7 @@ function(threadpool_find_fmt)
     find_package(fmt QUIET)
   endif()
   target_compile_definitions(threadpool_dependencies INTERFACE FMT_HEADER_ONLY=1)
+  target_compile_options(threadpool_dependencies INTERFACE $<$<CXX_COMPILER_ID:MSVC>:/utf-8>)
   if(TARGET fmt::fmt-header-only)
     target_link_libraries(threadpool_dependencies INTERFACE fmt::fmt-header-only)
   elseif(TARGET fmt::fmt)

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <future>
+#include <memory>
 #include <stdexcept>
 #include <type_traits>
 #include <utility>
@@ -18,7 +20,8 @@ public:
 
     template <typename Function,
               typename = std::enable_if_t<!std::is_base_of_v<PackagedTask, std::decay_t<Function>>>>
-    explicit PackagedTask(Function&& function) : Base(std::forward<Function>(function)) {}
+    explicit PackagedTask(Function&& function)
+        : Base(as_stored(std::forward<Function>(function))) {}
 
     PackagedTask(PackagedTask&&) noexcept = default;
     PackagedTask& operator=(PackagedTask&&) noexcept = default;
@@ -29,6 +32,22 @@ public:
     PackagedTask& operator=(const PackagedTask& /*other*/) { refuse_copy(); }
 
 private:
+    // Microsoft's std::packaged_task keeps its function in a std::function, which wants a copy.
+    template <typename Function>
+    static decltype(auto) as_stored(Function&& function) {
+#ifdef _MSVC_STL_VERSION
+        if constexpr (!std::is_same_v<std::decay_t<Function>, Base>) {
+            return [shared = std::make_shared<std::decay_t<Function>>(
+                        std::forward<Function>(function))](auto&&... args) -> decltype(auto) {
+                return std::invoke(*shared, std::forward<decltype(args)>(args)...);
+            };
+        } else
+#endif
+        {
+            return std::forward<Function>(function);
+        }
+    }
+
     [[noreturn]] static void refuse_copy() {
         threadpool::detail::throw_error(
             std::logic_error("threadpool: a PackagedTask cannot be copied; move it"));

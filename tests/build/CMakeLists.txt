@@ -12,7 +12,7 @@ target_compile_features(hung PRIVATE cxx_std_20)
 threadpool_do_not_optimise(hung)
 target_compile_options(hung PRIVATE -g)
 
-set(scripts copied cmake errors formats layers gdb)
+set(scripts copied cmake bundle errors formats layers gdb)
 if(THREADPOOL_standalone_asio_DIR)
   list(APPEND scripts docs)
 endif()

@@ -46,6 +46,16 @@ class CMakeTest(ScratchTest):
         self.assertIn("used own/concurrentqueue", output)
         self.assertIn("used own/fmt", output)
 
+        symbols = self.call("nm", "-C", "--defined-only", "app/app")
+        self.assertIn("Scheduler::", symbols)
+        for feature in ["ForkScheduler", "FutureState", "Lender", "Limit", "TimerQueue", "Watch::"]:
+            self.assertNotIn(feature, symbols)
+        self.call(CXX, "-std=c++17", f"-I{ROOT}", ROOT / "examples/task_group.cc", "-Wl,--whole-archive",
+                  "app/threadpool/libthreadpool.a", "-Wl,--no-whole-archive", "-pthread")
+        self.call(CXX, "-std=c++17", f"-I{ROOT}", ROOT / "examples/task_group.cc",
+                  "app/threadpool/libthreadpool.a", "-pthread")
+        self.assertIn("6765", self.call("./a.out"))
+
     def test_fetch_content_on_a_system_without_moodycamel(self) -> None:
         shutil.copytree(ROOT, self.folder / "ours", ignore=shutil.ignore_patterns(".git", "build*"))
         self.write("hub/cameron314/concurrentqueue.git/concurrentqueue.h",

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "program.hh"
-#include "threadpool/options.hh"
+#include "threadpool.hh"
 
 namespace programs {
 

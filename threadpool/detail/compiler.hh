@@ -13,6 +13,10 @@
 #define THREADPOOL_DETAIL_PRAGMA(words)
 #endif
 
+// These two are not for Windows.
+#define THREADPOOL_DETAIL_WEAK [[gnu::weak]]
+#define THREADPOOL_DETAIL_EARLY_CONSTRUCTOR [[gnu::constructor(101)]]
+
 // Before a loop whose body may be only an instruction or two. At -O2, GCC unrolls none by itself.
 // The loop's condition must call no function, or GCC warns.
 #define THREADPOOL_DETAIL_UNROLL THREADPOOL_DETAIL_PRAGMA(GCC unroll 4)

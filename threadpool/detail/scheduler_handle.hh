@@ -62,7 +62,7 @@ public:
                terms_ == other.terms_;
     }
 
-    // Null if there is no pool, and in a forked child. Only thread.cc may call it.
+    // Null if there is no pool, and in a forked child. Defined in src/sched/scheduler.hh.
     Scheduler* live() const noexcept;
 
     // Null if tasks go straight to the pool.

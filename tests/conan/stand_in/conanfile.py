@@ -11,3 +11,7 @@ class StandIn(ConanFile):
     def package(self):
         place = "moodycamel" if self.name == "concurrentqueue" else self.name
         copy(self, "*.h", f"/usr/include/{self.name}", os.path.join(self.package_folder, "include", place))
+
+    def package_info(self):
+        if self.name == "concurrentqueue":  # As ConanCenter's has them.
+            self.cpp_info.includedirs.append(os.path.join("include", "moodycamel"))

@@ -4,14 +4,12 @@
 
 #include "../../detail/async/future_step.hh"
 #include "../../detail/async/task_run.hh"
-#include "../../detail/async/timeout.hh"
 #include "../sched/scheduler.hh"
 #include "../sched/subqueue.hh"
 #include "../waiting/shared_word.hh"
 #include "dependency.hh"
 #include "request_locks.hh"
 #include "shared_result.hh"
-#include "timer_queue.hh"
 
 namespace threadpool::detail {
 
@@ -61,11 +59,6 @@ void Step::add_details(Stage stage, Dependency& into) const {
     }
     into.where = SchedulerHandle(pool);
     if (subqueue_) subqueue_->retain(), into.where = SchedulerHandle(into.where, *subqueue_);
-}
-
-void Timeout::add_details(Stage /*stage*/, Dependency& into) const {
-    into.kind = Dependency::Kind::timeout;
-    into.needs_threads = !queue().own_clock().is_manual();
 }
 
 void TaskRun::add_details(Stage /*stage*/, Dependency& into) const {

@@ -5,7 +5,10 @@
 #include "../../timers.hh"
 #include "../sync/offloader.hh"
 #include "cancellation.hh"
+#include "dependency.hh"
 #include "request_locks.hh"
+#include "timer_queue.hh"
+#include "tracer.hh"
 
 namespace threadpool::detail {
 
@@ -20,6 +23,11 @@ void Timeout::start(FutureState& source, Ticks time) {
 
 void Timeout::visit_inputs(Stage /*stage*/, FunctionRef<void(FutureState&)> visit) {
     visit(*source_);
+}
+
+void Timeout::add_details(Stage /*stage*/, Dependency& into) const {
+    into.kind = Dependency::Kind::timeout;
+    into.needs_threads = !queue().own_clock().is_manual();
 }
 
 Continuation* Timeout::resume() noexcept {

@@ -15,13 +15,6 @@ Traceable::Progress Traceable::progress() const noexcept {
     return {progress_->load(std::memory_order_seq_cst)};
 }
 
-THREADPOOL_DETAIL_ALWAYS_INLINE Traceable::Progress Traceable::advance(Stage next) noexcept {
-    const Progress before{progress_->fetch_or(next, std::memory_order_seq_cst)};
-    if (unlikely(before.bits >= cancelled)) const Lock barrier(RequestLocks::of(*this));
-    if (tracer()) Tracer::tell(*this);
-    return before;
-}
-
 void Traceable::request(Request request, FunctionRef<void(FutureState&)> visit) noexcept {
     const Lock lock(RequestLocks::of(*this));
     const Stage found = Progress{progress_->fetch_or(request, std::memory_order_seq_cst)}.stage();

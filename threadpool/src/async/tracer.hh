@@ -13,6 +13,7 @@
 #include "../os/os.hh"
 #include "../sync/parking_lot.hh"
 #include "../waiting/limiter.hh"
+#include "request_locks.hh"
 
 namespace threadpool::detail {
 
@@ -95,5 +96,12 @@ private:
     IntrusiveList<Traceable> others_;
     Traceable* unseen_ = nullptr;  // It is the first of the submitted that next() has not given.
 };
+
+THREADPOOL_DETAIL_ALWAYS_INLINE Traceable::Progress Traceable::advance(Stage next) noexcept {
+    const Progress before{progress_->fetch_or(next, std::memory_order_seq_cst)};
+    if (unlikely(before.bits >= cancelled)) const Lock barrier(RequestLocks::of(*this));
+    if (tracer()) Tracer::tell(*this);
+    return before;
+}
 
 }  // namespace threadpool::detail

@@ -38,12 +38,7 @@ public:
     }
 
     // The same, but the deque grows. `origin` is as the Observer's.
-    void insist(ErasedTask& task, const Origin* origin) noexcept {
-        const Unwrapper unwrap = pool->watch_point().wrap({priority}, task, origin);
-        if (ForkScheduler::of(*pool).spawn(*this, task) == ForkScheduler::Spawned::yes) return;
-        unwrap(task);
-        task.destroy();
-    }
+    void insist(ErasedTask& task, const Origin* origin) noexcept;
 
     // For a helper that is inside no other task. A finished pool would not run it again, and has
     // nothing better to do. A guest would run no other task, but must keep to its workload's share.
@@ -70,9 +65,7 @@ public:
     }
 
     // Throws std::runtime_error in a forked child, where the helpers' work is lost.
-    THREADPOOL_DETAIL_NOINLINE void join() {
-        if (!Join(*this).help(runner_)) throw_failure(nullptr);
-    }
+    void join();
 
     // For a helper on a limit, once no work is left. The rest end in its turn, so that the caller
     // does not wait for each to come to the front of the line.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "../../detail/errors.hh"
+#include "../../detail/scheduler_handle.hh"
 #include "../../label.hh"
 #include "../sched/scheduler.hh"
 #include "sleepers.hh"

@@ -142,8 +142,8 @@ std::size_t usable_cpus() noexcept;
 // Call stacks.
 
 // Stores the return addresses that lead to the caller, innermost first, and says how many. Each
-// frame costs about 200 ns, so it and its callers are inlined.
-inline std::size_t capture_call_stack(const void** addresses, std::size_t most) noexcept;
+// frame costs about 200 ns, so its callers are inlined.
+std::size_t capture_call_stack(const void** addresses, std::size_t most) noexcept;
 
 struct CodePlace {
     std::string module;      // Empty if unknown.

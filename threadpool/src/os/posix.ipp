@@ -223,19 +223,19 @@ std::size_t configured_cpus() noexcept {
 }
 
 // By the unwinder that exceptions use.
-THREADPOOL_DETAIL_ALWAYS_INLINE std::size_t capture_call_stack(const void** addresses,
-                                                               std::size_t most) noexcept {
+THREADPOOL_DETAIL_NOINLINE std::size_t capture_call_stack(const void** addresses,
+                                                          std::size_t most) noexcept {
     struct Walk {
         const void** addresses;
         std::size_t most;
         std::size_t count = 0;
-        bool is_own_frame = true;
+        int own_frames = 2;  // They are this function's, and its caller's.
     } walk{addresses, most};
     const auto step = [](_Unwind_Context* frame, void* state) {
         Walk& so_far = *static_cast<Walk*>(state);
         const auto address = _Unwind_GetIP(frame);
         if (address == 0) return _URC_END_OF_STACK;
-        if (std::exchange(so_far.is_own_frame, false)) return _URC_NO_REASON;
+        if (so_far.own_frames-- > 0) return _URC_NO_REASON;
         // NOLINTNEXTLINE(performance-no-int-to-ptr)
         so_far.addresses[so_far.count++] = reinterpret_cast<const void*>(address);
         return so_far.count == so_far.most ? _URC_END_OF_STACK : _URC_NO_REASON;

@@ -25,10 +25,6 @@
 #include "shared_key.hh"
 #include "unwinding.hh"
 
-#if defined(__MINGW64_VERSION_MAJOR) && __MINGW64_VERSION_MAJOR < 11
-extern "C" WINBASEAPI HRESULT WINAPI SetThreadDescription(HANDLE thread, PCWSTR description);
-#endif
-
 namespace threadpool::detail::os {
 namespace {
 
@@ -48,9 +44,21 @@ HANDLE create_thread(unsigned(__stdcall* routine)(void*), void* argument,
                                                    STACK_SIZE_PARAM_IS_A_RESERVATION, nullptr));
 }
 
-// Its callback runs as a thread exits, before the thread_locals are destroyed.
+// For a function that no import library of the oldest system has. It may be null.
+template <typename Function>
+Function* look_up(const wchar_t* library, const char* name) noexcept {
+    const HMODULE module = GetModuleHandleW(library);
+    return module ? reinterpret_cast<Function*>(
+                        reinterpret_cast<void (*)()>(GetProcAddress(module, name)))
+                  : nullptr;
+}
+
+// This runs as a thread exits, before the thread_locals are destroyed. It also runs at the end of
+// exit(), when the statics and the other threads have gone, and must then leave the pool alone.
 void WINAPI destroy_locals(void* /*value*/) {
-    DestroyOnExit::destroy_all();
+    auto* const is_process_ending =
+        look_up<BOOLEAN NTAPI()>(L"ntdll.dll", "RtlDllShutdownInProgress");
+    if (!is_process_ending || !is_process_ending()) DestroyOnExit::destroy_all();
 }
 
 SharedKey exit_key(
@@ -206,7 +214,9 @@ void set_system_name(const std::string& name) noexcept {
     std::array<wchar_t, 64> wide{};
     MultiByteToWideChar(CP_UTF8, 0, name.c_str(), -1, wide.data(),
                         static_cast<int>(wide.size() - 1));
-    SetThreadDescription(GetCurrentThread(), wide.data());
+    auto* const describe =
+        look_up<HRESULT WINAPI(HANDLE, PCWSTR)>(L"KernelBase.dll", "SetThreadDescription");
+    if (describe) describe(GetCurrentThread(), wide.data());
 }
 
 CancellationDeferred::CancellationDeferred() noexcept = default;
@@ -257,9 +267,9 @@ std::size_t usable_cpus() noexcept {
     return std::bitset<64>(allowed_in_any_group()).count();
 }
 
-THREADPOOL_DETAIL_ALWAYS_INLINE std::size_t capture_call_stack(const void** addresses,
-                                                               std::size_t most) noexcept {
-    return RtlCaptureStackBackTrace(1, static_cast<DWORD>(most), const_cast<void**>(addresses),
+THREADPOOL_DETAIL_NOINLINE std::size_t capture_call_stack(const void** addresses,
+                                                          std::size_t most) noexcept {
+    return RtlCaptureStackBackTrace(2, static_cast<DWORD>(most), const_cast<void**>(addresses),
                                     nullptr);
 }
 

@@ -7,6 +7,7 @@
 
 #include "../../../likely.h"
 #include "../../detail/errors.hh"
+#include "../../detail/scheduler_handle.hh"
 #include "../../options.hh"
 #include "../metrics/registration.hh"
 #include "../metrics/reporter.hh"
@@ -149,5 +150,13 @@ private:
     Shutdown shutdown_;
     Registration registration_;  // It comes last, since it reads the rest when made and destroyed.
 };
+
+inline Scheduler* SchedulerHandle::live() const noexcept {
+    return likely(scheduler_ && !scheduler_->is_forked_child()) ? scheduler_.get() : nullptr;
+}
+
+THREADPOOL_DETAIL_ALWAYS_INLINE void Shutdown::clear_if_finished() noexcept {
+    if (unlikely(pool_.life().is_finished())) clear();
+}
 
 }  // namespace threadpool::detail

@@ -110,10 +110,6 @@ SchedulerHandle::~SchedulerHandle() {
     if (subqueue_) subqueue_->release();
 }
 
-inline Scheduler* SchedulerHandle::live() const noexcept {
-    return likely(scheduler_ && !scheduler_->is_forked_child()) ? scheduler_.get() : nullptr;
-}
-
 // For calls whose own effect may lead another thread to destroy the pool before they return.
 std::shared_ptr<Scheduler> SchedulerHandle::share() const noexcept {
     return live() ? scheduler_ : nullptr;

@@ -109,10 +109,6 @@ Dependents& Shutdown::add_dependents(std::unique_ptr<Dependents> added) noexcept
     return is_first ? *added.release() : *found;
 }
 
-THREADPOOL_DETAIL_ALWAYS_INLINE void Shutdown::clear_if_finished() noexcept {
-    if (unlikely(pool_.life().is_finished())) clear();
-}
-
 bool Shutdown::wait(Deadline deadline) {
     refuse_own_wait("wait()");
     pool_.waker().retry();

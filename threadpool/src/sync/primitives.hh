@@ -46,8 +46,8 @@ T& per_thread() noexcept {
     return value;
 }
 
-// The process's one T, which is never destroyed. T is constant-initialised, and thread.cc gives a
-// forked child a new one.
+// The process's one T, which is never destroyed. T is constant-initialised, and sched/features.ipp
+// gives a forked child a new one.
 template <typename T>
 T& per_process() noexcept {
     static NoDestructor<T> one;

@@ -1,0 +1,3 @@
+// ConcurrentQueue.
+
+#include "../queue/item_queue.ipp"

@@ -1,0 +1,5 @@
+// ManualPool.
+
+#include "../testing/manual_driver.ipp"
+#include "../testing/manual_handle.ipp"
+#include "../testing/manual_threads.ipp"

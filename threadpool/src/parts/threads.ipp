@@ -1,0 +1,3 @@
+// Thread.
+
+#include "../os/thread_handle.ipp"
