@@ -1,3 +1,4 @@
+/// @file
 #pragma once
 
 #include <cstddef>
@@ -12,37 +13,50 @@
 
 #pragma push_macro("BLOCK_SIZE")
 #undef BLOCK_SIZE
+/// Programs that were written for Xapiand name this. It has no effect on the queues.
 struct ConcurrentQueueDefaultTraits {
+    /// Programs may size their batches by it.
     static constexpr std::size_t BLOCK_SIZE = 32;
 };
 #pragma pop_macro("BLOCK_SIZE")
 
-// An unbounded queue for any number of producers and consumers. If one enqueue returns before
-// another starts, its item comes out first. Empty is exact. No constructor, assignment or
-// destructor of T runs under a lock, and T may be incomplete until an item is added or taken.
-//
-// Moving and swapping are not thread-safe; they allocate nothing, and leave both queues usable.
+/// This is an unbounded queue for any number of producers and consumers. If one enqueue returns before
+/// another starts, its item comes out first. Empty is exact. No constructor, assignment or
+/// destructor of T runs under a lock, and T may be incomplete until an item is added or taken.
+///
+/// Moving and swapping are not thread-safe; they allocate nothing, and leave both queues usable.
 template <typename T>
 class ConcurrentQueue {
 public:
-    // User-provided, so that value-initialising a queue does not zero its storage.
+    /// Makes an empty queue. It is user-provided, so that value-initialising does not zero its storage.
     ConcurrentQueue() noexcept {}  // NOLINT(modernize-use-equals-default)
+
+    /// Makes an empty queue, and ignores the hint.
     ConcurrentQueue(std::size_t /*capacity_hint*/) noexcept {}
+
+    /// Takes the items of `other`, and leaves that empty.
     ConcurrentQueue(ConcurrentQueue&& other) noexcept { swap(other); }
+
+    /// Destroys this queue's items, and takes those of `other`.
     ConcurrentQueue& operator=(ConcurrentQueue&& other) noexcept {
         ConcurrentQueue(std::move(other)).swap(*this);
         return *this;
     }
     ~ConcurrentQueue() = default;
 
+    /// Exchanges the two queues' items.
     void swap(ConcurrentQueue& other) noexcept { items_.swap(other.items_); }
+
+    /// Exchanges the two queues' items.
     friend void swap(ConcurrentQueue& one, ConcurrentQueue& other) noexcept { one.swap(other); }
 
-    // False only if out of memory.
+    /// Copies `item` to the back. It is false only if out of memory.
     bool enqueue(const T& item) { return add(item); }
+
+    /// Moves `item` to the back. It is false only if out of memory.
     bool enqueue(T&& item) { return add(std::move(item)); }
 
-    // Moves from the iterator (copies from a const one), and adds all of the items or none.
+    /// Moves from the iterator (copies from a const one), and adds all of the items or none.
     template <typename Iterator>
     bool enqueue_bulk(Iterator first, std::size_t count) {
         if (count == 0) return true;
@@ -61,13 +75,13 @@ public:
         return true;
     }
 
-    // False only if empty. If the assignment to `item` throws, the item keeps its place.
+    /// Assigns the oldest item to `item`, and is false only if the queue is empty. If the assignment to `item` throws, the item keeps its place.
     template <typename U>
     bool try_dequeue(U& item) {
         return dequeue_until(item, threadpool::detail::no_waiting);
     }
 
-    // Returns how many it took, in order.
+    /// Returns how many it took, in order.
     template <typename Iterator>
     std::size_t try_dequeue_bulk(Iterator out, std::size_t most) {
         std::size_t count = 0;
@@ -78,10 +92,14 @@ public:
         return count;
     }
 
+    /// Returns the number of items. Other threads may have changed that by the time it returns.
     std::size_t size() const noexcept { return items_.size(); }
+
+    /// Returns true only if the queue had no item at some moment in the call.
     bool empty() const noexcept { return size() == 0; }
 
 protected:
+    /// Takes the oldest item. It is false if none has come by the deadline.
     template <typename U>
     bool dequeue_until(U& into, threadpool::detail::Deadline deadline) {
         const auto assign = [&into](Value& item) noexcept(std::is_nothrow_assignable_v<U&, Value>) {

@@ -1,4 +1,5 @@
-/* Branch hints, for C and C++. They bring their own parentheses: `if likely(x) {` compiles. */
+/** @file
+ * Branch hints, for C and C++, bring their own parentheses: `if likely(x) {` compiles. */
 #ifndef THREADPOOL_LIKELY_H
 #define THREADPOOL_LIKELY_H
 
@@ -9,10 +10,12 @@
 #endif
 
 #ifndef likely
+/** Gives `x` as a truth value, and tells the compiler that it is usually true. */
 #define likely(x) THREADPOOL_DETAIL_EXPECT((x), 1)
 #endif
 
 #ifndef unlikely
+/** Gives `x` as a truth value, and tells the compiler that it is usually false. */
 #define unlikely(x) THREADPOOL_DETAIL_EXPECT((x), 0)
 #endif
 

@@ -1,4 +1,5 @@
-// Named threads. Link thread.cc.
+/// @file
+/// This has named threads. Link thread.cc.
 #pragma once
 
 #ifndef _WIN32
@@ -22,7 +23,7 @@
 
 using namespace std::chrono_literals;
 
-// A tag for the user's own purposes. It has no effect.
+/// This is a tag for the user's own purposes. It has no effect.
 enum class ThreadPolicyType {
     regular,
     wal_writer,
@@ -40,55 +41,65 @@ enum class ThreadPolicyType {
     binary_clients,
 };
 
-// Starts a detached thread. Throws std::system_error if it cannot, and std::invalid_argument for a
-// null routine.
+/// Starts a detached thread. It throws std::system_error if it cannot, and std::invalid_argument
+/// for a null routine.
 void run_thread(void* (*routine)(void*), void* argument, ThreadPolicyType policy);
 
-// For the start and the end of a thread: they name it, and fire the register and unregister hooks.
+/// Names the calling thread, and fires the register hook. Call it as the thread starts.
 void setup_thread(const std::string& name, ThreadPolicyType policy);
+
+/// Fires the unregister hook. Call it at the end of a thread that called setup_thread().
 void teardown_thread(ThreadPolicyType policy);
 
-// The system keeps 15 bytes of the prefix and the name, its last number among them.
+/// Names the calling thread. The system keeps 15 bytes of the prefix and the name, its last number
+/// among them.
 void set_thread_name(const std::string& name);
 
-// The full name, or "???". The reference is valid until the process ends, or this copy of the
-// library is unloaded.
+/// Returns the calling thread's full name, or "???". The reference is valid until the process ends,
+/// or this copy of the library is unloaded.
 const std::string& get_thread_name();
+
+/// Does the same for any thread, even one that has ended.
 const std::string& get_thread_name(std::thread::id thread_id);
 
 // Only where the system is known to have none. FreeBSD has had its own since 13.1.
 #if defined(_WIN32) || defined(__APPLE__) || defined(__OpenBSD__) || defined(__NetBSD__) || \
     (defined(__FreeBSD__) && __FreeBSD__ < 13)
 #define THREADPOOL_DETAIL_OWN_SCHED_GETCPU
-int sched_getcpu();  // -1 for unknown, which it is everywhere but on Windows.
+int sched_getcpu();  ///< Returns the calling thread's CPU on Windows, and elsewhere -1.
 #endif
 
-// A base for a class that runs on its own thread. `Impl` has `operator()` and `name()`.
-// Destroying it does not join: a running thread carries on. After a move, the destination joins it.
+/// This is a base for a class that runs on its own thread. `Impl` has `operator()` and `name()`.
+/// Destroying it does not join: a running thread carries on. After a move, the destination joins
+/// it.
 template <typename Impl, ThreadPolicyType policy = ThreadPolicyType::regular>
 class Thread {
 public:
-    // Does nothing if it is running. Throws std::system_error if no thread can be made.
+    /// Does nothing if it is running. It throws std::system_error if no thread can be made.
     void run() {
         thread_handle_.start(
             [](void* self) { setup_thread(static_cast<Impl*>(self)->name(), policy); },
             [](void* self) { (*static_cast<Impl*>(self))(); }, static_cast<Impl*>(this));
     }
 
-    // True once the thread has ended, thread_local destructors and all, or if it never ran.
-    // Rethrows the body's exception, once. On the thread itself it is false at once.
+    /// Returns true once the thread has ended, thread_local destructors and all, or if it never
+    /// ran. Rethrows the body's exception, once. On the thread itself it is false at once.
     bool join(std::chrono::steady_clock::time_point deadline) {
         return thread_handle_.join(deadline);
     }
+
+    /// Does the same, for a deadline of any precision.
     template <typename Duration>
     bool join(std::chrono::time_point<std::chrono::steady_clock, Duration> deadline) {
         return thread_handle_.join(threadpool::detail::deadline_at(deadline));
     }
 
-    // Any duration's max() waits for ever.
+    /// Does the same, with a timeout. Any duration's max() waits for ever.
     bool join(std::chrono::milliseconds timeout = 60s) {
         return thread_handle_.join(threadpool::detail::deadline_after(timeout));
     }
+
+    /// Does the same, for a timeout in any unit.
     template <typename Rep, typename Period>
     bool join(std::chrono::duration<Rep, Period> timeout) {
         return thread_handle_.join(threadpool::detail::deadline_after(timeout));

@@ -1,5 +1,6 @@
-// The hooks and their defaults. Define any of them before including the library, or in the header
-// that THREADPOOL_TRACE_HEADER names. No hook runs under a lock of the library's.
+/// @file
+/// These are the hooks and their defaults. Define any of them before including the library, or in the header
+/// that THREADPOOL_TRACE_HEADER names. No hook runs under a lock of the library's.
 #pragma once
 
 #include "threadpool/event.hh"
@@ -14,13 +15,13 @@
 #include THREADPOOL_TRACE_HEADER
 #endif
 
-// Inside the catch block, when a task or a worker hook throws, or a destructor swallows an error.
 #ifndef L_EXC
+/// This is called inside the catch block, when a task or a worker hook throws, or a destructor swallows an error.
 #define L_EXC(...) ((void)0)
 #endif
 
-// On a thread, each time it is named. `name` stays valid until the process ends.
 #ifndef THREADPOOL_THREAD_REGISTER
+/// This is called on a thread, each time it is named. `name` stays valid until the process ends.
 #define THREADPOOL_THREAD_REGISTER(pthread, name) ((void)0)
 #define THREADPOOL_DETAIL_REGISTER_HOOK nullptr
 #else
@@ -31,24 +32,24 @@
     }
 #endif
 
-// On a thread, as it exits, before `join` returns.
 #ifndef THREADPOOL_THREAD_UNREGISTER
+/// This is called on a thread, as it exits, before `join` returns.
 #define THREADPOOL_THREAD_UNREGISTER() ((void)0)
 #define THREADPOOL_DETAIL_UNREGISTER_HOOK nullptr
 #else
 #define THREADPOOL_DETAIL_UNREGISTER_HOOK [] { THREADPOOL_THREAD_UNREGISTER(); }
 #endif
 
-// Goes before the name that the operating system shows.
 #ifndef THREADPOOL_THREAD_NAME_PREFIX
+/// This goes before the name that the operating system shows.
 #define THREADPOOL_THREAD_NAME_PREFIX ""
 #define THREADPOOL_DETAIL_PREFIX_HOOK nullptr
 #else
 #define THREADPOOL_DETAIL_PREFIX_HOOK [] { return std::string(THREADPOOL_THREAD_NAME_PREFIX); }
 #endif
 
-// On every count, with a threadpool::Event and a std::uint64_t. It must not throw.
 #ifndef THREADPOOL_TRACE_EVENT
+/// This is called on every count, with a threadpool::Event and a std::uint64_t. It must not throw.
 #define THREADPOOL_TRACE_EVENT(event, amount) ((void)0)
 #define THREADPOOL_DETAIL_TRACE_HOOK nullptr
 #else

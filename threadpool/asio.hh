@@ -1,7 +1,9 @@
-// A pool as an executor for Asio: Boost 1.74 or standalone 1.18, or later. See docs/asio.md.
-//
-// The two cannot always be included together, so this includes neither. It knows their types by
-// their members.
+/// @file
+/// This makes a pool an executor for Asio: Boost 1.74 or standalone 1.18, or later. See
+/// docs/asio.md.
+///
+/// The two cannot always be included together, so this includes neither. It knows their types by
+/// their members.
 #pragma once
 
 #include <any>
@@ -14,37 +16,41 @@
 
 namespace threadpool {
 
-// With both, an AsioExecutor behaves as asio::thread_pool's does.
+/// With both, an AsioExecutor behaves as asio::thread_pool's does.
 struct AsioOptions {
-    // Asio's tracked work, such as a work guard or pending I/O, holds the pool's wait() and end()
-    // back. Handlers are accepted until the pool has ended.
+    /// Asio's tracked work, such as a work guard or pending I/O, holds the pool's wait() and end()
+    /// back. Handlers are accepted until the pool has ended.
     bool track_work = false;
 
-    // dispatch() on one of the pool's workers runs the handler at once.
+    /// dispatch() on one of the pool's workers runs the handler at once.
     bool dispatch_inline = false;
 };
 
-// For asio::post, make_strand, bind_executor and co_spawn. It never waits: it goes over a queue's
-// bound, and a pool that has stopped destroys the handler.
+/// This is an executor for asio::post, make_strand, bind_executor and co_spawn. It never waits: it
+/// goes over a queue's bound, and a pool that has stopped destroys the handler.
 class AsioExecutor {
 public:
+    /// Makes an executor that submits Asio's handlers to `where`.
     explicit AsioExecutor(const Executor& where, AsioOptions options = {}) noexcept
         : where_(where), options_(options), may_block_(options.dispatch_inline) {}
 
+    /// Two are equal if they submit to the same place, with the same options and blocking property.
     friend bool operator==(const AsioExecutor& one, const AsioExecutor& other) noexcept {
         return one.where_ == other.where_ && one.options_.track_work == other.options_.track_work &&
                one.options_.dispatch_inline == other.options_.dispatch_inline &&
                one.may_block_ == other.may_block_;
     }
+
+    /// Returns the opposite of operator==.
     friend bool operator!=(const AsioExecutor& one, const AsioExecutor& other) noexcept {
         return !(one == other);
     }
 
-    // Whether the calling thread is one of the pool's workers. On a limit, it must be in a task of
-    // that limit.
+    /// Returns whether the calling thread is one of the pool's workers. On a limit, it must be in a
+    /// task of that limit.
     bool running_in_this_thread() const noexcept { return detail::is_running_on(where_); }
 
-    // Throws std::bad_alloc, or what a handler throws that it has run at once.
+    /// Throws std::bad_alloc, or what a handler throws that it has run at once.
     template <typename Function, typename = detail::CarriedContext>
     void execute(Function&& function) const {
         if (may_block_ && running_in_this_thread() && !where_.finished() &&
@@ -58,31 +64,36 @@ public:
 
     // The rest are for Asio's properties.
 
-    // This is execution::context.
+    /// This is execution::context.
     template <typename Property,
               std::enable_if_t<std::is_same_v<detail::QueryResult<Property>, std::any>, int> = 0>
     detail::AsioContext query(Property /*context*/) const noexcept {
         return {where_};
     }
 
-    // This is execution::occupancy.
+    /// This is execution::occupancy.
     template <typename Property,
               std::enable_if_t<std::is_same_v<detail::QueryResult<Property>, std::size_t>, int> = 0>
     std::size_t query(Property /*occupancy*/) const noexcept {
         return where_.max_threads();
     }
 
+    /// Answers Asio's execution::blocking. That is `possibly` only with
+    /// AsioOptions::dispatch_inline.
     template <typename Property, typename Blocking = detail::IfBlocking<Property>, char = 0>
     Blocking query(Property /*blocking*/) const noexcept {
         return may_block_ ? Blocking(typename Blocking::possibly_t())
                           : Blocking(typename Blocking::never_t());
     }
 
+    /// Answers Asio's execution::outstanding_work.
     template <typename Property, typename Work = detail::IfWork<Property>, long = 0>
     Work query(Property /*outstanding_work*/) const noexcept {
         return work_ ? Work(typename Work::tracked_t()) : Work(typename Work::untracked_t());
     }
 
+    /// Returns a copy with that blocking property. It never blocks without
+    /// AsioOptions::dispatch_inline.
     template <typename Property, typename Blocking = detail::IfBlocking<Property>,
               std::enable_if_t<std::is_same_v<Property, typename Blocking::never_t> ||
                                    std::is_same_v<Property, typename Blocking::possibly_t>,
@@ -94,6 +105,8 @@ public:
         return changed;
     }
 
+    /// Returns a copy that is tracked or untracked. Work is tracked only with
+    /// AsioOptions::track_work.
     template <typename Property, typename Work = detail::IfWork<Property>,
               std::enable_if_t<!std::is_same_v<Property, Work>, long> = 0>
     AsioExecutor require(Property /*outstanding_work*/) const {

@@ -1,5 +1,6 @@
-// Coroutines: moving onto a pool, and awaiting or returning a Future. Needs C++20. See
-// docs/coroutines.md.
+/// @file
+/// This lets a coroutine move onto a pool, and await or return a Future. It needs C++20. See
+/// docs/coroutines.md.
 #pragma once
 
 #ifndef __cpp_impl_coroutine
@@ -22,22 +23,24 @@ namespace detail {
 class TaskPromiseBase;
 }  // namespace detail
 
-// What schedule() returns, to be awaited.
+/// This is what schedule() returns, to be awaited.
 class [[nodiscard]] Schedule {
 public:
+    /// Behaves as schedule().
     Schedule(const Executor& executor, Priority priority) noexcept
         : executor_(executor), priority_(priority) {}
 
+    /// This is for `co_await`. It is true if the executor will not take the coroutine.
     bool await_ready() noexcept {
         on_worker_ = false;
         return !executor_.accepting() || scheduler_of(executor_).is_stopped();
     }
 
-    // A refused coroutine goes on without being resumed, so one that retries does not recurse. Once
-    // the ticket is accepted, the coroutine may end and take `this` with it.
-    //
-    // No await_suspend may be inlined. Clang 14 would keep its locals in the coroutine's frame,
-    // which may be destroyed before it returns. scripts/layers checks this.
+    /// A refused coroutine goes on without being resumed, so one that retries does not recurse.
+    /// Once the ticket is accepted, the coroutine may end and take `this` with it.
+    ///
+    /// No await_suspend may be inlined. Clang 14 would keep its locals in the coroutine's frame,
+    /// which may be destroyed before it returns. scripts/layers checks this.
     template <typename = detail::CarriedContext>
     THREADPOOL_DETAIL_NOINLINE bool await_suspend(std::coroutine_handle<> coroutine) {
         const detail::SchedulerHandle pool = scheduler_of(executor_);
@@ -51,6 +54,7 @@ public:
         return false;
     }
 
+    /// This is for `co_await`. It throws unless the coroutine is on a worker.
     void await_resume() const {
         if (!on_worker_ && scheduler_of(executor_).is_stopped()) detail::throw_error(Cancelled());
         if (!on_worker_)
@@ -94,30 +98,32 @@ private:
     bool on_worker_ = false;
 };
 
-// `co_await schedule(pool)` resumes on a worker. If the pool refuses or drops the coroutine, it is
-// resumed on the thread that did so, and the co_await throws std::runtime_error. That is a
-// Cancelled if the handle's token has stopped. In a Task, it moves the whole Task there for good.
+/// `co_await schedule(pool)` resumes on a worker. If the pool refuses or drops the coroutine, it is
+/// resumed on the thread that did so, and the co_await throws std::runtime_error. That is a
+/// Cancelled if the handle's token has stopped. In a Task, it moves the whole Task there for good.
 inline Schedule schedule(const Executor& where, Priority priority) noexcept {
     return {where, priority};
 }
 
+/// Behaves as the other schedule(), with the executor's own priority.
 inline Schedule schedule(const Executor& where) noexcept {
     return {where, where.priority()};
 }
 
-// Uses the future up, as get() does. The coroutine is resumed on the thread that makes it ready, or
-// for a sleep, by a task of that sleep's executor.
+/// Uses the future up, as get() does. The coroutine is resumed on the thread that makes it ready,
+/// or for a sleep, by a task of that sleep's executor.
 template <typename T, typename = detail::CarriedContext>
 detail::FutureAwaiter<T> operator co_await(Future<T>& future) {
     return detail::FutureAwaiter<T>(std::move(detail::FutureAccess::state(future)));
 }
 
+/// Behaves as the `co_await` of a Future that is an lvalue.
 template <typename T, typename = detail::CarriedContext>
 detail::FutureAwaiter<T> operator co_await(Future<T>&& future) {
     return operator co_await(future);
 }
 
-// As get(), and otherwise as the co_await of a Future.
+/// Behaves as get(), and otherwise as the co_await of a Future.
 template <typename T, typename = detail::CarriedContext>
 auto operator co_await(const SharedFuture<T>& shared) {
     return detail::SharedAwaiter<T, detail::FutureAwaiter<detail::SharedHandle>>(shared);
@@ -125,10 +131,11 @@ auto operator co_await(const SharedFuture<T>& shared) {
 
 }  // namespace threadpool
 
-// A coroutine that returns a Future starts at once, on the caller's thread. Its frame is destroyed
-// before the future is ready.
+/// A coroutine that returns a Future starts at once, on the caller's thread. Its frame is destroyed
+/// before the future is ready.
 template <typename T, typename... Args>
 struct std::coroutine_traits<threadpool::Future<T>, Args...> {
+    /// The compiler uses this.
     using promise_type = threadpool::detail::FuturePromise<T>;
 };
 

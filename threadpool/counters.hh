@@ -1,4 +1,5 @@
-// Totals over several pools.
+/// @file
+/// This has totals over several pools.
 #pragma once
 
 #include "detail/intrusive_list.hh"
@@ -19,16 +20,20 @@ struct StatsNode : ListLinks<StatsNode> {
 
 }  // namespace detail
 
-// The total of every pool that names this as its parent, directly or through other Counters, dead
-// pools included. Thread-safe. If it is destroyed first, its children pass to its own parent.
+/// This is the total of every pool that names this as its parent, directly or through other
+/// Counters, dead pools included. Thread-safe. If it is destroyed first, its children pass to its
+/// own parent.
 class Counters {
 public:
     Counters() noexcept : Counters(nullptr) {}
+
+    /// Makes a total that also counts towards `parent`, unless that is null.
     explicit Counters(Counters* parent) noexcept;
     Counters(const Counters&) = delete;
     Counters& operator=(const Counters&) = delete;
     ~Counters();
 
+    /// Returns the total now. It takes a lock that all pools' constructors share.
     Stats stats() const noexcept;
 
 private:
@@ -39,7 +44,7 @@ private:
     Stats dead_pools_;
 };
 
-// The total of all pools, dead ones included.
+/// Returns the total of all pools, dead ones included.
 Stats global_stats() noexcept;
 
 }  // namespace threadpool

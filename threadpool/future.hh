@@ -1,4 +1,5 @@
-// Futures that compose. See docs/futures.md.
+/// @file
+/// This has futures that compose. See docs/futures.md.
 #pragma once
 
 #include <chrono>
@@ -25,41 +26,48 @@ namespace threadpool {
 template <typename T>
 class SharedFuture;
 
-// A value or an exception that is to come. T may be void, move-only or an lvalue reference.
-//
-// One thread at a time may use it. get(), then(), recover() and share() use it up, and any later
-// call but valid() throws std::future_error. Destroying it neither waits nor cancels.
+/// This is a value or an exception that is to come. T may be void, move-only or an lvalue
+/// reference.
+///
+/// One thread at a time may use it. get(), then(), recover() and share() use it up, and any later
+/// call but valid() throws std::future_error. Destroying it neither waits nor cancels.
 template <typename T>
 class Future {
 public:
+    /// Returns false for a default future, and for one that has been used up.
     bool valid() const noexcept { return state_ != nullptr; }
+
+    /// Returns whether get() would return at once.
     bool ready() const { return Access::state(*this)->is_ready(); }
 
-    // Returns the value or throws the exception. Inside a pool, it first runs the tasks that this
-    // depends on, if they are that pool's, have not started and are under no limit. A limit's own
-    // task runs that limit's too. docs/waiting.md has the whole rule.
+    /// Returns the value or throws the exception. Inside a pool, it first runs the tasks that this
+    /// depends on, if they are that pool's, have not started and are under no limit. A limit's own
+    /// task runs that limit's too. docs/waiting.md has the whole rule.
     T get() {
         const auto state = std::move(Access::state(*this));
         state->wait();
         return state->take();
     }
 
-    // As get(), but it leaves the result in the future.
+    /// Behaves as get(), but it leaves the result in the future.
     void wait() const { Access::state(*this)->wait(); }
 
-    // False if time ran out. These leave tasks to the workers, since one could outlast the timeout.
+    /// Waits that long at most, and returns whether it is ready. It leaves tasks to the workers,
+    /// since one could outlast the timeout.
     template <typename Rep, typename Period>
     bool wait_for(std::chrono::duration<Rep, Period> timeout) const {
         return Access::state(*this)->wait_until(detail::deadline_after(timeout));
     }
+
+    /// Behaves as wait_for(), until that time on its own clock.
     template <typename Clock, typename Duration>
     bool wait_until(std::chrono::time_point<Clock, Duration> time) const {
         return detail::wait_by_clock(
             time, [this](auto deadline) { return Access::state(*this)->wait_until(deadline); });
     }
 
-    // Submits `function(value)` when there is one; an exception passes through. If the function
-    // returns a Future, the result is that one's. The task goes over a queue's bound.
+    /// Submits `function(value)` when there is one; an exception passes through. If the function
+    /// returns a Future, the result is that one's. The task goes over a queue's bound.
     template <typename Function, typename = detail::CarriedContext>
     auto then(const Executor& where, Function&& function) {
         using Argument = detail::ValueArgument<T>;
@@ -68,24 +76,24 @@ public:
             where, Trigger::value, std::forward<Function>(function));
     }
 
-    // The same for `function(std::exception_ptr)`, which returns a T or a Future<T>. A value passes
-    // through.
+    /// Does the same for `function(std::exception_ptr)`, which returns a T or a Future<T>. A value
+    /// passes through.
     template <typename Function, typename = detail::CarriedContext>
     Future recover(const Executor& where, Function&& function) {
         return continue_with<T, detail::ErrorArgument>(where, Trigger::error,
                                                        std::forward<Function>(function));
     }
 
-    // Unless it is ready, the future fails with Cancelled, and so do all that it waits for. Steps
-    // that have not started never do. It fails at once, or if its own function or Task is running,
-    // when that has ended. One thread may call this while another is in a wait that leaves the
-    // result.
+    /// Unless it is ready, the future fails with Cancelled, and so do all that it waits for. Steps
+    /// that have not started never do. It fails at once, or if its own function or Task is running,
+    /// when that has ended. One thread may call this while another is in a wait that leaves the
+    /// result.
     void cancel() const {
         detail::FutureState& state = *Access::state(*this);
         state.cancel();
     }
 
-    // Turns it into a future that any number may read.
+    /// Turns it into a future that any number may read.
     SharedFuture<T> share();
 
 private:
@@ -106,14 +114,18 @@ private:
     detail::Consumer<T> state_;
 };
 
-// Completes a Future by hand. Threads may race to set it: one wins, and the rest throw
-// std::future_error. If it is destroyed unset, the future gets std::future_errc::broken_promise.
-// Once the future has been cancelled, the first result is ignored.
+/// Completes a Future by hand. Threads may race to set it: one wins, and the rest throw
+/// std::future_error. If it is destroyed unset, the future gets std::future_errc::broken_promise.
+/// Once the future has been cancelled, the first result is ignored.
 template <typename T>
 class Promise {
 public:
     Promise() : state_(detail::make_state<detail::PromiseState<T>>(detail::Cells{})) {}
+
+    /// Takes the state of the other promise, which then has none.
     Promise(Promise&&) noexcept = default;
+
+    /// Breaks this promise if it is unset, and takes the state of `other`.
     Promise& operator=(Promise&& other) noexcept {
         Promise old(std::move(other));
         std::swap(state_, old.state_);
@@ -126,7 +138,7 @@ public:
         detail::run_continuations(state_->publish());
     }
 
-    // Once.
+    /// Returns its future. A second call is a std::future_error.
     Future<T> future() {
         detail::State<T>& state = checked_state();
         if (std::exchange(has_future_, true)) {
@@ -137,20 +149,24 @@ public:
             detail::StatePointer<detail::State<T>>(&state));
     }
 
-    // Stops when the future is cancelled. Throws std::bad_alloc.
+    /// Stops when the future is cancelled. It throws std::bad_alloc.
     StopToken stop_token() const { return checked_state().stop.token(*state_); }
 
-    // If the value's constructor throws, the promise is still unset.
+    /// Makes the future ready with `value`. If the value's constructor throws, the promise is still
+    /// unset.
     template <typename Value = T,
               typename = std::enable_if_t<std::is_convertible_v<Value, detail::Stored<T>>>>
     void set_value(Value&& value) {
         set([&value](detail::State<T>& state) { state.value.emplace(std::forward<Value>(value)); });
     }
+
+    /// Makes a Future<void> ready.
     template <typename Void = T, typename = std::enable_if_t<std::is_void_v<Void>>>
     void set_value() {
         set([](detail::State<T>& state) { state.value.emplace(); });
     }
 
+    /// Makes the future fail with `error`. A null one is a std::invalid_argument.
     void set_exception(std::exception_ptr error) {
         if (!error)
             detail::throw_error(std::invalid_argument("threadpool: set_exception's error is null"));
@@ -191,9 +207,9 @@ using SpawnResult =
 
 }  // namespace detail
 
-// Submits `function(args...)`, which it copies or moves as std::async does. It waits for room as
-// enqueue does. A refused task is a std::runtime_error in the future, and a dropped one a broken
-// promise. If the function returns a Future, the result is that one's.
+/// Submits `function(args...)`, which it copies or moves as std::async does. It waits for room as
+/// enqueue does. A refused task is a std::runtime_error in the future, and a dropped one a broken
+/// promise. If the function returns a Future, the result is that one's.
 template <typename Function, typename... Args,
           typename = std::enable_if_t<!detail::is_task<detail::SpawnResult<Function, Args...>>>,
           typename = detail::CarriedContext>
@@ -207,15 +223,20 @@ auto spawn(const Executor& where, Function&& function, Args&&... args) {
     return detail::FutureAccess::make<Future<T>>(std::move(step));
 }
 
-// What when_any() gives: which future was first, and its value.
+/// This is what when_any() gives: which future was first, and its value.
 template <typename T>
 struct Indexed {
+    /// This is the future's place in the vector.
     std::size_t index;
+
+    /// This is its result.
     T value;
 };
 
+/// This is what when_any() gives for futures that have no value.
 template <>
 struct Indexed<void> {
+    /// This is the future's place in the vector.
     std::size_t index;
 };
 
@@ -250,8 +271,8 @@ Tuple take_each([[maybe_unused]] const Gather& inputs, std::index_sequence<index
 
 }  // namespace detail
 
-// Ready when all are. It has their values, with a std::monostate for each void, or else the
-// exception of the first in the list that has one.
+/// Returns a future that is ready when all are. It has their values, with a std::monostate for each
+/// void, or else the exception of the first in the list that has one.
 template <typename... T>
 auto when_all(Future<T>... futures) {
     using Tuple = std::tuple<std::conditional_t<std::is_void_v<T>, std::monostate, T>...>;
@@ -262,7 +283,8 @@ auto when_all(Future<T>... futures) {
         });
 }
 
-// The same as a vector, of std::reference_wrapper for references. For void it is a Future<void>.
+/// Does the same as a vector, of std::reference_wrapper for references. For void it is a
+/// Future<void>.
 template <typename T>
 auto when_all(std::vector<Future<T>> futures) {
     using Values = std::vector<detail::Stored<T>>;
@@ -276,8 +298,9 @@ auto when_all(std::vector<Future<T>> futures) {
         });
 }
 
-// Ready when the first is, with its value or its exception. The others go on, and their results are
-// dropped. A sleep among them is freed. Throws std::invalid_argument if there is none.
+/// Returns a future that is ready when the first is, with its value or its exception. The others go
+/// on, and their results are dropped. A sleep among them is freed. It throws std::invalid_argument
+/// if there is none.
 template <typename T>
 Future<Indexed<T>> when_any(std::vector<Future<T>> futures) {
     if (futures.empty())

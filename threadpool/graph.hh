@@ -1,4 +1,5 @@
-// Functions that run after those that they depend on. See docs/data.md.
+/// @file
+/// This has functions that run after those that they depend on. See docs/data.md.
 #pragma once
 
 #include <cstddef>
@@ -23,23 +24,26 @@ namespace detail {
 struct GraphNodes;
 }  // namespace detail
 
-// What became of a node in its graph's last run.
+/// This is what became of a node in its graph's last run.
 enum class NodeStatus : std::uint8_t {
-    done,     // It returned.
-    failed,   // It threw.
-    skipped,  // It did not start, because of a failure before it or a stop.
-    pending,  // The graph has not been run since the node was added.
+    done,     ///< It returned.
+    failed,   ///< It threw.
+    skipped,  ///< It did not start, because of a failure before it or a stop.
+    pending,  ///< The graph has not been run since the node was added.
 };
 
-// Names one node of one Graph. A default Node names none.
+/// Names one node of one Graph. A default Node names none.
 class Node {
 public:
-    // The number of nodes that were added to its graph before it.
+    /// Returns the number of nodes that were added to its graph before it.
     std::size_t index() const noexcept { return index_; }
 
+    /// Two are equal if they name the same node of the same graph.
     friend bool operator==(Node one, Node other) noexcept {
         return one.graph_ == other.graph_ && one.index_ == other.index_;
     }
+
+    /// Returns the opposite of operator==.
     friend bool operator!=(Node one, Node other) noexcept { return !(one == other); }
 
 private:
@@ -49,55 +53,62 @@ private:
     std::uint32_t index_ = 0;
 };
 
-// It is built by one thread, and may then be run any number of times, on any executor. A Node of
-// another graph is a std::invalid_argument. Changing or running it during a run is a
-// std::logic_error. A call that throws either leaves it as it was.
+/// It is built by one thread, and may then be run any number of times, on any executor. A Node of
+/// another graph is a std::invalid_argument. Changing or running it during a run is a
+/// std::logic_error. A call that throws either leaves it as it was.
 class Graph {
 public:
+    /// This is threadpool::Node.
     using Node = threadpool::Node;
 
     Graph() noexcept;
 
-    // The Nodes go with it, and `other` is left empty.
+    /// Takes the other graph's nodes. The Nodes go with them, and `other` is left empty.
     Graph(Graph&& other) noexcept;
+
+    /// Destroys this graph's nodes, and takes those of `other`.
     Graph& operator=(Graph&& other) noexcept;
     ~Graph();
 
-    // Adds a node that calls `function()` in each run, once those in `after` have returned. The
-    // graph keeps the function, which may be move-only.
+    /// Adds a node that calls `function()` in each run, once those in `after` have returned. The
+    /// graph keeps the function, which may be move-only.
     template <typename Function>
     Node add(Function&& function, std::initializer_list<Node> after = {}) {
         return add_after(std::forward<Function>(function), after.begin(), after.size());
     }
+
+    /// Does the same, with the earlier nodes in a vector.
     template <typename Function>
     Node add(Function&& function, const std::vector<Node>& after) {
         return add_after(std::forward<Function>(function), after.data(), after.size());
     }
 
-    // Makes `later` wait for `earlier`.
+    /// Makes `later` wait for `earlier`.
     void precede(Node earlier, Node later);
 
-    // Runs every node, the caller taking part. A node that throws skips only those that depend on
-    // it, and this then rethrows the first error. It throws Cancelled if the token of an until()
-    // skipped any. A cycle is a std::invalid_argument that names its nodes, and then none runs.
+    /// Runs every node, the caller taking part. A node that throws skips only those that depend on
+    /// it, and this then rethrows the first error. It throws Cancelled if the token of an until()
+    /// skipped any. A cycle is a std::invalid_argument that names its nodes, and then none runs.
     template <typename = detail::CarriedContext>
     void run(const Executor& where) {
         run_with(where, detail::pack_job_helper<>);
     }
 
-    // During a run, a node may ask these two only of those that it depends on.
+    /// Returns what became of the node. During a run, a node may ask this and error() only of those
+    /// that it depends on.
     NodeStatus status(Node node) const;
-    std::exception_ptr error(Node node) const;  // It is null unless the node failed.
+    std::exception_ptr error(Node node) const;  ///< It is null unless the node failed.
 
-    // The name is the node's label in an Inspector, and appears in errors and in write_dot().
+    /// Names the node. The name is the node's label in an Inspector, and appears in errors and in
+    /// write_dot().
     void set_name(Node node, std::string_view name,
                   const char* file = THREADPOOL_DETAIL_CALLER_FILE,
                   int line = THREADPOOL_DETAIL_CALLER_LINE);
 
-    // Writes it for Graphviz, with the failed and skipped nodes marked. Names stay text.
+    /// Writes it for Graphviz, with the failed and skipped nodes marked. Names stay text.
     void write_dot(std::ostream& out) const;
 
-    // The number of nodes.
+    /// Returns the number of nodes.
     std::size_t size() const noexcept;
 
 private:

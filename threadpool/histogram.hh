@@ -1,3 +1,4 @@
+/// @file
 #pragma once
 
 #include <array>
@@ -10,13 +11,16 @@
 
 namespace threadpool {
 
-// Durations in buckets a quarter of an octave wide, from 1 ns to 37 minutes and over.
+/// This counts durations in buckets a quarter of an octave wide, from 1 ns to 37 minutes and over.
 struct Histogram {
+    /// There are this many buckets.
     static constexpr std::size_t bucket_count = 160;
 
+    /// Each has the number of durations from its bucket_start() up to the next one's.
     std::array<std::uint64_t, bucket_count> buckets{};
-    std::chrono::duration<double> sum{};  // Not an integer: 292 years of waiting add up quickly.
+    std::chrono::duration<double> sum{};  ///< This is their total, which could overflow an integer.
 
+    /// Returns the bucket that counts `duration`.
     static constexpr std::size_t bucket_of(std::chrono::nanoseconds duration) noexcept {
         if (duration.count() < 4) {
             return duration.count() < 0 ? 0 : static_cast<std::size_t>(duration.count());
@@ -27,26 +31,28 @@ struct Histogram {
         return bucket < bucket_count ? bucket : bucket_count - 1;
     }
 
-    // The shortest duration in a bucket.
+    /// Returns the shortest duration in a bucket.
     static constexpr std::chrono::nanoseconds bucket_start(std::size_t bucket) noexcept {
         const auto index = static_cast<std::int64_t>(bucket);
         return std::chrono::nanoseconds(index < 4 ? index : (4 + index % 4) << (index / 4 - 1));
     }
 
+    /// Returns the number of durations in all the buckets.
     constexpr std::uint64_t count() const noexcept {
         std::uint64_t total = 0;
         for (const std::uint64_t bucket : buckets) total += bucket;
         return total;
     }
 
-    // Zero if empty.
+    /// Returns the mean, or 0 if there is no duration.
     std::chrono::nanoseconds mean() const noexcept {
         const std::uint64_t total = count();
         if (total == 0) return {};
         return std::chrono::round<std::chrono::nanoseconds>(sum / static_cast<double>(total));
     }
 
-    // Interpolated within a bucket. Zero if empty.
+    /// Returns the duration that the fraction `q` of all are below, or 0 if there is none. It
+    /// interpolates within a bucket, and throws std::invalid_argument unless `q` is from 0 to 1.
     std::chrono::nanoseconds quantile(double q) const {
         const bool valid = q >= 0 && q <= 1;
         if (!valid)
@@ -66,13 +72,14 @@ struct Histogram {
         return {};
     }
 
+    /// Adds the other's durations.
     Histogram& operator+=(const Histogram& other) noexcept {
         for (std::size_t i = 0; i < bucket_count; ++i) buckets[i] += other.buckets[i];
         sum += other.sum;
         return *this;
     }
 
-    // Takes away an earlier reading, which leaves what happened since.
+    /// Takes away an earlier reading, which leaves what happened since.
     Histogram& operator-=(const Histogram& earlier) noexcept {
         for (std::size_t i = 0; i < bucket_count; ++i) buckets[i] -= earlier.buckets[i];
         sum -= earlier.sum;

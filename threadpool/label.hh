@@ -1,4 +1,5 @@
-// A name for tasks, which an Inspector shows. See docs/inspecting.md.
+/// @file
+/// This gives tasks a name, which an Inspector shows. See docs/inspecting.md.
 #pragma once
 
 #include <memory>
@@ -12,11 +13,11 @@ namespace detail {
 class LabelText;
 }  // namespace detail
 
-// Tasks that this thread submits in its scope carry its name, file and line. So do the tasks that
-// those submit, if they are watched. The innermost label wins.
+/// Tasks that this thread submits in its scope carry its name, file and line. So do the tasks that
+/// those submit, if they are watched. The innermost label wins.
 class Label {
 public:
-    // It copies `name`, and keeps `file`.
+    /// It copies `name`, and keeps `file`.
     explicit Label(std::string_view name, const char* file = THREADPOOL_DETAIL_CALLER_FILE,
                    int line = THREADPOOL_DETAIL_CALLER_LINE);
     Label(const Label&) = delete;

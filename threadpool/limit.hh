@@ -1,4 +1,5 @@
-// Executors that run only a few of their tasks at once. See docs/sharing.md.
+/// @file
+/// This has executors that run only a few of their tasks at once. See docs/sharing.md.
 #pragma once
 
 #include <cstddef>
@@ -15,14 +16,15 @@ SchedulerHandle make_limit(const SchedulerHandle& where, std::size_t count);
 
 }  // namespace detail
 
-// At most `count` of its tasks run at once. They start in the order submitted, and hold no worker
-// while they wait. Copies share the limit, and its tasks still run when the last copy has gone.
-// `where` may be a limit too. Throws std::invalid_argument for 0.
+/// Returns an executor that runs at most `count` of its tasks at once. They start in the order
+/// submitted, and hold no worker while they wait. Copies share the limit, and its tasks still run
+/// when the last copy has gone. `where` may be a limit too. It throws std::invalid_argument for 0.
 inline Executor limit(const Executor& where, std::size_t count) {
     return Executor(detail::make_limit(scheduler_of(where), count)).with(where.priority());
 }
 
-// One task at a time. Each sees the writes of the one before, and starts after that is destroyed.
+/// Returns an executor that runs one task at a time. Each sees the writes of the one before, and
+/// starts after that is destroyed.
 inline Executor strand(const Executor& where) {
     return limit(where, 1);
 }

@@ -1,3 +1,4 @@
+/// @file
 #pragma once
 
 #include <chrono>
@@ -14,75 +15,92 @@ namespace threadpool {
 class Counters;
 class SharedThreads;
 
-// Lower runs first; equals run in the order submitted. Order is exact, so a steady supply of urgent
-// tasks starves the rest, unless Options::ageing is set.
+/// A lower priority runs first, and equals run in the order submitted. Order is exact, so a steady
+/// supply of urgent tasks starves the rest, unless Options::ageing is set.
 struct Priority {
+    /// Any value is valid.
     std::int64_t value = 0;
 };
 
-// What a pool does with an exception that leaves an enqueued task.
+/// This is what a pool does with an exception that leaves an enqueued task.
 enum class OnError : std::uint8_t {
-    log,      // L_EXC only.
-    rethrow,  // L_EXC, and the next wait() throws the first one.
-    finish,   // As rethrow, and the pool finishes.
+    log,      ///< It only calls L_EXC.
+    rethrow,  ///< It calls L_EXC, and the next wait() throws the first exception.
+    finish,   ///< It does as `rethrow`, and the pool finishes.
 };
 
-// What a worker does when it runs out of tasks.
+/// This is what a worker does when it runs out of tasks.
 enum class Waiting : std::uint8_t {
-    adaptive,  // Spins, then yields if that has been paying, then sleeps.
-    sleep,     // Sleeps at once.
+    adaptive,  ///< It spins, then yields if that has been paying, then sleeps.
+    sleep,     ///< It sleeps at once.
 };
 
-// CPUs that this process may use, by its affinity mask and cgroup quota. At least 1. Not cached.
+/// Returns how many CPUs this process may use now, by its affinity mask and cgroup quota. That is
+/// at least 1.
 std::size_t available_cpus() noexcept;
 
-// The calling worker's index in its own pool, whichever that is. Nothing on any other thread.
+/// Returns the calling worker's index in its own pool, or nothing on any other thread.
 std::optional<std::size_t> worker_index() noexcept;
 
-// For a pool that starts its workers on demand. What a thread would inherit from its creator, they
-// get from the thread that made the pool.
+/// These are for a pool that starts its workers on demand. What a thread would inherit from its
+/// creator, they get from the thread that made the pool.
 struct Options {
+    /// At most this many workers run tasks at once, apart from spares. It is at least 1.
     std::size_t max_threads = available_cpus();
 
-    // Idle workers beyond this many retire after `idle_timeout`, longest idle first.
+    /// Idle workers beyond this many retire after `idle_timeout`, longest idle first.
     std::size_t max_free_threads = (std::numeric_limits<std::size_t>::max)();
+
+    /// A worker beyond `max_free_threads` stays this long. With `milliseconds::max()` it stays for
+    /// ever.
     std::chrono::milliseconds idle_timeout{1000};
 
-    // 0 is unbounded. Other threads wait for room; the pool's own tasks go over the bound instead.
+    /// At most this many tasks wait, and 0 is no bound. Other threads wait for room; the pool's own
+    /// tasks go over the bound instead.
     std::size_t max_queued = 0;
 
+    /// This says what happens when an enqueued task throws.
     OnError on_error = OnError::log;
+
+    /// This says whether an idle worker may spin before it sleeps.
     Waiting waiting = Waiting::adaptive;
 
-    // Bytes that a task can use; 0 is the system's.
+    /// A task can use this many bytes of stack. With 0, it has the system's default.
     std::size_t stack_size = 0;
 
-    // Called on the worker. An index is not reused until its on_worker_stop has returned.
+    /// A worker calls this as it starts. An index is not reused until its on_worker_stop has
+    /// returned.
     std::function<void(std::size_t index)> on_worker_start{};
+
+    /// A worker calls this as it leaves. An exception goes to L_EXC.
     std::function<void(std::size_t index)> on_worker_stop{};
 
+    /// The pool's counts are added to these, unless this is null.
     Counters* parent = nullptr;
 
-    // The pool borrows a thread when it has work, and gives it back when it has none.
+    /// The pool borrows a thread when it has work, and gives it back when it has none.
     SharedThreads* threads_from = nullptr;
 
-    // Workers beyond max_threads, one for each that is in a Blocking scope.
+    /// There may be this many workers beyond max_threads, one for each that is in a Blocking scope.
     std::size_t max_spare_threads = 256;
 
-    // Started by the constructor, and never retired.
+    /// The constructor starts this many workers, and they never retire.
     std::size_t min_threads = 0;
 
-    // The CPUs that workers may use. With pinning, worker i gets only the i-th, and round again.
+    /// Workers may use these CPUs. If it is empty, they may use those that the pool's maker could.
     std::vector<int> cpus{};
+
+    /// If it is true, worker i runs only on the i-th of the CPUs, and round again.
     bool pin_workers = false;
 
+    /// Workers get this nice value, from -20 to 19. By default they get that of the pool's maker.
     std::optional<int> nice{};
-    bool block_signals = false;  // All but those that a fault raises.
+    bool block_signals = false;  ///< Workers block all signals but those that a fault raises.
 
-    // A queued task gains one level of priority in each such time. 0 is off.
+    /// A queued task gains one level of priority in each such time. 0 is off.
     std::chrono::nanoseconds ageing{0};
 
-    // Called on the worker after L_EXC, when an enqueued task throws.
+    /// A worker calls this after L_EXC, when an enqueued task throws.
     std::function<void(std::exception_ptr error)> on_exception{};
 };
 

@@ -1,3 +1,4 @@
+/// @file
 #pragma once
 
 #include <functional>
@@ -9,8 +10,8 @@
 
 #include "detail/errors.hh"
 
-// A std::packaged_task that std::function accepts. It counts as copyable, but a copy throws
-// std::logic_error.
+/// This is a std::packaged_task that std::function accepts. It counts as copyable, but a copy
+/// throws std::logic_error.
 template <typename Signature>
 class PackagedTask : public std::packaged_task<Signature> {
     using Base = std::packaged_task<Signature>;
@@ -18,16 +19,23 @@ class PackagedTask : public std::packaged_task<Signature> {
 public:
     PackagedTask() noexcept = default;
 
+    /// Wraps `function`, which may be move-only.
     template <typename Function,
               typename = std::enable_if_t<!std::is_base_of_v<PackagedTask, std::decay_t<Function>>>>
     explicit PackagedTask(Function&& function)
         : Base(as_stored(std::forward<Function>(function))) {}
 
+    /// Takes the function and the state of the other task.
     PackagedTask(PackagedTask&&) noexcept = default;
+
+    /// Takes the function and the state of the other task.
     PackagedTask& operator=(PackagedTask&&) noexcept = default;
     ~PackagedTask() = default;
 
+    /// Throws std::logic_error.
     PackagedTask(const PackagedTask& /*other*/) : Base() { refuse_copy(); }
+
+    /// Throws std::logic_error.
     // NOLINTNEXTLINE(bugprone-unhandled-self-assignment)
     PackagedTask& operator=(const PackagedTask& /*other*/) { refuse_copy(); }
 

@@ -1,11 +1,12 @@
-// Work shared between the caller and a pool's workers. See docs/loops.md.
-//
-// `where` is a pool or an Executor. These may be nested, and finish even if the pool is busy, full
-// or stopped. On a limit they wait their turn, and throw std::runtime_error if the pool has
-// stopped. If the token of an until() stops them, those that cannot return false throw Cancelled.
-//
-// The loops take integers, random-access iterators or a range of those; a reversed range is empty.
-// The first exception skips the chunks that have not begun, and is rethrown.
+/// @file
+/// These share work between the caller and a pool's workers. See docs/loops.md.
+///
+/// `where` is a pool or an Executor. These may be nested, and finish even if the pool is busy, full
+/// or stopped. On a limit they wait their turn, and throw std::runtime_error if the pool has
+/// stopped. If the token of an until() stops them, those that cannot return false throw Cancelled.
+///
+/// The loops take integers, random-access iterators or a range of those; a reversed range is empty.
+/// The first exception skips the chunks that have not begun, and is rethrown.
 #pragma once
 
 #include <algorithm>
@@ -32,13 +33,13 @@
 
 namespace threadpool {
 
-// The optional last argument of a loop.
+/// This is the optional last argument of a loop.
 struct LoopOptions {
-    std::size_t grain = 0;  // The least number of positions in a chunk; 0 chooses one.
-    StopToken stop{};       // Skips the chunks that have not begun.
+    std::size_t grain = 0;  ///< A chunk has at least this many positions; 0 chooses for you.
+    StopToken stop{};       ///< It skips the chunks that have not begun.
 
-    // At most this many chunks are under way at once. 0 stands for `where.max_threads() + 1`, as of
-    // the call.
+    /// At most this many chunks are under way at once. 0 stands for `where.max_threads() + 1`, as
+    /// of the call.
     std::size_t slots = 0;
 };
 
@@ -93,8 +94,8 @@ void sort_within(const Executor& where, First first, Last last, const Less& less
 
 }  // namespace detail
 
-// Calls `body(index)` or `body(element)` once for each position, from several threads at once.
-// False if the stop skipped any.
+/// Calls `body(index)` or `body(element)` once for each position, from several threads at once.
+/// False if the stop skipped any.
 template <typename Where, typename First, typename Last, typename Body,
           typename = detail::CarriedContext>
 bool parallel_for(Where&& where, First first, Last last, Body&& body, const LoopOptions& options) {
@@ -119,7 +120,7 @@ bool parallel_for(Where&& where, First first, Last last, Body&& body, const Loop
     }
 }
 
-// The same, with only a grain.
+/// Does the same, with only a grain.
 template <typename Where, typename First, typename Last, typename Body,
           typename = detail::CarriedContext, typename = detail::IfBounds<First, Body>>
 void parallel_for(Where&& where, First first, Last last, Body&& body, std::size_t grain = 0) {
@@ -127,8 +128,8 @@ void parallel_for(Where&& where, First first, Last last, Body&& body, std::size_
         detail::throw_error(Cancelled());
 }
 
-// Calls `body(begin, end)` or `body(begin, end, slot)` for each chunk. A slot is below
-// `options.slots`, and no two calls under way share one. False if the stop skipped any.
+/// Calls `body(begin, end)` or `body(begin, end, slot)` for each chunk. A slot is below
+/// `options.slots`, and no two calls under way share one. It is false if the stop skipped any.
 template <typename Where, typename First, typename Last, typename Body,
           typename = detail::CarriedContext>
 bool parallel_for_chunks(Where&& where, First first, Last last, Body&& body,
@@ -155,7 +156,7 @@ bool parallel_for_chunks(Where&& where, First first, Last last, Body&& body,
     }
 }
 
-// The same, with only a grain.
+/// Does the same, with only a grain.
 template <typename Where, typename First, typename Last, typename Body,
           typename = detail::CarriedContext, typename = detail::IfBounds<First, Body>>
 void parallel_for_chunks(Where&& where, First first, Last last, Body&& body,
@@ -164,11 +165,12 @@ void parallel_for_chunks(Where&& where, First first, Last last, Body&& body,
         detail::throw_error(Cancelled());
 }
 
-// Folds `map(position)` with `combine`, which must be associative and need not commute. Every chunk
-// starts from `identity`, so combining with it must change nothing.
-//
-// The chunks depend only on the range and the grain, so a floating-point sum repeats exactly on any
-// pool. There are at most 256, or 65,536 with a grain. Throws Cancelled if the stop skipped any.
+/// Folds `map(position)` with `combine`, which must be associative and need not commute. Every
+/// chunk starts from `identity`, so combining with it must change nothing.
+///
+/// The chunks depend only on the range and the grain, so a floating-point sum repeats exactly on
+/// any pool. There are at most 256, or 65,536 with a grain. It throws Cancelled if the stop skipped
+/// any.
 template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine,
           typename = detail::CarriedContext>
 T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, Combine&& combine,
@@ -194,7 +196,7 @@ T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, 
     return identity;
 }
 
-// The same, with only a grain.
+/// Does the same, with only a grain.
 template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine,
           typename = detail::CarriedContext, typename = detail::IfBounds<First, Combine>>
 T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, Combine&& combine,
@@ -203,8 +205,8 @@ T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, 
                                        LoopOptions{grain});
 }
 
-// Folds `map(begin, end)` of each chunk into `identity`, in order. The chunks are those of
-// parallel_reduce, so sums repeat exactly. Throws Cancelled if the stop skipped any.
+/// Folds `map(begin, end)` of each chunk into `identity`, in order. The chunks are those of
+/// parallel_reduce, so sums repeat exactly. It throws Cancelled if the stop skipped any.
 template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine,
           typename = detail::CarriedContext>
 T parallel_reduce_chunks(Where&& where, First first, Last last, T identity, Map&& map,
@@ -224,7 +226,7 @@ T parallel_reduce_chunks(Where&& where, First first, Last last, T identity, Map&
     return identity;
 }
 
-// The same, with only a grain.
+/// Does the same, with only a grain.
 template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine,
           typename = detail::CarriedContext, typename = detail::IfBounds<First, Combine>>
 T parallel_reduce_chunks(Where&& where, First first, Last last, T identity, Map&& map,
@@ -233,9 +235,10 @@ T parallel_reduce_chunks(Where&& where, First first, Last last, T identity, Map&
                                               LoopOptions{grain});
 }
 
-// Writes the running totals of the elements from `out` on, each including its own element, and
-// returns the end of those. `out` may be `first`. `identity` and `combine` are as
-// parallel_reduce's. The chunks depend only on the range's length and on T, so sums repeat exactly.
+/// Writes the running totals of the elements from `out` on, each including its own element, and
+/// returns the end of those. `out` may be `first`. `identity` and `combine` are as
+/// parallel_reduce's. The chunks depend only on the range's length and on T, so sums repeat
+/// exactly.
 template <typename First, typename Last, typename Out, typename T, typename Combine,
           typename = detail::CarriedContext>
 Out parallel_scan(const Executor& where, First first, Last last, Out out, const T& identity,
@@ -251,8 +254,8 @@ Out parallel_scan(const Executor& where, First first, Last last, Out out, const 
     }
 }
 
-// The first position for which `predicate` is true, or the end, as std::find_if gives. It may also
-// try some beyond that one, and drops their exceptions.
+/// Returns the first position for which `predicate` is true, or the end, as std::find_if gives. It
+/// may also try some beyond that one, and drops their exceptions.
 template <typename First, typename Last, typename Predicate, typename = detail::CarriedContext>
 auto parallel_find_if(const Executor& where, First first, Last last, Predicate&& predicate) {
     if constexpr (detail::check_predicate<First, Last, Predicate>()) {
@@ -271,8 +274,8 @@ auto parallel_find_if(const Executor& where, First first, Last last, Predicate&&
     }
 }
 
-// Calls each function once, even if others throw, and then rethrows the exception of the first in
-// the list that did. It neither copies them nor allocates.
+/// Calls each function once, even if others throw, and then rethrows the exception of the first in
+/// the list that did. It neither copies them nor allocates.
 template <typename First, typename... Rest, typename = detail::CarriedContext>
 void parallel_invoke(const Executor& where, First&& first, Rest&&... rest) {
     if constexpr ((detail::check_task<std::reference_wrapper<std::remove_reference_t<First>>>() &&
@@ -284,7 +287,7 @@ void parallel_invoke(const Executor& where, First&& first, Rest&&... rest) {
     }
 }
 
-// As std::sort. `less` is called from several threads at once.
+/// Behaves as std::sort. `less` is called from several threads at once.
 template <typename Iterator, typename Less = std::less<>, typename = detail::CarriedContext,
           typename Last = Iterator, typename = std::enable_if_t<detail::are_bounds<Iterator, Last>>>
 void parallel_sort(const Executor& where, Iterator first, Last last, Less less = {}) {
@@ -299,8 +302,8 @@ void parallel_sort(const Executor& where, Iterator first, Last last, Less less =
     }
 }
 
-// As std::stable_sort, with a buffer as long as the range. `less` is called from several threads at
-// once. After Cancelled, the range still has all its values.
+/// Behaves as std::stable_sort, with a buffer as long as the range. `less` is called from several
+/// threads at once. After Cancelled, the range still has all its values.
 template <typename Iterator, typename Less = std::less<>, typename = detail::CarriedContext,
           typename Last = Iterator, typename = std::enable_if_t<detail::are_bounds<Iterator, Last>>>
 void parallel_stable_sort(const Executor& where, Iterator first, Last last, Less less = {}) {
@@ -315,8 +318,7 @@ void parallel_stable_sort(const Executor& where, Iterator first, Last last, Less
     }
 }
 
-// Each of these takes a range in place of `first` and `last`, and is otherwise as above.
-
+/// Behaves as parallel_for() with bounds and options, for a whole range.
 template <typename Where, typename Range, typename Body, typename = detail::IfRange<Range>,
           typename = detail::CarriedContext>
 bool parallel_for(Where&& where, Range&& range, Body&& body, const LoopOptions& options) {
@@ -324,6 +326,7 @@ bool parallel_for(Where&& where, Range&& range, Body&& body, const LoopOptions& 
                                     options);
 }
 
+/// Behaves as parallel_for() with bounds and a grain, for a whole range.
 template <typename Where, typename Range, typename Body, typename = detail::IfRange<Range>,
           typename = detail::CarriedContext>
 void parallel_for(Where&& where, Range&& range, Body&& body, std::size_t grain = 0) {
@@ -331,6 +334,7 @@ void parallel_for(Where&& where, Range&& range, Body&& body, std::size_t grain =
                                     grain);
 }
 
+/// Behaves as parallel_for_chunks() with bounds and options, for a whole range.
 template <typename Where, typename Range, typename Body, typename = detail::IfRange<Range>,
           typename = detail::CarriedContext>
 bool parallel_for_chunks(Where&& where, Range&& range, Body&& body, const LoopOptions& options) {
@@ -338,6 +342,7 @@ bool parallel_for_chunks(Where&& where, Range&& range, Body&& body, const LoopOp
                                            body, options);
 }
 
+/// Behaves as parallel_for_chunks() with bounds and a grain, for a whole range.
 template <typename Where, typename Range, typename Body, typename = detail::IfRange<Range>,
           typename = detail::CarriedContext>
 void parallel_for_chunks(Where&& where, Range&& range, Body&& body, std::size_t grain = 0) {
@@ -345,6 +350,7 @@ void parallel_for_chunks(Where&& where, Range&& range, Body&& body, std::size_t 
                                            body, grain);
 }
 
+/// Behaves as parallel_reduce() with bounds and options, for a whole range.
 template <typename Where, typename Range, typename T, typename Map, typename Combine,
           typename = detail::IfRange<Range>, typename = detail::CarriedContext>
 T parallel_reduce(Where&& where, Range&& range, T identity, Map&& map, Combine&& combine,
@@ -353,6 +359,7 @@ T parallel_reduce(Where&& where, Range&& range, T identity, Map&& map, Combine&&
                                        std::move(identity), map, combine, options);
 }
 
+/// Behaves as parallel_reduce() with bounds and a grain, for a whole range.
 template <typename Where, typename Range, typename T, typename Map, typename Combine,
           typename = detail::IfRange<Range>, typename = detail::CarriedContext>
 T parallel_reduce(Where&& where, Range&& range, T identity, Map&& map, Combine&& combine,
@@ -361,6 +368,7 @@ T parallel_reduce(Where&& where, Range&& range, T identity, Map&& map, Combine&&
                                        std::move(identity), map, combine, grain);
 }
 
+/// Behaves as parallel_reduce_chunks() with bounds and options, for a whole range.
 template <typename Where, typename Range, typename T, typename Map, typename Combine,
           typename = detail::IfRange<Range>, typename = detail::CarriedContext>
 T parallel_reduce_chunks(Where&& where, Range&& range, T identity, Map&& map, Combine&& combine,
@@ -369,6 +377,7 @@ T parallel_reduce_chunks(Where&& where, Range&& range, T identity, Map&& map, Co
                                               std::move(identity), map, combine, options);
 }
 
+/// Behaves as parallel_reduce_chunks() with bounds and a grain, for a whole range.
 template <typename Where, typename Range, typename T, typename Map, typename Combine,
           typename = detail::IfRange<Range>, typename = detail::CarriedContext>
 T parallel_reduce_chunks(Where&& where, Range&& range, T identity, Map&& map, Combine&& combine,
@@ -377,6 +386,7 @@ T parallel_reduce_chunks(Where&& where, Range&& range, T identity, Map&& map, Co
                                               std::move(identity), map, combine, grain);
 }
 
+/// Behaves as parallel_scan() with bounds, for a whole range.
 template <typename Range, typename Out, typename T, typename Combine,
           typename = detail::IfRange<Range>, typename = detail::CarriedContext>
 Out parallel_scan(const Executor& where, Range&& range, Out out, const T& identity,
@@ -385,6 +395,7 @@ Out parallel_scan(const Executor& where, Range&& range, Out out, const T& identi
                                      identity, combine);
 }
 
+/// Behaves as parallel_find_if() with bounds, for a whole range.
 template <typename Range, typename Predicate, typename = detail::IfRange<Range>,
           typename = detail::CarriedContext>
 auto parallel_find_if(const Executor& where, Range&& range, Predicate&& predicate) {
@@ -392,6 +403,7 @@ auto parallel_find_if(const Executor& where, Range&& range, Predicate&& predicat
                                         predicate);
 }
 
+/// Behaves as parallel_sort() with bounds, for a whole range.
 template <typename Range, typename Less = std::less<>, typename = detail::IfRange<Range>,
           typename = std::enable_if_t<!detail::are_bounds<std::decay_t<Range>, Less>>,
           typename = detail::CarriedContext>
@@ -400,6 +412,7 @@ void parallel_sort(const Executor& where, Range&& range, Less less = {}) {
                               std::move(less));
 }
 
+/// Behaves as parallel_stable_sort() with bounds, for a whole range.
 template <typename Range, typename Less = std::less<>, typename = detail::IfRange<Range>,
           typename = std::enable_if_t<!detail::are_bounds<std::decay_t<Range>, Less>>,
           typename = detail::CarriedContext>

@@ -1,4 +1,5 @@
-// One value for each thread that asks. See docs/data.md.
+/// @file
+/// This has one value for each thread that asks. See docs/data.md.
 #pragma once
 
 #include <array>
@@ -23,8 +24,8 @@ std::uint64_t thread_serial() noexcept;
 
 }  // namespace detail
 
-// Any number of threads, of any pool or none, may call local() at once. Afterwards it is a range of
-// their values, in no particular order. A value stays where it is, and outlives its thread.
+/// Any number of threads, of any pool or none, may call local() at once. Afterwards it is a range
+/// of their values, in no particular order. A value stays where it is, and outlives its thread.
 template <typename T>
 class PerThread {
     // Values share no cache line with each other, or with what a search reads.
@@ -77,14 +78,19 @@ class PerThread {
     };
 
 public:
+    /// Each thread has one of these.
     using value_type = T;
+
+    /// This is a forward iterator over the threads' values.
     using iterator = Iterator<T>;
+
+    /// This is the same, for reading only.
     using const_iterator = Iterator<const T>;
 
-    // Each thread's value starts as T().
+    /// Each thread's value starts as T().
     PerThread() : PerThread([] { return T(); }) {}
 
-    // Each thread's value starts as `make()`, which that thread calls. Several may do so at once.
+    /// Each thread's value starts as `make()`, which that thread calls. Several may do so at once.
     template <typename Make, typename = std::enable_if_t<std::is_invocable_v<Make&>>>
     explicit PerThread(Make make) {
         if (detail::is_null(make)) detail::throw_error(std::bad_function_call());
@@ -97,7 +103,8 @@ public:
     PerThread& operator=(const PerThread&) = delete;
     ~PerThread() { clear(); }
 
-    // The calling thread's value, which is made at first use. If that throws, it has none yet.
+    /// Returns the calling thread's value, which is made at first use. If that throws, it has none
+    /// yet.
     T& local() {
         const std::uint64_t thread = detail::thread_serial();
         Entry* const entry = find(thread);
@@ -106,18 +113,27 @@ public:
 
     // The rest are for when no thread is using its value.
 
+    /// Returns the first of the values.
     iterator begin() noexcept { return iterator(buckets_); }
+
+    /// Returns the end of the values.
     iterator end() noexcept { return {}; }
+
+    /// Returns the first of the values.
     const_iterator begin() const noexcept { return const_iterator(buckets_); }
+
+    /// Returns the end of the values.
     const_iterator end() const noexcept { return {}; }
 
-    // The number of threads that have a value.
+    /// Returns the number of threads that have a value.
     std::size_t size() const noexcept {
         return static_cast<std::size_t>(std::distance(begin(), end()));
     }
+
+    /// Returns whether no thread has a value.
     bool empty() const noexcept { return begin() == end(); }
 
-    // Destroys every value.
+    /// Destroys every value.
     void clear() noexcept {
         for (std::atomic<Entry*>& bucket : buckets_) {
             Entry* entry = bucket.load(std::memory_order_acquire);
@@ -151,6 +167,7 @@ private:
     std::function<std::unique_ptr<Entry>(std::uint64_t thread)> make_entry_;
 };
 
+/// Deduces T from what `make` returns.
 template <typename Make>
 PerThread(Make make) -> PerThread<std::decay_t<std::invoke_result_t<Make&>>>;
 

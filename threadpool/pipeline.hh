@@ -1,4 +1,5 @@
-// A stream of items through stages, with bounded memory. See docs/data.md.
+/// @file
+/// This takes a stream of items through stages, with bounded memory. See docs/data.md.
 #pragma once
 
 #include <cstddef>
@@ -11,19 +12,19 @@
 
 namespace threadpool {
 
-// Marks a stage that takes one item at a time, in the source's order. Each call sees the writes of
-// the one before. The result refers to `function` if that is an lvalue, and otherwise owns it.
+/// Marks a stage that takes one item at a time, in the source's order. Each call sees the writes of
+/// the one before. The result refers to `function` if that is an lvalue, and otherwise owns it.
 template <typename Function>
 detail::InOrder<Function> in_order(Function&& function) {
     return {std::forward<Function>(function)};
 }
 
-// Calls `source()`, one call at a time, until it gives an empty std::optional. Each item goes to
-// the first stage, its result to the second, and so on. A plain function runs on many items at
-// once. At most `in_flight` items exist, and 0 is a std::invalid_argument.
-//
-// The caller takes part, and no function is copied. The first exception stops the pipeline, and is
-// rethrown once every item has been destroyed. So is Cancelled, if the token of an until() stops.
+/// Calls `source()`, one call at a time, until it gives an empty std::optional. Each item goes to
+/// the first stage, its result to the second, and so on. A plain function runs on many items at
+/// once. At most `in_flight` items exist, and 0 is a std::invalid_argument.
+///
+/// The caller takes part, and no function is copied. The first exception stops the pipeline, and is
+/// rethrown once every item has been destroyed. So is Cancelled, if the token of an until() stops.
 template <typename Source, typename... Stages, typename = detail::CarriedContext>
 void parallel_pipeline(const Executor& where, std::size_t in_flight, Source&& source,
                        Stages&&... stages) {

@@ -1,4 +1,5 @@
-// The counters in Prometheus's text format. Serve it as `text/plain; version=0.0.4`.
+/// @file
+/// This writes the counters in Prometheus's text format. Serve it as `text/plain; version=0.0.4`.
 #pragma once
 
 #include <algorithm>
@@ -118,8 +119,8 @@ inline void add_rows(ByLabel& rows, const std::string& prefix,
 
 }  // namespace detail::prometheus
 
-// Each field of Stats as a `threadpool_*` metric, with the name as its `pool` label. Throws
-// std::invalid_argument if two have one name.
+/// Returns each field of Stats as a `threadpool_*` metric, with the name as its `pool` label.
+/// Throws std::invalid_argument if two have one name.
 inline std::string prometheus_text(const std::vector<std::pair<std::string, Stats>>& pools) {
     std::vector<std::pair<std::string, Stats>> rows;
     std::set<std::string> seen;
@@ -137,8 +138,8 @@ inline std::string prometheus_text(const std::vector<std::pair<std::string, Stat
     return page.text();
 }
 
-// An Inspector's by_label() as `threadpool_task_*` metrics with a `label` label. Given a map from
-// pools' names to those, they have a `pool` label too.
+/// Returns an Inspector's by_label() as `threadpool_task_*` metrics with a `label` label. Given a
+/// map from pools' names to those, they have a `pool` label too.
 template <typename Value,
           typename = std::enable_if_t<std::is_same_v<Value, LabelStats> ||
                                       std::is_same_v<Value, detail::prometheus::ByLabel>>>

@@ -1,4 +1,6 @@
-// A future that any number may read. threadpool/future.hh includes this. See docs/futures.md.
+/// @file
+/// This has a future that any number may read. threadpool/future.hh includes this. See
+/// docs/futures.md.
 #pragma once
 
 #include <chrono>
@@ -13,52 +15,59 @@
 
 namespace threadpool {
 
-// What Future::share() returns. Copies share one result, which no call uses up. Threads may call
-// the const methods at once. On one that is not valid, they throw std::future_error.
+/// This is what Future::share() returns. Copies share one result, which no call uses up. Threads
+/// may call the const methods at once. On one that is not valid, they throw std::future_error.
 template <typename T>
 class SharedFuture {
 public:
-    // It is `const T&`, or T itself for void and for a reference.
+    /// It is `const T&`, or T itself for void and for a reference.
     using Reference =
         std::conditional_t<std::is_void_v<T>, void, std::add_lvalue_reference_t<const T>>;
 
+    /// Returns false for a default one, or one that has been moved from.
     bool valid() const noexcept { return static_cast<bool>(handle_); }
+
+    /// Returns whether get() would return at once.
     bool ready() const { return checked().is_ready(); }
 
-    // As Future's, but the value stays until the last copy has gone.
+    /// Behaves as Future::get(), but the value stays until the last copy has gone.
     Reference get() const {
         wait();
         return value_of(handle_);
     }
 
-    // These are as Future's.
+    /// Behaves as Future::wait().
     void wait() const {
         if (!ready()) subscribe().wait();
     }
+
+    /// Behaves as Future::wait_for().
     template <typename Rep, typename Period>
     bool wait_for(std::chrono::duration<Rep, Period> timeout) const {
         return ready() || subscribe().wait_for(timeout);
     }
+
+    /// Behaves as Future::wait_until().
     template <typename Clock, typename Duration>
     bool wait_until(std::chrono::time_point<Clock, Duration> time) const {
         return ready() || subscribe().wait_until(time);
     }
 
-    // As Future's, with a Reference for the function. Cancelling its future leaves the other
-    // readers alone.
+    /// Behaves as Future::then(), with a Reference for the function. Cancelling its future leaves
+    /// the other readers alone.
     template <typename Function, typename = detail::CarriedContext>
     auto then(const Executor& where, Function&& function) const {
         return subscribe().then(where,
                                 Read<std::decay_t<Function>>{std::forward<Function>(function)});
     }
 
-    // As Future's. It copies the value.
+    /// Behaves as Future::recover(), and copies the value.
     template <typename Function, typename = detail::CarriedContext>
     Future<T> recover(const Executor& where, Function&& function) const {
         return future().recover(where, std::forward<Function>(function));
     }
 
-    // One more reader, with a copy of the value, for when_all(), when_any() or a timeout.
+    /// Returns one more reader, with a copy of the value, for when_all(), when_any() or a timeout.
     Future<T> future() const {
         Future<detail::SharedHandle> reader = subscribe();
         return detail::gather<T>(
@@ -68,8 +77,8 @@ public:
             });
     }
 
-    // Unless it is ready, this copy fails with Cancelled. Other readers go on. If there are none,
-    // the future that was shared is cancelled.
+    /// Unless it is ready, this copy fails with Cancelled. Other readers go on. If there are none,
+    /// the future that was shared is cancelled.
     void cancel() {
         if (ready()) return;
         Promise<T> stand_in;

@@ -1,3 +1,4 @@
+/// @file
 #pragma once
 
 #include <chrono>
@@ -9,41 +10,84 @@
 
 namespace threadpool {
 
-// Describes a field of Stats.
+/// Describes a field of Stats.
 struct Metric {
+    /// A counter and a duration only rise, and a gauge is a present value.
     enum class Kind : std::uint8_t { counter, duration, histogram, gauge };
 
+    /// This is the field's name.
     const char* name;
+
+    /// This says how the field behaves.
     Kind kind;
+
+    /// This describes it in one sentence.
     const char* help;
 };
 
-// A reading of the counters. While tasks run, the fields are read at slightly different moments.
-// At rest they are exact, and submitted == completed + discarded.
+/// This is a reading of the counters. While tasks run, the fields are read at slightly different
+/// moments. At rest they are exact, and submitted == completed + discarded.
 struct Stats {
+    /// This many tasks were accepted.
     std::uint64_t submitted = 0;
+
+    /// This many tasks have run, failed ones included.
     std::uint64_t completed = 0;
+
+    /// This many tasks threw an exception that reached the pool.
     std::uint64_t failed = 0;
+
+    /// This many tasks were refused.
     std::uint64_t rejected = 0;
+
+    /// This many tasks were accepted, and then dropped without running.
     std::uint64_t discarded = 0;
+
+    /// A sleeping worker was woken for work this many times.
     std::uint64_t wakeups = 0;
+
+    /// A worker went to sleep this many times.
     std::uint64_t parks = 0;
+
+    /// This many waits for a task ended while the worker was spinning.
     std::uint64_t spin_hits = 0;
+
+    /// This many ended while it was yielding.
     std::uint64_t yield_hits = 0;
+
+    /// This many workers have started.
     std::uint64_t threads_started = 0;
+
+    /// This many workers have left.
     std::uint64_t threads_retired = 0;
+
+    /// Threads have waited this long for the queue's locks.
     std::chrono::nanoseconds lock_wait{};
+
+    /// Making threads has taken this long.
     std::chrono::nanoseconds thread_creation{};
+
+    /// This estimates the tasks' times in the queue, from samples.
     Histogram queue_wait;
+
+    /// This many tasks are waiting now.
     std::uint64_t queued = 0;
+
+    /// This many tasks are running now.
     std::uint64_t running = 0;
+
+    /// This many workers are alive.
     std::uint64_t workers = 0;
+
+    /// This many of those have no task.
     std::uint64_t idle_workers = 0;
-    std::chrono::nanoseconds busy_time{};  // Only the tasks of a Workload are timed.
+    std::chrono::nanoseconds busy_time{};  ///< The tasks of Workloads have run this long.
+
+    /// This many of the discarded tasks were shed by a Workload.
     std::uint64_t shed = 0;
 
-    // Calls `visitor(name, value)` for each field, or `visitor(name, value, metric)` if it takes a
-    // third argument. A value is a std::uint64_t, a std::chrono::nanoseconds or a Histogram.
+    /// Calls `visitor(name, value)` for each field, or `visitor(name, value, metric)` if it takes a
+    /// third argument. A value is a std::uint64_t, a std::chrono::nanoseconds or a Histogram.
     template <typename Visitor>
     void for_each(Visitor&& visitor) const {
         for_each_field([this, &visitor](const Metric& metric, auto field) {
@@ -56,7 +100,7 @@ struct Stats {
         });
     }
 
-    // Calls `visitor(metric, pointer_to_member)` for each field.
+    /// Calls `visitor(metric, pointer_to_member)` for each field.
     template <typename Visitor>
     static void for_each_field(Visitor&& visitor) {
         using Kind = Metric::Kind;
@@ -87,12 +131,13 @@ struct Stats {
         visit(&Stats::idle_workers, "idle_workers", Kind::gauge, "Workers with no task.");
     }
 
+    /// Adds every field of `other`, gauges too.
     Stats& operator+=(const Stats& other) noexcept {
         for_each_field([this, &other](const Metric&, auto field) { this->*field += other.*field; });
         return *this;
     }
 
-    // What happened after an earlier reading. Gauges keep their current values.
+    /// Returns what happened after an earlier reading. Gauges keep their current values.
     Stats since(const Stats& earlier) const noexcept {
         Stats change = *this;
         for_each_field([&change, &earlier](const Metric& metric, auto field) {

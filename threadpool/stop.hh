@@ -1,4 +1,5 @@
-// Requests to stop, and what hears of them. See docs/stopping.md.
+/// @file
+/// This has requests to stop, and what hears of them. See docs/stopping.md.
 #pragma once
 
 #include <functional>
@@ -19,25 +20,28 @@
 
 namespace threadpool {
 
-// Thrown in place of a result that a stop has cut short.
+/// This is thrown in place of a result that a stop has cut short.
 class Cancelled : public std::runtime_error {
 public:
     Cancelled() : std::runtime_error("threadpool: cancelled") {}
 
 protected:
+    /// Makes one whose what() is `message`.
     explicit Cancelled(const char* message) : std::runtime_error(message) {}
 };
 
-// Tells whether a StopSource has been stopped. It may outlive the source.
+/// Tells whether a StopSource has been stopped. It may outlive the source.
 class StopToken {
 public:
-    // Never stops.
+    /// Makes a token that never stops.
     StopToken() noexcept = default;
 
 #if defined(__cpp_lib_jthread) && defined(THREADPOOL_DETAIL_CXX20)
+    /// Makes a token that stops when the standard one does. It needs C++20.
     StopToken(const std::stop_token& token);
 #endif
 
+    /// Returns whether its source has been stopped.
     bool stop_requested() const noexcept;
 
 private:
@@ -53,23 +57,28 @@ private:
     std::shared_ptr<detail::StopState> state_;
 };
 
-// Copies share one flag, which is never cleared.
+/// This makes a request to stop. Copies share one flag, which is never cleared.
 class StopSource {
 public:
     StopSource() : StopSource(StopToken()) {}
 
-    // It stops when `parent` does. Stopping it leaves `parent` as it is.
+    /// It stops when `parent` does. Stopping it leaves `parent` as it is.
     explicit StopSource(const StopToken& parent);
 
-    StopSource(const StopSource&) = default;  // Moves copy too, so that no source is ever empty.
+    StopSource(const StopSource&) = default;  ///< Moves copy too, so that no source is ever empty.
+
+    /// Makes this share the other's flag.
     StopSource& operator=(const StopSource&) = default;
     ~StopSource() = default;
 
-    // True for the call that stopped it. That call runs its callbacks, and destroys the tasks
-    // that the stop discards.
+    /// Stops it, and is true for the call that did so. That call runs its callbacks, and destroys
+    /// the tasks that the stop discards.
     bool request_stop() const noexcept;
 
+    /// Returns whether it has been stopped.
     bool stop_requested() const noexcept { return token_.stop_requested(); }
+
+    /// Returns a token that stops with it.
     StopToken token() const noexcept { return token_; }
 
 private:
@@ -80,14 +89,15 @@ private:
     StopToken token_;
 };
 
-// As std::stop_callback. It calls `callback()` once when the token stops, on the thread that stops
-// it, or in the constructor if it has stopped already. The callback must not throw.
+/// Behaves as std::stop_callback. It calls `callback()` once when the token stops, on the thread
+/// that stops it, or in the constructor if it has stopped already. The callback must not throw.
 template <typename Callback>
 class [[nodiscard]] StopCallback final : private detail::CallbackBase {
 public:
+    /// This is the callback's type.
     using callback_type = Callback;
 
-    // Throws std::invalid_argument for a null callback.
+    /// Throws std::invalid_argument for a null callback.
     template <typename Source,
               typename = std::enable_if_t<std::is_constructible_v<Callback, Source>>>
     explicit StopCallback(const StopToken& token, Source&& callback)
@@ -100,7 +110,7 @@ public:
     StopCallback(const StopCallback&) = delete;
     StopCallback& operator=(const StopCallback&) = delete;
 
-    // Waits for a call that is under way on another thread. The callback itself may destroy this.
+    /// Waits for a call that is under way on another thread. The callback itself may destroy this.
     ~StopCallback() { cancel(); }
 
 private:
@@ -109,23 +119,27 @@ private:
     Callback callback_;
 };
 
+/// Deduces the callback's type.
 template <typename Callback>
 StopCallback(StopToken, Callback) -> StopCallback<Callback>;
 
-// A handle for `where` that holds its pool's end back. While a copy lives, end() and shutdown()
-// wait, and what it submits is accepted. finish() does not wait. If the pool already refuses the
-// caller, the result is `where` as it is. Throws std::bad_alloc.
+/// Returns a handle for `where` that holds its pool's end back. While a copy lives, end() and
+/// shutdown() wait, and what it submits is accepted. finish() does not wait. If the pool already
+/// refuses the caller, the result is `where` as it is. It throws std::bad_alloc.
 Executor keep_alive(const Executor& where);
 
-// What or_else() returns. It is called as its task is.
+/// This is what or_else() returns. It is called as its task is.
 template <typename Task, typename Dropped>
 class [[nodiscard]] OrElse {
 public:
+    /// Behaves as or_else().
     OrElse(Task task, Dropped dropped) : task_(std::move(task)), dropped_(std::move(dropped)) {
         if (detail::is_null(task_) || detail::is_null(dropped_)) {
             detail::throw_error(std::invalid_argument("threadpool: or_else has a null function"));
         }
     }
+
+    /// Takes over both functions, so that `other` will call neither.
     OrElse(OrElse&& other) noexcept(
         std::is_nothrow_move_constructible_v<Task>&& std::is_nothrow_move_constructible_v<Dropped>)
         : task_(std::move(other.task_)),
@@ -141,6 +155,7 @@ public:
         }
     }
 
+    /// Calls the task. After that, `dropped` is never called.
     template <typename... Args>
     std::invoke_result_t<Task&, Args...> operator()(Args&&... args) {
         is_armed_ = false;
@@ -153,8 +168,8 @@ private:
     bool is_armed_ = true;
 };
 
-// A move-only task that calls `dropped()` if it is destroyed without having run, for any reason.
-// Throws std::invalid_argument for a null function.
+/// Returns a move-only task that calls `dropped()` if it is destroyed without having run, for any
+/// reason. Throws std::invalid_argument for a null function.
 template <typename Task, typename Dropped>
 OrElse<std::decay_t<Task>, std::decay_t<Dropped>> or_else(Task&& task, Dropped&& dropped) {
     static_assert(std::is_invocable_v<std::decay_t<Dropped>&>,

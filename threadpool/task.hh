@@ -1,4 +1,5 @@
-// Coroutines that stay on their executor. Needs C++20. See docs/coroutines.md.
+/// @file
+/// This has coroutines that stay on their executor. It needs C++20. See docs/coroutines.md.
 #pragma once
 
 #ifndef __cpp_impl_coroutine
@@ -17,29 +18,35 @@
 
 namespace threadpool {
 
-// The return type of a coroutine that starts when it is spawned, or awaited by another Task. Either
-// uses it up, and a second use throws std::future_error. T may be void, move-only or an lvalue
-// reference.
-//
-// After every co_await it is back on its executor. Once it has been cancelled, each throws
-// Cancelled.
+/// This is the return type of a coroutine that starts when it is spawned, or awaited by another
+/// Task. Either uses it up, and a second use throws std::future_error. T may be void, move-only or
+/// an lvalue reference.
+///
+/// After every co_await it is back on its executor. Once it has been cancelled, each throws
+/// Cancelled.
 template <typename T = void>
 class [[nodiscard]] Task {
 public:
+    /// The compiler uses this.
     using promise_type = detail::TaskPromise<T>;
 
     Task() noexcept = default;
+
+    /// Takes the coroutine of `other`, which then has none.
     Task(Task&& other) noexcept : promise_(std::exchange(other.promise_, nullptr)) {}
+
+    /// Destroys this coroutine without running it, and takes that of `other`.
     Task& operator=(Task other) noexcept {
         std::swap(promise_, other.promise_);
         return *this;
     }
 
-    // One that has not started is destroyed without running.
+    /// One that has not started is destroyed without running.
     THREADPOOL_DETAIL_ALWAYS_INLINE ~Task() {
         if (promise_) promise_->self.destroy();
     }
 
+    /// Returns false for a default Task, and for one that has been used up.
     bool valid() const noexcept { return promise_ != nullptr; }
 
 private:
@@ -58,9 +65,10 @@ private:
     promise_type* promise_ = nullptr;
 };
 
-// Starts `task` on `where`, with the caller's label and task context. It waits for room as enqueue
-// does, and the Task keeps its pool from ending. The future is ready once the frames are destroyed.
-// An exception that nobody reads is reported as a plain task's is, and counted as failed.
+/// Starts `task` on `where`, with the caller's label and task context. It waits for room as enqueue
+/// does, and the Task keeps its pool from ending. The future is ready once the frames are
+/// destroyed. An exception that nobody reads is reported as a plain task's is, and counted as
+/// failed.
 template <typename T, typename = detail::CarriedContext>
 Future<T> spawn(const Executor& where, Task<T> task) {
     auto run = detail::make_state<detail::TaskRunOf<T>>(detail::Cells{}, task);
@@ -83,8 +91,8 @@ THREADPOOL_DETAIL_PRAGMA(GCC diagnostic pop)
 
 }  // namespace detail
 
-// The same for the Task that `function(args...)` returns. The copies of the function and of the
-// arguments last until that has ended, so a lambda that is a coroutine may use its captures.
+/// Does the same for the Task that `function(args...)` returns. The copies of the function and of
+/// the arguments last until that has ended, so a lambda that is a coroutine may use its captures.
 template <typename Function, typename... Args, typename = detail::CarriedContext>
 requires detail::is_task<detail::SpawnResult<Function, Args...>>
 auto spawn(const Executor& where, Function&& function, Args&&... args) {
@@ -93,7 +101,7 @@ auto spawn(const Executor& where, Function&& function, Args&&... args) {
                    std::forward<Function>(function), std::forward<Args>(args)...)));
 }
 
-// `co_await current_executor()` gives a Task's executor, with its priority. It never suspends.
+/// `co_await current_executor()` gives a Task's executor, with its priority. It never suspends.
 inline CurrentExecutor current_executor() noexcept {
     return {};
 }

@@ -1,4 +1,5 @@
-// Some of a pool's tasks, to wait for or cancel together. See docs/groups.md.
+/// @file
+/// A group is some of a pool's tasks, to wait for or cancel together. See docs/groups.md.
 #pragma once
 
 #include <chrono>
@@ -15,22 +16,26 @@
 
 namespace threadpool {
 
-// Every method may be called from any thread, and run() and cancel() from the group's own tasks.
-// The group may outlive its pool, which then refuses its tasks. They start in no particular order.
+/// This has tasks to wait for or cancel together. Every method may be called from any thread, and
+/// run() and cancel() from the group's own tasks. The group may outlive its pool, which then
+/// refuses its tasks. They start in no particular order.
 class TaskGroup {
 public:
-    // `where` is a pool or an Executor.
+    /// Makes a group whose tasks go to `where`, which is a pool or an Executor.
     explicit TaskGroup(const Executor& where) noexcept : group_(where, where.priority()) {}
+
+    /// Makes a group whose tasks have that priority.
     explicit TaskGroup(const Executor& where, Priority priority) noexcept
         : group_(where, priority) {}
 
-    // The group is cancelled once `token` stops, for good.
+    /// The group is cancelled once `token` stops, for good.
     TaskGroup(const Executor& where, Priority priority, const StopToken& token) noexcept
         : group_(where, priority) {
         group_.follow(token);
     }
 
-    // A template, so that a `{}` here is a Priority.
+    /// Does the same, at the executor's priority. It is a template, so that a `{}` here is a
+    /// Priority.
     template <typename Token,
               typename = std::enable_if_t<std::is_convertible_v<const Token&, StopToken>>>
     TaskGroup(const Executor& where, const Token& token)
@@ -39,11 +44,11 @@ public:
     TaskGroup(const TaskGroup&) = delete;
     TaskGroup& operator=(const TaskGroup&) = delete;
 
-    // Cancels, and waits for the tasks that are running. Their exceptions are dropped.
+    /// Cancels, and waits for the tasks that are running. Their exceptions are dropped.
     ~TaskGroup() = default;
 
-    // Never waits, not even on a full queue, and never runs `task` itself. A cancelled group drops
-    // it. Throws std::bad_alloc.
+    /// Submits `task`. It never waits, not even on a full queue, and never runs `task` itself. A
+    /// cancelled group drops it. It throws std::bad_alloc.
     template <typename Function, typename = detail::CarriedContext>
     void run(Function&& task) {
         if constexpr (detail::check_task<Function>()) {
@@ -55,26 +60,30 @@ public:
         }
     }
 
-    // Runs the group's pending tasks, and those that its running ones must wait for, until all are
-    // done and destroyed. Then the group is as new. Throws the first task's exception,
-    // std::runtime_error if the pool refused or dropped a task, or std::logic_error inside the
-    // group's own task.
+    /// Runs the group's pending tasks, and those that its running ones must wait for, until all are
+    /// done and destroyed. Then the group is as new. Throws the first task's exception,
+    /// std::runtime_error if the pool refused or dropped a task, or std::logic_error inside the
+    /// group's own task.
     void wait() { group_.wait(); }
 
-    // As wait(), and says whether the group was cancelled.
+    /// Behaves as wait(), and says whether the group was cancelled.
     GroupStatus wait_status() { return group_.wait(); }
 
-    // As wait(), but it runs no task, since one could outlast the timeout. False if time ran out.
+    /// Behaves as wait(), but runs no task, since one could outlast the timeout. It is false if
+    /// time ran out.
     template <typename Rep, typename Period>
     bool wait_for(std::chrono::duration<Rep, Period> timeout) {
         return group_.wait_until(detail::deadline_after(timeout));
     }
 
-    // Destroys the pending tasks. Running ones may poll cancelled(), which is true until wait().
+    /// Destroys the pending tasks. Running ones may poll cancelled(), which is true until wait().
     void cancel() noexcept { group_.cancel(); }
+
+    /// Returns whether the group has been cancelled since the last wait, by a call, an exception or
+    /// a token.
     bool cancelled() const noexcept { return group_.cancelled(); }
 
-    // Stops when the group is next cancelled, in any way. Throws std::bad_alloc.
+    /// Stops when the group is next cancelled, in any way. It throws std::bad_alloc.
     StopToken stop_token() const { return group_.stop_token(); }
 
 private:

@@ -1,4 +1,5 @@
-// What an Inspector reports. See docs/inspecting.md.
+/// @file
+/// This is what an Inspector reports. See docs/inspecting.md.
 #pragma once
 
 #include <chrono>
@@ -13,44 +14,68 @@
 
 namespace threadpool {
 
-// Return addresses, innermost first.
+/// These are return addresses, innermost first.
 using CallStack = std::vector<const void*>;
 
+/// This describes one watched task, at one moment.
 struct TaskInfo {
-    std::uint64_t id = 0;      // Unique in the process, and never 0.
-    std::uint64_t parent = 0;  // The watched task that submitted it, or 0.
-    std::string label;         // Empty if it has none.
+    std::uint64_t id = 0;      ///< It is unique in the process, and never 0.
+    std::uint64_t parent = 0;  ///< That watched task submitted it, unless this is 0.
+    std::string label;         ///< It is empty if the task has none.
+
+    /// It was submitted at this priority.
     Priority priority;
+
+    /// This is true once it has started.
     bool running = false;
-    std::optional<std::size_t> worker;  // Nothing while it is queued, or if a waiter runs it.
+    std::optional<std::size_t> worker;  ///< It is empty while it is queued, or if a waiter runs it.
+
+    /// It waited this long to start, or has so far.
     std::chrono::nanoseconds queued_for{};
+
+    /// It started this long ago, or this is 0.
     std::chrono::nanoseconds running_for{};
 
-    // With InspectorOptions::stacks, each submission that led to it: newest first, and at most 16.
+    /// With InspectorOptions::stacks, this has each submission that led to it: newest first, and at
+    /// most 16.
     std::vector<CallStack> submitted_from;
 
-    std::string file;  // Where its Label is.
+    std::string file;  ///< Its Label is in this file.
+
+    /// Its Label is on this line of `file`.
     int line = 0;
 
-    // What it is waiting for in the library, in words for a person. Empty if nothing, or if queued.
+    /// This says what it is waiting for in the library, in words. It is empty if nothing, or if it
+    /// is queued.
     std::string waits_for{};
 
-    // It is a Task coroutine at a co_await. It is then neither running nor queued.
+    /// It is a Task coroutine at a co_await. It is then neither running nor queued.
     bool suspended = false;
+
+    /// It has been suspended this long, or this is 0.
     std::chrono::nanoseconds suspended_for{};
 };
 
-// The tasks of one label that have ended. The counts mean what those of Stats do.
+/// This sums up the tasks of one label that have ended. The counts mean what those of Stats do.
 struct LabelStats {
+    /// This many have run, failed ones included.
     std::uint64_t completed = 0;
+
+    /// This many threw an exception that reached the pool.
     std::uint64_t failed = 0;
+
+    /// These are their times from submission to start.
     Histogram queue_wait;
-    Histogram run_time;  // It leaves out the library's waits, and tasks that were run in them.
+    Histogram run_time;  ///< It leaves out the library's waits, and tasks that were run in them.
+
+    /// This many were dropped without running.
     std::uint64_t discarded = 0;
-    Histogram cpu_time{};  // The same in CPU time. It is empty without InspectorOptions::cpu_time.
+    Histogram cpu_time{};  ///< This is the same in CPU time. It is empty without
+                           ///< InspectorOptions::cpu_time.
 };
 
-// The watched task that the calling thread is running, destroying or reporting the exception of.
+/// Returns the watched task that the calling thread is running, destroying or reporting the
+/// exception of.
 std::optional<TaskInfo> current_task();
 
 }  // namespace threadpool

@@ -1,3 +1,4 @@
+/// @file
 #pragma once
 
 #include <cstddef>
@@ -11,13 +12,16 @@
 template <typename Task>
 class TaskQueue;
 
-// Callbacks to be run later, oldest first, by whoever calls. Thread-safe, except for moving and
-// swapping. A callback may enqueue or call again. An unused TaskQueue allocates nothing.
+/// This keeps callbacks to be run later, oldest first, by whoever calls. It is thread-safe, except
+/// for moving and swapping. A callback may enqueue or call again. An unused TaskQueue allocates
+/// nothing.
 template <typename Result, typename... Args>
 class TaskQueue<std::packaged_task<Result(Args...)>> {
     using Task = std::packaged_task<Result(Args...)>;
 
 public:
+    /// Adds `task` at the back, and returns its future. Out of memory, it throws
+    /// std::runtime_error.
     std::future<Result> enqueue(Task&& task) {
         std::future<Result> future = task.get_future();
         if (!tasks_.enqueue(std::move(task))) {
@@ -27,9 +31,10 @@ public:
         return future;
     }
 
-    // Runs the oldest. False when empty.
+    /// Runs the oldest callback with those arguments. It is false if there is none.
     bool call(Args&&... args) { return call<Args...>(std::forward<Args>(args)...); }
 
+    /// Does the same, for arguments that convert.
     template <typename... Given>
     bool call(Given&&... args) {
         Task task;
@@ -38,7 +43,7 @@ public:
         return true;
     }
 
-    // Breaks the futures of the callbacks queued now, and returns how many there were.
+    /// Breaks the futures of the callbacks that are queued now, and returns how many there were.
     std::size_t clear() {
         std::size_t cleared = 0;
         for (const std::size_t queued = tasks_.size(); cleared < queued; ++cleared) {
@@ -48,7 +53,10 @@ public:
         return cleared;
     }
 
+    /// Exchanges the two queues' callbacks.
     void swap(TaskQueue& other) noexcept { tasks_.swap(other.tasks_); }
+
+    /// Exchanges the two queues' callbacks.
     friend void swap(TaskQueue& one, TaskQueue& other) noexcept { one.swap(other); }
 
 private:

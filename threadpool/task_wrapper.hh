@@ -1,3 +1,4 @@
+/// @file
 #pragma once
 
 #include <cstddef>
@@ -8,22 +9,25 @@
 
 #include "detail/errors.hh"
 
-// Gives a pool's task types one interface. A TaskType is a callable, or a pointer to one.
+/// Gives a pool's task types one interface. A TaskType is a callable, or a pointer to one.
 template <typename TaskType>
 class TaskWrapper {
 public:
     TaskWrapper() = default;
 
+    /// Makes one that holds `task`.
     template <typename Source, typename = std::enable_if_t<std::conjunction_v<
                                    std::negation<std::is_same<std::decay_t<Source>, TaskWrapper>>,
                                    std::is_constructible<TaskType, Source>>>>
     TaskWrapper(Source&& task) : task_(std::forward<Source>(task)) {}
 
-    // Throws std::bad_function_call if it holds no task.
+    /// Throws std::bad_function_call if it holds no task.
     void operator()() { call(task_); }
+
+    /// Calls the task. It throws std::bad_function_call if there is none.
     void operator()() const { call(task_); }
 
-    // True when it holds a task.
+    /// Returns true when it holds a task.
     operator bool() const {
         if constexpr (std::is_constructible_v<bool, const TaskType&>) {
             return static_cast<bool>(task_);

@@ -1,4 +1,5 @@
-// Tasks for later, sleeps and timeouts. See docs/futures.md.
+/// @file
+/// This has tasks for later, sleeps and timeouts. See docs/futures.md.
 #pragma once
 
 #include <chrono>
@@ -20,20 +21,26 @@ namespace detail {
 class ManualHandle;
 }  // namespace detail
 
-// What a future fails with when its timeout has come first.
+/// This is what a future fails with when its timeout has come first.
 class TimedOut : public Cancelled {
 public:
     TimedOut() : Cancelled("threadpool: timed out") {}
 };
 
-// A copyable handle. It may outlive its Timers, and dropping it cancels nothing.
+/// This is a copyable handle. It may outlive its Timers, and dropping it cancels nothing.
 class Timer {
 public:
-    Timer() noexcept = default;  // Of no timer.
+    Timer() noexcept = default;  ///< Makes a handle of no timer.
+
+    /// Makes another handle of the same timer.
     Timer(const Timer& other) noexcept : state_(other.state_) {
         if (state_) state_->retain();
     }
+
+    /// Takes the handle of `other`, which then names no timer.
     Timer(Timer&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
+
+    /// Makes this a handle of the other's timer, and cancels nothing.
     Timer& operator=(Timer other) noexcept {
         std::swap(state_, other.state_);
         return *this;
@@ -42,12 +49,12 @@ public:
         if (state_) state_->release();
     }
 
-    // True if this call has kept the function from starting, or from starting again. It destroys
-    // the function, or if that is running, the worker does so afterwards. It never waits.
+    /// Returns true if this call has kept the function from starting, or from starting again. It
+    /// destroys the function, or if that is running, the worker does so afterwards. It never waits.
     bool cancel() const noexcept { return state_ && state_->cancel(false); }
 
-    // As cancel(), and then waits until the function has returned and been destroyed. Called from
-    // the function itself, it does not wait.
+    /// Behaves as cancel(), and then waits until the function has returned and been destroyed.
+    /// Called from the function itself, it does not wait.
     bool cancel_and_wait() const noexcept { return state_ && state_->cancel(true); }
 
 private:
@@ -56,36 +63,38 @@ private:
     detail::TimerState* state_ = nullptr;  // The handle has a reference to it.
 };
 
-// Submits functions when they are due, to any number of pools: never early, and equal times in the
-// order set. Its thread starts at first use, runs none of your code, and goes over a queue's bound.
-// When `where` stops, its timers and sleeps are dropped, and counted as discarded.
-//
-// Every method may be called from any thread. They throw std::system_error if the thread cannot be
-// made, and std::invalid_argument for a null function.
+/// Submits functions when they are due, to any number of pools: never early, and equal times in the
+/// order set. Its thread starts at first use, runs none of your code, and goes over a queue's
+/// bound. When `where` stops, its timers and sleeps are dropped, and counted as discarded.
+///
+/// Every method may be called from any thread. They throw std::system_error if the thread cannot be
+/// made, and std::invalid_argument for a null function.
 class Timers {
 public:
     Timers();
 
-    // Given a ManualPool, it follows that pool's clock, and has no thread. See testing.hh.
+    /// Given a ManualPool, it follows that pool's clock, and has no thread. See testing.hh.
     explicit Timers(const detail::ManualHandle& pool);
 
     Timers(const Timers&) = delete;
     Timers& operator=(const Timers&) = delete;
 
-    // Destroys the functions that are not yet submitted, and breaks the sleeps. Its timeouts and
-    // its stop_after()s never come. A timer's function may call it.
+    /// Destroys the functions that are not yet submitted, and breaks the sleeps. Its timeouts and
+    /// its stop_after()s never come. A timer's function may call it.
     ~Timers();
 
-    // The time by which its delays are measured: the steady clock's, or a ManualPool's.
+    /// Returns the time by which its delays are measured: the steady clock's, or a ManualPool's.
     std::chrono::steady_clock::time_point now() const noexcept;
 
+    /// Submits `function` to `where` once `delay` has passed. A delay of 0 or less is due at once,
+    /// and the max() of any duration never is.
     template <typename Rep, typename Period, typename Function, typename = detail::CarriedContext>
     Timer after(const Executor& where, std::chrono::duration<Rep, Period> delay,
                 Function&& function) {
         return add(where, nullptr, time_after(delay), 0, std::forward<Function>(function));
     }
 
-    // It follows the time point's own clock.
+    /// Submits `function` to `where` at that time. It follows the time point's own clock.
     template <typename Clock, typename Duration, typename Function,
               typename = detail::CarriedContext>
     Timer at(const Executor& where, std::chrono::time_point<Clock, Duration> time,
@@ -95,8 +104,8 @@ public:
         return add(where, clock, ticks, 0, std::forward<Function>(function));
     }
 
-    // First after one period. It does not drift or overlap itself, and skips the beats that pass
-    // while it is queued or running.
+    /// Submits `function` in each period, first after one has passed. It does not drift or overlap
+    /// itself, and skips the beats that pass while it is queued or running.
     template <typename Rep, typename Period, typename Function, typename = detail::CarriedContext>
     Timer every(const Executor& where, std::chrono::duration<Rep, Period> period,
                 Function&& function) {
@@ -106,15 +115,16 @@ public:
         return add(where, nullptr, time_after(period), ticks, std::forward<Function>(function));
     }
 
-    // It is ready on time, however busy `where` is. If the pool stops first, it is a broken
-    // promise. Its timer is freed when it is cancelled, or when nobody can read it any more.
+    /// Returns a future that is ready after `delay`. That is on time, however busy `where` is. If
+    /// the pool stops first, it is a broken promise. Its timer is freed when it is cancelled, or
+    /// when nobody can read it any more.
     template <typename Rep, typename Period, typename = detail::CarriedContext>
     Future<void> sleep(const Executor& where, std::chrono::duration<Rep, Period> delay) {
         return add_sleep(where, time_after(delay));
     }
 
-    // It has the future's result, or TimedOut if `delay` passes first, and then cancels the future.
-    // It does not wait for a function that is running.
+    /// Returns a future with that one's result, or TimedOut if `delay` passes first, and then
+    /// cancels the future. It does not wait for a function that is running.
     template <typename T, typename Rep, typename Period>
     Future<T> timeout(Future<T> future, std::chrono::duration<Rep, Period> delay) {
         if (future.ready()) return future;
@@ -125,8 +135,8 @@ public:
         return detail::FutureAccess::make<Future<T>>(std::move(timed));
     }
 
-    // A source that stops after `delay`, or when `parent` does. Its timer is freed when it stops,
-    // or when its last copy and token have gone.
+    /// Returns a source that stops after `delay`, or when `parent` does. Its timer is freed when it
+    /// stops, or when its last copy and token have gone.
     template <typename Rep, typename Period>
     StopSource stop_after(std::chrono::duration<Rep, Period> delay, const StopToken& parent = {}) {
         return add_stop(time_after(delay), parent);

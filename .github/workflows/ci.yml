@@ -16,6 +16,7 @@ jobs:
         command:
           - .ci/run
           - scripts/install doctest-dev relacy-dev python3 && scripts/mutate
+          - scripts/model && scripts/test-bundles
           - scripts/portability
     runs-on: ubuntu-latest
     container: debian:12

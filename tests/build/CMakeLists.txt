@@ -27,5 +27,6 @@ foreach(name ${scripts})
     COMMAND ${CMAKE_COMMAND} -E env CXX=${CMAKE_CXX_COMPILER} MOODYCAMEL_DIR=${threadpool_moodycamel}
       EXAMPLES_DIR=${PROJECT_BINARY_DIR}/examples ODD_NAMES=$<TARGET_FILE:odd_names>
       NO_EXCEPTIONS=$<TARGET_FILE:no_exceptions> HUNG=$<TARGET_FILE:hung>
+      LIBRARY=$<TARGET_FILE:threadpool>
       ${Python3_EXECUTABLE} -B -m unittest -v ${name}_test)
 endforeach()

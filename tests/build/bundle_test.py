@@ -21,7 +21,7 @@ class BundleTest(ScratchTest):
 
     def test_the_whole_has_each_header_that_the_docs_name_and_they_mix_in_any_order(self) -> None:
         headers = sorted(self.bundle() - SEVEN)
-        pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+        pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
         self.assertLessEqual(set(re.findall(r"\bthreadpool/\w+\.hh", pages)), set(headers))
         for order in [headers + ["thread.cc"], reversed(headers)]:
             self.write("user.cc", "".join(f'#include "{header}"\n' for header in order))

@@ -1,4 +1,5 @@
-"""Every C++ sample in the README and the docs compiles."""
+"""Every C++ sample in the README and the docs compiles, and each whole program runs."""
+import os
 import re
 
 from scratch import CXX, ROOT, ScratchTest
@@ -22,10 +23,10 @@ DEFINITION = r"^\w[^\n;=(]*\([^\n]*\) \{\n"
 
 
 class DocsTest(ScratchTest):
-    def test_every_sample_compiles(self) -> None:
+    def test_every_sample_compiles_and_each_program_runs(self) -> None:
         for header in ["log.h", "strings.hh", "traceback.h"]:  # Xapiand's.
             self.write(header, "")
-        pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+        pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
         samples = [sample for page in pages
                    for sample in re.findall(r"```cpp\n(.*?)```", page.read_text(), re.S)]
         self.assertGreater(len(samples), 15)
@@ -33,7 +34,24 @@ class DocsTest(ScratchTest):
         source = "".join(re.findall(directive, "".join(samples), re.M)) + PRELUDE
         for number, sample in enumerate(samples):
             code = re.sub(directive + r"|^ *#pragma once\n", "", sample, flags=re.M)
-            is_whole = re.match(DEFINITION, code.lstrip())
+            is_whole = re.match(DEFINITION, code.lstrip()) or "int main()" in code
             source += f"{'namespace' if is_whole else 'void'} sample{number}{'' if is_whole else '()'} {{\n{code}}}\n"
+        programs = [number for number, sample in enumerate(samples) if "int main()" in sample]
+        source += "int main() { return " + " || ".join(f"sample{number}::main()" for number in programs) + "; }"
         self.write("samples.cc", source)
-        self.call(CXX, "-std=c++20", f"-I{ROOT}", "-fsyntax-only", "samples.cc")
+        self.call(CXX, "-std=c++20", f"-I{ROOT}", "samples.cc", os.environ["LIBRARY"], "-pthread",
+                  "-ffunction-sections", "-Wl,--gc-sections")
+        output = self.call("./a.out")
+        for line in ["503 Service Unavailable", "1000 answers", "answered\n0 tasks were lost",
+                     "waiting for its turn in a strand or a limit"]:
+            self.assertIn(line, output)
+
+    def test_every_link_leads_somewhere(self) -> None:
+        for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
+            prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
+            for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+                with self.subTest(f"{page.name}: {target}#{anchor}"):
+                    text = (page.parent / target if target else page).read_text()
+                    titles = re.findall(r"^#+ (.*)", text, re.M)
+                    anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+                    self.assertIn(anchor, ["", *anchors])

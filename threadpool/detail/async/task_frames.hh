@@ -19,7 +19,7 @@ namespace threadpool {
 template <typename T>
 class Task;
 
-// What current_executor() returns, to be awaited in a Task.
+/// This is what current_executor() returns, to be awaited in a Task.
 struct [[nodiscard]] CurrentExecutor {};
 
 namespace detail {

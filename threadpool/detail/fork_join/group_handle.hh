@@ -11,6 +11,7 @@
 
 namespace threadpool {
 
+/// This says how a group's wait ended: with all its tasks run, or cancelled.
 enum class GroupStatus : std::uint8_t { complete, cancelled };
 
 namespace detail {

@@ -123,7 +123,7 @@ private:
     bool drain(std::uint64_t stripe, std::uint64_t thread, bool may_give_way) {
         const std::uint64_t begin = plan_.chunks * stripe / stripe_count_;
         const std::uint64_t end = plan_.chunks * (stripe + 1) / stripe_count_;
-        Atomic<std::uint64_t>& claimed = stripes_[stripe].claimed;
+        Atomic<std::uint64_t>& claimed = stripes_[static_cast<std::size_t>(stripe)].claimed;
         while (!is_over()) {
             const std::uint64_t chunk = begin + claimed.fetch_add(1, std::memory_order_relaxed);
             if (chunk >= end) return true;

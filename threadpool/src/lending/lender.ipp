@@ -316,7 +316,8 @@ void Lender::count_thread() noexcept {
 // true if the caller must make the thread.
 bool Lender::add_searcher(Wakeups& wakeups) noexcept {
     const std::size_t most = std::max(cpu_count() - 1, tuned(1));
-    if (!can_lend() || searching_ >= std::min({stats_.queued, max_threads() - held_, most})) {
+    if (!can_lend() ||
+        searching_ >= std::min<std::uint64_t>({stats_.queued, max_threads() - held_, most})) {
         return false;
     }
     if (parked_.empty()) {
