@@ -7,7 +7,8 @@
 
 #include "concurrent_queue.h"
 
-/// This is a ConcurrentQueue whose consumers can sleep until an item comes. The newest sleeper wakes first.
+/// This is a ConcurrentQueue whose consumers can sleep until an item comes. The newest sleeper
+/// wakes first.
 template <typename T>
 class BlockingConcurrentQueue : public ConcurrentQueue<T> {
 public:
@@ -19,7 +20,8 @@ public:
         this->dequeue_until(item, threadpool::detail::no_deadline);
     }
 
-    /// Behaves as wait_dequeue(), and is false if the time runs out. A timeout of 0 looks once, and a negative one waits for ever.
+    /// Behaves as wait_dequeue(), and is false if the time runs out. A timeout of 0 looks once, and
+    /// a negative one waits for ever.
     template <typename U>
     bool wait_dequeue_timed(U& item, std::int64_t microseconds = -1) {
         using threadpool::detail::deadline_after;

@@ -20,15 +20,16 @@ struct ConcurrentQueueDefaultTraits {
 };
 #pragma pop_macro("BLOCK_SIZE")
 
-/// This is an unbounded queue for any number of producers and consumers. If one enqueue returns before
-/// another starts, its item comes out first. Empty is exact. No constructor, assignment or
+/// This is an unbounded queue for any number of producers and consumers. If one enqueue returns
+/// before another starts, its item comes out first. Empty is exact. No constructor, assignment or
 /// destructor of T runs under a lock, and T may be incomplete until an item is added or taken.
 ///
 /// Moving and swapping are not thread-safe; they allocate nothing, and leave both queues usable.
 template <typename T>
 class ConcurrentQueue {
 public:
-    /// Makes an empty queue. It is user-provided, so that value-initialising does not zero its storage.
+    /// Makes an empty queue. It is user-provided, so that value-initialising does not zero its
+    /// storage.
     ConcurrentQueue() noexcept {}  // NOLINT(modernize-use-equals-default)
 
     /// Makes an empty queue, and ignores the hint.
@@ -75,7 +76,8 @@ public:
         return true;
     }
 
-    /// Assigns the oldest item to `item`, and is false only if the queue is empty. If the assignment to `item` throws, the item keeps its place.
+    /// Assigns the oldest item to `item`, and is false only if the queue is empty. If the
+    /// assignment to `item` throws, the item keeps its place.
     template <typename U>
     bool try_dequeue(U& item) {
         return dequeue_until(item, threadpool::detail::no_waiting);

@@ -1,6 +1,6 @@
 /// @file
-/// These are the hooks and their defaults. Define any of them before including the library, or in the header
-/// that THREADPOOL_TRACE_HEADER names. No hook runs under a lock of the library's.
+/// These are the hooks and their defaults. Define any of them before including the library, or in
+/// the header that THREADPOOL_TRACE_HEADER names. No hook runs under a lock of the library's.
 #pragma once
 
 #include "threadpool/event.hh"
@@ -16,7 +16,8 @@
 #endif
 
 #ifndef L_EXC
-/// This is called inside the catch block, when a task or a worker hook throws, or a destructor swallows an error.
+/// This is called inside the catch block, when a task or a worker hook throws, or a destructor
+/// swallows an error.
 #define L_EXC(...) ((void)0)
 #endif
 

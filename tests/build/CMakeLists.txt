@@ -30,3 +30,4 @@ foreach(name ${scripts})
       LIBRARY=$<TARGET_FILE:threadpool>
       ${Python3_EXECUTABLE} -B -m unittest -v ${name}_test)
 endforeach()
+set_tests_properties(copied cmake bundle PROPERTIES LABELS packaging)

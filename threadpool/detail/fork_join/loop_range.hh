@@ -46,7 +46,8 @@ public:
 
     std::uint64_t size() const noexcept { return size_; }
     Position at(std::uint64_t offset) const noexcept {
-        return static_cast<Position>(first_ + offset);
+        const std::uint64_t wrapped = first_ + offset;
+        return static_cast<Position>(wrapped);
     }
 
     Bound bound(std::uint64_t offset) const noexcept { return static_cast<Bound>(at(offset)); }

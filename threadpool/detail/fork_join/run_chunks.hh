@@ -64,7 +64,7 @@ bool run_chunks(const Executor& where, const Chunks& chunks, const StopToken& st
                 std::size_t slots, const Function& run_chunk) {
     const std::uint64_t rounds = Range::has_packed_bits ? 1 + chunks.covering(64) : 1;
     for (std::uint64_t round = 0; round < (std::min)(rounds, chunks.count()); ++round) {
-        const auto run = [&run_chunk, round, rounds](std::uint64_t index, std::size_t slot) {
+        const auto run = [&, round](std::uint64_t index, std::size_t slot) {
             return run_chunk(index * rounds + round, slot), true;
         };
         const std::uint64_t count = (chunks.count() - round - 1) / rounds + 1;

@@ -46,7 +46,8 @@ struct PoolState {
 // An Inspector without its formats. Defined in src/inspect/inspector_handle.ipp.
 class InspectorHandle {
 public:
-    InspectorHandle(const Executor& where, bool stacks, std::size_t timeline_events, bool cpu_time);
+    InspectorHandle(const Executor& where, bool stacks, std::size_t timeline_events,
+                    bool cpu_time = false);
     InspectorHandle(const InspectorHandle&) = delete;
     InspectorHandle& operator=(const InspectorHandle&) = delete;
     ~InspectorHandle();

@@ -73,12 +73,12 @@ public:
     }
 
     // False if the pool has stopped, or has no room by the deadline. `when_full` runs before any
-    // wait, under no lock.
+    // wait, under no lock. `pool` is only for the wait's reason.
     //
     // A taker may be counted twice, and then a producer cannot tell whether there is room. One that
     // must not wait for room waits just until that is known, as it would for a lock.
-    bool admit(Scheduler& pool, const Request& request, Deadline deadline,
-               FunctionRef<void()> when_full) noexcept {
+    bool admit(const Request& request, Deadline deadline, FunctionRef<void()> when_full,
+               Scheduler* pool = nullptr) noexcept {
         std::optional<WaitingProducer> self;
         {
             const Section section(*this);
@@ -96,7 +96,7 @@ public:
         when_full();
         if (!self) return false;
         admit_waiters();
-        const WaitReason reason = self->is_patient ? WaitReason{WaitReason::Kind::room, &pool,
+        const WaitReason reason = self->is_patient ? WaitReason{WaitReason::Kind::room, pool,
                                                                 static_cast<Waiter*>(&*self)}
                                                    : WaitReason();
         if (self->wait_until(self->is_patient ? deadline : no_deadline, mutex_, &waiters_,

@@ -287,8 +287,8 @@ private:
 
         // The queue may be full only because a thread could not be made.
         const bool granted = pool_.admission().admit(
-            pool_, {count, priority_.value, last_phase(), needs_no_room, on_granted},
-            never_waits ? no_waiting : deadline, [this] { pool_.waker().retry(); });
+            {count, priority_.value, last_phase(), needs_no_room, on_granted},
+            never_waits ? no_waiting : deadline, [this] { pool_.waker().retry(); }, &pool_);
         pool_.reporter().count_lock_wait();
         if (!granted) return false;
         if (admitted.pushed || has_worker() || pool_.waker().ensure_first_worker()) return true;
