@@ -10,14 +10,14 @@ PRELUDE = """
 #include <numeric>
 #include "threadpool.hh"
 struct Scratch {};
-extern ThreadPool<> pool, jobs, io;
-extern threadpool::Options options;
-extern std::vector<double> terms;
-extern std::future<void> reply;
-extern int count;
-double term(std::size_t);
-void process(int, Scratch&);
-void search();
+ThreadPool<> pool("P", 0), jobs("J", 0), io("I", 0);
+threadpool::Options options;
+std::vector<double> terms;
+std::future<void> reply;
+int count;
+double term(std::size_t) { return 0; }
+void process(int, Scratch&) {}
+void search() {}
 """
 DEFINITION = r"^\w[^\n;=(]*\([^\n]*\) \{\n"
 
@@ -39,8 +39,7 @@ class DocsTest(ScratchTest):
         programs = [number for number, sample in enumerate(samples) if "int main()" in sample]
         source += "int main() { return " + " || ".join(f"sample{number}::main()" for number in programs) + "; }"
         self.write("samples.cc", source)
-        self.call(CXX, "-std=c++20", f"-I{ROOT}", "samples.cc", os.environ["LIBRARY"], "-pthread",
-                  "-ffunction-sections", "-Wl,--gc-sections")
+        self.call(CXX, "-std=c++20", f"-I{ROOT}", "samples.cc", os.environ["LIBRARY"], "-pthread")
         output = self.call("./a.out")
         for line in ["503 Service Unavailable", "1000 answers", "answered\n0 tasks were lost",
                      "waiting for its turn in a strand or a limit"]:
@@ -51,7 +50,9 @@ class DocsTest(ScratchTest):
             prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
             for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
                 with self.subTest(f"{page.name}: {target}#{anchor}"):
-                    text = (page.parent / target if target else page).read_text()
+                    path = page.parent / target if target else page
+                    self.assertTrue(path.exists())
+                    text = path.read_text() if anchor else ""
                     titles = re.findall(r"^#+ (.*)", text, re.M)
                     anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
                     self.assertIn(anchor, ["", *anchors])

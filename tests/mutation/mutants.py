@@ -143,7 +143,7 @@ def functions(code: str) -> Iterator[tuple[int, str]]:
     """Where each outermost function ends, and its name."""
     place = 0
     header = re.compile(r"(?<![\w~])(?!alignas|tuned|sizeof|alignof|decltype)"
-                        r"(operator\(\)|~?[A-Za-z]*[a-z]\w*)\([^;{]*\{")
+                        r"(operator\(\)|~?[A-Za-z]*[a-z]\w*)\((?:= \{\}|[^;{])*\{")
     while found := header.search(code, place):
         place = closing(code, found.end() - 1)
         yield place, found[1]
