@@ -143,10 +143,11 @@ private:
     }
 
     void release(Item& item) noexcept {
-        item.next = freed_.load(std::memory_order_relaxed);
-        while (!freed_.compare_exchange_strong(item.next, &item, std::memory_order_seq_cst,
-                                               std::memory_order_relaxed)) {
-        }
+        Item* newest = freed_.load(std::memory_order_relaxed);
+        do {
+            item.next = newest;
+        } while (!freed_.compare_exchange_strong(newest, &item, std::memory_order_seq_cst,
+                                                 std::memory_order_relaxed));
         if (source_.load(std::memory_order_seq_cst) == Source::free) invite();
     }
 
