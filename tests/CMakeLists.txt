@@ -91,7 +91,11 @@ if(THREADPOOL_TEST_FAULTS)
   target_compile_features(programs PRIVATE cxx_std_20)
   target_link_options(programs PRIVATE ${wrap_resources}
     LINKER:--wrap=_ZNSt6chrono3_V212steady_clock3nowEv)
-  add_test(NAME programs COMMAND programs 1 5000)
+  if(CMAKE_CXX_FLAGS MATCHES sanitize)
+    add_test(NAME programs COMMAND programs 1 1000)
+  else()
+    add_test(NAME programs COMMAND programs 1 5000)
+  endif()
 
   threadpool_doctest(generator programs/generator_test.cc)
   target_compile_features(generator_test PRIVATE cxx_std_20)
