@@ -13,6 +13,7 @@
 #include "../os/os.hh"
 #include "../sync/parking_lot.hh"
 #include "../waiting/limiter.hh"
+#include "../waiting/shared_word.hh"
 #include "request_locks.hh"
 
 namespace threadpool::detail {
