@@ -48,8 +48,10 @@ class CMakeTest(ScratchTest):
 
         symbols = self.call("nm", "-C", "--defined-only", "app/app")
         self.assertIn("Scheduler::", symbols)
-        for feature in ["ForkScheduler", "FutureState", "Lender", "Limit", "TimerQueue", "Watch::"]:
-            self.assertNotIn(feature, symbols)
+        offered = self.call("nm", "-C", "--defined-only", "app/threadpool/libthreadpool.a")
+        for feature in ["ForkScheduler", "FutureState", "Lender", "Limit", "TimerQueue", "Watch"]:
+            member = f"detail::{feature}::"
+            self.assertEqual((member in offered, member in symbols), (True, False), feature)
         self.call(CXX, "-std=c++17", f"-I{ROOT}", ROOT / "examples/task_group.cc", "-Wl,--whole-archive",
                   "app/threadpool/libthreadpool.a", "-Wl,--no-whole-archive", "-pthread")
         self.call(CXX, "-std=c++17", f"-I{ROOT}", ROOT / "examples/task_group.cc",

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Iterator, NamedTuple
 
 HERE = Path(__file__).resolve().parent
-SOURCE = HERE.parent.parent / "threadpool/src"
+ROOT = HERE.parent.parent
+SOURCES = ["*.h", "*.hh", "threadpool/**/*.hh", "threadpool/**/*.ipp"]
 ON = "::mutation::is(@)"
 
 # Calls that tell another thread of a change, or look for one that is due.
@@ -52,7 +53,8 @@ def blank(code: str, start: int, end: int) -> str:
 
 def only_code(text: str) -> str:
     """The same length, with comments, strings, directives and assertions blanked."""
-    code = re.sub(r'//.*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|^#.*', lambda m: " " * len(m[0]), text, flags=re.M)
+    code = re.sub(r'//.*|(?s:/\*.*?\*/)|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\'|^#(?:.*\\\n)*.*',
+                  lambda found: re.sub(".", " ", found[0]), text, flags=re.M)
     for found in re.finditer(r"assert\(", code):
         code = blank(code, found.end(), closing(code, found.end() - 1))
     return code
@@ -151,12 +153,12 @@ def functions(code: str) -> Iterator[tuple[int, str]]:
 
 def find_mutants() -> list[Mutant]:
     """Numbered from 1. The system's calls, and what the model replaces, are left alone."""
-    if missing := [file for file in sections(HERE / "picked.txt") if not (SOURCE / file).exists()]:
+    if missing := [file for file in sections(HERE / "picked.txt") if not (ROOT / file).exists()]:
         raise SystemExit(f"picked.txt names files that are gone: {missing}")
     mutants: list[Mutant] = []
-    for path in sorted(SOURCE.glob("*/*")):
-        file = str(path.relative_to(SOURCE))
-        if file.startswith("os/") or file == "sync/primitives.hh":
+    for path in sorted(path for pattern in SOURCES for path in ROOT.glob(pattern)):
+        file = str(path.relative_to(ROOT))
+        if file.startswith(("threadpool/src/os/", "threadpool/src/sync/primitives.hh")):
             continue
         code = only_code(path.read_text())
         ends = list(functions(code))

@@ -11,7 +11,7 @@
 namespace mutation {
 
 // If $MUTANTS_REACHED names a file with a byte for each mutant, those that run are marked in it.
-[[gnu::noinline, gnu::no_sanitize_thread]] inline bool is(int mutant) noexcept {
+[[gnu::noinline, gnu::no_sanitize_thread]] inline bool is_chosen(int mutant) noexcept {
     static int chosen = -1;
     static char* reached = nullptr;
     if (chosen < 0) {
@@ -26,6 +26,11 @@ namespace mutation {
     }
     if (reached) reached[mutant] = 1;
     return mutant == chosen;
+}
+
+// What the compiler works out is not mutated.
+constexpr bool is(int mutant) noexcept {
+    return !__builtin_is_constant_evaluated() && is_chosen(mutant);
 }
 
 }  // namespace mutation

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <fstream>
 #include <map>
-#include <sstream>
 #include <string>
 #include <vector>
 
@@ -17,15 +16,16 @@ inline constexpr std::size_t no_limit = SIZE_MAX;
 
 inline std::vector<std::string> split(const std::string& text, char separator) {
     std::vector<std::string> parts;
-    std::istringstream stream(text);
-    for (std::string part; std::getline(stream, part, separator);) parts.push_back(part);
+    for (std::size_t begin = 0; begin < text.size(); begin += parts.back().size() + 1) {
+        parts.push_back(text.substr(begin, text.find(separator, begin) - begin));
+    }
     return parts;
 }
 
 inline std::vector<std::string> read_lines(const std::string& path) {
-    std::ostringstream text;
-    text << std::ifstream(path).rdbuf();
-    return split(text.str(), '\n');
+    std::string text;
+    std::getline(std::ifstream(path), text, '\0');
+    return split(text, '\n');
 }
 
 inline bool lists_cpu(const std::string& controllers) {

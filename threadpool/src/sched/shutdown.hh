@@ -83,8 +83,7 @@ public:
     Dependents& add_dependents(std::unique_ptr<Dependents> added) noexcept;
 
 private:
-    template <typename Condition>
-    bool await(EventCount& event, Deadline deadline, Condition condition) noexcept;
+    bool await(EventCount& event, Deadline deadline, FunctionRef<bool()> condition) noexcept;
     bool await(Goal goal, Deadline deadline) noexcept;
     bool has_reached(Goal goal) const noexcept;
     bool are_dependents_cleared() const noexcept;

@@ -204,8 +204,7 @@ void Shutdown::refuse_own_wait(const char* call) const {
 }
 
 // A running task may be waiting for a dropped one's future, so dropping comes first.
-template <typename Condition>
-bool Shutdown::await(EventCount& event, Deadline deadline, Condition condition) noexcept {
+bool Shutdown::await(EventCount& event, Deadline deadline, FunctionRef<bool()> condition) noexcept {
     const auto is_met = [this, &condition] {
         if (Dependents* const others = dependents()) others->clear_if_unattended();
         const bool met = condition();
