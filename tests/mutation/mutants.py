@@ -103,8 +103,9 @@ def locks(code: str) -> Iterator[Mutant]:
 
 def negated(code: str, start: int, end: int) -> Mutant:
     what = f"negate {squeezed(code[start:end])}"
-    if declared := re.compile(r"\s*(?:const )?[\w:]+\*? (?:const )?\w+ = ").match(code, start, end):
-        return Mutant("condition", what, [Edit(declared.end(), end, f"{ON} ? nullptr : (", ")")])
+    if declared := re.compile(r"\s*(?:const )?[\w:<>]+\*? (?:const )?\w+ = ").match(code, start, end):
+        empty = "std::nullopt" if "optional" in declared[0] else "nullptr"
+        return Mutant("condition", what, [Edit(declared.end(), end, f"{ON} ? {empty} : (", ")")])
     return Mutant("condition", what, [Edit(start, end, f" {ON} != static_cast<bool>(", ")")])
 
 
