@@ -62,7 +62,8 @@ set(data scratch algorithms pipeline graph)
 list(TRANSFORM data REPLACE ".+" "unit/\\0_test.cc")
 threadpool_doctest(data ${data})
 
-threadpool_doctest(testing unit/manual_test.cc unit/seeds_test.cc unit/waits_test.cc)
+threadpool_doctest(testing unit/manual_test.cc unit/seeds_test.cc unit/waits_test.cc
+  unit/drawing_test.cc)
 target_compile_features(testing_test PRIVATE cxx_std_20)
 
 threadpool_doctest(together unit/waiting_test.cc unit/fairness_test.cc unit/scaling_test.cc)

@@ -234,3 +234,16 @@ TEST_CASE("co_spawn runs a coroutine on the pool") {
               .get());
 }
 #endif
+
+TEST_CASE("an executor tells Asio whether it may block, and whether it is tracked") {
+    using asio::execution::blocking;
+    using asio::execution::outstanding_work;
+    ThreadPool<> pool("W", 1);
+    const AsioExecutor plain(pool);
+    const AsioExecutor full(pool, {true, true});
+    CHECK((asio::query(plain, blocking) == blocking.never));
+    CHECK((asio::query(full, blocking) == blocking.possibly));
+    CHECK((asio::query(full, outstanding_work) == outstanding_work.untracked));
+    const auto tracked = asio::require(full, outstanding_work.tracked);
+    CHECK((asio::query(tracked, outstanding_work) == outstanding_work.tracked));
+}

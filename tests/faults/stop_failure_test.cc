@@ -2,6 +2,7 @@
 #include "every_failure.hh"
 #include "support/futures.hh"
 #include "threadpool/task.hh"
+#include "threadpool/testing.hh"
 #include "threadpool/timers.hh"
 
 namespace {
@@ -172,4 +173,17 @@ TEST_CASE("shutdown and the destructor make no thread to drop timers") {
     CHECK(pools[0]->shutdown(1h) == 3);
     pools[1].reset();
     CHECK(thread_starts.requests() == before);
+}
+
+TEST_CASE("the frames of a Task's children are freed, however many are alive at once") {
+    threadpool::ManualPool pool;
+    const auto child = []() -> threadpool::Task<> { co_return; };
+    const auto parent = [child]() -> threadpool::Task<> {
+        std::array children{child(), child(), child()};
+        for (threadpool::Task<>& each : children) co_await std::move(each);
+    };
+    spawn(pool, parent).get();
+    const std::int64_t before = allocated_bytes();
+    for (int i = 0; i < 5000; ++i) spawn(pool, parent).get();
+    CHECK(allocated_bytes() - before < 100'000);
 }

@@ -73,3 +73,13 @@ TEST_CASE("a Task is shed only before it starts, and then its frame is destroyed
     CHECK_NOTHROW(started.get());
     CHECK(capture.use_count() == 1);
 }
+
+TEST_CASE("a producer that waits for a workload's room tries again to make a thread") {
+    ThreadPool<> pool("W", elastic(2));
+    const threadpool::Workload tenant(pool, {1, no_limit, 1});
+    const Gate gate(pool);
+    thread_starts.fail_after(0, Resource::never);
+    CHECK(tenant.enqueue(nothing));
+    CHECK(thread_starts.restore());
+    CHECK(tenant.enqueue(nothing));
+}

@@ -1,5 +1,6 @@
 // The races between a cancel, a completion, a timeout and a shutdown.
 #include "scenario.hh"
+#include "threadpool/detail/stop/service.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/timers.hh"
 
@@ -204,6 +205,42 @@ TEST_CASE("setting a sleep against whatever ends it") {
             });
         if (choose(2) == 0) sleep.cancel();
         require(ending_of(sleep) != Ending::timed_out);
+    }));
+}
+
+TEST_CASE("two threads let go of one executor with a token") {
+    CHECK(holds_in_random_schedules([] {
+        const threadpool::StopSource source;
+        Pool pool("W", options(1));
+        threadpool::Executor one = pool.until(source.token());
+        threadpool::Executor other = one;
+        const auto use = [](threadpool::Executor& where) {
+            for (unsigned i = choose(4); i != 0; --i) require(where.enqueue([] {}));
+            where = {};
+        };
+        together([&] { use(one); }, [&] { use(other); });
+    }));
+}
+
+TEST_CASE("a pool has one of each service, which one thread at a time shuts down") {
+    using threadpool::detail::Service;
+    struct Counted final : Service {
+        void shut_down() noexcept override { calls.set(calls.get() + 1); }
+        Data calls;
+    };
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", options(1));
+        const threadpool::Executor where = pool;
+        const auto find = [&where] {
+            const Service::Make make = []() -> std::unique_ptr<Service> {
+                return std::make_unique<Counted>();
+            };
+            return static_cast<Counted*>(service_of(scheduler_of(where), &for_ever, make));
+        };
+        std::array<Counted*, 2> found{};
+        together([&] { found[0] = find(), pool.shutdown(for_ever); },
+                 [&] { found[1] = find(), shut_services_down_again(scheduler_of(where)); });
+        require(found[0] == found[1]);
     }));
 }
 

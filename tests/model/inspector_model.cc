@@ -3,6 +3,7 @@
 #include "threadpool/detail/inspect/inspector_handle.hh"
 #include "threadpool/label.hh"
 #include "threadpool/limit.hh"
+#include "threadpool/task.hh"
 
 namespace model {
 
@@ -43,6 +44,26 @@ TEST_CASE("inspectors come and go, against each other and against tasks") {
             require(inspector.by_label().size() == 1);
         };
         together(watch, [&] { choose(2) == 0 ? watch() : submit_and_await(pool), watch(); });
+    }));
+}
+
+TEST_CASE("no deadlock is found while tasks sleep, Tasks are suspended, and both go on") {
+    CHECK(holds_in_random_schedules([] {
+        threadpool::Promise<void> event;
+        Pool pool("W", options(2));
+        const InspectorHandle inspector(pool, false, 2);
+        const auto await = [](threadpool::Future<void> future) -> threadpool::Task<> {
+            co_await future;
+        };
+        const auto nest = [&] { spawn(threadpool::strand(pool), await, event.future()).get(); };
+        together([&] { threadpool::spawn(pool, nest).get(); },
+                 [&] {
+                     for (unsigned i = choose(40); i != 0; --i) yield();
+                     event.set_value();
+                 },
+                 [&] {
+                     for (int i = 0; i < 4; ++i) require(inspector.pool_state().deadlock.empty());
+                 });
     }));
 }
 

@@ -297,4 +297,26 @@ TEST_CASE("of two tasks that throw at once, wait() rethrows one") {
     }));
 }
 
+TEST_CASE("of two tasks that throw at once, a wait has one's exception") {
+    CHECK(holds_in_random_schedules([] {
+        threadpool::Options rethrowing = options(2);
+        rethrowing.on_error = threadpool::OnError::rethrow;
+        Latch pair(2);
+        Data caught;
+        Pool pool("W", rethrowing);
+        for (int i = 0; i < 2; ++i) {
+            pool.enqueue([&pair] { pair.arrive_and_wait(), throw std::bad_cast(); });
+        }
+        const auto wait = [&] {
+            try {
+                pool.wait();
+            } catch (const std::bad_cast&) {
+                caught.set(caught.get() + 1);
+            }
+        };
+        together(wait, wait);
+        require(caught.get() == 1);
+    }));
+}
+
 }  // namespace model

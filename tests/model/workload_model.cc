@@ -44,6 +44,21 @@ TEST_CASE("a workload's task finds a worker, whether it is within its share or l
     }));
 }
 
+TEST_CASE("two threads make a pool's first workloads, or a workload's, and meet at their bounds") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", options(1));
+        const threadpool::Executor parent =
+            choose(2) == 0 ? pool.executor() : Workload(pool, {1, SIZE_MAX, 1}).executor();
+        const auto use = [&parent] {
+            const Workload tenant(parent.with(any_sign()), {1, SIZE_MAX, 2});
+            for (int i = 0; i < 3; ++i) tenant.try_enqueue(any_sign(), [] {});
+        };
+        together(use, use);
+        pool.wait();
+        require(parent.try_enqueue([] {}));
+    }));
+}
+
 TEST_CASE("a listed workload gets every worker") {
     CHECK(holds_in_random_schedules([] {
         Latch all(4);

@@ -52,9 +52,11 @@ def blank(code: str, start: int, end: int) -> str:
 
 
 def only_code(text: str) -> str:
-    """The same length, with comments, strings, directives and assertions blanked."""
+    """The same length, with comments, strings, directives, constants and assertions blanked."""
     code = re.sub(r'//.*|(?s:/\*.*?\*/)|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\'|^#(?:.*\\\n)*.*',
                   lambda found: re.sub(".", " ", found[0]), text, flags=re.M)
+    for found in re.finditer(r"constexpr [\w:]+ \w+(?: =|\{)[^;]*;", code):
+        code = blank(code, *found.span())
     for found in re.finditer(r"assert\(", code):
         code = blank(code, found.end(), closing(code, found.end() - 1))
     return code

@@ -327,3 +327,28 @@ TEST_CASE("in a forked child an inherited inspector is empty, and a new one work
     }));
     CHECK(inspector->tasks().size() == 1);
 }
+
+TEST_CASE("a child can use the features that its parent's other threads were inside") {
+    const auto use_features = [] {
+        ThreadPool<> pool("W", 1);
+        const threadpool::Inspector inspector(pool);
+        const threadpool::Executor strand = threadpool::strand(pool);
+        const threadpool::StopSource source;
+        const auto nest = [&] { threadpool::spawn(strand.until(source.token()), nothing).get(); };
+        for (int i = 0; i < 20; ++i) {
+            auto first = threadpool::spawn(strand, nest);
+            threadpool::spawn(pool, nothing).then(pool, nothing).cancel();
+            static_cast<void>(inspector.report());
+            first.get();
+        }
+        return source.request_stop();
+    };
+    CHECK(use_features());
+    std::atomic<bool> is_over{false};
+    std::thread other([&] {
+        while (!is_over) use_features();
+    });
+    for (int i = 0; i < 100; ++i) CHECK(holds_in_child(use_features));
+    is_over = true;
+    other.join();
+}

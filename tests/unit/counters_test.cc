@@ -276,3 +276,12 @@ TEST_CASE("a wait for a lock is counted at the thread's next submission") {
     CHECK(pool.stats().lock_wait > 0ns);
 }
 #endif
+
+TEST_CASE("a histogram less an earlier reading has what happened since") {
+    Histogram earlier;
+    earlier.buckets[3] = 2;
+    Histogram later = earlier;
+    later.buckets[3] = 7;
+    later -= earlier;
+    CHECK(later.count() == 5);
+}

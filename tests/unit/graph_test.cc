@@ -222,3 +222,15 @@ TEST_CASE("write_dot has the nodes, their fates and the edges") {
           "digraph {\n  0 [label=\"a \\\"b\\\" \\\\N &amp;lt;\"] [color=red];\n  1 "
           "[style=dashed];\n  0 -> 1;\n}\n");
 }
+
+TEST_CASE("a graph lets go of a node's error when it runs again") {
+    ThreadPool<> pool("W{}", 0);
+    Graph graph;
+    auto error = std::make_shared<int>();
+    const std::weak_ptr<int> seen = error;
+    graph.add([&error] { error ? throw std::exchange(error, nullptr) : void(); });
+    CHECK_THROWS_AS(graph.run(pool), std::shared_ptr<int>);
+    CHECK(!seen.expired());
+    graph.run(pool);
+    CHECK(seen.expired());
+}

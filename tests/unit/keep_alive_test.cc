@@ -139,3 +139,17 @@ TEST_CASE("a dropped timer's destructor may wait for another sleep, or destroy t
     destroyed.wait();
     CHECK(has_failed_with<std::future_error>(sleep));
 }
+
+#ifdef __linux__
+TEST_CASE("when end() refuses a batch that waits for room, a holder behind it gets in") {
+    ThreadPool<> pool("W", elastic(1, 2));
+    const threadpool::Executor holder = keep_alive(pool);
+    const Gate gate(pool);
+    pool.enqueue(nothing);
+    std::array<void (*)(), 2> batch{nothing, nothing};
+    std::thread first = blocked_thread([&] { CHECK(!pool.enqueue_bulk(batch.begin(), 2)); });
+    std::thread second = blocked_thread([&] { CHECK(holder.enqueue(nothing)); });
+    pool.end();
+    first.join(), second.join();
+}
+#endif

@@ -194,6 +194,14 @@ TEST_CASE("workloads get their shares of a manual pool, and shed by its clock") 
     }
     pool.run_until_idle();
     CHECK(std::abs(std::count(order.begin(), order.begin() + 100, 'a') - 75) <= 3);
+    order.clear();
+    tenants[1].set_weight(9);
+    for (int i = 0; i < 100; ++i) {
+        tenants[0].enqueue([&order] { order += 'a'; });
+        tenants[1].enqueue([&order] { order += 'b'; });
+    }
+    pool.run_until_idle();
+    CHECK(std::abs(std::count(order.begin(), order.begin() + 100, 'a') - 25) <= 3);
 
     const threadpool::Workload server(pool, {1, SIZE_MAX, 0, 10ms});
     for (int i = 0; i < 100; ++i) server.enqueue([&pool] { pool.advance(10ms); });

@@ -276,3 +276,20 @@ TEST_CASE_TEMPLATE("a long backlog keeps its order, through bulk calls and items
     }
     CHECK((taken == items));
 }
+
+TEST_CASE("a batch whose third copy throws adds nothing, and keeps nothing") {
+    struct Fragile {
+        explicit Fragile(std::shared_ptr<int> shared) : left(std::move(shared)) {}
+        Fragile(const Fragile& other) : left(other.left) {
+            if (--*left == 0) throw Boom();
+        }
+        Fragile& operator=(const Fragile&) = delete;
+        std::shared_ptr<int> left;
+    };
+    const auto left = std::make_shared<int>(100);
+    const std::vector<Fragile> batch(4, Fragile(left));
+    ConcurrentQueue<Fragile> queue;
+    *left = 3;
+    CHECK_THROWS_AS(queue.enqueue_bulk(batch.begin(), batch.size()), Boom);
+    CHECK((queue.empty() && left.use_count() == 5));
+}

@@ -206,3 +206,23 @@ TEST_CASE("the end of a Timers frees a pending function, though its Timer is kep
     CHECK(capture.use_count() == 1);
     CHECK(!timer.cancel());
 }
+
+TEST_CASE("a fraction of a nanosecond makes a timer later, and a clock's reading earlier") {
+    using Fraction = std::chrono::duration<double, std::nano>;
+    using threadpool::detail::to_ticks;
+    CHECK((to_ticks(Fraction(1.5), true) == 2 && to_ticks(Fraction(1.5), false) == 1));
+    CHECK((to_ticks(Fraction(-1.5), true) == -1 && to_ticks(Fraction(-1.5), false) == -2));
+}
+
+TEST_CASE("any copy of a Timer cancels it, and one on a user's clock ends with its Timers") {
+    ManualPool pool;
+    std::optional<Timers> timers(std::in_place, pool);
+    std::vector<Timer> copies(2, timers->after(pool, 1s, [] { FAIL("it ran"); }));
+    copies.pop_back();
+    CHECK((copies[0].cancel() && !std::vector(1, Timer())[0].cancel()));
+
+    const auto capture = std::make_shared<int>();
+    timers->at(pool, ManualClock::now() + 1h, [capture] {});
+    timers.reset();
+    CHECK(capture.use_count() == 1);
+}

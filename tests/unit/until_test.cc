@@ -248,3 +248,12 @@ TEST_CASE("or_else calls one function or the other, once") {
     CHECK_THROWS_AS(static_cast<void>(threadpool::or_else(std::function<void()>(), nothing)),
                     std::invalid_argument);
 }
+
+TEST_CASE("a task that is refused counts as rejected once, with a token too") {
+    ThreadPool<> pool("W", 1);
+    const StopSource source;
+    const Executor where = pool.until(source.token());
+    pool.end();
+    CHECK(!where.enqueue(nothing));
+    CHECK(pool.stats().rejected == 1);
+}

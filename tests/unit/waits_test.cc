@@ -293,3 +293,22 @@ TEST_CASE("cpu_time goes to the label that used it, and only if it is asked for"
     CHECK(contains(threadpool::prometheus_text(labels), "threadpool_task_cpu_time_seconds_sum"));
     CHECK(plain.by_label()["child"].cpu_time.count() == 0);
 }
+
+TEST_CASE("an inspector has cpu_time by itself, and after a plain one has gone") {
+    ThreadPool<> pool("W{}", 1);
+    const Inspector inspector(pool, {false, 0, true});
+    for (int round = 0; round < 2; ++round) {
+        const auto before = inspector.by_label()[""].cpu_time.sum;
+        pool.enqueue([] { use_cpu(40ms); });
+        pool.wait();
+        CHECK(inspector.by_label()[""].cpu_time.sum > before);
+        const Inspector plain(pool);
+    }
+}
+
+TEST_CASE("on a manual pool, a task's own age follows that pool's clock") {
+    threadpool::ManualPool pool;
+    const Inspector inspector(pool);
+    const auto age = [&pool] { return pool.advance(1h), threadpool::current_task()->running_for; };
+    CHECK(spawn(pool, age).get() == 1h);
+}

@@ -3,6 +3,7 @@
 
 #include "support/blocked_thread.hh"
 #include "support/workloads.hh"
+#include "threadpool/blocking.hh"
 #include "threadpool/inspector.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
@@ -294,4 +295,17 @@ TEST_CASE("a workload's tasks keep their labels") {
     Workload(pool).enqueue(nothing);
     pool.wait();
     CHECK(inspector.by_label().at("request").completed == 1);
+}
+
+TEST_CASE("after a Blocking scope, a workload's task keeps its charge and gives its spare up") {
+    ThreadPool<> pool("W", elastic(1));
+    const Workload tenant(pool);
+    tenant.enqueue([&pool] {
+        compute_for(5ms);
+        { const threadpool::Blocking scope; }
+        pool.enqueue(nothing);
+    });
+    pool.wait();
+    CHECK(tenant.stats().busy_time >= 5ms);
+    CHECK(pool.threadpool_workers() == 1);
 }

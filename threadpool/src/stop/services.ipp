@@ -14,9 +14,10 @@ namespace threadpool::detail {
 // Assigning to an Asio strand lets go of the old executor just before the old strand, which then
 // uses its service. So the services that a thread has let go of last until it lets go of the next.
 struct RetiredServices {
+    using ByThread = std::map<std::thread::id, std::shared_ptr<void>>;
+
     Mutex mutex;
-    std::map<std::thread::id, std::shared_ptr<void>>* by_thread THREADPOOL_GUARDED_BY(mutex) =
-        nullptr;
+    std::unique_ptr<ByThread> by_thread THREADPOOL_GUARDED_BY(mutex);
 };
 
 Services::~Services() THREADPOOL_UNCHECKED {
@@ -25,8 +26,7 @@ Services::~Services() THREADPOOL_UNCHECKED {
         auto& retired = per_process<RetiredServices>();
         std::shared_ptr<void> earlier;
         const Lock lock(retired.mutex);
-        if (!retired.by_thread)
-            retired.by_thread = new std::map<std::thread::id, std::shared_ptr<void>>;
+        if (!retired.by_thread) retired.by_thread = std::make_unique<RetiredServices::ByThread>();
         std::shared_ptr<void>& place = (*retired.by_thread)[std::this_thread::get_id()];
         earlier = std::exchange(place, std::make_shared<std::list<Entry>>(std::move(entries_)));
     }
