@@ -228,7 +228,9 @@ TEST_CASE("a graph lets go of a node's error when it runs again") {
     Graph graph;
     auto error = std::make_shared<int>();
     const std::weak_ptr<int> seen = error;
-    graph.add([&error] { error ? throw std::exchange(error, nullptr) : void(); });
+    graph.add([&error] {
+        if (error) throw std::exchange(error, nullptr);
+    });
     CHECK_THROWS_AS(graph.run(pool), std::shared_ptr<int>);
     CHECK(!seen.expired());
     graph.run(pool);
