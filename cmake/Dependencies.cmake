@@ -21,6 +21,10 @@ endif()
 add_library(threadpool_dependencies INTERFACE)
 target_link_libraries(threadpool PRIVATE $<BUILD_INTERFACE:threadpool_dependencies>)
 
+# Unoptimised, thread.cc has more sections than a plain object file holds on Windows.
+target_compile_options(threadpool_dependencies INTERFACE
+  $<$<BOOL:${MSVC}>:/bigobj> $<$<BOOL:${MINGW}>:-Wa,-mbig-obj>)
+
 # Downloads headers only: the project's own CMakeLists.txt is not run.
 function(threadpool_fetch name repository tag)
   FetchContent_Declare(${name}

@@ -116,6 +116,8 @@ add_test(NAME no_exceptions COMMAND no_exceptions)
 threadpool_program(core_only variants/core_only.cc ../thread.cc)
 target_compile_definitions(core_only PRIVATE THREADPOOL_DETAIL_CORE_ONLY)
 target_include_directories(core_only PRIVATE . ..)
+target_include_directories(core_only SYSTEM PRIVATE
+  $<TARGET_PROPERTY:threadpool,INTERFACE_SYSTEM_INCLUDE_DIRECTORIES>)
 set_target_properties(core_only PROPERTIES UNITY_BUILD OFF
   LINK_LIBRARIES "threadpool_dependencies;${sanitizer_support}")
 target_compile_features(core_only PRIVATE cxx_std_17)

@@ -36,14 +36,18 @@ TaskInfo waiter(const Inspector& inspector, const std::string& label) {
 }
 
 // The report's lines on a deadlock.
-std::string deadlock_in(const Inspector& inspector) {
-    const std::string report = inspector.report();
+std::string deadlock_in(const std::string& report) {
     const std::size_t start = report.find("deadlock");
     return start == std::string::npos ? "" : report.substr(start, report.find("Running,") - start);
 }
 
+std::string deadlock_in(const Inspector& inspector) {
+    return deadlock_in(inspector.report());
+}
+
 // "one" and "other" start on their executors, and then each calls `wait` for the other's. Once they
-// are found, `release` must end the deadlock.
+// are found, `release` gets that report and must end the deadlock. The next report could miss it,
+// since a waiter wakes to look at the task that the other has just queued.
 template <typename Wait, typename Release>
 void check_crossed(const Inspector& inspector, std::array<Executor, 2> places, Wait wait,
                    Release release) {
@@ -56,9 +60,10 @@ void check_crossed(const Inspector& inspector, std::array<Executor, 2> places, W
             wait(places[1 - i]);
         });
     }
-    until([&inspector] { return !deadlock_in(inspector).empty(); });
-    CHECK(contains(deadlock_in(inspector), "\"one\""));
-    release();
+    std::string report;
+    until([&] { return !deadlock_in(report = inspector.report()).empty(); });
+    CHECK(contains(deadlock_in(report), "\"one\""));
+    release(report);
     ended.wait();
 }
 
@@ -130,10 +135,9 @@ TEST_CASE("strands that wait for each other are a deadlock, by futures or by gro
     for (const auto wait : {get_future, wait_for_group}) {
         ThreadPool<> pool("W{}", elastic(2));
         const Inspector inspector(pool);
-        check_crossed(inspector, {strand(pool), strand(pool)}, wait, [&] {
-            CHECK(contains(deadlock_in(inspector), "\"other\""));
-            CHECK(contains(inspector.report(),
-                           "Held back by:\n  a strand: 1 running, 1 in line, first task"));
+        check_crossed(inspector, {strand(pool), strand(pool)}, wait, [&](const auto& report) {
+            CHECK(contains(deadlock_in(report), "\"other\""));
+            CHECK(contains(report, "Held back by:\n  a strand: 1 running, 1 in line, first task"));
             pool.finish();
         });
     }
@@ -152,7 +156,7 @@ TEST_CASE("fixed pools that wait for each other are a deadlock, for a future, ro
             &other == pools.data() ? get_future(where) : other.wait();
         };
         check_crossed(inspector, {pools[0], pools[1]}, wait,
-                      [&pools] { pools[0].set_max_threads(2); });
+                      [&pools](const auto& /*report*/) { pools[0].set_max_threads(2); });
     }
 }
 
@@ -185,8 +189,10 @@ TEST_CASE("a cycle with a way out is no deadlock") {
     waiter(inspector, "one");
     const bool has_token =
         waiter(inspector, "other").waits_for.find_first_of(",p") == std::string::npos;
-    CHECK(deadlock_in(inspector).empty());
-    CHECK(contains(inspector.report(), "Until a token stops") == has_token);
+    std::string report;
+    until([&] { return contains(report = inspector.report(), "Until a token") || !has_token; });
+    CHECK(deadlock_in(report).empty());
+    CHECK(contains(report, "Until a token stops") == has_token);
     pool.finish();
     way_out.set_value();
     CHECK(pool.join());

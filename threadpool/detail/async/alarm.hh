@@ -37,15 +37,16 @@ Ticks to_ticks(std::chrono::duration<Rep, Period> time, bool rounds_up) noexcept
     }
 }
 
-// It is the only other clock that the timers' thread reads itself.
-Ticks read_system_clock();
+// It is the only other clock that the timers' thread reads itself, and is known by its address. The
+// library gives that out, since a DLL's function has another address outside it.
+ReadClock system_clock_reader() noexcept;
 
 template <typename AnyClock>
-constexpr ReadClock reader_of() noexcept {
+ReadClock reader_of() noexcept {
     if constexpr (std::is_same_v<AnyClock, std::chrono::steady_clock>) {
         return nullptr;
     } else if constexpr (std::is_same_v<AnyClock, std::chrono::system_clock>) {
-        return read_system_clock;
+        return system_clock_reader();
     } else {
         return [] { return detail::to_ticks(AnyClock::now().time_since_epoch(), false); };
     }

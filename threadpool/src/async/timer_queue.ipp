@@ -14,6 +14,10 @@
 namespace threadpool::detail {
 namespace {
 
+Ticks read_system_clock() {
+    return to_ticks(std::chrono::system_clock::now().time_since_epoch(), false);
+}
+
 Deadline deadline_of(Ticks time) noexcept {
     return time == never
                ? no_deadline
@@ -246,8 +250,8 @@ Deadline TimerQueue::wakeup() const noexcept {
     return wakes_early_ ? early_.wakeup_for(next_look()) : next_look();
 }
 
-Ticks read_system_clock() {
-    return to_ticks(std::chrono::system_clock::now().time_since_epoch(), false);
+ReadClock system_clock_reader() noexcept {
+    return read_system_clock;
 }
 
 Alarm::Alarm(std::shared_ptr<TimerQueue> queue, Kind kind, ReadClock clock)

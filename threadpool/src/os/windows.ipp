@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bitset>
 #include <cerrno>
 #include <climits>
@@ -53,16 +54,20 @@ Function* look_up(const wchar_t* library, const char* name) noexcept {
                   : nullptr;
 }
 
+// It is looked up with the key. A lookup takes the loader's lock, which a thread that starts may
+// hold while it waits for the lock that an FLS callback runs under.
+std::atomic<BOOLEAN(NTAPI*)()> shutdown_query{nullptr};
+
 // This runs as a thread exits, before the thread_locals are destroyed. It also runs at the end of
 // exit(), when the statics and the other threads have gone, and must then leave the pool alone.
 void WINAPI destroy_locals(void* /*value*/) {
-    auto* const is_process_ending =
-        look_up<BOOLEAN NTAPI()>(L"ntdll.dll", "RtlDllShutdownInProgress");
+    auto* const is_process_ending = shutdown_query.load();
     if (!is_process_ending || !is_process_ending()) DestroyOnExit::destroy_all();
 }
 
 SharedKey exit_key(
     [](SharedKey::Key& made) noexcept {
+        shutdown_query = look_up<BOOLEAN NTAPI()>(L"ntdll.dll", "RtlDllShutdownInProgress");
         made = FlsAlloc(destroy_locals);
         return made == FLS_OUT_OF_INDEXES ? last_error() : std::error_code();
     },
