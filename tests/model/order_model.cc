@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "scenario.hh"
+#include "threadpool/task_group.hh"
 
 namespace model {
 
@@ -16,6 +17,23 @@ TEST_CASE("an urgent task starts before a plain one that was submitted after it"
             require(urgent_ran.get() == 1);
             done.count_down();
         }));
+        done.wait();
+    }));
+}
+
+TEST_CASE("a worker that is awake at a resume still starts with the urgent task of a group") {
+    CHECK(holds_with_preemptions(2, [] {
+        Data urgent_ran;
+        Latch done;
+        Pool pool("W", options(1));
+        threadpool::TaskGroup urgent(pool, threadpool::Priority{-1});
+        pool.pause();
+        urgent.run([&] { urgent_ran.set(1); });
+        require(pool.enqueue([&] {
+            require(urgent_ran.get() == 1);
+            done.count_down();
+        }));
+        pool.resume();
         done.wait();
     }));
 }

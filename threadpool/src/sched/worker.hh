@@ -3,6 +3,7 @@
 
 #include <cassert>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -99,6 +100,9 @@ public:
     }
 
 private:
+    // Where the next task comes from.
+    enum class Choice : std::uint8_t { source, queue, neither };
+
     // A worker that has given its slot up leaves no gap for a spare to fill. A spare for a spare's
     // start hook would only block there too, and so on without end.
     bool leaves_gap() const noexcept { return ThreadContext::current().slot && !is_spare_in_hook_; }
@@ -141,8 +145,10 @@ private:
     THREADPOOL_DETAIL_ALWAYS_INLINE bool next_task() noexcept {
         for (;;) {
             if (unlikely(workers_.should_shrink()) && !shrink()) return false;
-            if (unlikely(source_ || pool_.sources().is_active()) && take_from_source()) return true;
-            const PopResult result = pop();
+            const Choice choice =
+                unlikely(source_ || pool_.sources().is_active()) ? choose() : Choice::queue;
+            if (choice == Choice::source) return true;
+            const PopResult result = likely(choice == Choice::queue) ? pop() : PopResult::nothing;
             if (likely(result == PopResult::task)) return true;
             if (pool_.settling().keeps_worker_searching()) begin_search();
             pool_.shutdown().on_maybe_idle();
@@ -165,14 +171,15 @@ private:
         return yield() || park(idle_since);
     }
 
-    // Returns false if the worker is to go to the RunQueue. Where more such tasks are likely, it
-    // spins here, as a searcher. No task can be handed to it meanwhile, so elsewhere it does not.
-    THREADPOOL_DETAIL_NOINLINE bool take_from_source() noexcept {
+    // Takes a source's task if that is the best. Where more such tasks are likely, the worker spins
+    // here, as a searcher. No task can be handed to it meanwhile, so elsewhere it does not.
+    THREADPOOL_DETAIL_NOINLINE Choice choose() noexcept {
         const TaskSource* const last = std::exchange(source_, nullptr);
         const bool spins = (last || searching_) && is_adaptive_;
         bool has_spun = false;
         bool insists = false;
         for (Backoff backoff(timing::for_steal); !source_;) {
+            if (pool_.life().is_held()) return choose_neither();
             Claim claim{};
             TaskSource* const best = best_source(last, claim);
             if (!best) {
@@ -186,10 +193,17 @@ private:
                 insists = !backoff.pause();
             }
         }
-        if (!source_) return slot_.runner.rest(), false;
+        if (!source_) return slot_.runner.rest(), Choice::queue;
         if (has_spun) pool_.reporter().count(Event::spin_hits);
         if (searching_) end_search();
-        return true;
+        return Choice::source;
+    }
+
+    // The worker must not go on to the RunQueue, or a resume could let that pass the sources.
+    Choice choose_neither() noexcept {
+        slot_.runner.rest();
+        if (searching_) end_search();
+        return Choice::neither;
     }
 
     // Between equal claims, the source that had the last turn loses.
@@ -206,7 +220,7 @@ private:
         return best && !pool_.life().is_held() ? best : nullptr;
     }
 
-    // Returns true if a source has got a task, and nothing else needs the worker.
+    // Returns true if any task has come, since the RunQueue's may follow a better one in a source.
     bool spin_for_source() noexcept {
         const auto is_needed = [this] { return queue_.runnable() != 0 || is_called_away(); };
         if (is_needed()) return false;
@@ -214,7 +228,7 @@ private:
         if (!searching_) begin_search();
         return wait_.spin([&] {
             return pool_.backlog().runnable_in_sources() != 0 || is_needed();
-        }) && !is_needed();
+        }) && !is_called_away();
     }
 
     // The worker counts as searching while it pauses, so producers wake nobody in its place. Only
