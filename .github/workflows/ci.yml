@@ -17,6 +17,7 @@ jobs:
           - .ci/run
           - scripts/install doctest-dev relacy-dev python3 && scripts/mutate
           - scripts/model && scripts/test-bundles
+          - scripts/test optimised && scripts/test packaging
           - scripts/portability
     runs-on: ubuntu-latest
     container: debian:12

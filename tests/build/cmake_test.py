@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from scratch import CXX, HERE, ROOT, ScratchTest, moodycamel_header
+from scratch import CXX, HERE, ROOT, ScratchTest, long_form, moodycamel_header
 
 
 class CMakeTest(ScratchTest):
@@ -58,6 +58,7 @@ class CMakeTest(ScratchTest):
                   "app/threadpool/libthreadpool.a", "-pthread")
         self.assertIn("6765", self.call("./a.out"))
 
+    @long_form
     def test_fetch_content_on_a_system_without_moodycamel(self) -> None:
         shutil.copytree(ROOT, self.folder / "ours", ignore=shutil.ignore_patterns(".git", "build*"))
         self.write("hub/cameron314/concurrentqueue.git/concurrentqueue.h",
@@ -69,6 +70,7 @@ class CMakeTest(ScratchTest):
                             "-DTHREADPOOL_MOODYCAMEL_DIR=OFF", env=os.environ | no_network)
         self.assertTrue((self.folder / "app/_deps/concurrentqueue-src/concurrentqueue.h").exists())
 
+    @long_form
     def test_a_shared_library_with_hidden_visibility_is_installed_and_then_moved(self) -> None:
         self.vendor("ours/deps/concurrentqueue/concurrentqueue.h", moodycamel_header())
         self.call("cmake", "-S", ROOT, "-B", "ours", "-DTHREADPOOL_BUILD_TESTS=OFF",

@@ -2,7 +2,7 @@
 import re
 import shutil
 
-from scratch import CXX, HERE, ROOT, ScratchTest, moodycamel_header
+from scratch import CXX, HERE, ROOT, ScratchTest, long_form, moodycamel_header
 
 OPT_IN = ["threadpool/task_group.hh", "threadpool/parallel.hh", "threadpool/prometheus.hh",
           "threadpool/stop.hh", "threadpool/shared_threads.hh", "threadpool/limit.hh",
@@ -34,6 +34,7 @@ class CopiedTest(ScratchTest):
     def test_one_command_builds_it_with_no_generated_file(self) -> None:
         self.assertEqual(self.build_and_run("app.cc"), "CH00 CH00\n")
 
+    @long_form
     def test_any_config_h_names_threads_and_only_thread_cc_reads_it(self) -> None:
         self.write("config.h", "#error read by a header\n")
         self.call(CXX, "-std=c++17", "-I.", "-c", "app.cc")
@@ -45,6 +46,7 @@ class CopiedTest(ScratchTest):
         self.assertEqual(len(programs), 1)  # So one build stands for all.
         self.assertEqual(self.build_and_run("app.o"), "CH00 CH00\n")
 
+    @long_form
     def test_some_hooks_in_a_trace_header_or_before_the_include(self) -> None:
         self.write("both.cc", includes("trace.h", "app.cc"))
         for arguments in [['-DTHREADPOOL_TRACE_HEADER="trace.h"', "app.cc"], ["both.cc"]]:
@@ -135,6 +137,7 @@ class CopiedTest(ScratchTest):
                     pool.threadpool_size() + pool.threadpool_capacity() > pool.threadpool_workers();
             }""")
 
+    @long_form
     def test_each_header_stands_alone(self) -> None:
         for header in [*self.folder.glob("*.h*"), *self.folder.glob("threadpool/*.hh")]:
             with self.subTest(header.name):

@@ -10,6 +10,8 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 CXX = os.environ.get("CXX", "c++")
 
+long_form = unittest.skipIf(os.environ.get("SHORT_FORM"), "SHORT_FORM is set")
+
 
 class ScratchTest(unittest.TestCase):
     def setUp(self) -> None:

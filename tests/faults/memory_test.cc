@@ -59,7 +59,7 @@ TEST_CASE("after a million tasks drain, under 2 MB stays allocated") {
         const std::int64_t before = allocated_bytes();
         ThreadPool<> pool("W", 2);
         pool.pause();
-        for (int i = 0; i < 1'000'000; ++i) {
+        for (int i = 0; i < large(1'000'000); ++i) {
             pool.enqueue(threadpool::Priority{i % priorities}, [] {});
         }
         CHECK(allocated_bytes() - before > 10'000'000);
@@ -179,7 +179,7 @@ TEST_CASE("groups and loops leave nothing behind, though no worker ever comes") 
         threadpool::TaskGroup untouched(pool);
         untouched.run(nothing);
         const std::int64_t before = allocated_bytes();
-        for (int i = 0; i < 50'000; ++i) {
+        for (int i = 0; i < large(50'000); ++i) {
             threadpool::TaskGroup first(pool);
             threadpool::TaskGroup second(pool);
             first.run(nothing);
@@ -201,7 +201,7 @@ TEST_CASE("nor does work on a limit that the only worker runs itself, or cancels
         pool.set_max_queued(max_queued);
         pool.enqueue([&pool] {
             const std::int64_t before = allocated_bytes();
-            for (int i = 0; i < 20'000; ++i) {
+            for (int i = 0; i < large(20'000); ++i) {
                 threadpool::parallel_for(threadpool::limit(pool, 2), 0, 4, [](int) {});
                 threadpool::spawn(threadpool::strand(threadpool::limit(pool, 2)), nothing).get();
                 threadpool::TaskGroup(threadpool::strand(pool)).run(nothing);

@@ -36,7 +36,7 @@ TEST_CASE("races and timeouts that are answered, and stops that have gone, keep 
     };
     round();
     const std::int64_t before = allocated_bytes();
-    for (int i = 0; i < 100'000; ++i) round();
+    for (int i = 0; i < large(100'000); ++i) round();
     CHECK(allocated_bytes() - before < little);
 }
 
@@ -77,7 +77,7 @@ TEST_CASE("a then or a recover that returns its next turn takes constant memory"
     };
     ThreadPool<> pool("W", 2);
     const std::int64_t before = Retry{&pool, 1000}().get();
-    CHECK(Retry{&pool, 300'000}().get() - before < 10 * little);
+    CHECK(Retry{&pool, large(300'000)}().get() - before < 10 * little);
 }
 
 TEST_CASE("a pool's timers keep nothing of it once it has gone") {

@@ -164,6 +164,11 @@ bool holds_in_every_schedule(const Scenario& scenario) {
     return is_random_only() ? holds_in_random_schedules(scenario) : search(params, scenario);
 }
 
+bool holds_in_long_search(const Scenario& scenario) {
+    return std::getenv("MODEL_BOUNDED") ? holds_in_every_schedule(scenario)
+                                        : holds_in_random_schedules(scenario);
+}
+
 bool holds_with_preemptions(unsigned most, const Scenario& scenario) {
     rl::test_params params;
     params.search_type = rl::sched_bound;

@@ -24,6 +24,9 @@ bool holds_in_every_schedule(const Scenario& scenario);
 // Seeds 1 to $MODEL_RUNS.
 bool holds_in_random_schedules(const Scenario& scenario);
 
+// The random ones, or every schedule with $MODEL_BOUNDED.
+bool holds_in_long_search(const Scenario& scenario);
+
 // The random ones. With $MODEL_BOUNDED, it first tries every schedule with at most that many
 // preemptions.
 bool holds_with_preemptions(unsigned most, const Scenario& scenario);

@@ -19,7 +19,7 @@ bool fails(Future<T>& future) try {
 }  // namespace
 
 TEST_CASE("a result against a consumer that waits, times out or goes away") {
-    CHECK(holds_in_every_schedule([] {
+    CHECK(holds_in_long_search([] {
         Data written;
         auto promise = std::make_unique<Promise<void>>();
         Future<void> future = promise->future();

@@ -11,6 +11,16 @@
 #include "system.hh"
 #include "threadpool.hh"
 
+// The size of a case whose point is its size. A fifth of it shows a sanitizer as much.
+template <typename Count>
+constexpr Count large(Count count) {
+#ifdef TEST_SANITIZED
+    return count / 5;
+#else
+    return count;
+#endif
+}
+
 class Latch {
 public:
     explicit Latch(std::size_t count = 1) : count_(count) {}

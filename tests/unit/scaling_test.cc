@@ -14,7 +14,7 @@ using threadpool::Priority;
 using threadpool::StopSource;
 using threadpool::TaskGroup;
 
-constexpr std::uint64_t very_many = 500'000;
+constexpr std::uint64_t very_many = large(500'000);
 
 }  // namespace
 

@@ -329,7 +329,7 @@ TEST_CASE("a waiter that has gone to sleep is woken to help") {
 
 TEST_CASE("groups that share a deque can be joined in any order, in linear time") {
     ThreadPool<> pool("T{}", 1);
-    constexpr int each = 100'000;  // Quadratic, it would outlast the watchdog.
+    constexpr int each = large(100'000);  // Quadratic, it would outlast the watchdog.
     pool.enqueue([&pool] {
         std::array<int, 3> runs{};
         std::array<TaskGroup, 3> groups{TaskGroup(pool), TaskGroup(pool), TaskGroup(pool)};

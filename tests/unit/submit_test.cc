@@ -3,7 +3,10 @@
 
 #include "support/blocked_thread.hh"
 #include "support/support.hh"
+
+#ifdef TEST_SANITIZED
 #include "threadpool/src/os/sanitizers.hh"
+#endif
 
 namespace {
 

@@ -50,7 +50,7 @@ void check_no_context_switch(std::size_t workers) {
 }  // namespace
 
 TEST_CASE("N tasks that meet at a barrier on N workers finish") {
-    for (std::size_t n = 1; n <= 256; ++n) {
+    for (std::size_t n = 1; n <= large(256U); ++n) {
         SUBCASE(std::to_string(n).c_str()) {
             ThreadPool<> pool("T{}", n);
             Latch one_by_one(n);
