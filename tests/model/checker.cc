@@ -341,6 +341,11 @@ void Mutex::lock(Place place) noexcept {
     Step(*this, checked_index(place), place)->mutex->lock(info(place));
 }
 
+bool Mutex::try_lock(Place place) noexcept {
+    if (!rl::ctx().is_random_sched()) return lock(place), true;
+    return Step(*this, checked_index(place), place)->mutex->try_lock(info(place));
+}
+
 // Another thread may run before the unlock, and must not destroy the mutex then.
 void Mutex::unlock(Place place) noexcept {
     if (run().steps_per_turn == 1 || rl::rand(run().steps_per_turn) == 0) rl::ctx().sched();

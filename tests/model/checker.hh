@@ -111,6 +111,10 @@ public:
     void lock(Place place = {}) noexcept;
     void unlock(Place place = {}) noexcept;
 
+    // It can fail only in a random search. In the others it blocks, which takes far fewer
+    // schedules.
+    bool try_lock(Place place = {}) noexcept;
+
 private:
     friend class Condition;
 };

@@ -66,7 +66,7 @@ public:
                                  std::memory_order on_failure, model::Place place = {}) noexcept {
         std::uint64_t seen = bits(expected);
         const bool done = word_.compare_exchange(seen, bits(value), order, on_failure, place);
-        expected = value_of(seen);
+        if (!done) expected = value_of(seen);
         return done;
     }
     T fetch_add(T amount, std::memory_order order, model::Place place = {}) noexcept {
@@ -101,13 +101,7 @@ private:
     model::Word word_;
 };
 
-// Trying until it succeeds is the same as blocking, with far more schedules.
-struct RawMutex : model::Mutex {
-    bool try_lock(model::Place place = {}) noexcept {
-        lock(place);
-        return true;
-    }
-};
+using RawMutex = model::Mutex;
 
 inline void full_fence(model::Place place = {}) noexcept {
     model::fence(std::memory_order_seq_cst, place);

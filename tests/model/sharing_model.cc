@@ -49,6 +49,19 @@ TEST_CASE("two pools on a budget of one never run at once, and neither is forgot
     }));
 }
 
+TEST_CASE("a request that is left for a thread that waits for the lender's lock is served") {
+    CHECK(holds_in_random_schedules([] {
+        SharedThreads shared(2);
+        const auto use = [&shared] {
+            Pool pool("W", borrowing(shared, 1));
+            for (int i = 0; i < 3; ++i) submit_and_await(pool);
+            pool.enqueue([] {});
+            choose(2) == 0 ? pool.end() : pool.finish();
+        };
+        together(use, use, use);
+    }));
+}
+
 TEST_CASE("blocking tasks each get a lent thread, as the budget is raised") {
     CHECK(holds_in_random_schedules([] {
         Latch all(4);

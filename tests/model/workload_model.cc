@@ -169,6 +169,34 @@ TEST_CASE("a waiter whose workload is ahead is served by a worker, or serves its
     }));
 }
 
+TEST_CASE("a waiter outside the pool runs no task of a workload that is ahead of a waiting one") {
+    CHECK(holds_in_random_schedules([] {
+        Latch entered;
+        Latch release;
+        Pool pool("W", options(1));
+        const Workload ahead(pool);
+        const Workload behind(pool);
+        const bool has_rival = choose(2) == 0;
+        pool.pause();
+        ahead.enqueue([] { take_time(4s); });
+        behind.enqueue([&] { entered.count_down(), release.wait(); });
+        if (has_rival) behind.enqueue([] {});
+        pool.resume();
+        entered.wait();
+        threadpool::detail::Atomic<bool> is_released{false};
+        const auto wait = [&] {
+            threadpool::TaskGroup group(ahead);
+            group.run([&] { require(is_released.load(std::memory_order_seq_cst) == has_rival); });
+            group.wait();
+        };
+        const auto let_go = [&] {
+            is_released.store(true, std::memory_order_seq_cst), release.count_down();
+        };
+        has_rival ? together(wait, let_go) : (wait(), let_go());
+        pool.wait();
+    }));
+}
+
 TEST_CASE("shares follow the weights in every schedule, and an idle workload saves no credit") {
     CHECK(holds_in_random_schedules([] {
         Pool pool("W", options(1));

@@ -47,8 +47,11 @@ TEST_CASE("a reader that cancels leaves the others alone, and the last cancels t
     SharedFuture<int> copy = shared;
     Future<int> cancelled = shared.then(pool, [](int n) { return n; });
     Future<int> last = shared.then(pool, [](int n) { return n; });
+    Future<int> direct = shared.future();
     cancelled.cancel();
+    direct.cancel();
     copy.cancel();
+    CHECK(has_failed_with<Cancelled>(direct));
     CHECK(has_failed_with<Cancelled>(cancelled));
     CHECK_THROWS_AS(copy.get(), Cancelled);
     CHECK_THROWS_AS(timers.timeout(shared.future(), 0s).get(), threadpool::TimedOut);
