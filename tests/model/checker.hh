@@ -111,8 +111,8 @@ public:
     void lock(Place place = {}) noexcept;
     void unlock(Place place = {}) noexcept;
 
-    // It can fail only in a random search. In the others it blocks, which takes far fewer
-    // schedules.
+    // In a random search it can fail, even for no reason. In the others it blocks, which takes far
+    // fewer schedules.
     bool try_lock(Place place = {}) noexcept;
 
 private:

@@ -101,7 +101,12 @@ private:
     model::Word word_;
 };
 
-using RawMutex = model::Mutex;
+// A scenario that times its spins must meet none that it did not cause.
+struct RawMutex : model::Mutex {
+    bool try_lock(model::Place place = {}) noexcept {
+        return model::on_spin ? (lock(place), true) : Mutex::try_lock(place);
+    }
+};
 
 inline void full_fence(model::Place place = {}) noexcept {
     model::fence(std::memory_order_seq_cst, place);

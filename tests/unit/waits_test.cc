@@ -137,7 +137,8 @@ TEST_CASE("strands that wait for each other are a deadlock, by futures or by gro
         const Inspector inspector(pool);
         check_crossed(inspector, {strand(pool), strand(pool)}, wait, [&](const auto& report) {
             CHECK(contains(deadlock_in(report), "\"other\""));
-            CHECK(contains(deadlock_in(report), "its turn in a strand or a limit"));
+            CHECK(contains(deadlock_in(report),
+                           wait == get_future ? "its turn in a strand" : "the tasks of a group"));
             CHECK(contains(report, "Held back by:\n  a strand: 1 running, 1 in line, first task"));
             pool.finish();
         });
