@@ -43,6 +43,9 @@ TEST_CASE("workloads that have gone keep nothing, whatever their priorities") {
         const threadpool::Workload outer(pool.executor().with(threadpool::Priority{priority}));
         threadpool::Workload(outer, {}).async(nothing).get();
     };
+    pool.pause();  // The first priorities that a pool queues keep their levels.
+    for (int i = 0; i < 100; ++i) pool.enqueue(threadpool::Priority{i}, nothing);
+    pool.resume();
     for (int i = 0; i < 100; ++i) use(i);
     const std::int64_t before = allocated_bytes();
     for (int i = 0; i < 5000; ++i) use(i);

@@ -238,6 +238,19 @@ TEST_CASE("manual pools are stepped apart, and a wait runs them all") {
     CHECK(other.stats().completed == 2);
 }
 
+TEST_CASE("a wait is no deadlock while a real worker is passing a result to a manual pool") {
+    ManualPool manual;
+    ThreadPool<> real("R{}", 1);
+    for (int round = 0; round < 100; ++round) {
+        Future<int> sum = threadpool::spawn(real, [] { return 0; });
+        for (int i = 1; i <= 40; ++i) {
+            const threadpool::Executor where = i % 10 == 0 ? manual.executor() : real.executor();
+            sum = sum.then(where, [](int n) { return n + 1; });
+        }
+        REQUIRE(sum.get() == 40);
+    }
+}
+
 TEST_CASE("real pools and timers work beside a manual pool, in real time") {
     ManualPool manual;
     manual.advance(1000h);

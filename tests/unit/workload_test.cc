@@ -233,7 +233,6 @@ TEST_CASE("a workload counts its own failures and drops, and goes into Prometheu
 
 TEST_CASE("time in a wait is not charged, and a task that runs inside another is charged once") {
     ThreadPool<> pool("W", 1);
-    threadpool::Timers timers;
     const Workload tenant(pool);
     const Workload other(pool);
     const auto compute = [] { compute_for(5ms); };
@@ -241,11 +240,20 @@ TEST_CASE("time in a wait is not charged, and a task that runs inside another is
         const threadpool::Blocking blocking;
         let_pass(5ms);
     };
-    const std::vector<std::function<void()>> waits{
-        blocks, [&] { timers.sleep(pool, 5ms).get(); },
-        [&] { threadpool::spawn(pool, compute).get(); },
+    std::vector<std::function<void()>> waits{
+        blocks, [&] { threadpool::spawn(pool, compute).get(); },
         [&] { threadpool::spawn(threadpool::strand(pool), compute).get(); },
         [&] { threadpool::spawn(other, compute).get(); }};
+#ifdef __linux__
+    waits.emplace_back([] {
+        threadpool::Promise<void> promise;
+        threadpool::Future<void> future = promise.future();
+        const std::atomic<pid_t> waiter{gettid()};
+        std::thread setter([&] { until_sleeping(waiter), let_pass(5ms), promise.set_value(); });
+        future.get();
+        setter.join();
+    });
+#endif
     const auto uncharged_time_of = [&](const std::function<void()>& task) {
         const threadpool::Stats before = tenant.stats();
         const auto start = std::chrono::steady_clock::now();

@@ -28,6 +28,7 @@ struct Dependency {
 
     Kind kind = Kind::ready;
     std::vector<StatePointer<FutureState>> inputs;
+    std::vector<FutureState*> unready;  // The inputs that were not ready when `kind` was decided.
     SchedulerHandle where;
     const Awaited* work = nullptr;  // It is the running task's.
     std::uint64_t task = 0;         // It is an inspector's id, or 0.

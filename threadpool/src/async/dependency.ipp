@@ -1,7 +1,5 @@
 // How each kind of future says what it waits for.
 
-#include <algorithm>
-
 #include "../../detail/async/future_step.hh"
 #include "../../detail/async/task_run.hh"
 #include "../sched/scheduler.hh"
@@ -17,11 +15,11 @@ Dependency::Dependency(FutureState& state) {
     if (state.is_ready()) return;
     state.describe(*this);
     if (kind != Kind::all && kind != Kind::any && kind != Kind::timeout) return;
-    const auto is_ready = [](const StatePointer<FutureState>& input) { return input->is_ready(); };
-    if (std::all_of(inputs.begin(), inputs.end(), is_ready) ||
-        (kind == Kind::any && std::any_of(inputs.begin(), inputs.end(), is_ready))) {
-        kind = Kind::moving;
+    for (const StatePointer<FutureState>& input : inputs) {
+        if (!input->is_ready()) unready.push_back(input.get());
     }
+    if (unready.empty() || (kind == Kind::any && unready.size() != inputs.size()))
+        kind = Kind::moving;
 }
 
 void FutureState::describe(Dependency& into) {

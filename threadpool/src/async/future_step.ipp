@@ -177,12 +177,15 @@ bool Step::offer(const SchedulerHandle& where, IfFull if_full, const Origin* ori
 
 // Another thread may take the task only once the pool has counted it, and its limit has it in line.
 // Where that is not until after the push, a worker may have run it, so the state is retained
-// meanwhile. A stop that came before that has left the task to this thread.
+// meanwhile. A stop that came before that has left the task to this thread. A ManualPool's step
+// never counts as submitted before the push, since its thread would take an empty queue for a
+// deadlock.
 bool Step::offer_proxy(const SchedulerHandle& where, IfFull if_full) noexcept {
     QueuedTask proxy = make_proxy();
     std::optional<bool> is_accepted;
     bool is_stopped = false;
-    if (where.live() && !subqueue_ && !where.terms() && if_full == IfFull::overfill) {
+    if (where.live() && !subqueue_ && !where.terms() && if_full == IfFull::overfill &&
+        !pool_->clock().is_manual()) {
         const auto show = [this, &is_stopped] {
             is_stopped = advance(submitted).is_stopped();
             if (is_stopped) state().retain();  // The step's own reference has yet to be pushed.

@@ -1,7 +1,8 @@
 #include <algorithm>
 #include <chrono>
-#include <map>
+#include <deque>
 #include <new>
+#include <set>
 #include <utility>
 
 #include "../../testing.hh"
@@ -13,17 +14,20 @@
 namespace threadpool::detail {
 namespace {
 
-// Whether a real pool or a real Timers is yet to do something for the future.
+// Whether a real pool or a real Timers is yet to do something for the future. It follows only
+// inputs that were not ready. So if it meets a ready one, another thread is passing that result on.
 bool needs_threads(FutureState& root) noexcept {
     THREADPOOL_DETAIL_TRY {
-        std::map<const FutureState*, StatePointer<FutureState>> seen;
+        std::set<const FutureState*> seen;
+        std::deque<Dependency> all_found;  // They keep their inputs alive.
         for (std::vector<FutureState*> next{&root}; !next.empty();) {
-            Dependency found(*next.back());
+            const Dependency& found = all_found.emplace_back(*next.back());
             next.pop_back();
-            if (found.needs_threads || found.kind == Dependency::Kind::moving) return true;
-            for (StatePointer<FutureState>& input : found.inputs) {
-                FutureState* const state = input.get();
-                if (seen.try_emplace(state, std::move(input)).second) next.push_back(state);
+            if (found.needs_threads || found.kind == Dependency::Kind::moving ||
+                found.kind == Dependency::Kind::ready)
+                return true;
+            for (FutureState* const input : found.unready) {
+                if (seen.insert(input).second) next.push_back(input);
             }
         }
     }
