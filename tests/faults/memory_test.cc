@@ -245,7 +245,7 @@ TEST_CASE("a deque that has grown is freed when it is empty") {
     CHECK(allocated_bytes() - before < 100'000);
 }
 
-TEST_CASE("an idle strand costs under 220 bytes, its handle included") {
+TEST_CASE("an idle strand costs a mutex and under 180 bytes, its handle included") {
     constexpr std::int64_t count = 100'000;
     ThreadPool<> pool("W", 1);
     warm_up(pool);
@@ -257,7 +257,7 @@ TEST_CASE("an idle strand costs under 220 bytes, its handle included") {
             strand.enqueue(nothing);
         }
         until_all_asleep(pool);
-        CHECK((allocated_bytes() - before) / count < 220);
+        CHECK((allocated_bytes() - before) / count < 180 + std::int64_t{sizeof(std::mutex)});
     }
     CHECK(allocated_bytes() - before < 2'000'000);
 }
