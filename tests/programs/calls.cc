@@ -44,9 +44,25 @@ struct Reply {
     }
 };
 
-Future<void> hop(Executor where, Closure closure) {
+struct GiveHandle : std::suspend_always {
+    void await_suspend(std::coroutine_handle<> coroutine) const noexcept { *handle = coroutine; }
+
+    std::coroutine_handle<>* handle;
+};
+
+Future<void> hop_when_resumed(std::coroutine_handle<>& handle, Executor where, Closure closure) {
+    co_await GiveHandle{{}, &handle};
     co_await threadpool::schedule(where);
     closure();
+}
+
+// g++ 16 may leak the frame of a coroutine that ends on one thread while its call returns on
+// another. So this one's call returns first.
+Future<void> hop(const Executor& where, const Closure& closure) {
+    std::coroutine_handle<> handle;
+    Future<void> future = hop_when_resumed(handle, where, closure);
+    handle.resume();
+    return future;
 }
 
 threadpool::Task<> as_child(Closure closure) {
