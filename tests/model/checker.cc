@@ -140,6 +140,10 @@ bool is_random_only() {
     return std::getenv("MODEL_RANDOM_ONLY") != nullptr;
 }
 
+bool is_long_form() {
+    return std::getenv("MODEL_BOUNDED") != nullptr;
+}
+
 bool search(rl::test_params& params, const Scenario& scenario) {
     std::ostringstream report;
     std::ostream no_progress(nullptr);
@@ -165,16 +169,14 @@ bool holds_in_every_schedule(const Scenario& scenario) {
 }
 
 bool holds_in_long_search(const Scenario& scenario) {
-    return std::getenv("MODEL_BOUNDED") ? holds_in_every_schedule(scenario)
-                                        : holds_in_random_schedules(scenario);
+    return is_long_form() ? holds_in_every_schedule(scenario) : holds_in_random_schedules(scenario);
 }
 
 bool holds_with_preemptions(unsigned most, const Scenario& scenario) {
     rl::test_params params;
     params.search_type = rl::sched_bound;
     params.context_bound = most;
-    return (!std::getenv("MODEL_BOUNDED") || search(params, scenario)) &&
-           holds_in_random_schedules(scenario);
+    return (!is_long_form() || search(params, scenario)) && holds_in_random_schedules(scenario);
 }
 
 bool holds_in_random_schedules(const Scenario& scenario) {

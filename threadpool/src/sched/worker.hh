@@ -179,9 +179,12 @@ private:
         bool has_spun = false;
         bool insists = false;
         for (Backoff backoff(timing::for_steal); !source_;) {
-            if (pool_.life().is_held()) return choose_neither();
+            // A pause that ends during the look may have hidden a task, and one that begins then
+            // may have shown a task that must wait.
+            const bool was_held = pool_.life().is_held();
             Claim claim{};
             TaskSource* const best = best_source(last, claim);
+            if (was_held || pool_.life().is_held()) return choose_neither();
             if (!best) {
                 if (!spins || !spin_for_source()) break;
                 has_spun = true;
@@ -217,7 +220,7 @@ private:
             }
             return false;
         });
-        return best && !pool_.life().is_held() ? best : nullptr;
+        return best;
     }
 
     // Returns true if any task has come, since the RunQueue's may follow a better one in a source.
