@@ -124,8 +124,9 @@ if(NOT sanitized)
   target_include_directories(core_only PRIVATE . ..)
   target_include_directories(core_only SYSTEM PRIVATE
     $<TARGET_PROPERTY:threadpool,INTERFACE_SYSTEM_INCLUDE_DIRECTORIES>)
-  set_target_properties(core_only PROPERTIES UNITY_BUILD OFF
-    LINK_LIBRARIES threadpool_dependencies)
+  set_target_properties(core_only PROPERTIES UNITY_BUILD OFF LINK_LIBRARIES "")
+  target_link_libraries(core_only PRIVATE
+    threadpool_dependencies Threads::Threads ${threadpool_atomic})
   target_compile_features(core_only PRIVATE cxx_std_17)
   threadpool_do_not_optimise(core_only)
   add_test(NAME core_only COMMAND core_only)

@@ -349,7 +349,7 @@ TEST_CASE("futures, timers and awaits carry the context of whoever set them up")
     timer.cancel();
     pool.wait();
     const std::vector<int> logged = take_record().requests_at_booms;
-    CHECK(logged == std::vector<int>(pool.stats().failed, 4));
+    CHECK(logged == std::vector<int>(static_cast<std::size_t>(pool.stats().failed), 4));
 
     Latch beats(2);
     const threadpool::Timer repeating = timers.every(pool, 1ms, [&, count = 0]() mutable {
