@@ -52,7 +52,7 @@ def table(results: dict[Row, Samples], pools: list[str]) -> str:
     ratios = ["To best peer"] + ["To before"] * (BEFORE in pools)
     lines = [["Workload", *ratios, *pools], ["---"] + ["--:"] * len(ratios + pools)]
     for row, samples in results.items():
-        for name in samples[OURS]:
+        for name in sorted(samples[OURS], key=lambda name: name != "cost"):
             cells = [cell(samples[pool][name]) if pool in samples else "" for pool in pools]
             if name != "cost":
                 lines.append([f"… {name}", *[""] * len(ratios), *cells])
