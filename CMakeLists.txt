@@ -20,8 +20,8 @@ add_library(threadpool::threadpool ALIAS threadpool)
 target_compile_features(threadpool PUBLIC cxx_std_17)
 target_include_directories(threadpool PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 
-# Sources stay compatible for good. Binaries do only within a minor version, since the headers know
-# the sizes of what thread.cc defines.
+# Binaries are compatible only within a minor version, since the headers know the sizes of what
+# thread.cc defines.
 set_target_properties(threadpool PROPERTIES POSITION_INDEPENDENT_CODE ON
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
@@ -31,12 +31,9 @@ if(BUILD_SHARED_LIBS)
     CXX_VISIBILITY_PRESET default WINDOWS_EXPORT_ALL_SYMBOLS ON)
 endif()
 
-# thread.cc needs nothing from a config.h. This one hides any that is meant for other code.
-file(CONFIGURE OUTPUT private/config.h CONTENT "")
-target_include_directories(threadpool PRIVATE ${PROJECT_BINARY_DIR}/private)
-
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+include(cmake/Config.cmake)
 if(THREADPOOL_INSTALL)
   include(cmake/Install.cmake)
 endif()

@@ -17,7 +17,7 @@ class Threadpool(ConanFile):
     options = {"shared": [True, False]}
     default_options = {"shared": False}
     generators = "CMakeDeps"
-    exports_sources = "CMakeLists.txt", "LICENSE", "cmake/*", "threadpool/*", "thread.cc", \
+    exports_sources = "CMakeLists.txt", "LICENSE", "config.h.in", "cmake/*", "threadpool/*", "thread.cc", \
         "thread*.hh", "*concurrent_queue.h", "threadpool_trace.h", "likely.h", "gdb/*", "!build*"
 
     def set_version(self):

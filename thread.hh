@@ -55,8 +55,8 @@ void teardown_thread(ThreadPolicyType policy);
 /// among them.
 void set_thread_name(const std::string& name);
 
-/// Returns the calling thread's full name, or "???". The reference is valid until the process ends,
-/// or this copy of the library is unloaded.
+/// Returns the calling thread's full name, or "???". The reference is valid while the thread has
+/// that name, and until 10,000 other names have gone out of use.
 const std::string& get_thread_name();
 
 /// Does the same for any thread, even one that has ended.
@@ -69,18 +69,34 @@ const std::string& get_thread_name(std::thread::id thread_id);
 int sched_getcpu();  ///< Returns the calling thread's CPU on Windows, and elsewhere -1.
 #endif
 
-/// This is a base for a class that runs on its own thread. `Impl` has `operator()` and `name()`.
-/// Destroying it does not join: a running thread carries on. After a move, the destination joins
-/// it.
+namespace threadpool::detail {
+// Returns the L_EXC of the file that is being compiled, or null. It is defined below.
+[[maybe_unused]] static inline LogException local_log_hook() noexcept;
+}  // namespace threadpool::detail
+
+/// A base for a class that runs on its own thread. `Impl` has `operator()` and `name()`.
+///
+/// Destroying a Thread, or assigning to one, waits for its body, unless the body is the caller. An
+/// exception that no join has rethrown is then reported as unhandled. `Impl`'s own members are
+/// destroyed before that wait, so if the body uses them, call join() in `Impl`'s destructor.
+///
+/// After a move, the destination joins the run. The body goes on in the object that started it.
 template <typename Impl, ThreadPolicyType policy = ThreadPolicyType::regular>
 class Thread {
 public:
-    /// Does nothing if it is running. It throws std::system_error if no thread can be made.
+    /// Starts the thread, unless it is running. It throws std::system_error if no thread can be
+    /// made.
     void run() {
-        thread_handle_.start(
-            [](void* self) { setup_thread(static_cast<Impl*>(self)->name(), policy); },
-            [](void* self) { (*static_cast<Impl*>(self))(); }, static_cast<Impl*>(this));
+        if (thread_handle_.is_running()) return;
+        // The name is read here, because the object may be half destroyed before its thread starts.
+        Impl* const impl = static_cast<Impl*>(this);
+        const auto body = [](void* self) { (*static_cast<Impl*>(self))(); };
+        thread_handle_.start(impl->name(), body, impl, threadpool::detail::local_log_hook());
     }
+
+    /// Lets the body carry on by itself, so that nothing waits for it. The Thread is then as if it
+    /// had never run. The body must not use the object after that is destroyed.
+    void detach() noexcept { thread_handle_.detach(); }
 
     /// Returns true once the thread has ended, thread_local destructors and all, or if it never
     /// ran. Rethrows the body's exception, once. On the thread itself it is false at once.
@@ -121,3 +137,18 @@ static constexpr ThreadHooks local_thread_hooks = THREADPOOL_DETAIL_THREAD_HOOKS
 static const bool local_thread_hooks_used = use_thread_hooks(local_thread_hooks);
 }  // namespace threadpool::detail
 #endif
+
+// A trace header may need more than has been included so far, and thread.cc has its L_EXC anyway.
+#if defined(L_EXC) && !defined(THREADPOOL_TRACE_HEADER)
+#include "threadpool_trace.h"
+#endif
+
+namespace threadpool::detail {
+static inline LogException local_log_hook() noexcept {
+#ifdef THREADPOOL_DETAIL_LOG_HOOK
+    return THREADPOOL_DETAIL_LOG_HOOK;
+#else
+    return nullptr;
+#endif
+}
+}  // namespace threadpool::detail

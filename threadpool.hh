@@ -13,6 +13,7 @@
 #include <deque>
 #include <functional>
 #include <future>
+#include <initializer_list>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -48,15 +49,7 @@ public:
     /// Returns the hooks of the file that calls it. Only the library needs this.
     template <std::uint32_t = THREADPOOL_DETAIL_HOOKS_ID>
     static threadpool::detail::PoolHooks hooks() noexcept {
-        const auto log_exception = []() noexcept {
-            THREADPOOL_DETAIL_TRY {
-                L_EXC("ERROR: A task or hook on a pool's worker threw an exception");
-            }
-            THREADPOOL_DETAIL_CATCH(...) {
-                // The logger threw as well, and there is nowhere left to say so.
-            }
-        };
-        return {log_exception, THREADPOOL_DETAIL_TRACE_HOOK};
+        return {THREADPOOL_DETAIL_LOG_HOOK, THREADPOOL_DETAIL_TRACE_HOOK};
     }
 };
 
@@ -79,11 +72,23 @@ public:
         : executor_(
               Handle(format, std::move(options), ThreadPoolThread<TaskType, policy>::hooks())) {}
 
+    /// Makes `ThreadPool<>("W{}", {})` a pool with the default Options. The braces would otherwise
+    /// be 0 threads.
+    template <std::uint32_t = THREADPOOL_DETAIL_HOOKS_ID>
+    ThreadPool(const char* format, std::initializer_list<threadpool::detail::Nothing> /*empty*/)
+        : ThreadPool(format, threadpool::Options()) {}
+
     ThreadPool(const ThreadPool&) = delete;
     ThreadPool& operator=(const ThreadPool&) = delete;
 
-    /// Calls finish(), and then waits for running tasks however long they take. A task may destroy
-    /// its pool.
+    /// A pool that was made with Options stops its stop_token(), and runs what is queued and what
+    /// that
+    /// submits. It drops those instead after finish(), or while an exception unwinds.
+    ///
+    /// A pool that was made with a number of threads calls finish(). If that drops tasks, their
+    /// number is reported as an unhandled error.
+    ///
+    /// Both wait for running tasks however long they take. A task may destroy its pool.
     ~ThreadPool() { scheduler().shut_down(); }
 
     // Submitting. A bounded queue makes other threads wait for room.
@@ -118,13 +123,13 @@ public:
     /// Submits `task` if there is room. It is false if the queue is full or the pool has stopped,
     /// and the caller's task is then untouched.
     template <typename Function, typename = threadpool::detail::CarriedContext>
-    bool try_enqueue(Function&& task) {
+    [[nodiscard]] bool try_enqueue(Function&& task) {
         return try_enqueue(threadpool::Priority{}, std::forward<Function>(task));
     }
 
     /// Behaves as try_enqueue(task), at that priority.
     template <typename Function, typename = threadpool::detail::CarriedContext>
-    bool try_enqueue(threadpool::Priority priority, Function&& task) {
+    [[nodiscard]] bool try_enqueue(threadpool::Priority priority, Function&& task) {
         return threadpool::detail::try_enqueue<TaskType>(
             scheduler(), threadpool::detail::no_waiting, priority, std::forward<Function>(task));
     }
@@ -132,15 +137,16 @@ public:
     /// Behaves as try_enqueue(task), but waits that long for room.
     template <typename Rep, typename Period, typename Function,
               typename = threadpool::detail::CarriedContext>
-    bool try_enqueue_for(std::chrono::duration<Rep, Period> timeout, Function&& task) {
+    [[nodiscard]] bool try_enqueue_for(std::chrono::duration<Rep, Period> timeout,
+                                       Function&& task) {
         return try_enqueue_for(timeout, threadpool::Priority{}, std::forward<Function>(task));
     }
 
     /// Does the same, at that priority.
     template <typename Rep, typename Period, typename Function,
               typename = threadpool::detail::CarriedContext>
-    bool try_enqueue_for(std::chrono::duration<Rep, Period> timeout, threadpool::Priority priority,
-                         Function&& task) {
+    [[nodiscard]] bool try_enqueue_for(std::chrono::duration<Rep, Period> timeout,
+                                       threadpool::Priority priority, Function&& task) {
         return threadpool::detail::try_enqueue<TaskType>(
             scheduler(), threadpool::detail::deadline_after(timeout), priority,
             std::forward<Function>(task));
@@ -160,7 +166,7 @@ public:
 
     /// Behaves as async(function, args...), at that priority.
     template <typename Function, typename... Args, typename = threadpool::detail::CarriedContext>
-    auto async(threadpool::Priority priority, Function&& function, Args&&... args) {
+    [[nodiscard]] auto async(threadpool::Priority priority, Function&& function, Args&&... args) {
         return threadpool::detail::async(scheduler(), priority, std::forward<Function>(function),
                                          std::forward<Args>(args)...);
     }
@@ -178,19 +184,19 @@ public:
     }
 
     /// Returns a handle that submits to this pool, and may outlive it.
-    threadpool::Executor executor() const noexcept { return executor_; }
+    [[nodiscard]] threadpool::Executor executor() const noexcept { return executor_; }
 
     /// Lets the pool stand wherever an Executor is wanted.
     operator const threadpool::Executor&() const noexcept { return executor_; }
 
     /// Behaves as Executor::until(), and needs threadpool/stop.hh.
-    threadpool::Executor until(const threadpool::StopToken& token) const {
+    [[nodiscard]] threadpool::Executor until(const threadpool::StopToken& token) const {
         return executor_.until(token);
     }
 
     /// Behaves as Executor::stop_token(), and needs threadpool/stop.hh.
     template <typename Where = threadpool::Executor>
-    auto stop_token() const {
+    [[nodiscard]] auto stop_token() const {
         return static_cast<const Where&>(executor_).stop_token();
     }
 
@@ -202,13 +208,13 @@ public:
 
     /// Behaves as wait(), and is false if the time runs out first.
     template <typename Rep, typename Period>
-    bool wait_for(std::chrono::duration<Rep, Period> timeout) {
+    [[nodiscard]] bool wait_for(std::chrono::duration<Rep, Period> timeout) {
         return scheduler().wait(threadpool::detail::deadline_after(timeout));
     }
 
     /// Behaves as wait_for(), until that time on its own clock.
     template <typename Clock, typename Duration>
-    bool wait_until(std::chrono::time_point<Clock, Duration> time) {
+    [[nodiscard]] bool wait_until(std::chrono::time_point<Clock, Duration> time) {
         return threadpool::detail::wait_by_clock(
             time, [pool = scheduler()](auto deadline) { return pool.wait(deadline); });
     }
@@ -297,9 +303,8 @@ public:
 
     /// Returns true only after finish().
     bool finished() const noexcept { return scheduler().finished(); }
-    bool accepting() const noexcept {
-        return scheduler().accepting();
-    }  ///< From the calling thread.
+    /// Returns whether the pool still takes tasks from the calling thread.
+    bool accepting() const noexcept { return scheduler().accepting(); }
 
     /// Returns the pool's counters.
     threadpool::Stats stats() const noexcept { return scheduler().stats(); }

@@ -16,9 +16,11 @@
 #endif
 
 #ifndef L_EXC
-/// This is called inside the catch block, when a task or a worker hook throws, or a destructor
-/// swallows an error.
+/// This is called inside a catch block, for each exception that nobody can read.
 #define L_EXC(...) ((void)0)
+#define THREADPOOL_DETAIL_LOG_HOOK nullptr
+#else
+#define THREADPOOL_DETAIL_LOG_HOOK +[] { L_EXC("ERROR: Unhandled exception"); }
 #endif
 
 #ifndef THREADPOOL_THREAD_REGISTER
@@ -67,6 +69,6 @@
 // it keeps the linker from taking one file's instantiation for another's.
 #define THREADPOOL_DETAIL_QUOTE(...) #__VA_ARGS__
 #define THREADPOOL_DETAIL_EXPAND_AND_QUOTE(...) THREADPOOL_DETAIL_QUOTE(__VA_ARGS__)
-#define THREADPOOL_DETAIL_HOOKS_ID \
-    threadpool::detail::hash_of(   \
-        THREADPOOL_DETAIL_EXPAND_AND_QUOTE(L_EXC("error"), THREADPOOL_TRACE_EVENT(event, amount)))
+#define THREADPOOL_DETAIL_HOOKS_ID                                  \
+    threadpool::detail::hash_of(THREADPOOL_DETAIL_EXPAND_AND_QUOTE( \
+        THREADPOOL_DETAIL_LOG_HOOK, THREADPOOL_TRACE_EVENT(event, amount)))

@@ -6,8 +6,11 @@ if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" AND NOT BUILD_SHARED_LIBS AND NOT CMAK
   file(GLOB parts CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/threadpool/src/parts/*.ipp)
   foreach(part ${parts})
     cmake_path(GET part STEM name)
-    file(CONFIGURE OUTPUT parts/${name}/thread.cc CONTENT
-      "#define THREADPOOL_DETAIL_IN_PARTS\n#include \"threadpool/src/parts/${name}.ipp\"\n")
+    file(CONFIGURE OUTPUT parts/${name}/thread.cc CONTENT [[
+#define THREADPOOL_DETAIL_IN_PARTS
+#include "config.h"
+#include "threadpool/src/parts/@name@.ipp"
+]])
     list(APPEND threadpool_sources ${PROJECT_BINARY_DIR}/parts/${name}/thread.cc)
   endforeach()
 endif()

@@ -163,7 +163,7 @@ private:
             late.stop_requested() ? connection->reply("504 Gateway Timeout", "too late")
                                   : connection->reply("503 Service Unavailable", "overloaded");
         };
-        where.try_enqueue(threadpool::or_else(answer, refuse));
+        static_cast<void>(where.try_enqueue(threadpool::or_else(answer, refuse)));
     }
 
     std::string metrics() const {

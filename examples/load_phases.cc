@@ -32,7 +32,8 @@ constexpr std::array<Phase, 5> phases{{
 // Sheds load: a job that finds the queue full is turned away.
 void send_jobs(ThreadPool<>& pool, const Phase& phase, Clock::time_point end) {
     while (Clock::now() < end) {
-        pool.try_enqueue([time = phase.job_time] { std::this_thread::sleep_for(time); });
+        static_cast<void>(
+            pool.try_enqueue([time = phase.job_time] { std::this_thread::sleep_for(time); }));
         std::this_thread::sleep_for(phase.between_jobs);
     }
 }

@@ -71,6 +71,9 @@ target_compile_features(testing_test PRIVATE cxx_std_20)
 
 threadpool_doctest(together unit/waiting_test.cc unit/fairness_test.cc unit/scaling_test.cc)
 
+threadpool_doctest(losses unit/unhandled_test.cc unit/scope_test.cc)
+target_compile_features(losses_test PRIVATE cxx_std_20)
+
 threadpool_doctest(coroutine unit/coroutine_test.cc unit/task_test.cc unit/views_test.cc)
 target_compile_features(coroutine_test PRIVATE cxx_std_20)
 
@@ -93,6 +96,7 @@ if(THREADPOOL_TEST_FAULTS)
   threadpool_program(programs programs/main.cc programs/run.cc programs/calls.cc programs/probes.cc
     programs/manual.cc faults/injector.cc)
   target_include_directories(programs PRIVATE .)
+  target_compile_definitions(programs PRIVATE THREADPOOL_TRACE_HEADER="programs/trace.hh")
   target_compile_features(programs PRIVATE cxx_std_20)
   target_link_options(programs PRIVATE ${wrap_resources}
     LINKER:--wrap=_ZNSt6chrono3_V212steady_clock3nowEv)
@@ -145,6 +149,7 @@ threadpool_do_not_optimise(mixed_test)  # Nothing is inlined.
 threadpool_program(soak soak/soak.cc soak/hop.cc)
 target_include_directories(soak PRIVATE .)
 target_compile_features(soak PRIVATE cxx_std_20)
+target_compile_definitions(soak PRIVATE THREADPOOL_TRACE_HEADER="soak/quiet.hh")
 if(CMAKE_CXX_FLAGS MATCHES -fsanitize=address)
   # Inlining can move a local into a coroutine's frame. UBSan would prevent that.
   set_source_files_properties(soak/hop.cc PROPERTIES COMPILE_OPTIONS "-O1;-fno-sanitize=undefined")

@@ -16,29 +16,20 @@
 
 namespace threadpool {
 
-/// With both, an AsioExecutor behaves as asio::thread_pool's does.
-struct AsioOptions {
-    /// Asio's tracked work, such as a work guard or pending I/O, holds the pool's wait() and end()
-    /// back. Handlers are accepted until the pool has ended.
-    bool track_work = false;
-
-    /// dispatch() on one of the pool's workers runs the handler at once.
-    bool dispatch_inline = false;
-};
-
 /// This is an executor for asio::post, make_strand, bind_executor and co_spawn. It never waits: it
 /// goes over a queue's bound, and a pool that has stopped destroys the handler.
+///
+/// It behaves as asio::thread_pool's does. A work guard or pending I/O holds the pool's wait() and
+/// end() back, handlers are accepted until the pool has ended, and dispatch() on one of its workers
+/// runs the handler at once.
 class AsioExecutor {
 public:
     /// Makes an executor that submits Asio's handlers to `where`.
-    explicit AsioExecutor(const Executor& where, AsioOptions options = {}) noexcept
-        : where_(where), options_(options), may_block_(options.dispatch_inline) {}
+    explicit AsioExecutor(const Executor& where) noexcept : where_(where) {}
 
-    /// Two are equal if they submit to the same place, with the same options and blocking property.
+    /// Two are equal if they submit to the same place, with the same blocking property.
     friend bool operator==(const AsioExecutor& one, const AsioExecutor& other) noexcept {
-        return one.where_ == other.where_ && one.options_.track_work == other.options_.track_work &&
-               one.options_.dispatch_inline == other.options_.dispatch_inline &&
-               one.may_block_ == other.may_block_;
+        return one.where_ == other.where_ && one.may_block_ == other.may_block_;
     }
 
     /// Returns the opposite of operator==.
@@ -53,13 +44,14 @@ public:
     /// Throws std::bad_alloc, or what a handler throws that it has run at once.
     template <typename Function, typename = detail::CarriedContext>
     void execute(Function&& function) const {
+        detail::check_result_of<std::decay_t<Function>>();
         if (may_block_ && running_in_this_thread() && !where_.finished() &&
             !scheduler_of(where_).is_stopped()) {
             std::decay_t<Function> handler(std::forward<Function>(function));
             if (!detail::is_null(handler)) handler();
             return;
         }
-        detail::post_handler(where_, std::forward<Function>(function), options_.track_work);
+        detail::post_handler(where_, std::forward<Function>(function));
     }
 
     // The rest are for Asio's properties.
@@ -78,8 +70,7 @@ public:
         return where_.max_threads();
     }
 
-    /// Answers Asio's execution::blocking. That is `possibly` only with
-    /// AsioOptions::dispatch_inline.
+    /// Answers Asio's execution::blocking.
     template <typename Property, typename Blocking = detail::IfBlocking<Property>, char = 0>
     Blocking query(Property /*blocking*/) const noexcept {
         return may_block_ ? Blocking(typename Blocking::possibly_t())
@@ -92,27 +83,28 @@ public:
         return work_ ? Work(typename Work::tracked_t()) : Work(typename Work::untracked_t());
     }
 
-    /// Returns a copy with that blocking property. It never blocks without
-    /// AsioOptions::dispatch_inline.
+    /// Returns a copy with that blocking property.
     template <typename Property, typename Blocking = detail::IfBlocking<Property>,
               std::enable_if_t<std::is_same_v<Property, typename Blocking::never_t> ||
                                    std::is_same_v<Property, typename Blocking::possibly_t>,
                                int> = 0>
     AsioExecutor require(Property /*blocking*/) const noexcept {
         AsioExecutor changed = *this;
-        changed.may_block_ =
-            options_.dispatch_inline && std::is_same_v<Property, typename Blocking::possibly_t>;
+        changed.may_block_ = std::is_same_v<Property, typename Blocking::possibly_t>;
         return changed;
     }
 
-    /// Returns a copy that is tracked or untracked. Work is tracked only with
-    /// AsioOptions::track_work.
+    /// Returns a copy that is tracked or untracked. It must not take Asio's prefer_only of those,
+    /// which
+    /// has the same members. Asio then unwraps that, and calls this again.
     template <typename Property, typename Work = detail::IfWork<Property>,
-              std::enable_if_t<!std::is_same_v<Property, Work>, long> = 0>
+              std::enable_if_t<std::is_same_v<Property, typename Work::tracked_t> ||
+                                   std::is_same_v<Property, typename Work::untracked_t>,
+                               long> = 0>
     AsioExecutor require(Property /*outstanding_work*/) const {
-        AsioExecutor changed(where_, options_);
+        AsioExecutor changed(where_);
         changed.may_block_ = may_block_;
-        if (options_.track_work && std::is_same_v<Property, typename Work::tracked_t>)
+        if (std::is_same_v<Property, typename Work::tracked_t>)
             changed.work_ = detail::track_work(where_);
         return changed;
     }
@@ -120,8 +112,7 @@ public:
 private:
     Executor where_;
     detail::Hold work_;
-    AsioOptions options_;
-    bool may_block_;
+    bool may_block_ = true;
 };
 
 }  // namespace threadpool

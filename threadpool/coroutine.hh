@@ -1,5 +1,5 @@
 /// @file
-/// This lets a coroutine move onto a pool, and await or return a Future. It needs C++20. See
+/// This lets a coroutine move onto a pool, and await a Future. It needs C++20. See
 /// docs/coroutines.md.
 #pragma once
 
@@ -77,7 +77,7 @@ private:
                 if (coroutine_) coroutine_.resume();
             }
             THREADPOOL_DETAIL_CATCH(...) {
-                L_EXC("ERROR: A dropped coroutine threw an exception");
+                detail::report_caught_exception(THREADPOOL_DETAIL_LOG_HOOK);
             }
         }
 
@@ -130,13 +130,5 @@ auto operator co_await(const SharedFuture<T>& shared) {
 }
 
 }  // namespace threadpool
-
-/// A coroutine that returns a Future starts at once, on the caller's thread. Its frame is destroyed
-/// before the future is ready.
-template <typename T, typename... Args>
-struct std::coroutine_traits<threadpool::Future<T>, Args...> {
-    /// The compiler uses this.
-    using promise_type = threadpool::detail::FuturePromise<T>;
-};
 
 #endif

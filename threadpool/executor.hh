@@ -33,7 +33,7 @@ public:
     ~Executor() = default;
 
     /// Returns a handle whose tasks get `priority`, unless a call gives its own.
-    Executor with(Priority priority) const noexcept {
+    [[nodiscard]] Executor with(Priority priority) const noexcept {
         Executor changed = *this;
         changed.priority_ = priority;
         return changed;
@@ -46,10 +46,11 @@ public:
 
     /// Returns a handle whose tasks are discarded, and not started, once `token` stops. Their
     /// futures then fail with Cancelled, and its groups and loops are cancelled.
-    Executor until(const StopToken& token) const;
+    [[nodiscard]] Executor until(const StopToken& token) const;
 
-    /// Stops when the pool finishes, or when a token that was given to until() does.
-    StopToken stop_token() const;
+    /// Stops when the pool finishes or is being destroyed, or when a token that was given to
+    /// until() does.
+    [[nodiscard]] StopToken stop_token() const;
 
     /// Two are equal if they submit to the same place, at the same priority and on the same terms.
     friend bool operator==(const Executor& one, const Executor& other) noexcept {
@@ -76,36 +77,38 @@ public:
 
     /// Submits `task` if there is room. If it is false, the caller's task is untouched.
     template <typename Function, typename = detail::CarriedContext>
-    bool try_enqueue(Function&& task) const {
+    [[nodiscard]] bool try_enqueue(Function&& task) const {
         return try_enqueue(priority_, std::forward<Function>(task));
     }
 
     /// Behaves as try_enqueue(task), at that priority.
     template <typename Function, typename = detail::CarriedContext>
-    bool try_enqueue(Priority priority, Function&& task) const {
+    [[nodiscard]] bool try_enqueue(Priority priority, Function&& task) const {
         return try_enqueue_until(detail::no_waiting, priority, std::forward<Function>(task));
     }
 
     /// Behaves as try_enqueue(), but waits for room until the deadline.
     template <typename Function, typename = detail::CarriedContext>
-    bool try_enqueue_until(std::chrono::steady_clock::time_point deadline, Priority priority,
-                           Function&& task) const {
+    [[nodiscard]] bool try_enqueue_until(std::chrono::steady_clock::time_point deadline,
+                                         Priority priority, Function&& task) const {
         return detail::try_enqueue<Task>(scheduler_, deadline, priority,
                                          std::forward<Function>(task));
     }
 
     /// Does the same, for a deadline of any precision.
     template <typename Duration, typename Function, typename = detail::CarriedContext>
-    bool try_enqueue_until(std::chrono::time_point<std::chrono::steady_clock, Duration> deadline,
-                           Priority priority, Function&& task) const {
+    [[nodiscard]] bool try_enqueue_until(
+        std::chrono::time_point<std::chrono::steady_clock, Duration> deadline, Priority priority,
+        Function&& task) const {
         return try_enqueue_until(detail::deadline_at(deadline), priority,
                                  std::forward<Function>(task));
     }
 
     /// Does the same, at this handle's priority.
     template <typename Duration, typename Function, typename = detail::CarriedContext>
-    bool try_enqueue_until(std::chrono::time_point<std::chrono::steady_clock, Duration> deadline,
-                           Function&& task) const {
+    [[nodiscard]] bool try_enqueue_until(
+        std::chrono::time_point<std::chrono::steady_clock, Duration> deadline,
+        Function&& task) const {
         return try_enqueue_until(deadline, priority_, std::forward<Function>(task));
     }
 
@@ -114,13 +117,13 @@ public:
     template <typename Function, typename... Args,
               typename = std::enable_if_t<!std::is_same_v<std::decay_t<Function>, Priority>>,
               typename = detail::CarriedContext>
-    auto async(Function&& function, Args&&... args) const {
+    [[nodiscard]] auto async(Function&& function, Args&&... args) const {
         return async(priority_, std::forward<Function>(function), std::forward<Args>(args)...);
     }
 
     /// Behaves as async(function, args...), at that priority.
     template <typename Function, typename... Args, typename = detail::CarriedContext>
-    auto async(Priority priority, Function&& function, Args&&... args) const {
+    [[nodiscard]] auto async(Priority priority, Function&& function, Args&&... args) const {
         return detail::async(scheduler_, priority, std::forward<Function>(function),
                              std::forward<Args>(args)...);
     }

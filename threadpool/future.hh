@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "../threadpool.hh"
+#include "detail/async/future_checks.hh"
 #include "detail/async/future_gather.hh"
 #include "detail/async/future_state.hh"
 #include "detail/async/future_step.hh"
@@ -30,15 +31,16 @@ class SharedFuture;
 /// reference.
 ///
 /// One thread at a time may use it. get(), then(), recover() and share() use it up, and any later
-/// call but valid() throws std::future_error. Destroying it neither waits nor cancels.
+/// call but valid() throws std::future_error. Destroying it neither waits nor cancels. An exception
+/// that nobody reads is reported as unhandled.
 template <typename T>
 class Future {
 public:
     /// Returns false for a default future, and for one that has been used up.
-    bool valid() const noexcept { return state_ != nullptr; }
+    [[nodiscard]] bool valid() const noexcept { return state_ != nullptr; }
 
     /// Returns whether get() would return at once.
-    bool ready() const { return Access::state(*this)->is_ready(); }
+    [[nodiscard]] bool ready() const { return Access::state(*this)->is_ready(); }
 
     /// Returns the value or throws the exception. Inside a pool, it first runs the tasks that this
     /// depends on, if they are that pool's, have not started and are under no limit. A limit's own
@@ -55,13 +57,13 @@ public:
     /// Waits that long at most, and returns whether it is ready. It leaves tasks to the workers,
     /// since one could outlast the timeout.
     template <typename Rep, typename Period>
-    bool wait_for(std::chrono::duration<Rep, Period> timeout) const {
+    [[nodiscard]] bool wait_for(std::chrono::duration<Rep, Period> timeout) const {
         return Access::state(*this)->wait_until(detail::deadline_after(timeout));
     }
 
     /// Behaves as wait_for(), until that time on its own clock.
     template <typename Clock, typename Duration>
-    bool wait_until(std::chrono::time_point<Clock, Duration> time) const {
+    [[nodiscard]] bool wait_until(std::chrono::time_point<Clock, Duration> time) const {
         return detail::wait_by_clock(
             time, [this](auto deadline) { return Access::state(*this)->wait_until(deadline); });
     }
@@ -70,18 +72,26 @@ public:
     /// returns a Future, the result is that one's. The task goes over a queue's bound.
     template <typename Function, typename = detail::CarriedContext>
     auto then(const Executor& where, Function&& function) {
-        using Argument = detail::ValueArgument<T>;
-        using Result = detail::ResultOf<Argument, std::decay_t<Function>>;
-        return continue_with<typename detail::Unwrap<Result>::Type, Argument>(
-            where, Trigger::value, std::forward<Function>(function));
+        if constexpr (detail::check_then<T, Function>()) {
+            using Argument = detail::ValueArgument<T>;
+            using Result = detail::ResultOf<Argument, std::decay_t<Function>>;
+            return continue_with<typename detail::Unwrap<Result>::Type, Argument>(
+                where, Trigger::value, std::forward<Function>(function));
+        } else {
+            return Future<void>();
+        }
     }
 
     /// Does the same for `function(std::exception_ptr)`, which returns a T or a Future<T>. A value
     /// passes through.
     template <typename Function, typename = detail::CarriedContext>
     Future recover(const Executor& where, Function&& function) {
-        return continue_with<T, detail::ErrorArgument>(where, Trigger::error,
-                                                       std::forward<Function>(function));
+        if constexpr (detail::check_recover<T, Function>()) {
+            return continue_with<T, detail::ErrorArgument>(where, Trigger::error,
+                                                           std::forward<Function>(function));
+        } else {
+            return {};
+        }
     }
 
     /// Unless it is ready, the future fails with Cancelled, and so do all that it waits for. Steps
@@ -94,7 +104,7 @@ public:
     }
 
     /// Turns it into a future that any number may read.
-    SharedFuture<T> share();
+    [[nodiscard]] SharedFuture<T> share();
 
 private:
     using Access = detail::FutureAccess;
@@ -139,7 +149,7 @@ public:
     }
 
     /// Returns its future. A second call is a std::future_error.
-    Future<T> future() {
+    [[nodiscard]] Future<T> future() {
         detail::State<T>& state = checked_state();
         if (std::exchange(has_future_, true)) {
             detail::throw_error(std::future_error(std::future_errc::future_already_retrieved));
@@ -150,7 +160,7 @@ public:
     }
 
     /// Stops when the future is cancelled. It throws std::bad_alloc.
-    StopToken stop_token() const { return checked_state().stop.token(*state_); }
+    [[nodiscard]] StopToken stop_token() const { return checked_state().stop.token(*state_); }
 
     /// Makes the future ready with `value`. If the value's constructor throws, the promise is still
     /// unset.
@@ -170,7 +180,7 @@ public:
     void set_exception(std::exception_ptr error) {
         if (!error)
             detail::throw_error(std::invalid_argument("threadpool: set_exception's error is null"));
-        set([&error](detail::State<T>& state) { state.error = std::move(error); });
+        set([&error](detail::State<T>& state) { state.fail_by_hand(std::move(error)); });
     }
 
 private:
@@ -202,8 +212,12 @@ private:
 namespace detail {
 
 template <typename Function, typename... Args>
-using SpawnResult =
-    std::invoke_result_t<std::decay_t<Function>, typename Unwrapped<std::decay_t<Args>>::Type...>;
+using SpawnResult = typename BoundCallOf<Function, Args...>::Result;
+
+// Whether spawn() is that of task.hh.
+template <typename Function, typename... Args>
+inline constexpr bool spawns_task =
+    is_task<std::decay_t<Function>> || is_task<SpawnResult<Function, Args...>>;
 
 }  // namespace detail
 
@@ -211,16 +225,20 @@ using SpawnResult =
 /// enqueue does. A refused task is a std::runtime_error in the future, and a dropped one a broken
 /// promise. If the function returns a Future, the result is that one's.
 template <typename Function, typename... Args,
-          typename = std::enable_if_t<!detail::is_task<detail::SpawnResult<Function, Args...>>>,
+          typename = std::enable_if_t<!detail::spawns_task<Function, Args...>>,
           typename = detail::CarriedContext>
 auto spawn(const Executor& where, Function&& function, Args&&... args) {
-    using Call = detail::BoundCallOf<Function, Args...>;
-    using T = typename detail::Unwrap<detail::ResultOf<detail::NoArgument, Call>>::Type;
-    auto step = detail::make_state<detail::StepOf<T, detail::NoArgument, Call>>(
-        scheduler_of(where), std::in_place, std::forward<Function>(function),
-        std::forward<Args>(args)...);
-    step->submit(where);
-    return detail::FutureAccess::make<Future<T>>(std::move(step));
+    if constexpr (detail::check_call<Function, Args...>()) {
+        using Call = detail::BoundCallOf<Function, Args...>;
+        using T = typename detail::Unwrap<detail::ResultOf<detail::NoArgument, Call>>::Type;
+        auto step = detail::make_state<detail::StepOf<T, detail::NoArgument, Call>>(
+            scheduler_of(where), std::in_place, std::forward<Function>(function),
+            std::forward<Args>(args)...);
+        step->submit(where);
+        return detail::FutureAccess::make<Future<T>>(std::move(step));
+    } else {
+        return Future<void>();
+    }
 }
 
 /// This is what when_any() gives: which future was first, and its value.
@@ -256,7 +274,7 @@ Future<T> gather(Gather::Mode mode, ForEach for_each, Collect collect) {
 }
 
 template <typename T, typename Input, typename Collect>
-Future<T> gather_vector(Gather::Mode mode, std::vector<Input>& futures, Collect collect) {
+Future<T> gather_vector(Gather::Mode mode, std::vector<Input> futures, Collect collect) {
     const auto for_each = [&futures](auto visit) {
         for (Input& future : futures) visit(future);
     };
@@ -274,7 +292,7 @@ Tuple take_each([[maybe_unused]] const Gather& inputs, std::index_sequence<index
 /// Returns a future that is ready when all are. It has their values, with a std::monostate for each
 /// void, or else the exception of the first in the list that has one.
 template <typename... T>
-auto when_all(Future<T>... futures) {
+[[nodiscard]] auto when_all(Future<T>&&... futures) {
     using Tuple = std::tuple<std::conditional_t<std::is_void_v<T>, std::monostate, T>...>;
     return detail::gather<Tuple>(
         detail::Gather::Mode::all, [&]([[maybe_unused]] auto visit) { (visit(futures), ...); },
@@ -286,10 +304,10 @@ auto when_all(Future<T>... futures) {
 /// Does the same as a vector, of std::reference_wrapper for references. For void it is a
 /// Future<void>.
 template <typename T>
-auto when_all(std::vector<Future<T>> futures) {
+[[nodiscard]] auto when_all(std::vector<Future<T>>&& futures) {
     using Values = std::vector<detail::Stored<T>>;
     return detail::gather_vector<std::conditional_t<std::is_void_v<T>, void, Values>>(
-        detail::Gather::Mode::all, futures,
+        detail::Gather::Mode::all, std::move(futures),
         [](const detail::Gather& inputs, std::size_t /*first*/) {
             Values values;
             values.reserve(inputs.size());
@@ -302,11 +320,12 @@ auto when_all(std::vector<Future<T>> futures) {
 /// on, and their results are dropped. A sleep among them is freed. It throws std::invalid_argument
 /// if there is none.
 template <typename T>
-Future<Indexed<T>> when_any(std::vector<Future<T>> futures) {
+[[nodiscard]] Future<Indexed<T>> when_any(std::vector<Future<T>>&& futures) {
     if (futures.empty())
         detail::throw_error(std::invalid_argument("threadpool: when_any needs a future"));
     return detail::gather_vector<Indexed<T>>(
-        detail::Gather::Mode::any, futures, [](const detail::Gather& inputs, std::size_t first) {
+        detail::Gather::Mode::any, std::move(futures),
+        [](const detail::Gather& inputs, std::size_t first) {
             if constexpr (std::is_void_v<T>) {
                 inputs.take<T>(first);
                 return Indexed<T>{first};
@@ -314,6 +333,19 @@ Future<Indexed<T>> when_any(std::vector<Future<T>> futures) {
                 return Indexed<T>{first, inputs.take<T>(first)};
             }
         });
+}
+
+/// Turns any other arguments into one short error.
+template <typename First, typename... Rest,
+          typename = std::enable_if_t<!detail::are_inputs<First, Rest...>>>
+auto when_all(First&& /*first*/, Rest&&... /*rest*/) {
+    return detail::refuse_inputs<Future<void>, First, Rest...>();
+}
+
+/// Turns any other arguments into one short error.
+template <typename... Given, typename = std::enable_if_t<!detail::is_vector_of_futures<Given...>>>
+auto when_any(Given&&... /*given*/) {
+    return detail::refuse_inputs<Future<void>, Given...>();
 }
 
 }  // namespace threadpool

@@ -115,7 +115,7 @@ private:
     template <typename Function>
     Node add_after([[maybe_unused]] Function&& function, const Node* after, std::size_t count) {
         detail::ErasedTask task;
-        if constexpr (detail::check_task<Function>()) {
+        if constexpr (detail::check_awaited_task<Function>()) {
             if (detail::is_null(function)) detail::throw_error(std::bad_function_call());
             make_room(after, count);
             if (!task.emplace<std::decay_t<Function>>(detail::Cells{},

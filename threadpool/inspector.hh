@@ -31,7 +31,7 @@ struct InspectorOptions {
 class Inspector {
 public:
     /// Starts to watch the whole pool of `where`.
-    explicit Inspector(const Executor& where, InspectorOptions options = {})
+    [[nodiscard]] explicit Inspector(const Executor& where, InspectorOptions options = {})
         : handle_(where, options.stacks, options.timeline_events, options.cpu_time) {}
 
     /// Returns the watched tasks that are queued, running or suspended, oldest first.

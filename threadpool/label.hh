@@ -18,8 +18,9 @@ class LabelText;
 class Label {
 public:
     /// It copies `name`, and keeps `file`.
-    explicit Label(std::string_view name, const char* file = THREADPOOL_DETAIL_CALLER_FILE,
-                   int line = THREADPOOL_DETAIL_CALLER_LINE);
+    [[nodiscard]] explicit Label(std::string_view name,
+                                 const char* file = THREADPOOL_DETAIL_CALLER_FILE,
+                                 int line = THREADPOOL_DETAIL_CALLER_LINE);
     Label(const Label&) = delete;
     Label& operator=(const Label&) = delete;
     ~Label();

@@ -18,14 +18,15 @@ SchedulerHandle make_limit(const SchedulerHandle& where, std::size_t count);
 
 /// Returns an executor that runs at most `count` of its tasks at once. They start in the order
 /// submitted, and hold no worker while they wait. Copies share the limit, and its tasks still run
-/// when the last copy has gone. `where` may be a limit too. It throws std::invalid_argument for 0.
-inline Executor limit(const Executor& where, std::size_t count) {
+/// when the last copy has gone. As many may wait as the pool's `max_queued` allows. `where` may be
+/// a limit too. It throws std::invalid_argument for 0.
+[[nodiscard]] inline Executor limit(const Executor& where, std::size_t count) {
     return Executor(detail::make_limit(scheduler_of(where), count)).with(where.priority());
 }
 
 /// Returns an executor that runs one task at a time. Each sees the writes of the one before, and
 /// starts after that is destroyed.
-inline Executor strand(const Executor& where) {
+[[nodiscard]] inline Executor strand(const Executor& where) {
     return limit(where, 1);
 }
 

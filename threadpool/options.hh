@@ -22,10 +22,10 @@ struct Priority {
     std::int64_t value = 0;
 };
 
-/// This is what a pool does with an exception that leaves an enqueued task.
+/// What a pool does with an unhandled exception, which is one that nobody can read.
 enum class OnError : std::uint8_t {
-    log,      ///< It only calls L_EXC.
-    rethrow,  ///< It calls L_EXC, and the next wait() throws the first exception.
+    log,      ///< It reports it to L_EXC and on_exception, or with neither, on the standard error.
+    rethrow,  ///< It reports it, and the next wait() throws the first such exception.
     finish,   ///< It does as `rethrow`, and the pool finishes.
 };
 
@@ -59,20 +59,21 @@ struct Options {
     /// tasks go over the bound instead.
     std::size_t max_queued = 0;
 
-    /// This says what happens when an enqueued task throws.
+    /// What happens at an unhandled exception.
     OnError on_error = OnError::log;
 
     /// This says whether an idle worker may spin before it sleeps.
     Waiting waiting = Waiting::adaptive;
 
-    /// A task can use this many bytes of stack. With 0, it has the system's default.
+    /// A task can use this many bytes of stack. With 0, it has the system's default, or 2 MB if
+    /// that is more.
     std::size_t stack_size = 0;
 
     /// A worker calls this as it starts. An index is not reused until its on_worker_stop has
     /// returned.
     std::function<void(std::size_t index)> on_worker_start{};
 
-    /// A worker calls this as it leaves. An exception goes to L_EXC.
+    /// A worker calls this as it leaves. An exception from either hook is unhandled.
     std::function<void(std::size_t index)> on_worker_stop{};
 
     /// The pool's counts are added to these, unless this is null.
@@ -100,7 +101,8 @@ struct Options {
     /// A queued task gains one level of priority in each such time. 0 is off.
     std::chrono::nanoseconds ageing{0};
 
-    /// A worker calls this after L_EXC, when an enqueued task throws.
+    /// Gets each unhandled exception, after L_EXC. It is called on the thread that finds that
+    /// nobody can read the exception, which may be any.
     std::function<void(std::exception_ptr error)> on_exception{};
 };
 

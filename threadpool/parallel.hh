@@ -3,7 +3,7 @@
 ///
 /// `where` is a pool or an Executor. These may be nested, and finish even if the pool is busy, full
 /// or stopped. On a limit they wait their turn, and throw std::runtime_error if the pool has
-/// stopped. If the token of an until() stops them, those that cannot return false throw Cancelled.
+/// stopped. If the token of an until() stops them, they throw Cancelled.
 ///
 /// The loops take integers, random-access iterators or a range of those; a reversed range is empty.
 /// The first exception skips the chunks that have not begun, and is rethrown.
@@ -45,21 +45,23 @@ struct LoopOptions {
 
 namespace detail {
 
-// The loops also take any class that has an executor().
-template <typename Where>
-decltype(auto) executor_of(Where& where) {
-    if constexpr (std::is_convertible_v<Where&, const Executor&>) {
-        const Executor& executor = where;
-        return executor;
-    } else {
-        return where.executor();
-    }
-}
-
 template <typename... Functions>
 void require_callable(std::uint64_t positions, const Functions&... functions) {
     if (positions != 0 && (detail::is_null(functions) || ...))
         detail::throw_error(std::bad_function_call());
+}
+
+// The total of a chunk's first value. Where it can, it leaves the identity out, so that one which
+// is really a starting value is not counted once for each chunk.
+template <typename Value, typename T, typename Combine>
+T total_of(Value&& value, [[maybe_unused]] const T& identity, [[maybe_unused]] Combine& combine) {
+    if constexpr (is_total_of_itself<Combine, T, Value>()) {
+        return static_cast<T>(std::forward<Value>(value));
+    } else {
+        T total = identity;
+        detail::accumulate(total, combine, std::forward<Value>(value));
+        return total;
+    }
 }
 
 // Folds `of_chunk(begin, end)` over the chunks' offsets, in order.
@@ -95,24 +97,23 @@ void sort_within(const Executor& where, First first, Last last, const Less& less
 }  // namespace detail
 
 /// Calls `body(index)` or `body(element)` once for each position, from several threads at once.
-/// False if the stop skipped any.
-template <typename Where, typename First, typename Last, typename Body,
-          typename = detail::CarriedContext>
-bool parallel_for(Where&& where, First first, Last last, Body&& body, const LoopOptions& options) {
-    if constexpr (detail::check_body<First, Last, Body>()) {
-        const Executor& executor = detail::executor_of(where);
+/// It is false if `options.stop` skipped any.
+template <typename First, typename Last, typename Body, typename = detail::CarriedContext>
+bool parallel_for(const Executor& where, First first, Last last, Body&& body,
+                  const LoopOptions& options) {
+    if constexpr (detail::check_loop_body<First, Last, Body>()) {
         return detail::with_range<Body>(first, last, [&](const auto& range) {
             detail::require_callable(range.size(), body);
             const detail::Chunks chunks(
                 range.size(), options.grain,
-                options.grain == 0 ? detail::automatic_chunks(executor) : UINT32_MAX);
+                options.grain == 0 ? detail::automatic_chunks(where) : UINT32_MAX);
             const auto run_chunk = [&](std::uint64_t chunk, std::size_t /*slot*/) {
                 const auto end = range.at(chunks.end(chunk));
                 for (auto position = range.at(chunks.begin(chunk)); position != end; ++position) {
                     static_cast<void>(range.call(body, position));
                 }
             };
-            return detail::run_chunks<std::decay_t<decltype(range)>>(executor, chunks, options.stop,
+            return detail::run_chunks<std::decay_t<decltype(range)>>(where, chunks, options.stop,
                                                                      options.slots, run_chunk);
         });
     } else {
@@ -121,26 +122,25 @@ bool parallel_for(Where&& where, First first, Last last, Body&& body, const Loop
 }
 
 /// Does the same, with only a grain.
-template <typename Where, typename First, typename Last, typename Body,
-          typename = detail::CarriedContext, typename = detail::IfBounds<First, Body>>
-void parallel_for(Where&& where, First first, Last last, Body&& body, std::size_t grain = 0) {
-    if (!threadpool::parallel_for(where, first, last, body, LoopOptions{grain}))
-        detail::throw_error(Cancelled());
+template <typename First, typename Last, typename Body, typename = detail::CarriedContext,
+          typename = detail::IfBounds<First, Body>>
+void parallel_for(const Executor& where, First first, Last last, Body&& body,
+                  std::size_t grain = 0) {
+    threadpool::parallel_for(where, first, last, body, LoopOptions{grain});
 }
 
 /// Calls `body(begin, end)` or `body(begin, end, slot)` for each chunk. A slot is below
-/// `options.slots`, and no two calls under way share one. It is false if the stop skipped any.
-template <typename Where, typename First, typename Last, typename Body,
-          typename = detail::CarriedContext>
-bool parallel_for_chunks(Where&& where, First first, Last last, Body&& body,
+/// `options.slots`, and no two calls under way share one. It is false if `options.stop` skipped
+/// any.
+template <typename First, typename Last, typename Body, typename = detail::CarriedContext>
+bool parallel_for_chunks(const Executor& where, First first, Last last, Body&& body,
                          const LoopOptions& options) {
-    if constexpr (detail::check_chunk_body<First, Last, Body, true>()) {
+    if constexpr (detail::check_chunk_loop_body<First, Last, Body>()) {
         using Range = detail::RangeOf<First, Last>;
-        const Executor& executor = detail::executor_of(where);
         const Range range = detail::make_range(first, last);
         detail::require_callable(range.size(), body);
         const detail::Chunks chunks(range.size(), options.grain,
-                                    options.grain == 0 ? detail::few_chunks(executor) : UINT32_MAX);
+                                    options.grain == 0 ? detail::few_chunks(where) : UINT32_MAX);
         const auto run_chunk = [&](std::uint64_t chunk, [[maybe_unused]] std::size_t slot) {
             const auto begin = range.bound(chunks.begin(chunk));
             const auto end = range.bound(chunks.end(chunk));
@@ -150,46 +150,48 @@ bool parallel_for_chunks(Where&& where, First first, Last last, Body&& body,
                 static_cast<void>(detail::call_converting(body, begin, end));
             }
         };
-        return detail::run_chunks<Range>(executor, chunks, options.stop, options.slots, run_chunk);
+        return detail::run_chunks<Range>(where, chunks, options.stop, options.slots, run_chunk);
     } else {
         return false;
     }
 }
 
 /// Does the same, with only a grain.
-template <typename Where, typename First, typename Last, typename Body,
-          typename = detail::CarriedContext, typename = detail::IfBounds<First, Body>>
-void parallel_for_chunks(Where&& where, First first, Last last, Body&& body,
+template <typename First, typename Last, typename Body, typename = detail::CarriedContext,
+          typename = detail::IfBounds<First, Body>>
+void parallel_for_chunks(const Executor& where, First first, Last last, Body&& body,
                          std::size_t grain = 0) {
-    if (!threadpool::parallel_for_chunks(where, first, last, body, LoopOptions{grain}))
-        detail::throw_error(Cancelled());
+    threadpool::parallel_for_chunks(where, first, last, body, LoopOptions{grain});
 }
 
-/// Folds `map(position)` with `combine`, which must be associative and need not commute. Every
-/// chunk starts from `identity`, so combining with it must change nothing.
+/// Folds `map(position)` with `combine`, which must be associative and need not commute. If the
+/// values have the type of `identity`, or both are numbers, it is used once, as a starting value.
+/// Otherwise every chunk starts from it, so combining with it must change nothing.
 ///
 /// The chunks depend only on the range and the grain, so a floating-point sum repeats exactly on
 /// any pool. There are at most 256, or 65,536 with a grain. It throws Cancelled if the stop skipped
 /// any.
-template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine,
+template <typename First, typename Last, typename T, typename Map, typename Combine,
           typename = detail::CarriedContext>
-T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, Combine&& combine,
-                  const LoopOptions& options) {
+[[nodiscard]] T parallel_reduce(const Executor& where, First first, Last last, T identity,
+                                Map&& map, Combine&& combine, const LoopOptions& options) {
     if constexpr (detail::check_body<First, Last, Map>()) {
         using Value = detail::Mapped<First, Last, Map>;
-        if constexpr (detail::check_combine<T, Value, Combine, detail::Loss::fraction>()) {
-            const Executor& executor = detail::executor_of(where);
+        if constexpr (detail::check_combine<T, Combine, Value, T>()) {
             detail::with_range<Map>(first, last, [&](const auto& range) {
                 detail::require_callable(range.size(), map, combine);
                 const auto of_chunk = [&](std::uint64_t begin, std::uint64_t end) {
-                    T partial = std::as_const(identity);
+                    auto position = range.at(begin);
+                    T partial = detail::total_of(range.call(map, position), std::as_const(identity),
+                                                 combine);
                     const auto stop = range.at(end);
-                    for (auto position = range.at(begin); position != stop; ++position) {
+                    for (++position; position != stop; ++position) {
                         detail::accumulate(partial, combine, range.call(map, position));
                     }
                     return partial;
                 };
-                return detail::reduce(executor, range, options, identity, of_chunk, combine), true;
+                detail::reduce(where, range, options, identity, of_chunk, combine);
+                return true;
             });
         }
     }
@@ -197,40 +199,40 @@ T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, 
 }
 
 /// Does the same, with only a grain.
-template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine,
+template <typename First, typename Last, typename T, typename Map, typename Combine,
           typename = detail::CarriedContext, typename = detail::IfBounds<First, Combine>>
-T parallel_reduce(Where&& where, First first, Last last, T identity, Map&& map, Combine&& combine,
-                  std::size_t grain = 0) {
+[[nodiscard]] T parallel_reduce(const Executor& where, First first, Last last, T identity,
+                                Map&& map, Combine&& combine, std::size_t grain = 0) {
     return threadpool::parallel_reduce(where, first, last, std::move(identity), map, combine,
                                        LoopOptions{grain});
 }
 
 /// Folds `map(begin, end)` of each chunk into `identity`, in order. The chunks are those of
 /// parallel_reduce, so sums repeat exactly. It throws Cancelled if the stop skipped any.
-template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine,
+template <typename First, typename Last, typename T, typename Map, typename Combine,
           typename = detail::CarriedContext>
-T parallel_reduce_chunks(Where&& where, First first, Last last, T identity, Map&& map,
-                         Combine&& combine, const LoopOptions& options) {
+[[nodiscard]] T parallel_reduce_chunks(const Executor& where, First first, Last last, T identity,
+                                       Map&& map, Combine&& combine, const LoopOptions& options) {
     if constexpr (detail::check_chunk_body<First, Last, Map, false>()) {
         using Bound = typename detail::RangeOf<First, Last>::Bound;
         using Value = std::decay_t<std::invoke_result_t<Map&, Bound, Bound>>;
-        if constexpr (detail::check_combine<T, Value, Combine, detail::Loss::any_bits, false>()) {
+        if constexpr (detail::check_combine<T, Combine, Value>()) {
             const auto range = detail::make_range(first, last);
             detail::require_callable(range.size(), map, combine);
             const auto of_chunk = [&](std::uint64_t begin, std::uint64_t end) {
                 return detail::call_converting(map, range.bound(begin), range.bound(end));
             };
-            detail::reduce(detail::executor_of(where), range, options, identity, of_chunk, combine);
+            detail::reduce(where, range, options, identity, of_chunk, combine);
         }
     }
     return identity;
 }
 
 /// Does the same, with only a grain.
-template <typename Where, typename First, typename Last, typename T, typename Map, typename Combine,
+template <typename First, typename Last, typename T, typename Map, typename Combine,
           typename = detail::CarriedContext, typename = detail::IfBounds<First, Combine>>
-T parallel_reduce_chunks(Where&& where, First first, Last last, T identity, Map&& map,
-                         Combine&& combine, std::size_t grain = 0) {
+[[nodiscard]] T parallel_reduce_chunks(const Executor& where, First first, Last last, T identity,
+                                       Map&& map, Combine&& combine, std::size_t grain = 0) {
     return threadpool::parallel_reduce_chunks(where, first, last, std::move(identity), map, combine,
                                               LoopOptions{grain});
 }
@@ -257,7 +259,8 @@ Out parallel_scan(const Executor& where, First first, Last last, Out out, const 
 /// Returns the first position for which `predicate` is true, or the end, as std::find_if gives. It
 /// may also try some beyond that one, and drops their exceptions.
 template <typename First, typename Last, typename Predicate, typename = detail::CarriedContext>
-auto parallel_find_if(const Executor& where, First first, Last last, Predicate&& predicate) {
+[[nodiscard]] auto parallel_find_if(const Executor& where, First first, Last last,
+                                    Predicate&& predicate) {
     if constexpr (detail::check_predicate<First, Last, Predicate>()) {
         using Range = detail::RangeOf<First, Last>;
         const Range range = detail::make_range(first, last);
@@ -275,12 +278,14 @@ auto parallel_find_if(const Executor& where, First first, Last last, Predicate&&
 }
 
 /// Calls each function once, even if others throw, and then rethrows the exception of the first in
-/// the list that did. It neither copies them nor allocates.
+/// the list that did. Any other is reported as unhandled. It neither copies them nor allocates.
 template <typename First, typename... Rest, typename = detail::CarriedContext>
 void parallel_invoke(const Executor& where, First&& first, Rest&&... rest) {
-    if constexpr ((detail::check_task<std::reference_wrapper<std::remove_reference_t<First>>>() &&
+    if constexpr ((detail::check_awaited_task<
+                       std::reference_wrapper<std::remove_reference_t<First>>>() &&
                    ... &&
-                   detail::check_task<std::reference_wrapper<std::remove_reference_t<Rest>>>())) {
+                   detail::check_awaited_task<
+                       std::reference_wrapper<std::remove_reference_t<Rest>>>())) {
         if ((detail::is_null(first) || ... || detail::is_null(rest)))
             detail::throw_error(std::bad_function_call());
         detail::within_limit(where, [&] { detail::invoke_all(where, first, rest...); });
@@ -288,8 +293,9 @@ void parallel_invoke(const Executor& where, First&& first, Rest&&... rest) {
 }
 
 /// Behaves as std::sort. `less` is called from several threads at once.
-template <typename Iterator, typename Less = std::less<>, typename = detail::CarriedContext,
-          typename Last = Iterator, typename = std::enable_if_t<detail::are_bounds<Iterator, Last>>>
+template <typename Iterator, typename Last, typename Less = std::less<>,
+          typename = detail::CarriedContext,
+          typename = std::enable_if_t<detail::are_bounds<Iterator, Last>>>
 void parallel_sort(const Executor& where, Iterator first, Last last, Less less = {}) {
     if constexpr (detail::check_sort<Iterator, Last, Less>()) {
         detail::sort_within(where, first, last, less, [&](Iterator begin, Iterator end) {
@@ -304,8 +310,9 @@ void parallel_sort(const Executor& where, Iterator first, Last last, Less less =
 
 /// Behaves as std::stable_sort, with a buffer as long as the range. `less` is called from several
 /// threads at once. After Cancelled, the range still has all its values.
-template <typename Iterator, typename Less = std::less<>, typename = detail::CarriedContext,
-          typename Last = Iterator, typename = std::enable_if_t<detail::are_bounds<Iterator, Last>>>
+template <typename Iterator, typename Last, typename Less = std::less<>,
+          typename = detail::CarriedContext,
+          typename = std::enable_if_t<detail::are_bounds<Iterator, Last>>>
 void parallel_stable_sort(const Executor& where, Iterator first, Last last, Less less = {}) {
     if constexpr (detail::check_sort<Iterator, Last, Less>()) {
         detail::sort_within(where, first, last, less, [&](Iterator begin, Iterator end) {
@@ -319,69 +326,70 @@ void parallel_stable_sort(const Executor& where, Iterator first, Last last, Less
 }
 
 /// Behaves as parallel_for() with bounds and options, for a whole range.
-template <typename Where, typename Range, typename Body, typename = detail::IfRange<Range>,
+template <typename Range, typename Body, typename = detail::IfRange<Range>,
           typename = detail::CarriedContext>
-bool parallel_for(Where&& where, Range&& range, Body&& body, const LoopOptions& options) {
+bool parallel_for(const Executor& where, Range&& range, Body&& body, const LoopOptions& options) {
     return threadpool::parallel_for(where, detail::begin_of(range), detail::end_of(range), body,
                                     options);
 }
 
 /// Behaves as parallel_for() with bounds and a grain, for a whole range.
-template <typename Where, typename Range, typename Body, typename = detail::IfRange<Range>,
+template <typename Range, typename Body, typename = detail::IfRange<Range>,
           typename = detail::CarriedContext>
-void parallel_for(Where&& where, Range&& range, Body&& body, std::size_t grain = 0) {
+void parallel_for(const Executor& where, Range&& range, Body&& body, std::size_t grain = 0) {
     return threadpool::parallel_for(where, detail::begin_of(range), detail::end_of(range), body,
                                     grain);
 }
 
 /// Behaves as parallel_for_chunks() with bounds and options, for a whole range.
-template <typename Where, typename Range, typename Body, typename = detail::IfRange<Range>,
+template <typename Range, typename Body, typename = detail::IfRange<Range>,
           typename = detail::CarriedContext>
-bool parallel_for_chunks(Where&& where, Range&& range, Body&& body, const LoopOptions& options) {
+bool parallel_for_chunks(const Executor& where, Range&& range, Body&& body,
+                         const LoopOptions& options) {
     return threadpool::parallel_for_chunks(where, detail::begin_of(range), detail::end_of(range),
                                            body, options);
 }
 
 /// Behaves as parallel_for_chunks() with bounds and a grain, for a whole range.
-template <typename Where, typename Range, typename Body, typename = detail::IfRange<Range>,
+template <typename Range, typename Body, typename = detail::IfRange<Range>,
           typename = detail::CarriedContext>
-void parallel_for_chunks(Where&& where, Range&& range, Body&& body, std::size_t grain = 0) {
+void parallel_for_chunks(const Executor& where, Range&& range, Body&& body, std::size_t grain = 0) {
     return threadpool::parallel_for_chunks(where, detail::begin_of(range), detail::end_of(range),
                                            body, grain);
 }
 
 /// Behaves as parallel_reduce() with bounds and options, for a whole range.
-template <typename Where, typename Range, typename T, typename Map, typename Combine,
+template <typename Range, typename T, typename Map, typename Combine,
           typename = detail::IfRange<Range>, typename = detail::CarriedContext>
-T parallel_reduce(Where&& where, Range&& range, T identity, Map&& map, Combine&& combine,
-                  const LoopOptions& options) {
+[[nodiscard]] T parallel_reduce(const Executor& where, Range&& range, T identity, Map&& map,
+                                Combine&& combine, const LoopOptions& options) {
     return threadpool::parallel_reduce(where, detail::begin_of(range), detail::end_of(range),
                                        std::move(identity), map, combine, options);
 }
 
 /// Behaves as parallel_reduce() with bounds and a grain, for a whole range.
-template <typename Where, typename Range, typename T, typename Map, typename Combine,
+template <typename Range, typename T, typename Map, typename Combine,
           typename = detail::IfRange<Range>, typename = detail::CarriedContext>
-T parallel_reduce(Where&& where, Range&& range, T identity, Map&& map, Combine&& combine,
-                  std::size_t grain = 0) {
+[[nodiscard]] T parallel_reduce(const Executor& where, Range&& range, T identity, Map&& map,
+                                Combine&& combine, std::size_t grain = 0) {
     return threadpool::parallel_reduce(where, detail::begin_of(range), detail::end_of(range),
                                        std::move(identity), map, combine, grain);
 }
 
 /// Behaves as parallel_reduce_chunks() with bounds and options, for a whole range.
-template <typename Where, typename Range, typename T, typename Map, typename Combine,
+template <typename Range, typename T, typename Map, typename Combine,
           typename = detail::IfRange<Range>, typename = detail::CarriedContext>
-T parallel_reduce_chunks(Where&& where, Range&& range, T identity, Map&& map, Combine&& combine,
-                         const LoopOptions& options) {
+[[nodiscard]] T parallel_reduce_chunks(const Executor& where, Range&& range, T identity, Map&& map,
+                                       Combine&& combine, const LoopOptions& options) {
     return threadpool::parallel_reduce_chunks(where, detail::begin_of(range), detail::end_of(range),
                                               std::move(identity), map, combine, options);
 }
 
 /// Behaves as parallel_reduce_chunks() with bounds and a grain, for a whole range.
-template <typename Where, typename Range, typename T, typename Map, typename Combine,
+template <typename Range, typename T, typename Map, typename Combine,
           typename = detail::IfRange<Range>, typename = detail::CarriedContext>
-T parallel_reduce_chunks(Where&& where, Range&& range, T identity, Map&& map, Combine&& combine,
-                         std::size_t grain = 0) {
+[[nodiscard]] T parallel_reduce_chunks(const Executor& where, Range&& range, T identity, Map&& map,
+                                       Combine&& combine, std::size_t grain = 0) {
     return threadpool::parallel_reduce_chunks(where, detail::begin_of(range), detail::end_of(range),
                                               std::move(identity), map, combine, grain);
 }
@@ -398,7 +406,7 @@ Out parallel_scan(const Executor& where, Range&& range, Out out, const T& identi
 /// Behaves as parallel_find_if() with bounds, for a whole range.
 template <typename Range, typename Predicate, typename = detail::IfRange<Range>,
           typename = detail::CarriedContext>
-auto parallel_find_if(const Executor& where, Range&& range, Predicate&& predicate) {
+[[nodiscard]] auto parallel_find_if(const Executor& where, Range&& range, Predicate&& predicate) {
     return threadpool::parallel_find_if(where, detail::begin_of(range), detail::end_of(range),
                                         predicate);
 }

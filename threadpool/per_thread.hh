@@ -19,13 +19,15 @@ namespace threadpool {
 
 namespace detail {
 
-// The calling thread's. No other thread of the process has had it, or will.
-std::uint64_t thread_serial() noexcept;
+// The calling thread's. No other living thread has it. Throws std::bad_alloc.
+std::uint64_t thread_number();
 
 }  // namespace detail
 
 /// Any number of threads, of any pool or none, may call local() at once. Afterwards it is a range
 /// of their values, in no particular order. A value stays where it is, and outlives its thread.
+/// A new thread takes over the value of one that has ended, so there are no more values than the
+/// most threads that were alive at once.
 template <typename T>
 class PerThread {
     // Values share no cache line with each other, or with what a search reads.
@@ -106,7 +108,7 @@ public:
     /// Returns the calling thread's value, which is made at first use. If that throws, it has none
     /// yet.
     T& local() {
-        const std::uint64_t thread = detail::thread_serial();
+        const std::uint64_t thread = detail::thread_number();
         Entry* const entry = find(thread);
         return (entry ? entry : add(thread))->value;
     }
@@ -125,7 +127,7 @@ public:
     /// Returns the end of the values.
     const_iterator end() const noexcept { return {}; }
 
-    /// Returns the number of threads that have a value.
+    /// Returns the number of values.
     std::size_t size() const noexcept {
         return static_cast<std::size_t>(std::distance(begin(), end()));
     }

@@ -15,7 +15,7 @@ namespace threadpool {
 /// Marks a stage that takes one item at a time, in the source's order. Each call sees the writes of
 /// the one before. The result refers to `function` if that is an lvalue, and otherwise owns it.
 template <typename Function>
-detail::InOrder<Function> in_order(Function&& function) {
+[[nodiscard]] detail::InOrder<Function> in_order(Function&& function) {
     return {std::forward<Function>(function)};
 }
 
@@ -23,8 +23,10 @@ detail::InOrder<Function> in_order(Function&& function) {
 /// the first stage, its result to the second, and so on. A plain function runs on many items at
 /// once. At most `in_flight` items exist, and 0 is a std::invalid_argument.
 ///
-/// The caller takes part, and no function is copied. The first exception stops the pipeline, and is
-/// rethrown once every item has been destroyed. So is Cancelled, if the token of an until() stops.
+/// The caller takes part, and no function is copied. If the source or a stage throws, the items
+/// before that one still finish, as in a plain loop, and no later one goes further. The exception
+/// is rethrown once every item has been destroyed. If the token of an until() stops, this throws
+/// Cancelled.
 template <typename Source, typename... Stages, typename = detail::CarriedContext>
 void parallel_pipeline(const Executor& where, std::size_t in_flight, Source&& source,
                        Stages&&... stages) {

@@ -25,10 +25,10 @@ public:
         std::conditional_t<std::is_void_v<T>, void, std::add_lvalue_reference_t<const T>>;
 
     /// Returns false for a default one, or one that has been moved from.
-    bool valid() const noexcept { return static_cast<bool>(handle_); }
+    [[nodiscard]] bool valid() const noexcept { return static_cast<bool>(handle_); }
 
     /// Returns whether get() would return at once.
-    bool ready() const { return checked().is_ready(); }
+    [[nodiscard]] bool ready() const { return checked().is_ready(); }
 
     /// Behaves as Future::get(), but the value stays until the last copy has gone.
     Reference get() const {
@@ -43,13 +43,13 @@ public:
 
     /// Behaves as Future::wait_for().
     template <typename Rep, typename Period>
-    bool wait_for(std::chrono::duration<Rep, Period> timeout) const {
+    [[nodiscard]] bool wait_for(std::chrono::duration<Rep, Period> timeout) const {
         return ready() || subscribe().wait_for(timeout);
     }
 
     /// Behaves as Future::wait_until().
     template <typename Clock, typename Duration>
-    bool wait_until(std::chrono::time_point<Clock, Duration> time) const {
+    [[nodiscard]] bool wait_until(std::chrono::time_point<Clock, Duration> time) const {
         return ready() || subscribe().wait_until(time);
     }
 
@@ -57,8 +57,12 @@ public:
     /// the other readers alone.
     template <typename Function, typename = detail::CarriedContext>
     auto then(const Executor& where, Function&& function) const {
-        return subscribe().then(where,
-                                Read<std::decay_t<Function>>{std::forward<Function>(function)});
+        if constexpr (detail::check_then<Reference, Function>()) {
+            return subscribe().then(where,
+                                    Read<std::decay_t<Function>>{std::forward<Function>(function)});
+        } else {
+            return Future<void>();
+        }
     }
 
     /// Behaves as Future::recover(), and copies the value.
@@ -68,7 +72,7 @@ public:
     }
 
     /// Returns one more reader, with a copy of the value, for when_all(), when_any() or a timeout.
-    Future<T> future() const {
+    [[nodiscard]] Future<T> future() const {
         Future<detail::SharedHandle> reader = subscribe();
         return detail::gather<T>(
             detail::Gather::Mode::all, [&reader](auto visit) { visit(reader); },

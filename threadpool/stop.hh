@@ -42,7 +42,7 @@ public:
 #endif
 
     /// Returns whether its source has been stopped.
-    bool stop_requested() const noexcept;
+    [[nodiscard]] bool stop_requested() const noexcept;
 
 private:
     friend class StopSource;
@@ -76,10 +76,10 @@ public:
     bool request_stop() const noexcept;
 
     /// Returns whether it has been stopped.
-    bool stop_requested() const noexcept { return token_.stop_requested(); }
+    [[nodiscard]] bool stop_requested() const noexcept { return token_.stop_requested(); }
 
     /// Returns a token that stops with it.
-    StopToken token() const noexcept { return token_; }
+    [[nodiscard]] StopToken token() const noexcept { return token_; }
 
 private:
     friend class detail::StopState;
@@ -100,7 +100,7 @@ public:
     /// Throws std::invalid_argument for a null callback.
     template <typename Source,
               typename = std::enable_if_t<std::is_constructible_v<Callback, Source>>>
-    explicit StopCallback(const StopToken& token, Source&& callback)
+    [[nodiscard]] explicit StopCallback(const StopToken& token, Source&& callback)
         : callback_(std::forward<Source>(callback)) {
         if (detail::is_null(callback_)) {
             detail::throw_error(std::invalid_argument("threadpool: a stop's callback is null"));
@@ -114,7 +114,11 @@ public:
     ~StopCallback() { cancel(); }
 
 private:
-    void call() noexcept override { static_cast<void>(std::move(callback_)()); }
+    void call() noexcept override {
+        if constexpr (detail::check_not_task<std::invoke_result_t<Callback>>()) {
+            static_cast<void>(std::move(callback_)());
+        }
+    }
 
     Callback callback_;
 };
@@ -126,7 +130,7 @@ StopCallback(StopToken, Callback) -> StopCallback<Callback>;
 /// Returns a handle for `where` that holds its pool's end back. While a copy lives, end() and
 /// shutdown() wait, and what it submits is accepted. finish() does not wait. If the pool already
 /// refuses the caller, the result is `where` as it is. It throws std::bad_alloc.
-Executor keep_alive(const Executor& where);
+[[nodiscard]] Executor keep_alive(const Executor& where);
 
 /// This is what or_else() returns. It is called as its task is.
 template <typename Task, typename Dropped>
@@ -151,7 +155,7 @@ public:
             if (is_armed_) static_cast<void>(dropped_());
         }
         THREADPOOL_DETAIL_CATCH(...) {
-            L_EXC("ERROR: The function for a dropped task threw an exception");
+            detail::report_caught_exception(THREADPOOL_DETAIL_LOG_HOOK);
         }
     }
 
@@ -174,6 +178,7 @@ template <typename Task, typename Dropped>
 OrElse<std::decay_t<Task>, std::decay_t<Dropped>> or_else(Task&& task, Dropped&& dropped) {
     static_assert(std::is_invocable_v<std::decay_t<Dropped>&>,
                   "threadpool: or_else's second function must be callable with no arguments");
+    detail::check_result_of<std::decay_t<Dropped>>();
     return {std::forward<Task>(task), std::forward<Dropped>(dropped)};
 }
 

@@ -23,7 +23,7 @@ namespace threadpool {
 /// an lvalue reference.
 ///
 /// After every co_await it is back on its executor. Once it has been cancelled, each throws
-/// Cancelled.
+/// Cancelled, but for one whose value had already come.
 template <typename T = void>
 class [[nodiscard]] Task {
 public:
@@ -67,8 +67,7 @@ private:
 
 /// Starts `task` on `where`, with the caller's label and task context. It waits for room as enqueue
 /// does, and the Task keeps its pool from ending. The future is ready once the frames are
-/// destroyed. An exception that nobody reads is reported as a plain task's is, and counted as
-/// failed.
+/// destroyed. An exception that nobody reads is reported as unhandled.
 template <typename T, typename = detail::CarriedContext>
 Future<T> spawn(const Executor& where, Task<T> task) {
     auto run = detail::make_state<detail::TaskRunOf<T>>(detail::Cells{}, task);
@@ -96,9 +95,14 @@ THREADPOOL_DETAIL_PRAGMA(GCC diagnostic pop)
 template <typename Function, typename... Args, typename = detail::CarriedContext>
 requires detail::is_task<detail::SpawnResult<Function, Args...>>
 auto spawn(const Executor& where, Function&& function, Args&&... args) {
-    return threadpool::spawn(
-        where, detail::call_and_await<detail::SpawnResult<Function, Args...>>(detail::bind_call(
-                   std::forward<Function>(function), std::forward<Args>(args)...)));
+    using Result = detail::SpawnResult<Function, Args...>;
+    if constexpr (detail::check_copies<Function, Args...>()) {
+        return threadpool::spawn(
+            where, detail::call_and_await<Result>(detail::bind_call(
+                       std::forward<Function>(function), std::forward<Args>(args)...)));
+    } else {
+        return threadpool::spawn(where, Result());
+    }
 }
 
 /// `co_await current_executor()` gives a Task's executor, with its priority. It never suspends.

@@ -34,24 +34,22 @@ public:
         group_.follow(token);
     }
 
-    /// Does the same, at the executor's priority. It is a template, so that a `{}` here is a
-    /// Priority.
-    template <typename Token,
-              typename = std::enable_if_t<std::is_convertible_v<const Token&, StopToken>>>
-    TaskGroup(const Executor& where, const Token& token)
+    /// Does the same, at the executor's priority.
+    TaskGroup(const Executor& where, const StopToken& token) noexcept
         : TaskGroup(where, where.priority(), token) {}
 
     TaskGroup(const TaskGroup&) = delete;
     TaskGroup& operator=(const TaskGroup&) = delete;
 
-    /// Cancels, and waits for the tasks that are running. Their exceptions are dropped.
+    /// Waits as wait() does, and reports as unhandled what that would throw for a task. While an
+    /// exception unwinds, it cancels first.
     ~TaskGroup() = default;
 
     /// Submits `task`. It never waits, not even on a full queue, and never runs `task` itself. A
     /// cancelled group drops it. It throws std::bad_alloc.
     template <typename Function, typename = detail::CarriedContext>
     void run(Function&& task) {
-        if constexpr (detail::check_task<Function>()) {
+        if constexpr (detail::check_awaited_task<Function>()) {
             detail::ErasedTask erased;
             const detail::Packed packed =
                 detail::pack<std::decay_t<Function>>(group_, erased, std::forward<Function>(task));
@@ -63,16 +61,18 @@ public:
     /// Runs the group's pending tasks, and those that its running ones must wait for, until all are
     /// done and destroyed. Then the group is as new. Throws the first task's exception,
     /// std::runtime_error if the pool refused or dropped a task, or std::logic_error inside the
-    /// group's own task.
+    /// group's own task. It throws Cancelled if a token has cost the group a task, unless cancel()
+    /// was called.
     void wait() { group_.wait(); }
 
-    /// Behaves as wait(), and says whether the group was cancelled.
-    GroupStatus wait_status() { return group_.wait(); }
+    /// Behaves as wait(), but says whether the group was cancelled, and throws no Cancelled for
+    /// that.
+    [[nodiscard]] GroupStatus wait_status() { return group_.wait_status(); }
 
     /// Behaves as wait(), but runs no task, since one could outlast the timeout. It is false if
     /// time ran out.
     template <typename Rep, typename Period>
-    bool wait_for(std::chrono::duration<Rep, Period> timeout) {
+    [[nodiscard]] bool wait_for(std::chrono::duration<Rep, Period> timeout) {
         return group_.wait_until(detail::deadline_after(timeout));
     }
 
@@ -81,10 +81,10 @@ public:
 
     /// Returns whether the group has been cancelled since the last wait, by a call, an exception or
     /// a token.
-    bool cancelled() const noexcept { return group_.cancelled(); }
+    [[nodiscard]] bool cancelled() const noexcept { return group_.cancelled(); }
 
     /// Stops when the group is next cancelled, in any way. It throws std::bad_alloc.
-    StopToken stop_token() const { return group_.stop_token(); }
+    [[nodiscard]] StopToken stop_token() const { return group_.stop_token(); }
 
 private:
     detail::GroupHandle group_;

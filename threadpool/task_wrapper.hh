@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "detail/check_task.hh"
 #include "detail/errors.hh"
 
 /// Gives a pool's task types one interface. A TaskType is a callable, or a pointer to one.
@@ -46,8 +47,8 @@ private:
             }
         }
         if constexpr (std::is_invocable_v<Task&>) {
-            task();
-        } else {
+            if constexpr (threadpool::detail::check_not_task<decltype(task())>()) task();
+        } else if constexpr (threadpool::detail::check_not_task<decltype((*task)())>()) {
             (*task)();
         }
     }

@@ -37,8 +37,8 @@ public:
           ThreadPool(manual_scheduler()) {}
 
     /// Runs tasks, and the timers that are due, until none is ready. It returns how many tasks
-    /// it ran. It throws std::logic_error on another thread, and rethrows a Deadlock that has left
-    /// an enqueued task.
+    /// it ran. It throws std::logic_error on another thread, and rethrows the first exception
+    /// that nobody could read, as wait() does.
     std::size_t run_until_idle() { return run_for(0); }
 
     /// Does the same, while it moves the clock on. Each timer runs at its own time. A task may call

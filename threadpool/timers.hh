@@ -80,7 +80,9 @@ public:
     Timers& operator=(const Timers&) = delete;
 
     /// Destroys the functions that are not yet submitted, and breaks the sleeps. Its timeouts and
-    /// its stop_after()s never come. A timer's function may call it.
+    /// its
+    /// stop_after()s still come, and its thread stays until the last has. A timer's function may
+    /// call it.
     ~Timers();
 
     /// Returns the time by which its delays are measured: the steady clock's, or a ManualPool's.
@@ -119,33 +121,52 @@ public:
     /// the pool stops first, it is a broken promise. Its timer is freed when it is cancelled, or
     /// when nobody can read it any more.
     template <typename Rep, typename Period, typename = detail::CarriedContext>
-    Future<void> sleep(const Executor& where, std::chrono::duration<Rep, Period> delay) {
+    [[nodiscard]] Future<void> sleep(const Executor& where,
+                                     std::chrono::duration<Rep, Period> delay) {
         return add_sleep(where, time_after(delay));
     }
 
     /// Returns a future with that one's result, or TimedOut if `delay` passes first, and then
-    /// cancels the future. It does not wait for a function that is running.
+    /// cancels the future. It does not wait for a function that is running. A delay of 0 or less
+    /// has passed already.
     template <typename T, typename Rep, typename Period>
-    Future<T> timeout(Future<T> future, std::chrono::duration<Rep, Period> delay) {
-        if (future.ready()) return future;
+    [[nodiscard]] Future<T> timeout(Future<T>&& future, std::chrono::duration<Rep, Period> delay) {
+        if (future.ready()) return std::move(future);
         auto timed = detail::make_state<detail::TimeoutOf<T>>(detail::Cells{}, checked_queue());
         auto& source = detail::FutureAccess::state(future);
-        timed->start(*source, time_after(delay));
+        timed->start(*source, deadline_after(delay));
         static_cast<void>(source.release());
         return detail::FutureAccess::make<Future<T>>(std::move(timed));
     }
 
+    /// Turns any other first argument into one short error.
+    template <typename Given, typename Rep, typename Period,
+              typename = std::enable_if_t<!detail::is_future<Given>>>
+    auto timeout(Given&& /*given*/, std::chrono::duration<Rep, Period> /*delay*/) {
+        return detail::refuse_inputs<Future<void>, Given>();
+    }
+
     /// Returns a source that stops after `delay`, or when `parent` does. Its timer is freed when it
-    /// stops, or when its last copy and token have gone.
+    /// stops, or when its last copy and token have gone. With a delay of 0 or less, it has stopped
+    /// already.
     template <typename Rep, typename Period>
-    StopSource stop_after(std::chrono::duration<Rep, Period> delay, const StopToken& parent = {}) {
-        return add_stop(time_after(delay), parent);
+    [[nodiscard]] StopSource stop_after(std::chrono::duration<Rep, Period> delay,
+                                        const StopToken& parent = {}) {
+        return add_stop(deadline_after(delay), parent);
     }
 
 private:
     template <typename Rep, typename Period>
     detail::Ticks time_after(std::chrono::duration<Rep, Period> delay) const noexcept {
         return after_ticks(detail::to_ticks(delay, true));
+    }
+
+    // A deadline that has passed must not wait for the timers' thread, or work could start after
+    // it.
+    template <typename Rep, typename Period>
+    detail::Ticks deadline_after(std::chrono::duration<Rep, Period> delay) const noexcept {
+        const detail::Ticks ticks = detail::to_ticks(delay, true);
+        return ticks <= 0 ? detail::already_passed : after_ticks(ticks);
     }
 
     template <typename Function, typename = detail::CarriedContext>

@@ -3,9 +3,9 @@
 #pragma once
 
 /// This is the first number of the version.
-#define THREADPOOL_VERSION_MAJOR 1
+#define THREADPOOL_VERSION_MAJOR 2
 /// This is the second. Binaries are compatible while it stays the same.
-#define THREADPOOL_VERSION_MINOR 2
+#define THREADPOOL_VERSION_MINOR 0
 /// This is the third.
 #define THREADPOOL_VERSION_PATCH 0
 

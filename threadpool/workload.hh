@@ -27,8 +27,8 @@ struct WorkloadOptions {
     /// At most this many of its tasks run at once. It is at least 1.
     std::size_t max_running = (std::numeric_limits<std::size_t>::max)();
 
-    /// At most this many of its tasks wait, and 0 is no bound. Other threads wait for room, and the
-    /// pool's own tasks go over the bound instead.
+    /// At most this many of its tasks wait. With 0, it has its pool's bound, if any. Other threads
+    /// wait for room, and the pool's own tasks go over the bound instead.
     std::size_t max_queued = 0;
 
     /// Once new tasks have been waiting longer than this for twenty times as long, those that have

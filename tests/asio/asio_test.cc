@@ -148,12 +148,11 @@ TEST_CASE("a strand may outlast its pool, and be assigned another pool's") {
 }
 
 TEST_CASE("tracked work holds wait and end back, so two pools lose nothing between them") {
-    const threadpool::AsioOptions tracks{true};
     for (int round = 0; round < 50; ++round) {
         ThreadPool<> front("F{}", 1);
         ThreadPool<> back("B{}", 1);
-        const AsioExecutor to_front(front, tracks);
-        const AsioExecutor to_back(back, tracks);
+        const AsioExecutor to_front(front);
+        const AsioExecutor to_back(back);
         bool is_answered = false;
         Latch is_ending;
         asio::post(to_front, [&] {
@@ -168,22 +167,50 @@ TEST_CASE("tracked work holds wait and end back, so two pools lose nothing betwe
         round % 2 == 0 ? void(front.join()) : front.wait();
         REQUIRE(is_answered);
     }
-    ThreadPool<> pool("A{}", 1);
-    const auto untracked = asio::make_work_guard(AsioExecutor(pool));
-    CHECK((pool.shutdown(1h) == 0 && !pool.finished()));
 }
 
-TEST_CASE("dispatch runs at once only if asked to, on a worker that has any limit's turn") {
+TEST_CASE("end and join wait for an Asio timer that was made on the executor") {
     ThreadPool<> pool("A{}", 1);
-    const threadpool::AsioOptions dispatches{false, true};
-    const AsioExecutor eager(pool, dispatches);
-    const AsioExecutor limited(threadpool::strand(pool), dispatches);
+    asio::steady_timer timer(AsioExecutor(pool), 1h);
+    std::optional<ErrorCode> result;
+    timer.async_wait([&result](ErrorCode error) { result = error; });
+    pool.end();
+    CHECK(!pool.join(1ms));
+    timer.cancel();
+    CHECK(pool.join());
+    CHECK((result == ErrorCode(asio::error::operation_aborted)));
+}
+
+TEST_CASE("a type-erased executor can be asked to track work") {
+    using asio::execution::outstanding_work;
+    ThreadPool<> pool("A{}", 1);
+    const asio::any_io_executor erased = AsioExecutor(pool);
+    std::optional<asio::any_io_executor> tracked = asio::prefer(erased, outstanding_work.tracked);
+    CHECK(!pool.wait_for(0s));
+    tracked = asio::prefer(*tracked, outstanding_work.untracked);
+    CHECK(pool.wait_for(0s));
+}
+
+TEST_CASE("a pool that leaves scope runs its handlers, and does not wait for tracked work") {
+    int runs = 0;
+    std::optional<ThreadPool<>> pool(std::in_place, "A{}", elastic(1));
+    const auto guard = asio::make_work_guard(AsioExecutor(*pool));
+    pool->pause();
+    for (int i = 0; i < 10; ++i) asio::post(AsioExecutor(*pool), [&runs] { ++runs; });
+    pool.reset();
+    CHECK(runs == 10);
+}
+
+TEST_CASE("dispatch runs at once on a worker that has any limit's turn") {
+    ThreadPool<> pool("A{}", 1);
+    const AsioExecutor eager(pool);
+    const AsioExecutor limited(threadpool::strand(pool));
     CHECK((!eager.running_in_this_thread() && asio::query(eager, asio::execution::occupancy) == 1));
     std::string order;
     asio::dispatch(eager, [&] {
         CHECK((eager.running_in_this_thread() && !limited.running_in_this_thread()));
         asio::post(eager, [&order] { order += 'd'; });
-        asio::dispatch(AsioExecutor(pool), [&order] { order += 'e'; });
+        asio::defer(eager, [&order] { order += 'e'; });
         asio::dispatch(limited, [&] {
             asio::dispatch(limited, [&order] { order += 'f'; });
             order += 'g';
@@ -226,6 +253,12 @@ TEST_CASE("an echo server's handlers run on the pool") {
 }
 
 #if defined(ASIO_HAS_CO_AWAIT) || defined(BOOST_ASIO_HAS_CO_AWAIT)
+static asio::awaitable<void> sleep_and_note(bool& has_woken) {
+    asio::steady_timer timer(co_await asio::this_coro::executor, 5ms);
+    co_await timer.async_wait(asio::use_awaitable);
+    has_woken = true;
+}
+
 TEST_CASE("co_spawn runs a coroutine on the pool") {
     Reactor reactor;
     ThreadPool<> pool("A{}", 2);
@@ -233,14 +266,23 @@ TEST_CASE("co_spawn runs a coroutine on the pool") {
                          asio::use_future)
               .get());
 }
+
+TEST_CASE("end and join wait for a coroutine that sleeps on the executor") {
+    ThreadPool<> pool("A{}", 2);
+    bool has_woken = false;
+    asio::co_spawn(AsioExecutor(pool), sleep_and_note(has_woken), asio::detached);
+    pool.end();
+    CHECK(pool.join());
+    CHECK(has_woken);
+}
 #endif
 
 TEST_CASE("an executor tells Asio whether it may block, and whether it is tracked") {
     using asio::execution::blocking;
     using asio::execution::outstanding_work;
     ThreadPool<> pool("W", 1);
-    const AsioExecutor plain(pool);
-    const AsioExecutor full(pool, {true, true});
+    const AsioExecutor full(pool);
+    const AsioExecutor plain = asio::require(full, blocking.never);
     CHECK((asio::query(plain, blocking) == blocking.never));
     CHECK((asio::query(full, blocking) == blocking.possibly));
     CHECK((asio::query(full, outstanding_work) == outstanding_work.untracked));

@@ -46,6 +46,13 @@ class CopiedTest(ScratchTest):
         self.assertEqual(len(programs), 1)  # So one build stands for all.
         self.assertEqual(self.build_and_run("app.o"), "CH00 CH00\n")
 
+    def test_thread_naming_follows_the_macros_of_config_h(self) -> None:
+        self.write("pthread_np.h", "void pthread_set_name_np(pthread_t, const char*);\n")
+        self.write("config.h", "#define HAVE_PTHREAD_NP_H 1\n#define HAVE_PTHREAD_SET_NAME_NP 1\n")
+        self.call(CXX, "-std=c++17", "-I.", "-DTHREADPOOL_DETAIL_CORE_ONLY", "-c", "thread.cc")
+        calls = re.findall(r"pthread_set_?name_np", self.call("nm", "-u", "thread.o"))
+        self.assertEqual(calls, ["pthread_set_name_np"])
+
     @long_form
     def test_some_hooks_in_a_trace_header_or_before_the_include(self) -> None:
         self.write("both.cc", includes("trace.h", "app.cc"))

@@ -1,11 +1,12 @@
 // Futures, timers and coroutines: what they allocate, and running short.
 #include "every_failure.hh"
+#include "support/eager.hh"
 #include "threadpool/coroutine.hh"
 #include "threadpool/timers.hh"
 
 namespace {
 
-threadpool::Future<int> count_refusals(threadpool::Executor where) {
+Eager<int> count_refusals(threadpool::Executor where) {
     int refusals = 0;
     Resource& short_of = where.max_threads() == 1 ? thread_starts : memory;
     short_of.fail_after(0, Resource::never);

@@ -228,7 +228,7 @@ TEST_CASE("a pool that could not grow tries again wherever a caller would wait f
         CHECK(pool.enqueue(nothing));
     }
     SUBCASE("try_enqueue") {
-        pool.try_enqueue(nothing);
+        static_cast<void>(pool.try_enqueue(nothing));
     }
     SUBCASE("try_enqueue_for") {
         CHECK(pool.try_enqueue_for(1h, nothing));

@@ -306,3 +306,15 @@ TEST_CASE("a lone consumer needs no memory, though its assignment throws") {
     CHECK(allocations_in([&] { fresh.try_dequeue(target); }) == 0);
     CHECK(target.value == 3);
 }
+
+TEST_CASE("the names that no thread has any more take bounded memory") {
+    std::thread([] {
+        const auto use_names = [](int first, int last) {
+            for (int i = first; i < last; ++i) set_thread_name("query " + std::to_string(i));
+        };
+        use_names(0, 20'000);
+        const std::int64_t before = allocated_bytes();
+        use_names(20'000, 100'000);
+        CHECK(allocated_bytes() - before < 10'000);
+    }).join();
+}

@@ -31,7 +31,7 @@ TEST_CASE("races and timeouts that are answered, and stops that have gone, keep 
         auto race = when_any(futures_of(answers[0].future(), timers.sleep(pool, 1h)));
         auto timed = timers.timeout(answers[1].future(), 1h);
         for (Promise<void>& answer : answers) answer.set_value();
-        timers.stop_after(1h, parent.token());
+        static_cast<void>(timers.stop_after(1h, parent.token()));
         static_cast<void>(pool.until(parent.token()).stop_token());
     };
     round();
@@ -42,7 +42,7 @@ TEST_CASE("races and timeouts that are answered, and stops that have gone, keep 
 
 TEST_CASE("a stop_after that has stopped is out of its Timers, though its source lives") {
     threadpool::Timers timers;
-    timers.stop_after(1h);
+    static_cast<void>(timers.stop_after(1h));
     const auto bytes_of = [](const auto& make) {
         std::vector<threadpool::StopSource> sources;
         sources.reserve(10'000);

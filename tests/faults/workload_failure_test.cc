@@ -22,6 +22,7 @@ TEST_CASE("a workload that runs out of memory loses no task and no place") {
             }
             threadpool::TaskGroup group(*inner);
             for (int i = 0; i < 200; ++i) group.run(nothing);
+            group.cancel();  // The pool is paused, so their turn would never come.
             return true;
         });
         const bool has_failed = memory.restore();

@@ -2,6 +2,8 @@
 #include <map>
 #include <set>
 
+#include "support/eager.hh"
+#include "support/errors.hh"
 #include "support/support.hh"
 #include "threadpool/inspector.hh"
 #include "threadpool/limit.hh"
@@ -47,7 +49,7 @@ Detached hop(ThreadPool<>& pool, std::function<void()> then) {
     then();
 }
 
-threadpool::Future<int> request_after(threadpool::Future<void> event) {
+Eager<int> request_after(threadpool::Future<void> event) {
     co_await event;
     co_return recorder::request;
 }
@@ -179,8 +181,8 @@ TEST_CASE("the task context reaches tasks from every way of submitting") {
     next(), pool.enqueue(task);
     next(), pool.enqueue(std::function<void()>(task));
     next(), pool.enqueue_bulk(&task, 1);
-    next(), pool.try_enqueue(task);
-    next(), pool.try_enqueue_for(1h, task);
+    next(), static_cast<void>(pool.try_enqueue(task));
+    next(), static_cast<void>(pool.try_enqueue_for(1h, task));
     next(), pool.async(task);
     next(), pool.enqueue(pool.package(task));
     next(), pool.executor().enqueue(task);
@@ -375,4 +377,31 @@ TEST_CASE("L_EXC can ask which task threw, and a coroutine keeps its label from 
     CHECK(take_record().last_to_throw.value().label == "hopping");
     CHECK(inspector.by_label().at("hopping").completed == 3);
     CHECK(pool.async(threadpool::current_task).get()->label.empty());
+}
+
+TEST_CASE("L_EXC gets each exception that nobody can read, with a pool or without") {
+    struct Thrower : Thread<Thrower> {
+        static const char* name() { return "thrower"; }
+        void operator()() const { throw Boom{4}; }
+    };
+    take_record();
+    const std::string printed = printed_by([] {
+        ThreadPool<> pool("W", 1);
+        threadpool::spawn(pool, [] { throw Boom{1}; }).wait();
+        pool.wait();
+        threadpool::TaskGroup(pool).run([] { throw Boom{2}; });
+        static_cast<void>(threadpool::or_else(nothing, [] { throw Boom{3}; }));
+        Thrower().run();
+    });
+    CHECK(take_record().booms == std::vector{1, 2, 3, 4});
+    CHECK(printed.empty());
+}
+
+TEST_CASE("a name that the register hook was given stays valid, however many follow") {
+    take_record();
+    std::thread([] {
+        for (int i = 0; i < 11'000; ++i)
+            set_thread_name("a long name, number " + std::to_string(i));
+    }).join();
+    CHECK(std::string(take_record().names.front()) == "a long name, number 0");
 }

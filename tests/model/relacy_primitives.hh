@@ -163,8 +163,11 @@ T& per_process() noexcept {
 struct ThreadSettings {
     explicit ThreadSettings(const Options& /*options*/) noexcept {}
     void apply(std::size_t /*index*/) const noexcept {}
+    void apply_without_signals() const noexcept {}
     static void sharpen_timeouts() noexcept {}
 };
+
+inline void block_signals() noexcept {}
 
 inline void name_worker(const char* /*format*/, std::size_t /*index*/) {}
 

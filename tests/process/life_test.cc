@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 
@@ -131,7 +132,8 @@ TEST_CASE("in a forked child an inherited group fails at once, and loops run on 
         threadpool::parallel_for(pool, 0, 4, [&sum](int i) { sum += i; });
         threadpool::parallel_invoke(
             pool, [&sum] { sum += 10; }, [&sum] { sum += 20; });
-        return sum == 36 && fails([&] { group->wait(); }) && fails([&] { group->wait_for(1h); });
+        return sum == 36 && fails([&] { group->wait(); }) &&
+               fails([&] { static_cast<void>(group->wait_for(1h)); });
     }));
     forked.count_down();
     group->wait();
@@ -351,4 +353,108 @@ TEST_CASE("a child can use the features that its parent's other threads were ins
     for (int i = 0; i < 100; ++i) CHECK(holds_in_child(use_features));
     is_over = true;
     other.join();
+}
+
+TEST_CASE("no thread that runs no task takes a signal that the program waits for") {
+    CHECK(holds_in_child([] {
+        threadpool::Options blocks = elastic(1);
+        blocks.block_signals = true;
+        ThreadPool<> pool("W", blocks);
+
+        // These leave a timers' thread, a callbacks thread, an idle lent one and a cleanup thread.
+        threadpool::Timers timers;
+        Latch called;
+        const threadpool::StopCallback callback(timers.stop_after(20ms).token(),
+                                                [&called] { called.count_down(); });
+        called.wait();
+        timers.sleep(pool, 0s).then(pool, nothing).get();
+
+        threadpool::SharedThreads shared(1);
+        threadpool::Options borrows = elastic(1);
+        borrows.threads_from = &shared;
+        ThreadPool<>("B", borrows).enqueue(nothing);
+
+        ThreadPool<> ending("E", elastic(1));
+        Latch in_cleanup;
+        Latch release;
+        timers.after(ending, 1h, threadpool::or_else(nothing, [&] {
+                         in_cleanup.count_down();
+                         release.wait();
+                     }));
+        ending.end();
+        in_cleanup.wait();
+
+        sigset_t wanted;
+        sigemptyset(&wanted);
+        sigaddset(&wanted, SIGTERM);
+        pthread_sigmask(SIG_BLOCK, &wanted, nullptr);
+        kill(getpid(), SIGTERM);
+        int taken = 0;
+        sigwait(&wanted, &taken);
+        release.count_down();
+        ending.join();
+        return taken == SIGTERM;
+    }));
+}
+
+TEST_CASE("every thread has 2 MB of stack, even where the system's default is less") {
+    struct Measurer : Thread<Measurer> {
+        static const char* name() { return "measurer"; }
+        void operator()() {
+            pthread_attr_t attributes;
+            pthread_getattr_np(pthread_self(), &attributes);
+            pthread_attr_getstacksize(&attributes, &bytes);
+            pthread_attr_destroy(&attributes);
+        }
+
+        std::size_t bytes = 0;
+    };
+    CHECK(holds_in_child([] {
+        pthread_attr_t small;
+        pthread_attr_init(&small);
+        pthread_attr_setstacksize(&small, std::size_t{1024} * 1024);
+        pthread_setattr_default_np(&small);
+
+        Measurer on_thread;
+        on_thread.run();
+        on_thread.join();
+        Measurer on_worker;
+        ThreadPool<>("W", 1).async(std::ref(on_worker)).get();
+        return std::min(on_thread.bytes, on_worker.bytes) >= std::size_t{2} * 1024 * 1024;
+    }));
+}
+
+TEST_CASE("a forked child does not wait for a Thread that it has inherited") {
+    struct Sleeper : Thread<Sleeper> {
+        static const char* name() { return "sleeper"; }
+        void operator()() const { release->wait(); }
+
+        Latch* release = nullptr;
+    };
+    Latch release;
+    std::optional<Sleeper> sleeper(std::in_place);
+    sleeper->release = &release;
+    sleeper->run();
+    CHECK(holds_in_child([&sleeper] {
+        const bool has_joined = sleeper->join(0s);
+        sleeper.reset();
+        return has_joined;
+    }));
+    release.count_down();
+}
+
+TEST_CASE("the thread of a Timers that has gone exits with its last deadline") {
+    const auto threads = [] {
+        return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+    };
+    CHECK(holds_in_child([&threads] {
+        threadpool::Promise<void> promise;
+        const auto future = threadpool::Timers().timeout(promise.future(), 1h);
+        std::optional deadline = threadpool::Timers().stop_after(1h);
+        const bool have_stayed = threads() == 3;
+        promise.set_value();
+        deadline.reset();
+        until([&threads] { return threads() == 1; });
+        return have_stayed;
+    }));
 }

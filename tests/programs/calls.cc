@@ -1,5 +1,6 @@
 // Each way of submitting and waiting, as a user would write it.
 #include "calls.hh"
+#include "support/eager.hh"
 
 #include <new>
 #include <numeric>
@@ -50,7 +51,7 @@ struct GiveHandle : std::suspend_always {
     std::coroutine_handle<>* handle;
 };
 
-Future<void> hop_when_resumed(std::coroutine_handle<>& handle, Executor where, Closure closure) {
+Eager<> hop_when_resumed(std::coroutine_handle<>& handle, Executor where, Closure closure) {
     co_await GiveHandle{{}, &handle};
     co_await threadpool::schedule(where);
     closure();
@@ -88,6 +89,11 @@ Executor executor_for(const Stage& stage, const Call& call) {
     return call.follows_token ? where.until(stage.stop.token()) : where;
 }
 
+bool any_throws(const Call& call) {
+    return std::any_of(call.tasks.begin(), call.tasks.end(),
+                       [](const Task& task) { return task.throws; });
+}
+
 // Makes one call. Each method returns whether all the call's tasks must have ended.
 class Caller {
 public:
@@ -99,6 +105,7 @@ public:
             case Way::group:
             case Way::stopped_group:
             case Way::abandoned_group:
+            case Way::scoped_group:
             case Way::endless_group:
             case Way::polled_group: {
                 const threadpool::StopSource source;
@@ -117,9 +124,9 @@ public:
             case Way::chunks:
                 return run_in_slots(), true;
             case Way::find:
-                threadpool::parallel_find_if(where_, call_.tasks, [this](const Task& task) {
-                    return run_task(stage_, task), false;
-                });
+                static_cast<void>(threadpool::parallel_find_if(
+                    where_, call_.tasks,
+                    [this](const Task& task) { return run_task(stage_, task), false; }));
                 return true;
             case Way::graph:
                 return run_graph(), true;
@@ -199,7 +206,11 @@ private:
     bool use(TaskGroup& group, const threadpool::StopSource& source) {
         for (const Task& task : call_.tasks) group.run(Closure(stage_, task));
         if (call_.tasks[0].dawdles) std::this_thread::yield();
-        if (call_.way == Way::abandoned_group) return false;
+        if (call_.way == Way::abandoned_group) {
+            group.cancel();
+            return false;
+        }
+        if (call_.way == Way::scoped_group) return stage_.is_calm && !any_throws(call_);
         if (call_.way == Way::stopped_group) source.request_stop();
         if (call_.way == Way::endless_group)
             return group.wait_for(std::chrono::hours::max()) && !group.cancelled();
@@ -337,7 +348,9 @@ private:
         for (const Task& task : call_.tasks)
             accepted = pool.enqueue(Closure(stage_, task)) && accepted;
 
-        // A pool that could not make a thread tries again at each wait.
+        if (stage_.is_calm && call_.tasks.size() % 2 == 1)
+            return accepted;  // The destructor runs them.
+                              // A pool that could not make a thread tries again at each wait.
         while (!stage_.is_calm && !pool.wait_for(200us)) {
         }
         expect(pool.shutdown(1h) == 0, "a pool that drains discards nothing");
@@ -362,8 +375,6 @@ private:
 };
 
 void make_call(Stage& stage, const Call& call) {
-    const auto throws = [](const Task& task) { return task.throws; };
-    const bool any_throws = std::any_of(call.tasks.begin(), call.tasks.end(), throws);
     try {
         std::optional<threadpool::Label> label;
         if (call.has_label) label.emplace("label");
@@ -371,10 +382,11 @@ void make_call(Stage& stage, const Call& call) {
         for (const Task& task : call.tasks) {
             expect(stage.ledger[task].has_ended, "a wait returns only when its tasks have ended");
         }
-        expect(!any_throws || call.way == Way::queue || call.way == Way::own_pool,
+        expect(!any_throws(call) || call.way == Way::queue || call.way == Way::own_pool,
                "a task's exception reaches its waiter");
-    } catch (const Planned&) {
-        expect(any_throws, "a waiter gets only its own tasks' exceptions");
+    } catch (const Planned& planned) {
+        planned.record->is_read = true;
+        expect(any_throws(call), "a waiter gets only its own tasks' exceptions");
     } catch (const std::exception&) {
         expect(!stage.is_calm, "a wait fails only if a task was refused or dropped");
     }
@@ -392,7 +404,18 @@ void run_task(Stage& stage, const Task& task) {
         if (waits) stage.ledger.activate(task, true);
     }
     stage.ledger.on_end(task);
-    if (task.throws) throw Planned();
+    if (task.throws) throw Planned{&stage.ledger[task]};
+}
+
+void note_unhandled_error() {
+    try {
+        throw;
+    } catch (const Planned& planned) {
+        expect(!planned.record->is_reported.exchange(true),
+               "an exception is reported at most once");
+    } catch (const std::exception&) {
+        // Where tasks are refused or dropped, the waits for them fail too.
+    }
 }
 
 }  // namespace programs

@@ -5,7 +5,9 @@
 namespace programs {
 
 // What a task that `throws` throws.
-struct Planned {};
+struct Planned {
+    Record* record;
+};
 
 // Runs the task on the calling thread.
 void run_task(Stage& stage, const Task& task);

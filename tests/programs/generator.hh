@@ -24,12 +24,12 @@ public:
             ways_.push_back(pick<Way>(ways.size()));
         }
         if (random_.one_in(4)) ways_.push_back(Way::enqueue);
+        if (random_.one_in(2)) add_events();  // One may set a bound, which limits the calls.
         const std::size_t threads = 1 + random_.below(3);
         for (std::size_t i = 0; i < threads; ++i) {
             tasks_left_ = 1 + random_.below(most_tasks / threads);
             program_.threads.push_back(make_task({}, 0));
         }
-        if (random_.one_in(2)) add_events();
         if (random_.one_in(8)) add_probes();
         return std::move(program_);
     }

@@ -34,6 +34,10 @@ struct Record {
     std::atomic<int> starts{0};
     std::atomic<bool> has_ended{false};
     std::atomic<bool> is_owed{false};  // It was accepted, and so runs unless something drops it.
+
+    // What has become of its exception.
+    std::atomic<bool> is_read{false};
+    std::atomic<bool> is_reported{false};
 };
 
 class Ledger {
@@ -89,6 +93,18 @@ public:
     bool all_owed_have_run() const {
         return std::all_of(records_.begin(), records_.end(), [](const auto& entry) {
             return !entry.second.is_owed || entry.second.has_ended;
+        });
+    }
+
+    // A loop ends at its first exception, as a plain one would, and drops any other. A graph keeps
+    // them.
+    bool all_errors_are_known() const {
+        return std::all_of(records_.begin(), records_.end(), [](const auto& entry) {
+            const Record& record = entry.second;
+            if (!entry.first->throws || !record.has_ended || !record.call) return true;
+            const bool is_loop =
+                info(record.call->way).wait == Wait::shares && record.call->way != Way::invoke;
+            return is_loop || record.is_read || record.is_reported;
         });
     }
 

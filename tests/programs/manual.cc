@@ -78,6 +78,17 @@ void run_threads_in_turn(Stage& stage) {
     }
 }
 
+// A ManualPool rethrows the first exception that nobody has read, once it has done the rest. That
+// is a planned one, or a Deadlock from a group's destructor.
+template <typename Drive>
+void ignoring_planned(const Drive& drive) {
+    try {
+        drive();
+    } catch (const Planned&) {
+    } catch (const threadpool::Deadlock&) {
+    }
+}
+
 Order order_of(Stage& stage, bool* needs_spare = nullptr) {
     Order order;
     for (const Task& thread : stage.program.threads) {
@@ -99,7 +110,7 @@ Order run_once(const Program& program, std::uint64_t seed) {
     stage.is_calm = false;
     run_threads_in_turn(stage);
     while (stage.closures != 0) {
-        for (threadpool::ManualPool& pool : pools) pool.advance(1ms);
+        for (threadpool::ManualPool& pool : pools) ignoring_planned([&pool] { pool.advance(1ms); });
     }
     for (threadpool::ManualPool& pool : pools) {
         pool.shutdown(1h);
@@ -124,7 +135,7 @@ bool compare_with_real_pool(const Program& program) {
         Stage stage(suited, {pool});
         stage.is_calm = false;
         pool.enqueue([&stage] { run_threads_in_turn(stage); });
-        pool.wait();
+        ignoring_planned([&pool] { pool.wait(); });
         pool.shutdown(1h);
         return order_of(stage, &needs_spare);
     };

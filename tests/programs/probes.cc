@@ -6,6 +6,7 @@
 
 #include "ledger.hh"
 #include "run.hh"
+#include "support/eager.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/task.hh"
 #include "threadpool/task_group.hh"
@@ -23,7 +24,7 @@ constexpr std::int64_t levels_per_rank = 10'000'000'000;
 constexpr std::int64_t handicap = 50;
 constexpr Priority most_urgent{-2 * levels_per_rank};
 
-threadpool::Future<void> hop(Executor where, std::function<void()> task) {
+Eager<> hop(Executor where, std::function<void()> task) {
     co_await threadpool::schedule(where);
     task();
 }

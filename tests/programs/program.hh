@@ -35,6 +35,7 @@ enum class Way : std::uint8_t {
     heap_group,
     stopped_group,
     abandoned_group,
+    scoped_group,  // Only its destructor waits.
     endless_group,
     polled_group,
     loop,
@@ -78,11 +79,12 @@ struct WayInfo {
 };
 
 // They are in the order of Way.
-inline constexpr std::array<WayInfo, 29> ways{{
+inline constexpr std::array<WayInfo, 30> ways{{
     {"group", Wait::forks},
     {"heap_group", Wait::forks},
     {"stopped_group", Wait::forks},
     {"abandoned_group", Wait::forks},
+    {"scoped_group", Wait::forks},
     {"endless_group", Wait::futures},
     {"polled_group", Wait::timed},
     {"loop", Wait::shares},

@@ -23,12 +23,22 @@ inline bool is_limit(const Program& program, std::size_t place) {
     return program.places[place].kind == Place::Kind::limit;
 }
 
-// Whether a submission there may wait for a workload's room. The tasks ahead may want any lock.
+inline bool may_have_bound(const Program& program, std::size_t pool) {
+    const auto sets_bound = [pool](const Event& event) {
+        return event.kind == Event::Kind::set_max_queued && event.pool == pool;
+    };
+    return program.places[pool].max_queued != 0 ||
+           std::any_of(program.events.begin(), program.events.end(), sets_bound);
+}
+
+// Whether a submission there may wait for room in a limit. The tasks ahead may want any lock.
 inline bool may_wait_for_room(const Program& program, const Locks& locks, std::size_t place) {
+    const std::size_t pool = program.pool_of(place);
+    if (!is_limit(program, place) || locks.inside == pool) return false;
     while (is_limit(program, place) && program.places[place].max_queued == 0) {
         place = program.places[place].parent;
     }
-    return is_limit(program, place) && locks.inside != program.pool_of(place);
+    return is_limit(program, place) || may_have_bound(program, pool);
 }
 
 inline bool may_call(const Program& program, const Locks& locks, Way way, std::size_t place) {

@@ -12,7 +12,7 @@ namespace {
 // programs could hide a lost wakeup.
 void retry_threads(Stage& stage) {
     for (std::optional<ThreadPool<>>& pool : stage.pools) {
-        if (pool) pool->wait_for(0s);
+        if (pool) static_cast<void>(pool->wait_for(0s));
     }
 }
 
@@ -175,6 +175,7 @@ void run_threads(const Program& program) {
     wait_until([&] { return stage.closures == 0; });
 
     expect(!stage.is_calm || stage.ledger.all_owed_have_run(), "every accepted task runs");
+    wait_until([&] { return stage.ledger.all_errors_are_known(); });
     for (std::optional<ThreadPool<>>& pool : stage.pools) {
         if (pool) pool->shutdown(1h);
     }

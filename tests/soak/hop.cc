@@ -1,17 +1,25 @@
 #include "hop.hh"
 
-#include "threadpool/coroutine.hh"
+#include "support/eager.hh"
 
 namespace {
 
 void do_nothing() {}
 
+Eager<> go(threadpool::Executor from, threadpool::Executor to, std::function<void()> function) {
+    try {
+        co_await schedule(from);
+        co_await spawn(from, &do_nothing);
+        co_await schedule(to);
+    } catch (const std::exception&) {
+        co_return;  // The pool was cleared or stopped.
+    }
+    function();
+}
+
 }  // namespace
 
 threadpool::Future<void> soak::hop(threadpool::Executor from, threadpool::Executor to,
                                    std::function<void()> function) {
-    co_await schedule(from);
-    co_await spawn(from, &do_nothing);
-    co_await schedule(to);
-    function();
+    return go(std::move(from), std::move(to), std::move(function));
 }

@@ -99,7 +99,7 @@ TEST_CASE("code that the pool is waiting for cannot wait for the pool") {
     const auto waits = [&] {
         ++calls;
         CHECK_THROWS_AS(pool.wait(), std::logic_error);
-        CHECK_THROWS_AS(pool.wait_for(1h), std::logic_error);
+        CHECK_THROWS_AS(static_cast<void>(pool.wait_for(1h)), std::logic_error);
         CHECK(!pool.join(std::chrono::hours::max()));
         ThreadPool<>("other{}", 1).wait();
     };

@@ -99,7 +99,7 @@ TEST_CASE("a search throws only what std::find_if would") {
     };
     CHECK(parallel_find_if(pool, 0, 1000, throws_later) == 0);
     const auto throws_first = [](int index) { return index == 400 ? throw Boom{} : index > 400; };
-    CHECK_THROWS_AS(parallel_find_if(pool, 0, 1000, throws_first), Boom);
+    CHECK_THROWS_AS(static_cast<void>(parallel_find_if(pool, 0, 1000, throws_first)), Boom);
 }
 
 TEST_CASE("a stable sort is std::stable_sort's") {
@@ -156,7 +156,7 @@ TEST_CASE("a scan and a search follow their executor's token") {
     std::array<int, 3> numbers{1, 2, 3};
     CHECK_THROWS_AS(parallel_scan(stopped, numbers, numbers.begin(), 0, std::plus<>()),
                     threadpool::Cancelled);
-    CHECK_THROWS_AS(parallel_find_if(stopped, 0, 9, [](int) { return true; }),
+    CHECK_THROWS_AS(static_cast<void>(parallel_find_if(stopped, 0, 9, [](int) { return true; })),
                     threadpool::Cancelled);
 }
 
@@ -208,8 +208,43 @@ TEST_CASE("the loops take each kind of range, and tell its overloads from those 
                              std::make_move_iterator(numbers.end()),
                              [](auto& number) { ++number; });
     CHECK(numbers == std::vector{3, 5});
+}
 
-    // A narrower integer as the identity is as it is to std::accumulate.
-    CHECK(threadpool::parallel_reduce(
-              pool, 0, 4, 0, [](std::size_t index) { return index; }, std::plus<>()) == 6);
+TEST_CASE("no total loses digits on its way through a reduction or a scan") {
+    ThreadPool<> pool("W{}", 2);
+    const std::vector<int> values(100'000, 1 << 30);
+    const auto itself = [](int value) { return value; };
+    const auto add = [](long long one, long long other) { return one + other; };
+    const long long sum = 100'000LL << 30;
+    CHECK(threadpool::parallel_reduce(pool, values, 0LL, itself, add) == sum);
+    CHECK(threadpool::parallel_reduce(pool, values, 0LL, itself, std::plus<>()) == sum);
+    std::vector<long long> totals(values.size());
+    threadpool::parallel_scan(pool, values, totals.begin(), 0LL, add);
+    CHECK(totals.back() == sum);
+
+    const auto as_byte = [](int value) { return static_cast<unsigned char>(value); };
+    const unsigned char none = 0;
+    CHECK(threadpool::parallel_reduce(pool, 0, 256, none, as_byte, std::bit_or<>()) == 255);
+}
+
+TEST_CASE("a starting value is counted once, if the values could be totals themselves") {
+    ThreadPool<> pool("W{}", 2);
+    const std::vector<int> ones(100'000, 1);
+    const auto itself = [](int value) { return value; };
+    CHECK(threadpool::parallel_reduce(pool, ones, 100, itself, std::plus<>()) == 100'100);
+    CHECK(threadpool::parallel_reduce(pool, ones, 0.5, itself, std::plus<>()) == 100'000.5);
+    const auto digit = [](int i) { return std::to_string(i); };
+    CHECK(threadpool::parallel_reduce(pool, 0, 4, std::string(">"), digit, std::plus<>()) ==
+          ">0123");
+    std::vector<long> totals(ones.size());
+    threadpool::parallel_scan(pool, ones, totals.begin(), 100L, std::plus<>());
+    CHECK((totals.front() == 101 && totals.back() == 100'100));
+
+    struct AddSquare {
+        long long operator()(long long total, int value) const {
+            return total + 1LL * value * value;
+        }
+        long long operator()(long long one, long long other) const { return one + other; }
+    };
+    CHECK(threadpool::parallel_reduce(pool, 0, 4, 0LL, itself, AddSquare()) == 14);
 }

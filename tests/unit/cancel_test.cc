@@ -181,10 +181,10 @@ TEST_CASE("a sleep that nobody can read is freed, and one with a continuation is
     auto race = when_any(futures_of(work.future(), timers.sleep(pool, 1h)));
     work.set_value();
     CHECK(race.get().index == 0);
-    timers.sleep(pool, 1h);
-    when_all(timers.sleep(pool, 1h), timers.sleep(pool, 1h));
+    static_cast<void>(timers.sleep(pool, 1h));
+    static_cast<void>(when_all(timers.sleep(pool, 1h), timers.sleep(pool, 1h)));
     threadpool::spawn(pool, [&] { return timers.sleep(pool, 1h); });
-    timers.sleep(pool, 1h).share();
+    static_cast<void>(timers.sleep(pool, 1h).share());
     timers.sleep(pool, 1h).then(pool, nothing);
     pool.wait();
     CHECK(pool.shutdown(1h) == 1);

@@ -3,6 +3,7 @@
 #include "threadpool/task_group.hh"
 #include "threadpool/timers.hh"
 
+#include "support/eager.hh"
 #include "support/support.hh"
 
 namespace {
@@ -34,11 +35,11 @@ Detached hop(ThreadPool<>& pool, Log log, std::int64_t priority = 0, int times =
 using threadpool::Future;
 using threadpool::Promise;
 
-Future<int> plus_one(Future<int> number) {
+Eager<int> plus_one(Future<int> number) {
     co_return 1 + co_await number;
 }
 
-Future<int> sum_of_ready(int count) {
+Eager<int> sum_of_ready(int count) {
     int sum = 0;
     for (int i = 0; i < count; ++i) {
         Promise<int> one;
@@ -48,14 +49,18 @@ Future<int> sum_of_ready(int count) {
     co_return sum;
 }
 
-Future<void> relay(Future<int> from, Promise<int> to) {
-    to.set_value(1 + co_await from);
+Eager<> relay(Future<int> from, Promise<int> to) {
+    try {
+        to.set_value(1 + co_await from);
+    } catch (const std::future_error&) {
+        // `to` is broken in its turn.
+    }
 }
 
-Future<int&> store(threadpool::Executor where, threadpool::Timers& timers, Log /*log*/, int& into) {
+Eager<int*> store(threadpool::Executor where, threadpool::Timers& timers, Log /*log*/, int& into) {
     co_await timers.sleep(where, 1ms);
     into = *co_await threadpool::spawn(where, [] { return std::make_unique<int>(7); });
-    co_return into;
+    co_return &into;
 }
 
 }  // namespace
@@ -65,7 +70,7 @@ TEST_CASE("a coroutine awaits and returns futures, and its frame is gone when it
     threadpool::Timers timers;
     const Log log = std::make_shared<std::string>();
     int target = 0;
-    CHECK((&store(pool, timers, log, target).get() == &target && target == 7));
+    CHECK((store(pool, timers, log, target).get() == &target && target == 7));
     CHECK(log.use_count() == 1);
     pool.finish();
     CHECK_THROWS_AS(store(pool, timers, log, target).get(), std::future_error);
@@ -163,7 +168,7 @@ TEST_CASE("a coroutine that something else resumes still continues whoever await
         void await_suspend(std::coroutine_handle<> handle) const { *to = handle; }
         std::coroutine_handle<>* to;
     };
-    const auto body = [](std::coroutine_handle<>& handle) -> Future<int> {
+    const auto body = [](std::coroutine_handle<>& handle) -> Eager<int> {
         co_await Handed{{}, &handle};
         co_return 1;
     };
@@ -175,7 +180,7 @@ TEST_CASE("a coroutine that something else resumes still continues whoever await
 }
 
 TEST_CASE("continuations may wait for those that they set off, at any depth") {
-    const auto link = [](Future<void> start, Promise<void> next, Future<int> rest) -> Future<int> {
+    const auto link = [](Future<void> start, Promise<void> next, Future<int> rest) -> Eager<int> {
         co_await std::move(start);
         next.set_value();
         co_return 1 + rest.get();
@@ -195,7 +200,7 @@ TEST_CASE("continuations may wait for those that they set off, at any depth") {
 TEST_CASE("schedule takes its handle's priority, unless it is given one") {
     ThreadPool<> pool("T{}", 1);
     std::string order;
-    const auto record = [](threadpool::Schedule hop, std::string& log, char name) -> Future<void> {
+    const auto record = [](threadpool::Schedule hop, std::string& log, char name) -> Eager<> {
         co_await hop;
         log += name;
     };

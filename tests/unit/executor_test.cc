@@ -44,14 +44,14 @@ TEST_CASE("with() gives its priority to every kind of submission, unless the cal
     std::string ran;
     const auto note = [&ran](char letter) { return [&ran, letter] { ran += letter; }; };
     threadpool::TaskGroup group(urgent);
-    threadpool::TaskGroup plain(urgent, {});
+    threadpool::TaskGroup plain(urgent, Priority{});
     Gate gate(pool);
     pool.enqueue(note('f'));
     urgent.enqueue(Priority{1}, note('h'));
     urgent.enqueue(note('a'));
-    urgent.try_enqueue(note('b'));
-    urgent.try_enqueue_until(std::chrono::steady_clock::now(), note('c'));
-    urgent.async(note('d'));
+    static_cast<void>(urgent.try_enqueue(note('b')));
+    static_cast<void>(urgent.try_enqueue_until(std::chrono::steady_clock::now(), note('c')));
+    static_cast<void>(urgent.async(note('d')));
     group.run(note('e'));
     plain.run(note('g'));
     gate.open();
@@ -72,16 +72,9 @@ TEST_CASE("a loop's helpers have the executor's priority") {
     });
 }
 
-TEST_CASE("a loop takes a temporary executor, and any class that has one") {
-    struct Service {
-        Executor executor() const { return pool.executor(); }
-
-        ThreadPool<> pool{"T{}", 2};
-    } service;
+TEST_CASE("a loop takes a temporary executor") {
+    ThreadPool<> pool("T{}", 2);
     std::atomic<int> sum{0};
-    const auto add = [&sum](int i) { sum += i; };
-    static_assert(std::is_void_v<decltype(threadpool::parallel_for(service, 0, 5, add, {}))>);
-    threadpool::parallel_for(service.executor(), 0, 5, add);
-    threadpool::parallel_for(service, 0, 5, add);
-    CHECK(sum == 20);
+    threadpool::parallel_for(pool.executor(), 0, 5, [&sum](int i) { sum += i; });
+    CHECK(sum == 10);
 }

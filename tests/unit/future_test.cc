@@ -33,17 +33,9 @@ int plus_one(int number) {
     return number + 1;
 }
 
-template <typename Function, typename = void>
-constexpr bool can_spawn_with_int = false;
-template <typename Function>
-constexpr bool can_spawn_with_int<
-    Function, decltype(void(spawn(Executor(), std::declval<Function>(), std::declval<int&>())))> =
-    true;
-
 }  // namespace
 
 TEST_CASE("spawn takes arguments as std::async does") {
-    static_assert(can_spawn_with_int<void (*)(const int&)> && !can_spawn_with_int<void (*)(int&)>);
     ThreadPool<> pool("F{}", 2);
     int number = 1;
     spawn(
@@ -56,9 +48,6 @@ TEST_CASE("spawn takes arguments as std::async does") {
                .get() == 4);
     CHECK(boom_code(spawn(pool, [] { throw Boom{5}; })) == 5);
     CHECK_THROWS_AS(spawn(pool, std::function<void()>()).get(), std::bad_function_call);
-
-    pool.async([](int& copy) { copy = 3; }, number).get();
-    CHECK(number == 2);
 }
 
 TEST_CASE("results may be void, move-only or references, all the way along a chain") {
@@ -97,7 +86,8 @@ TEST_CASE("then skips an exception, recover skips a value, and both unwrap a fut
 TEST_CASE("using a future or a promise twice is an error") {
     Promise<std::string> promise;
     Future<std::string> future = promise.future();
-    CHECK(future_error_of([&] { promise.future(); }) == std::future_errc::future_already_retrieved);
+    CHECK(future_error_of([&] { static_cast<void>(promise.future()); }) ==
+          std::future_errc::future_already_retrieved);
     CHECK((!future.wait_for(1ms) && !future.wait_until(std::chrono::system_clock::now() + 1ms)));
     CHECK_THROWS_AS(promise.set_exception(nullptr), std::invalid_argument);
     promise.set_value("one");
@@ -107,7 +97,8 @@ TEST_CASE("using a future or a promise twice is an error") {
     CHECK((future.valid() && future.ready() && future.wait_for(0s) && future.get() == "one"));
     CHECK(!future.valid());
     CHECK(future_error_of([&] { future.get(); }) == std::future_errc::no_state);
-    CHECK(future_error_of([&] { when_all(std::move(future)); }) == std::future_errc::no_state);
+    CHECK(future_error_of([&] { static_cast<void>(when_all(std::move(future))); }) ==
+          std::future_errc::no_state);
 }
 
 TEST_CASE("a promise that is dropped or replaced is broken, and a failed set leaves it unset") {

@@ -152,7 +152,8 @@ TEST_CASE("the first exception cancels the rest and is rethrown, and the group i
     CHECK_THROWS_AS(group.wait(), std::logic_error);
 }
 
-TEST_CASE("cancel, and the destructor, drop pending tasks and wait for running ones") {
+TEST_CASE(
+    "cancel, and an exception that unwinds a group, drop pending tasks and wait for running ones") {
     ThreadPool<> pool("T{}", 1);
     std::optional<TaskGroup> group(pool);
     Latch started;
@@ -170,8 +171,12 @@ TEST_CASE("cancel, and the destructor, drop pending tasks and wait for running o
         group->cancel();
         group->wait();
     }
-    SUBCASE("the destructor") {
-        group.reset();
+    SUBCASE("unwinding") {
+        const auto fail = [&group] {
+            const auto guard = on_destruction([&group] { group.reset(); });
+            throw Boom{};
+        };
+        CHECK_THROWS_AS(fail(), Boom);
     }
     CHECK(*capture == 1);
     CHECK(capture.use_count() == 1);

@@ -122,7 +122,7 @@ TEST_CASE("an inspector sees tasks from every door, with the label of the call")
     const auto meet = [&both](auto...) { both.arrive_and_wait(); };
 
     labelled("enqueue", [&] { pool.enqueue(nothing); });
-    labelled("try", [&] { pool.try_enqueue(nothing); });
+    labelled("try", [&] { static_cast<void>(pool.try_enqueue(nothing)); });
     labelled("bulk", [&] { pool.enqueue_bulk(three.begin(), three.size()); });
     labelled("strand", [&] { threadpool::strand(pool).enqueue(nothing); });
     CHECK(labelled("async", [&] { return pool.async(own_label); }).get() == "async");

@@ -132,7 +132,8 @@ TEST_CASE("calling a null function is a bad_function_call") {
     CHECK_THROWS_AS(TaskWrapper<std::shared_ptr<std::function<void()>>>()(),
                     std::bad_function_call);
     CHECK_THROWS_AS(threadpool::parallel_for(pool, 0, 9, function), std::bad_function_call);
-    CHECK_THROWS_AS(threadpool::parallel_reduce(pool, 0, 9, 0, function, std::plus<>()),
-                    std::bad_function_call);
+    CHECK_THROWS_AS(
+        static_cast<void>(threadpool::parallel_reduce(pool, 0, 9, 0, function, std::plus<>())),
+        std::bad_function_call);
     CHECK_THROWS_AS(run_thread(nullptr, nullptr, {}), std::invalid_argument);
 }

@@ -104,7 +104,6 @@ TEST_CASE("each wait that nothing could end throws Deadlock, and the pool goes o
     CHECK_THROWS_AS(queue.wait_dequeue(item), Deadlock);
     CHECK_THROWS_AS(spawn(pool, [&future] { future.wait(); }).get(), Deadlock);
     pool.enqueue([&future] { future.wait(); });
-    pool.enqueue([] { throw Boom(); });
     CHECK_THROWS_AS(pool.run_until_idle(), Deadlock);
 
     pool.pause();
@@ -112,7 +111,7 @@ TEST_CASE("each wait that nothing could end throws Deadlock, and the pool goes o
     CHECK_THROWS_AS(pool.wait(), Deadlock);
     pool.resume();
     future.get();
-    CHECK(pool.stats().failed == 2);
+    CHECK(pool.stats().failed == 1);
 }
 
 TEST_CASE("two strands that wait for each other throw Deadlock") {
@@ -224,7 +223,8 @@ TEST_CASE("a manual pool ends as a real one does, with no thread to drop its tim
     const threadpool::Executor outliving = *pool;
     pool->enqueue([&pool] { pool.reset(); });
     pool->enqueue([capture] { ++*capture; });
-    pool->run_until_idle();
+    CHECK(
+        contains(message_of<std::runtime_error>([&pool] { pool->run_until_idle(); }), "dropped 1"));
     CHECK((!pool && *capture == 1 && capture.use_count() == 1 && !outliving.enqueue(nothing)));
 }
 

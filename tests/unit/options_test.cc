@@ -133,7 +133,7 @@ TEST_CASE("producers wait for room, and never pass the bound") {
         const std::array tasks{task, task, task};
         for (int i = 0; i < 1000; ++i) {
             if (thread == 0) pool.enqueue(task);
-            if (thread == 1) pool.async(threadpool::Priority{i % 3}, task);
+            if (thread == 1) static_cast<void>(pool.async(threadpool::Priority{i % 3}, task));
             if (thread == 2) pool.enqueue_bulk(tasks.begin(), 3);
         }
     });

@@ -25,7 +25,7 @@ public:
         if (choice < 55) {
             pool_.enqueue(priority, next_task(priority));
         } else if (choice < 65) {
-            pool_.try_enqueue(priority, next_task(priority));
+            static_cast<void>(pool_.try_enqueue(priority, next_task(priority)));
         } else if (choice < 70) {
             for (std::size_t n = below(700); n != 0; --n)
                 pool_.enqueue(priority, next_task(priority));
@@ -121,7 +121,8 @@ TEST_CASE("an urgent task overtakes a backlog that is already buffered") {
     ThreadPool<> pool("T{}", 1);
     std::vector<int> ran;
     Gate gate(pool);
-    pool.enqueue([&] { pool.async(Priority{-1}, [&ran] { ran.push_back(0); }); });
+    pool.enqueue(
+        [&] { static_cast<void>(pool.async(Priority{-1}, [&ran] { ran.push_back(0); })); });
     for (int id = 1; id < 1000; ++id) pool.enqueue([&ran, id] { ran.push_back(id); });
     gate.open();
     pool.wait();

@@ -183,11 +183,11 @@ TEST_CASE("a loop that two threads share passes on its only exception") {
     CHECK_THROWS_AS(threadpool::parallel_for(pool, 0, 1000, first_throws), Boom);
 }
 
-TEST_CASE("a reduction starts each chunk from the identity, and has 65,536 chunks at most") {
+TEST_CASE("a reduction has 65,536 chunks at most") {
     ThreadPool<> pool("T{}", 2);
     const auto chunks = [&pool](int size, std::size_t grain) {
-        const auto zero = [](int) { return 0; };
-        return threadpool::parallel_reduce(pool, 0, size, 1, zero, std::plus<>(), grain) - 1;
+        const auto one = [](int /*begin*/, int /*end*/) { return 1; };
+        return threadpool::parallel_reduce_chunks(pool, 0, size, 0, one, std::plus<>(), grain);
     };
     CHECK(chunks(1000, 4) == 250);
     CHECK(chunks(1 << 20, 0) == 256);

@@ -169,3 +169,46 @@ TEST_CASE("an endless pipeline lets the other tasks of its pool or strand run") 
         CHECK(has_run);
     }
 }
+
+TEST_CASE("the items before one that fails all finish, as in a plain loop") {
+    ThreadPool<> pool("W{}", 4);
+    for (int round = 0; round < 600; ++round) {
+        const int failing_step = round % 3;
+        const auto pass = [failing_step](int step, int item) {
+            if (step == failing_step && item >= 3) throw Boom{item};
+            if (item == 0) std::this_thread::yield();
+            return item;
+        };
+        int next = 0;
+        std::vector<int> written;
+        try {
+            threadpool::parallel_pipeline(
+                pool, 8, [&] { return std::optional(pass(0, next++)); },
+                [&](int item) { return pass(1, item); },
+                threadpool::in_order([&](int item) { written.push_back(pass(2, item)); }));
+        } catch (const Boom& error) {
+            REQUIRE(error.code == 3);
+        }
+        REQUIRE(written == numbers_below(3));
+    }
+}
+
+TEST_CASE("an item that is in a stage when the source throws is still written") {
+    ThreadPool<> pool("W{}", 4);
+    Latch has_thrown;
+    int next = 0;
+    std::vector<int> written;
+    const auto read = [&] {
+        if (next < 3) return std::optional(next++);
+        has_thrown.count_down();
+        throw Boom{};
+    };
+    const auto hold = [&has_thrown](int item) {
+        has_thrown.wait();
+        return item;
+    };
+    const auto write = [&written](int item) { written.push_back(item); };
+    CHECK_THROWS_AS(threadpool::parallel_pipeline(pool, 8, read, hold, threadpool::in_order(write)),
+                    Boom);
+    CHECK(written == numbers_below(3));
+}

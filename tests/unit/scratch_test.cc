@@ -74,7 +74,8 @@ TEST_CASE("a loop of chunks is stopped as any loop is") {
     CHECK(!parallel_for_chunks(pool, 0, 100, stop, LoopOptions{1, source.token(), 1}));
     const threadpool::Executor stopped = pool.until(source.token());
     CHECK_THROWS_AS(parallel_for_chunks(stopped, 0, 100, stop), threadpool::Cancelled);
-    CHECK_THROWS_AS(threadpool::parallel_reduce_chunks(stopped, 0, 9, 0, stop, std::plus<>()),
+    CHECK_THROWS_AS(static_cast<void>(
+                        threadpool::parallel_reduce_chunks(stopped, 0, 9, 0, stop, std::plus<>())),
                     threadpool::Cancelled);
     CHECK_THROWS_AS(parallel_for_chunks(pool, 0, UINT64_MAX, [](auto, auto) {}), std::out_of_range);
 }
@@ -100,11 +101,15 @@ TEST_CASE("the chunks' sum is parallel_reduce's to the bit, and is taken in orde
 TEST_CASE("each thread has a value of its own, which outlives it") {
     PerThread<int> counts;
     CHECK(counts.empty());
-    for (int i = 0; i < 300; ++i) std::thread([&counts] { CHECK(++counts.local() == 1); }).join();
+    Latch all_alive(300);
+    on_threads(300, [&](std::size_t) {
+        CHECK(++counts.local() == 1);
+        all_alive.arrive_and_wait();
+    });
     ThreadPool<> pool("W{}", 3);
     threadpool::parallel_for(pool, 0, 10'000, [&counts](int) { ++counts.local(); });
     CHECK(std::accumulate(counts.begin(), counts.end(), 0) == 10'300);
-    CHECK((counts.size() > 300 && counts.size() <= 304));
+    CHECK((counts.size() >= 300 && counts.size() <= 304));
     std::set<std::uintptr_t> lines;
     for (const int& count : std::as_const(counts))
         lines.insert(reinterpret_cast<std::uintptr_t>(&count) / 128);
@@ -127,4 +132,28 @@ TEST_CASE("a PerThread's values need not move, and its maker may throw or call i
     CHECK(values.local() == 8);
     CHECK((values.size() == 1 && calls == 3));
     CHECK_THROWS_AS(PerThread<int>{std::function<int()>()}, std::bad_function_call);
+}
+
+TEST_CASE("a new thread takes over the value of one that has ended") {
+    threadpool::PerThread<int> counts;
+    ++counts.local();
+    for (int round = 0; round < 100; ++round) {
+        Latch all_alive(2);
+        on_threads(2, [&](std::size_t) {
+            ++counts.local();
+            all_alive.arrive_and_wait();
+        });
+    }
+    CHECK(counts.size() == 3);
+    CHECK(counts.local() == 1);
+    CHECK(std::accumulate(counts.begin(), counts.end(), 0) == 201);
+}
+
+TEST_CASE("a thread_local's destructor may still use a PerThread") {
+    threadpool::PerThread<int> counts;
+    on_threads(4, [&counts](std::size_t) {
+        thread_local const auto last = on_destruction([&counts] { ++counts.local(); });
+        ++counts.local();
+    });
+    CHECK(std::accumulate(counts.begin(), counts.end(), 0) == 8);
 }

@@ -160,7 +160,7 @@ TEST_CASE("a lent thread that waits for another pool does not count against the 
         [](auto& pool) {
             threadpool::TaskGroup group(*pool);
             group.run(nothing);
-            group.wait_for(1h);
+            static_cast<void>(group.wait_for(1h));
         },
         [](auto& pool) {
             const threadpool::Executor strand = threadpool::strand(*pool);
@@ -188,7 +188,10 @@ TEST_CASE("a pool that waits at the budget can be stopped and destroyed") {
     SharedThreads shared(1);
     ThreadPool<> holder("H{}", borrowing(shared));
     const Gate gate(holder);
-    auto dropped = ThreadPool<>("W{}", borrowing(shared)).async(nothing);
+    std::optional<ThreadPool<>> finished(std::in_place, "W{}", borrowing(shared));
+    auto dropped = finished->async(nothing);
+    finished->finish();
+    finished.reset();
     CHECK(is_broken(dropped));
 
     ThreadPool<> cleared("C{}", borrowing(shared));

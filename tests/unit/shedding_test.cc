@@ -53,7 +53,8 @@ TEST_CASE("every shed task is counted, and its owner can tell") {
           tenant.until(stop.token())}) {
         futures.push_back(threadpool::spawn(where, [] { FAIL("it was to be shed"); }));
         std_futures.push_back(where.async(nothing));
-        where.try_enqueue(threadpool::or_else(nothing, [&refusals] { ++refusals; }));
+        static_cast<void>(
+            where.try_enqueue(threadpool::or_else(nothing, [&refusals] { ++refusals; })));
     }
     auto recovered = threadpool::spawn(tenant, [] { return 200; }).recover(tenant, [](const auto&) {
         return 503;
@@ -82,7 +83,7 @@ TEST_CASE("forks, continuations, timers and a workload's own tasks are never she
     threadpool::TaskGroup group(tenant);
     group.run([&] {
         tenant.enqueue(count);
-        strand.async(count);
+        static_cast<void>(strand.async(count));
         threadpool::spawn(Workload(tenant, {}), count);
         submitted.count_down();
         release.wait();

@@ -382,7 +382,7 @@ TEST_CASE("pthread_exit in a group's task fails the group, and costs no worker" 
         threadpool::parallel_invoke(
             pool, [] { exit_thread(); }, nothing);
     });
-    CHECK_THROWS_AS(group.wait_for(1h), std::runtime_error);
+    CHECK_THROWS_AS(static_cast<void>(group.wait_for(1h)), std::runtime_error);
     CHECK(pool.async([] { return 1; }).get() == 1);
     pool.wait();
     CHECK(pool.stats().submitted == pool.stats().completed + pool.stats().discarded);

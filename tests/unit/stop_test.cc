@@ -66,7 +66,7 @@ TEST_CASE("a group's token stops when it is cancelled in any way, and a wait ren
     }
     SUBCASE("an exception") {
         group->run([] { throw Boom{}; });
-        CHECK_THROWS_AS(group->wait_status(), Boom);
+        CHECK_THROWS_AS(static_cast<void>(group->wait_status()), Boom);
     }
     SUBCASE("its destructor") {
         group.emplace(pool);
@@ -118,7 +118,8 @@ TEST_CASE("a stopped loop skips the chunks not begun, and says so") {
         CHECK(!threadpool::parallel_for(pool, 0, 1000, stop, options));
         CHECK(calls <= workers + 1);
         CHECK(!threadpool::parallel_for(pool, 0, 1, one, options));
-        CHECK_THROWS_AS(threadpool::parallel_reduce(pool, 0, 1000, 0, one, std::plus<>(), options),
+        CHECK_THROWS_AS(static_cast<void>(threadpool::parallel_reduce(pool, 0, 1000, 0, one,
+                                                                      std::plus<>(), options)),
                         threadpool::Cancelled);
     }
 }

@@ -1,8 +1,10 @@
 // limit() and strand().
+#include "support/blocked_thread.hh"
 #include "support/support.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
+#include "threadpool/workload.hh"
 
 namespace {
 
@@ -34,7 +36,9 @@ private:
 
 TEST_CASE("a limit is an executor of its own, and 0 is refused") {
     ThreadPool<> pool("T{}", 4);
-    CHECK(contains(message_of<std::invalid_argument>([&pool] { limit(pool, 0); }), "limit"));
+    CHECK(
+        contains(message_of<std::invalid_argument>([&pool] { static_cast<void>(limit(pool, 0)); }),
+                 "limit"));
     const Executor two = limit(pool.executor().with(Priority{3}), 2);
     CHECK((two == Executor(two) && two != limit(two, 2) && two != pool.executor().with({3})));
     CHECK((two.priority().value == 3 && two.max_threads() == 2));
@@ -185,16 +189,18 @@ TEST_CASE("a strand's task may destroy the strand and the pool") {
 }
 
 TEST_CASE("a full pool refuses a limit's first task, but not those that wait behind one") {
-    ThreadPool<> pool("T{}", elastic(1, 1));
+    ThreadPool<> pool("T{}", elastic(1, 4));
     const Executor busy = strand(pool);
     Gate gate(pool);
-    for (int i = 0; i < 10; ++i) CHECK(busy.try_enqueue(nothing));
+    for (int i = 0; i < 3; ++i) CHECK(busy.try_enqueue(nothing));
+    for (int i = 0; i < 3; ++i) CHECK(pool.try_enqueue(nothing));
+    CHECK(busy.try_enqueue(nothing));
     CHECK(!strand(pool).try_enqueue(nothing));
     std::thread waiting([&pool] { CHECK(strand(pool).enqueue(nothing)); });
     gate.open();
     waiting.join();
     pool.wait();
-    CHECK(pool.stats().completed == 12);
+    CHECK(pool.stats().completed == 9);
 }
 
 TEST_CASE("groups and loops on a limit keep within it, their callers included") {
@@ -278,7 +284,7 @@ TEST_CASE("clear returns when a limited task owns a group whose task is behind i
     serial.enqueue([owned = std::move(owned)] {});
     group.run(nothing);
     pool.clear();
-    CHECK(pool.stats().discarded == 2);
+    CHECK((pool.stats().discarded == 1 && pool.stats().completed == 1));
 }
 
 TEST_CASE("what a waiter leaves of a strand does not keep a bounded pool full") {
@@ -294,10 +300,80 @@ TEST_CASE("what a waiter leaves of a strand does not keep a bounded pool full") 
 TEST_CASE("a strand's tasks are counted and cleared, after another strand has gone") {
     ThreadPool<> pool("W", 1);
     const threadpool::Executor serial = threadpool::strand(pool);
-    threadpool::strand(pool);
+    static_cast<void>(threadpool::strand(pool));
     pool.pause();
     for (int i = 0; i < 3; ++i) serial.enqueue(nothing);
     CHECK(pool.size() == 3);
     pool.clear();
     CHECK(pool.stats().discarded == 3);
 }
+
+TEST_CASE("a limit's line has its pool's bound, and keeps no room from the others") {
+    ThreadPool<> pool("W{}", elastic(3, 10));
+    threadpool::Executor busy;
+    SUBCASE("a strand") {
+        busy = threadpool::strand(pool);
+    }
+    SUBCASE("a strand in a limit") {
+        busy = threadpool::strand(threadpool::limit(pool, 2));
+    }
+    SUBCASE("a workload with no bound of its own") {
+        busy = threadpool::Workload(pool, {1, 1});
+    }
+    for (int round = 0; round < 3; ++round) {
+        Gate gate(busy);
+        int accepted = 0;
+        for (int i = 0; i < 1000; ++i) accepted += busy.try_enqueue(nothing) ? 1 : 0;
+        CHECK(accepted == 10);
+        CHECK(threadpool::strand(pool).async([] { return 7; }).get() == 7);
+        if (round == 1) pool.clear();
+        gate.open();
+        pool.wait();
+    }
+}
+
+TEST_CASE("a limit's own tasks go over that bound, and a workload's own bound replaces it") {
+    ThreadPool<> pool("W", elastic(1, 2));
+    const threadpool::Executor strand = threadpool::strand(pool);
+    int runs = 0;
+    strand.enqueue([&] {
+        for (int i = 0; i < 100; ++i) strand.enqueue([&runs] { ++runs; });
+    });
+    pool.wait();
+    CHECK(runs == 100);
+
+    const threadpool::Workload roomy(pool, {1, 1, 50});
+    const Gate gate(roomy);
+    int accepted = 0;
+    while (roomy.try_enqueue(nothing)) ++accepted;
+    CHECK(accepted == 50);
+}
+
+TEST_CASE("a flood from outside keeps a busy limit within its pool's bound, and in order") {
+    ThreadPool<> pool("W{}", elastic(2, 10));
+    for (const std::size_t width : {1U, 2U}) {
+        const threadpool::Executor limit = threadpool::limit(pool, width);
+        std::atomic<int> started{0};
+        for (int i = 0; i < large(20'000); ++i) {
+            REQUIRE(limit.enqueue([&started, width, i] { CHECK((started++ == i || width > 1)); }));
+            REQUIRE(i - started < 10 + 2);
+        }
+        pool.wait();
+        CHECK(started == large(20'000));
+    }
+}
+
+#ifdef __linux__
+TEST_CASE("a producer that waits for room in a limit hears of a new bound, and of a stop") {
+    ThreadPool<> pool("W", elastic(1, 1));
+    const threadpool::Executor strand = threadpool::strand(pool);
+    const Gate gate(strand);
+    strand.enqueue(nothing);
+    std::thread admitted = blocked_thread([&] { CHECK(strand.enqueue(nothing)); });
+    std::thread refused = blocked_thread([&] { CHECK(!strand.enqueue(nothing)); });
+    pool.set_max_queued(2);
+    admitted.join();
+    pool.end();
+    refused.join();
+}
+#endif

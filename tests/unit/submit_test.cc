@@ -175,7 +175,7 @@ TEST_CASE("a task's k-th copy or move may throw, in every way of submitting") {
     const std::vector<Submit> ways{
         [](auto& pool, auto& tasks) { pool.enqueue(tasks[0]); },
         [](auto& pool, auto& tasks) { pool.enqueue(threadpool::Priority{1}, std::move(tasks[0])); },
-        [](auto& pool, auto& tasks) { pool.try_enqueue(tasks[0]); },
+        [](auto& pool, auto& tasks) { static_cast<void>(pool.try_enqueue(tasks[0])); },
         [](auto& pool, auto& tasks) { pool.async(tasks[0]); },
         [](auto& pool, auto& tasks) { pool.enqueue_bulk(tasks.begin(), tasks.size()); },
     };

@@ -1,4 +1,6 @@
 #include "threadpool/task.hh"
+#include "threadpool/blocking.hh"
+#include "threadpool/testing.hh"
 
 #include "support/futures.hh"
 #include "threadpool/inspector.hh"
@@ -299,7 +301,8 @@ TEST_CASE("a cancelled Task unwinds on its executor, and every later co_await th
         CHECK(!future.ready());
         pool.resume();
         CHECK(message_of<Cancelled>([&future] { future.get(); }).empty() == clears);
-        CHECK((throws == 5 && *capture == 0 && events[1].stop_token().stop_requested()));
+        CHECK(throws == (clears ? 4 : 5));  // There the first value had come.
+        CHECK((*capture == 0 && events[1].stop_token().stop_requested()));
     }
 }
 
@@ -340,7 +343,7 @@ TEST_CASE("a wait of another library's outlasts a cancel and the pool, and may b
     }
 }
 
-TEST_CASE("an exception that nobody reads is reported, and a cancel is not") {
+TEST_CASE("an exception that nobody reads is reported, and its owner's cancel is not") {
     threadpool::Options options = elastic(1);
     std::atomic<int> reports{0};
     options.on_exception = [&reports](const std::exception_ptr& /*error*/) { ++reports; };
@@ -348,7 +351,11 @@ TEST_CASE("an exception that nobody reads is reported, and a cancel is not") {
     pool.pause();
     spawn(pool, fail_with(std::make_exception_ptr(Boom())));
     spawn(pool, fail_with(std::make_exception_ptr(threadpool::TimedOut())));
-    spawn(pool, fail_with(std::make_exception_ptr(Cancelled())));
+    const threadpool::StopSource source;
+    spawn(pool.until(source.token()), [&source]() -> Task<> {
+        source.request_stop();
+        co_await std::suspend_always();
+    });
     Future<void> kept = spawn(pool, fail_with(std::make_exception_ptr(Boom())));
     pool.resume();
     pool.wait();
@@ -365,6 +372,10 @@ TEST_CASE("an exception that nobody reads is reported, and a cancel is not") {
     passed_on().wait();
     pool.wait();
     CHECK(reports == 4);
+
+    spawn(pool, fail_with(std::make_exception_ptr(Cancelled())));
+    pool.wait();
+    CHECK(reports == 5);
 }
 
 TEST_CASE("the only worker may wait for a Task, even on its own strand") {
@@ -403,4 +414,109 @@ TEST_CASE("a Task keeps its label and its priority after a wait") {
     pool.resume();
     pool.wait();
     CHECK(order == "ab");
+}
+
+namespace {
+
+// Its result is in the frame of whoever resumes it, and is gone when that call returns.
+struct Handover : std::suspend_always {
+    struct Slot {
+        void resume_with(std::string text) {
+            auto result = std::make_unique<std::string>(std::move(text));
+            current = result.get();
+            waiter.resume();
+            current = nullptr;
+        }
+
+        std::coroutine_handle<> waiter;
+        std::string* current = nullptr;
+    };
+
+    void await_suspend(std::coroutine_handle<> waiter) const { slot->waiter = waiter; }
+    std::string&& await_resume() const {
+        if (!slot->current || slot->current->empty()) throw Boom{};
+        return std::move(*slot->current);
+    }
+
+    Slot* slot;
+};
+
+threadpool::Task<std::string> take_handover(Handover::Slot& slot) {
+    co_return co_await Handover{{}, &slot};
+}
+
+template <typename Awaited>
+threadpool::Task<> note_each_await(Awaited awaited, std::string& log) {
+    log += std::to_string(co_await std::move(awaited));
+    threadpool::Promise<int> ready;
+    ready.set_value(0);
+    log += std::to_string(co_await ready.future());
+}
+
+}  // namespace
+
+TEST_CASE("another library's await_resume is called inside its resume()") {
+    threadpool::ManualPool pool;
+    Handover::Slot slot;
+    auto result = threadpool::spawn(pool, take_handover(slot));
+    pool.run_until_idle();
+    slot.resume_with("a text that is too long for a short string");
+    CHECK(result.get() == "a text that is too long for a short string");
+
+    result = threadpool::spawn(pool, take_handover(slot));
+    pool.run_until_idle();
+    slot.resume_with("");
+    CHECK_THROWS_AS(result.get(), Boom);
+}
+
+TEST_CASE("a value that came before a Task was cancelled is delivered, and the next await throws") {
+    ThreadPool<> pool("W", 1);
+    threadpool::Timers timers;
+    const threadpool::StopSource source;
+    const threadpool::Executor where = pool.until(source.token());
+    threadpool::Promise<int> promise;
+    std::string log;
+    threadpool::Future<void> result =
+        threadpool::spawn(where, note_each_await(promise.future(), log));
+    pool.wait();
+    Gate gate(pool);
+    promise.set_value(7);
+    SUBCASE("by a timeout") {
+        result = timers.timeout(std::move(result), 1us);
+        result.wait();
+    }
+    SUBCASE("by a call") {
+        result.cancel();
+    }
+    SUBCASE("by a token") {
+        source.request_stop();
+    }
+    gate.open();
+    CHECK_THROWS_AS(result.get(), threadpool::Cancelled);
+    pool.wait();
+    CHECK(log == "7");
+    CHECK(pool.stats().failed == 0);
+}
+
+TEST_CASE("a co_await that suspends ends a Blocking scope") {
+    ThreadPool<> first("A{}", elastic(1));
+    ThreadPool<> second("B{}", elastic(1));
+    const auto hop = [](threadpool::Executor to) -> threadpool::Task<> {
+        const threadpool::Blocking blocking;
+        co_await threadpool::schedule(to);
+    };
+    threadpool::spawn(first, hop(second)).get();
+
+    // Each pool still gives a blocked worker a spare, and gives none otherwise.
+    for (ThreadPool<>* pool : {&first, &second}) {
+        const auto wait_for_another = [pool] {
+            std::future<void> other = pool->async(nothing);
+            const threadpool::Blocking blocking;
+            other.get();
+        };
+        pool->async(wait_for_another).get();
+        pool->wait();
+        const Gate gate(*pool);
+        CHECK(pool->async(nothing).wait_for(1ms) == std::future_status::timeout);
+    }
 }

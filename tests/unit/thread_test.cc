@@ -150,3 +150,26 @@ TEST_CASE("a name outlives its thread and a rename, and is not inherited with th
     }).join();
     CHECK(get_thread_name(std::thread::id()) == "???");
 }
+
+TEST_CASE("a name stays valid while it is in use, and for 10,000 others after that") {
+    Latch named;
+    Latch release;
+    std::thread keeper([&] {
+        set_thread_name("a name that is in use for as long as its thread");
+        const std::string& own = get_thread_name();
+        named.count_down();
+        release.wait();
+        CHECK(own == "a name that is in use for as long as its thread");
+    });
+    named.wait();
+    std::thread([] {
+        for (int round = 0; round < 2; ++round) {
+            set_thread_name("a name that is soon given up for others");
+            const std::string& old = get_thread_name();
+            for (int i = 0; i < 10'000; ++i) set_thread_name(std::to_string(round * 10'000 + i));
+            CHECK(old == "a name that is soon given up for others");
+        }
+    }).join();
+    release.count_down();
+    keeper.join();
+}

@@ -63,7 +63,7 @@ TEST_CASE("a timeout that is beaten passes on a value or an exception, even with
     auto with_value = timers->timeout(value.future(), 1h);
     auto with_error = timers->timeout(error.future(), std::chrono::hours::max());
     CHECK(timers->timeout(ready.future(), -1s).get() == 3);
-    CHECK(future_error_of([&] { timers->timeout(Future<int>(), 1s); }) ==
+    CHECK(future_error_of([&] { static_cast<void>(timers->timeout(Future<int>(), 1s)); }) ==
           std::future_errc::no_state);
     value.set_value(std::make_unique<int>(7));
     timers.reset();
@@ -174,9 +174,10 @@ TEST_CASE("no user code runs on the timers' thread, or delays another timer") {
 
     // A thread that is slow to set these up finds them due, and gets stuck itself.
     std::vector<std::thread> setters;
-    setters.emplace_back([&] { timers.timeout(promises[0].future(), 20ms); });
-    setters.emplace_back(
-        [&] { timers.timeout(threadpool::spawn(paused, [last = held()] {}), 20ms); });
+    setters.emplace_back([&] { static_cast<void>(timers.timeout(promises[0].future(), 20ms)); });
+    setters.emplace_back([&] {
+        static_cast<void>(timers.timeout(threadpool::spawn(paused, [last = held()] {}), 20ms));
+    });
     setters.emplace_back(
         [&] { on_stop.emplace(timers.stop_after(20ms).token(), std::ref(stuck)); });
     setters.emplace_back([&] { timers.sleep(pool, 20ms).then(stopped, [last = held()] {}); });
@@ -195,4 +196,15 @@ TEST_CASE("no user code runs on the timers' thread, or delays another timer") {
     stopped_in_time.wait();
     stuck.released.count_down();
     for (std::thread& setter : setters) setter.join();
+}
+
+TEST_CASE("a deadline of zero or less has passed when the call returns") {
+    ThreadPool<> pool("W", 1);
+    threadpool::Timers timers;
+    for (const std::chrono::seconds delay : {0s, -1s, std::chrono::seconds::min()}) {
+        CHECK(timers.stop_after(delay).stop_requested());
+        const Gate gate(pool);
+        auto late = timers.timeout(threadpool::spawn(pool, [] { FAIL("it is late"); }), delay);
+        CHECK(has_failed_with<threadpool::TimedOut>(late));
+    }
 }

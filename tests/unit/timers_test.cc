@@ -116,7 +116,7 @@ TEST_CASE("a repeating timer skips the beats that it misses, and survives except
     CHECK(pool.size() == 1);
     pool.clear();
     pool.resume();
-    pool.advance(3s);
+    CHECK_THROWS_AS(pool.advance(3s), Boom);
     CHECK((runs == 3 && timer.cancel() && pool.advance(5s) == 0));
 }
 

@@ -1,4 +1,5 @@
 // StopCallback, until(), stop_token() and or_else().
+#include "support/blocked_thread.hh"
 #include "support/futures.hh"
 #include "threadpool/inspector.hh"
 #include "threadpool/label.hh"
@@ -6,6 +7,7 @@
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
 #include "threadpool/timers.hh"
+#include "threadpool/workload.hh"
 
 using threadpool::Cancelled;
 using threadpool::Executor;
@@ -133,14 +135,15 @@ TEST_CASE("until keeps its handle's priority, limit and label, and passes to a l
     CHECK((both.stop_token().stop_requested() && !inner.stop_requested()));
 }
 
-TEST_CASE("a stop cancels a handle's loops, and those with no result say so") {
+TEST_CASE("a stop cancels a handle's loops, and they say so") {
     ThreadPool<> pool("U{}", 2);
     for (const Executor& plain : {pool.executor(), threadpool::limit(pool, 2)}) {
         const StopSource source;
         const Executor where = plain.until(source.token());
         std::atomic<int> calls{0};
         const auto body = [&](int /*index*/) { ++calls, source.request_stop(); };
-        CHECK(!threadpool::parallel_for(where, 0, 1000, body, threadpool::LoopOptions{1}));
+        CHECK_THROWS_AS(threadpool::parallel_for(where, 0, 1000, body, threadpool::LoopOptions{1}),
+                        Cancelled);
         CHECK(calls <= 3);
         std::vector<int> numbers{2, 1};
         CHECK_THROWS_AS(threadpool::parallel_for(where, 0, 9, body), Cancelled);
@@ -257,3 +260,108 @@ TEST_CASE("a task that is refused counts as rejected once, with a token too") {
     CHECK(!where.enqueue(nothing));
     CHECK(pool.stats().rejected == 1);
 }
+
+TEST_CASE("a group's wait throws Cancelled only if a token has cost it a task") {
+    ThreadPool<> pool("W", 1);
+    const threadpool::StopSource source;
+    std::optional<threadpool::TaskGroup> group;
+    SUBCASE("its executor's token") {
+        group.emplace(pool.until(source.token()));
+    }
+    SUBCASE("its own token") {
+        group.emplace(pool, source.token());
+    }
+    const Gate gate(pool);
+    group->run(nothing);
+    source.request_stop();
+    CHECK_THROWS_AS(group->wait(), threadpool::Cancelled);
+    CHECK_NOTHROW(group->wait());
+
+    group->run(nothing);
+    CHECK_THROWS_AS(static_cast<void>(group->wait_for(1h)), threadpool::Cancelled);
+    group->run(nothing);
+    CHECK(group->wait_status() == threadpool::GroupStatus::cancelled);
+    group->run(nothing);
+    group->cancel();
+    CHECK_NOTHROW(group->wait());
+}
+
+TEST_CASE("a group whose tasks all ran before its token stopped has lost nothing") {
+    ThreadPool<> pool("W", 1);
+    const threadpool::StopSource source;
+    threadpool::TaskGroup group(pool.until(source.token()));
+    group.run([&source] { source.request_stop(); });
+    CHECK_NOTHROW(group.wait());
+}
+
+TEST_CASE("a Cancelled from an inner group is the outer one's cancel, and not its failure") {
+    ThreadPool<> pool("W", 0);
+    const threadpool::StopSource request;
+    threadpool::TaskGroup outer(pool, request.token());
+    const auto run_inner = [&](const std::function<void()>& stop) {
+        outer.run([&pool, &outer, stop] {
+            threadpool::TaskGroup inner(pool, outer.stop_token());
+            inner.run(nothing);
+            stop();
+            inner.wait();
+        });
+    };
+    run_inner([&outer] { outer.cancel(); });
+    CHECK_NOTHROW(outer.wait());
+    run_inner([&request] { request.request_stop(); });
+    SUBCASE("wait") {
+        CHECK_THROWS_AS(outer.wait(), threadpool::Cancelled);
+    }
+    SUBCASE("wait_status") {
+        CHECK(outer.wait_status() == threadpool::GroupStatus::cancelled);
+    }
+    CHECK(pool.stats().failed == 0);
+}
+
+TEST_CASE("a loop with options throws for its executor's token, and is false only for its own") {
+    ThreadPool<> pool("W", 0);
+    const threadpool::StopSource source;
+    const auto stop = [&source](auto... /*positions*/) { source.request_stop(); };
+    const threadpool::Executor request = pool.until(source.token());
+    const threadpool::LoopOptions plain{1};
+    SUBCASE("parallel_for") {
+        CHECK_THROWS_AS(parallel_for(request, 0, 9, stop, plain), threadpool::Cancelled);
+    }
+    SUBCASE("parallel_for_chunks") {
+        CHECK_THROWS_AS(parallel_for_chunks(request, 0, 9, stop, plain), threadpool::Cancelled);
+    }
+    SUBCASE("its own token") {
+        CHECK(!threadpool::parallel_for(pool, 0, 9, stop, {1, source.token()}));
+    }
+}
+
+#ifdef __linux__
+TEST_CASE("a producer that waits for room stops waiting when its token stops") {
+    ThreadPool<> pool("W", elastic(1, 1));
+    threadpool::Executor where = pool;
+    SUBCASE("in a pool") {}
+    SUBCASE("in a strand") {
+        where = threadpool::strand(pool);
+    }
+    SUBCASE("in a workload") {
+        where = threadpool::Workload(pool, {1, 1, 1});
+    }
+    const Gate gate(where);
+    REQUIRE(where.enqueue(nothing));
+    const threadpool::StopSource source;
+    const threadpool::Executor request = where.until(source.token());
+    const auto never_runs = [] { FAIL("its token has stopped"); };
+    std::array producers{
+        blocked_thread([&] { CHECK(request.enqueue(never_runs)); }), blocked_thread([&] {
+            CHECK_THROWS_AS(spawn(request, never_runs).get(), threadpool::Cancelled);
+        }),
+        blocked_thread([&] {
+            const auto for_ever = std::chrono::steady_clock::time_point::max();
+            CHECK(!request.try_enqueue_until(for_ever, never_runs));
+        })};
+    source.request_stop();
+    for (std::thread& producer : producers) producer.join();
+    CHECK(pool.stats().discarded == 2);
+    CHECK(pool.stats().rejected == 1);
+}
+#endif

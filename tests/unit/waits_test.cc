@@ -106,7 +106,8 @@ TEST_CASE("waits_for says what each kind of wait is for, and none of them is a d
     };
     const auto shared = promise.future().share();
     CHECK(start("promise", [shared] { shared.wait(); }) == "a promise");
-    CHECK(start("timed", [shared] { shared.wait_for(1h); }) == "a promise, with a time limit");
+    CHECK(start("timed", [shared] { static_cast<void>(shared.wait_for(1h)); }) ==
+          "a promise, with a time limit");
     CHECK(start("any", [&] {
               when_any(futures_of(shared.future(), timers.sleep(pool, 1h))).get();
           }) == "a sleep or a promise");

@@ -2,6 +2,7 @@
 // its hooks, and then includes this.
 #pragma once
 
+#include "support/eager.hh"
 #include "threadpool/coroutine.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
@@ -22,7 +23,7 @@ inline constexpr int doors = 11;
 
 namespace {
 
-inline threadpool::Future<void> hop(ThreadPool<>& pool, threadpool::Future<void> event) {
+inline Eager<> hop(ThreadPool<>& pool, threadpool::Future<void> event) {
     co_await event;
     co_await threadpool::schedule(pool);
 }
@@ -34,7 +35,7 @@ inline void use_every_door() {
     threadpool::Promise<void> event;
     Job job;
     pool.enqueue(std::function<void()>([] { throw 1; }));
-    pool.executor().try_enqueue(job);
+    static_cast<void>(pool.executor().try_enqueue(job));
     pool.enqueue_bulk(&job, 1);
     pool.async(job).get();
     threadpool::spawn(pool, job).then(pool, job).get();

@@ -29,3 +29,12 @@ TEST_CASE("thread hooks from different files all fire") {
     CHECK(ThreadPool<>("W", 1).async(system_name).get() == "App:W");
     CHECK(unregistered == before + 1);
 }
+
+TEST_CASE("a Thread has the L_EXC of the file that runs it") {
+    struct Thrower : Thread<Thrower> {
+        static const char* name() { return "thrower"; }
+        void operator()() const { throw Boom{}; }
+    };
+    Thrower().run();
+    CHECK(logged.exchange(0) == 1);
+}

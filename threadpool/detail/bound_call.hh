@@ -12,28 +12,32 @@
 
 namespace threadpool::detail {
 
-// A function and its own copies of its arguments, to be called once.
+// The result of a call that is not valid.
+struct NoResult {
+    using type = void;
+};
+
+// A function and its own copies of its arguments, to be called once. The arguments are moved into
+// the call.
 template <typename Function, typename... Args>
 class BoundCall {
+    using Callee = std::conditional_t<std::is_invocable_v<Function, Args...>, Function, Function&>;
+
 public:
-    static constexpr bool is_valid = std::disjunction_v<std::is_invocable<Function, Args...>,
-                                                        std::is_invocable<Function&, Args...>,
-                                                        std::is_invocable<Function&, Args&...>>;
+    static constexpr bool is_valid = std::is_invocable_v<Callee, Args...>;
+    using Result =
+        typename std::conditional_t<is_valid, std::invoke_result<Callee, Args...>, NoResult>::type;
+
+    // It explains why a call is not valid.
+    using TakesLvalues = std::is_invocable<Function&, Args&...>;
 
     template <typename Source, typename... Given>
     BoundCall(std::in_place_t /*tag*/, Source&& function, Given&&... args)
         : function_(std::forward<Source>(function)), arguments_(std::forward<Given>(args)...) {}
 
-    // Arguments are moved into the call, unless the function takes them only as lvalues.
-    decltype(auto) operator()() {
+    Result operator()() {
         if (detail::is_null(function_)) detail::throw_error(std::bad_function_call());
-        if constexpr (std::is_invocable_v<Function, Args...>) {
-            return std::apply(std::move(function_), std::move(arguments_));
-        } else if constexpr (std::is_invocable_v<Function&, Args...>) {
-            return std::apply(function_, std::move(arguments_));
-        } else {
-            return std::apply(function_, arguments_);
-        }
+        return std::apply(static_cast<Callee&&>(function_), std::move(arguments_));
     }
 
 private:

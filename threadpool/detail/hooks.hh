@@ -22,10 +22,18 @@ using NativeThread = pthread_t;
 
 namespace detail {
 
+// Calls L_EXC. It is called inside a catch block.
+using LogException = void (*)();
+
+// Each is null if the user has none.
 struct PoolHooks {
-    void (*log_exception)() noexcept;                           // Called inside the catch block.
-    void (*trace)(Event event, std::uint64_t amount) noexcept;  // Null if the user has none.
+    LogException log_exception;
+    void (*trace)(Event event, std::uint64_t amount) noexcept;
 };
+
+// Reports the exception that has just been caught, which nobody can read. It goes to the pool that
+// the calling thread is working for, if there is one, and otherwise to `log`, which may be null.
+void report_caught_exception(LogException log);
 
 // Each is null if the user has none.
 struct ThreadHooks {

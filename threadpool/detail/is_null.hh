@@ -4,7 +4,8 @@
 #include <functional>
 #include <type_traits>
 
-#include "../task_wrapper.hh"
+template <typename TaskType>
+class TaskWrapper;
 
 namespace threadpool::detail {
 

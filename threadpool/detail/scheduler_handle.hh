@@ -21,6 +21,9 @@ class Scheduler;
 class Subqueue;
 class Terms;
 
+// It has no values, so only empty braces make a list of these.
+enum class Nothing : std::uint8_t {};
+
 // What came of constructing a task in an ErasedTask.
 enum class Packed : std::uint8_t { task, null, out_of_memory };
 

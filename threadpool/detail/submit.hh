@@ -25,10 +25,20 @@ using StoredTask = std::conditional_t<std::is_same_v<TaskType, std::function<voi
                                           std::is_invocable_v<std::decay_t<Source>&>,
                                       std::decay_t<Source>, TaskWrapper<TaskType>>;
 
+// A source that cannot be called itself is a pointer to a callable, which TaskWrapper checks.
+template <typename Task>
+constexpr bool check_result_of() noexcept {
+    if constexpr (std::is_invocable_v<Task&>) {
+        return check_not_task<std::invoke_result_t<Task&>>();
+    } else {
+        return true;
+    }
+}
+
 template <typename TaskType, typename Source>
 constexpr bool check_task_of() noexcept {
     if constexpr (std::is_constructible_v<StoredTask<TaskType, Source>, Source>) {
-        return true;
+        return check_result_of<std::decay_t<Source>>();
     } else if constexpr (std::is_same_v<TaskType, std::function<void()>>) {
         return check_task<Source>();
     } else if constexpr (std::is_same_v<TaskType, std::decay_t<Source>>) {

@@ -10,6 +10,7 @@
 
 #include "../../threadpool_trace.h"
 #include "errors.hh"
+#include "hooks.hh"
 
 namespace threadpool::detail {
 
@@ -48,7 +49,7 @@ public:
                 if (!entered_) enter();
             }
             THREADPOOL_DETAIL_CATCH(...) {
-                // The task must still be destroyed.
+                report_caught_exception(THREADPOOL_DETAIL_LOG_HOOK);
             }
         }
     }

@@ -2,12 +2,14 @@
 
 #include <memory>
 #include <mutex>
+#include <string>
 
 #include "deadline.hh"
+#include "hooks.hh"
 
 namespace threadpool::detail {
 
-class ThreadRuns;
+class ThreadRun;
 
 // A Thread without its type: movable, and safe to use from several threads. Defined in
 // src/os/thread_handle.ipp.
@@ -18,15 +20,22 @@ public:
     ThreadHandle& operator=(ThreadHandle&& other) noexcept;
     ~ThreadHandle();
 
-    // Does nothing if a run is under way. The thread is torn down after `body`, however that ends.
-    void start(void (*set_up)(void*), void (*body)(void*), void* argument);
+    bool is_running();
+
+    // Does nothing if a run is under way. `log` is for an exception that no join rethrows.
+    void start(std::string name, void (*body)(void*), void* argument, LogException log);
+
+    // These two are as Thread's.
     bool join(Deadline deadline);
+    void detach() noexcept;
 
 private:
-    std::shared_ptr<ThreadRuns> exchange(std::shared_ptr<ThreadRuns> next) noexcept;
+    std::shared_ptr<ThreadRun> current() noexcept;
+    std::shared_ptr<ThreadRun> exchange(std::shared_ptr<ThreadRun> next) noexcept;
+    void forget_inherited_run() noexcept;
 
     std::mutex mutex_;
-    std::shared_ptr<ThreadRuns> runs_;  // Null until the first run.
+    std::shared_ptr<ThreadRun> run_;  // The latest, or null.
 };
 
 }  // namespace threadpool::detail

@@ -18,6 +18,9 @@ namespace threadpool::detail {
 // Nanoseconds since some clock's epoch.
 using Ticks = std::int64_t;
 
+// The time of a timeout or a stop_after that is over as soon as it is made.
+inline constexpr Ticks already_passed = INT64_MIN;
+
 // Null stands for the steady clock.
 using ReadClock = Ticks (*)();
 
@@ -96,8 +99,8 @@ private:
     // On the timers' thread, so it offloads whatever may run user code.
     virtual void ring() noexcept = 0;
 
-    // The Timers is being destroyed.
-    virtual void on_close() noexcept = 0;
+    // The Timers is being destroyed. A deadline does not hear of that, since it still rings.
+    virtual void on_close() noexcept {}
 
     static constexpr std::size_t nowhere = SIZE_MAX;
 

@@ -6,8 +6,9 @@
 
 namespace threadpool::detail {
 
-// It goes over a queue's bound. If it is false, the handler is still the caller's.
-bool offer_handler(const Executor& where, QueuedTask& handler, bool even_if_ending) noexcept;
+// It goes over a queue's bound, and is accepted while the pool is ending. If it is false, the
+// handler is still the caller's.
+bool offer_handler(const Executor& where, QueuedTask& handler) noexcept;
 
 // Whether the calling thread is one of the pool's workers, and has the turn of any limit.
 bool is_running_on(const Executor& where) noexcept;

@@ -72,7 +72,7 @@ inline constexpr bool may_run_strand<Function, std::void_t<typename Function::on
     true;
 
 template <typename Function, typename = CarriedContext>
-void post_handler(const Executor& where, Function&& function, bool even_if_ending);
+void post_handler(const Executor& where, Function&& function);
 
 // A strand whose function is destroyed never runs a handler again. So if clear() drops this, it is
 // submitted once more.
@@ -86,10 +86,10 @@ struct StrandTask {
     ~StrandTask() {
         if (!is_queued || where.finished() || scheduler_of(where).is_stopped()) return;
         THREADPOOL_DETAIL_TRY {
-            detail::post_handler(where, std::move(function), true);
+            detail::post_handler(where, std::move(function));
         }
         THREADPOOL_DETAIL_CATCH(...) {
-            L_EXC("ERROR: An Asio strand could not be queued again");
+            report_caught_exception(THREADPOOL_DETAIL_LOG_HOOK);
         }
     }
 
@@ -104,7 +104,7 @@ struct StrandTask {
 };
 
 template <typename Function, typename>
-void post_handler(const Executor& where, Function&& function, bool even_if_ending) {
+void post_handler(const Executor& where, Function&& function) {
     using Handler = std::decay_t<Function>;
     QueuedTask queued;
     if constexpr (may_run_strand<Handler>) {
@@ -113,7 +113,7 @@ void post_handler(const Executor& where, Function&& function, bool even_if_endin
         auto* const task = queued.task.emplace<WithContext<StrandTask<Handler>>>(
             scheduler_of(kept), kept, std::forward<Function>(function));
         if (!task) detail::throw_error(std::bad_alloc());
-        if (offer_handler(kept, queued, even_if_ending)) return;
+        if (offer_handler(kept, queued)) return;
         detail::without_context(*task).is_queued = false;
         queued.task.destroy();
         shut_services_down_again(scheduler_of(kept));
@@ -121,8 +121,7 @@ void post_handler(const Executor& where, Function&& function, bool even_if_endin
         const Packed packed = detail::pack<Handler>(scheduler_of(where), queued.task,
                                                     std::forward<Function>(function));
         if (packed == Packed::out_of_memory) detail::throw_error(std::bad_alloc());
-        if (packed == Packed::task && !offer_handler(where, queued, even_if_ending))
-            queued.task.destroy();
+        if (packed == Packed::task && !offer_handler(where, queued)) queued.task.destroy();
     }
 }
 

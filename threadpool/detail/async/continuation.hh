@@ -38,9 +38,4 @@ void run_continuations(Continuation* first) noexcept;
 void defer_continuation(Continuation& continuation) noexcept;
 void run_deferred_continuations() noexcept;
 
-// The same protocol for a coroutine, whose resumption can return nothing. If the one at `address`
-// ends inside `resume`, what it passes to end_coroutine() is returned.
-Continuation* resume_coroutine(void* address, FunctionRef<void()> resume) noexcept;
-void end_coroutine(void* address, Continuation* next) noexcept;
-
 }  // namespace threadpool::detail

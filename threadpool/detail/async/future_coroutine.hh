@@ -1,4 +1,4 @@
-// A Future as what a coroutine awaits, and as what it returns. Needs C++20.
+// How a coroutine that is no Task awaits a Future. Needs C++20.
 #pragma once
 
 #include <coroutine>
@@ -38,16 +38,16 @@ private:
             if (context) context->enter();
         }
         THREADPOOL_DETAIL_CATCH(...) {
+            state_->clear_result();
             state_->error = std::current_exception();
         }
-        return resume_coroutine(coroutine.address(), [coroutine] {
-            THREADPOOL_DETAIL_TRY {
-                coroutine.resume();
-            }
-            THREADPOOL_DETAIL_CATCH(...) {
-                L_EXC("ERROR: A coroutine that awaited a future threw an exception");
-            }
-        });
+        THREADPOOL_DETAIL_TRY {
+            coroutine.resume();
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
+            report_caught_exception(THREADPOOL_DETAIL_LOG_HOOK);
+        }
+        return nullptr;
     }
 
     FutureState* awaited_by_coroutine() noexcept override { return state_.get(); }
@@ -84,73 +84,6 @@ private:
 
     Awaiter awaiter_;
     SharedFuture<T> shared_;
-};
-
-// A cancel fails the future at once, and the coroutine goes on.
-template <typename T>
-class FuturePromiseBase {
-public:
-    FuturePromiseBase() = default;
-    FuturePromiseBase(const FuturePromiseBase&) = delete;
-    FuturePromiseBase& operator=(const FuturePromiseBase&) = delete;
-
-    // The state is still here only if something else has destroyed the suspended frame.
-    ~FuturePromiseBase() {
-        if (!state_ || !owns_result()) return;
-        state_->error = dropped_error();
-        run_continuations(state_->publish());
-    }
-
-    Future<T> get_return_object() noexcept {
-        state_->retain();
-        return FutureAccess::make<Future<T>>(StatePointer<State<T>>(state_.get()));
-    }
-
-    std::suspend_never initial_suspend() const noexcept { return {}; }
-    void unhandled_exception() {
-        std::exception_ptr error = caught_exception();
-        if (owns_result()) state_->error = std::move(error);
-    }
-
-    auto final_suspend() noexcept {
-        struct Publish : std::suspend_always {
-            THREADPOOL_DETAIL_NOINLINE void await_suspend(
-                std::coroutine_handle<> coroutine) const noexcept {
-                FutureState* const ended = state;
-                coroutine.destroy();
-                end_coroutine(coroutine.address(), ended ? ended->publish_and_release() : nullptr);
-            }
-
-            FutureState* state;
-        };
-        return Publish{{}, owns_result() ? state_.release() : nullptr};
-    }
-
-protected:
-    bool owns_result() noexcept {
-        return owns_result_ = owns_result_ || state_->claim() == FutureState::Claim::won;
-    }
-
-    StatePointer<State<T>> state_ = make_state<State<T>>(Cells{});
-
-private:
-    bool owns_result_ = false;
-};
-
-template <typename T>
-struct FuturePromise : FuturePromiseBase<T> {
-    template <typename Value = T,
-              typename = std::enable_if_t<std::is_convertible_v<Value, Stored<T>>>>
-    void return_value(Value&& value) {
-        if (this->owns_result()) this->state_->value.emplace(std::forward<Value>(value));
-    }
-};
-
-template <>
-struct FuturePromise<void> : FuturePromiseBase<void> {
-    void return_void() noexcept {
-        if (owns_result()) state_->value.emplace();
-    }
 };
 
 }  // namespace threadpool::detail

@@ -24,7 +24,9 @@ namespace threadpool::detail {
 
 struct Dependency;
 class Scheduler;
+class Subqueue;
 class Traceable;
+class UnreadError;
 
 // It has one consumer, and lives in a cell. Its result is destroyed as soon as it is ready and the
 // consumer has gone, so releasing the last reference runs no user code.
@@ -95,11 +97,19 @@ public:
     // Moves a ready state's exception here, or else calls `move_value`.
     void take_result(FutureState& source, FunctionRef<void()> move_value) noexcept;
 
-    // Has the pool report this state's exception if nobody reads it, here or where it is passed on.
-    void report_if_unread(Scheduler& pool) noexcept;
+    // Stores an exception that user code has thrown. It is reported as unhandled if nobody reads
+    // it,
+    // here or where it is passed on. `pool` and `subqueue` may be null.
+    void fail_with(std::exception_ptr thrown, Scheduler* pool, Subqueue* subqueue) noexcept;
+
+    // The same for a Promise's. Setting a Cancelled there is how its owner cancels.
+    void fail_by_hand(std::exception_ptr given) noexcept;
+
+    // An exception that no pool has thrown becomes that of the first pool that it passes through.
+    void report_through(Scheduler* pool) noexcept;
 
     // For a state that has read the exception of `source`, and has made it its own.
-    void take_report(FutureState& source) noexcept { std::swap(report_to_, source.report_to_); }
+    void take_report(FutureState& source) noexcept { std::swap(unread, source.unread); }
 
     // Destroys the value or the exception.
     virtual void clear_result() noexcept = 0;
@@ -107,14 +117,16 @@ public:
     // Makes a cancel() do nothing. Call it before any other thread knows of the state.
     void shield() noexcept;
 
+    // A reader takes `error` and leaves null. `unread` is null if the error needs no reader.
     std::exception_ptr error;
+    std::shared_ptr<UnreadError> unread;
 
 protected:
     FutureState() noexcept;  // It starts with one reference.
     virtual ~FutureState();
 
     void clear_error() noexcept {
-        if (report_to_) report_error();
+        if (unread) release_unread();
         error = nullptr;
     }
 
@@ -129,12 +141,11 @@ protected:
 private:
     friend class Cancellation;
 
-    void report_error() noexcept;
+    void release_unread() noexcept;
 
     SharedWord word_;        // It holds the continuation, and flags.
     SharedWord references_;  // Its lowest bits say that the state is claimed, and cancelled.
     FutureState* next_cancelled_ = nullptr;
-    std::unique_ptr<std::shared_ptr<Scheduler>> report_to_;
     bool has_forwarder_ = false;
 };
 

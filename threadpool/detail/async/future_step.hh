@@ -119,6 +119,7 @@ private:
     // These are defined in src/async/step_stop.ipp.
     bool listen(const SchedulerHandle& where) noexcept;
     void stop_listening() noexcept;
+    bool excuses(const std::exception_ptr& error) const noexcept;
     void on_cancelled() noexcept final;
     void on_abandoned() noexcept final;
 
@@ -148,10 +149,6 @@ struct Unwrap<Future<T>> {
 
 template <typename T>
 struct Unwrap<Future<T>&&> : Unwrap<Future<T>> {};
-
-// Only task.hh declares Task, since many programs have a class of that name.
-template <typename Result>
-inline constexpr bool is_task = false;
 
 // The ways to pass a source's result to a function.
 
@@ -187,9 +184,6 @@ using ResultOf = decltype(Argument::call(std::declval<Function&>(), nullptr));
 // The state, the step and the function, in one allocation.
 template <typename T, typename Argument, typename Function, typename = CarriedContext>
 class StepOf final : public State<T>, public Step {
-    static_assert(!is_task<T>,
-                  "threadpool: a Task starts only when it is spawned; return spawn(where, task)");
-
 public:
     template <typename... Given>
     explicit StepOf(Given&&... given)

@@ -3,6 +3,8 @@
 
 #include <coroutine>
 #include <exception>
+#include <functional>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -26,11 +28,16 @@ public:
     unsigned depth = 0;                 // This many children are running inside their parents.
 };
 
+// An interrupt cancels the state. If its result came first, the Task still gets that, or the result
+// would be lost to both sides.
 template <typename T>
 class StateAwaiter : public std::suspend_always {
 public:
     StateAwaiter(TaskFrames& frames, std::coroutine_handle<> self, Consumer<T> state) noexcept
-        : frames_(frames), self_(self), state_(std::move(state)) {}
+        : frames_(frames),
+          self_(self),
+          state_(std::move(state)),
+          is_late_(frames.is_interrupted()) {}
 
     bool await_ready() const noexcept {
         if (state_->is_ready()) return true;
@@ -40,7 +47,7 @@ public:
     }
 
     T await_resume() {
-        frames_.throw_if_interrupted();
+        if (is_late_ || frames_.is_stranded()) detail::throw_error(Cancelled());
         return state_->take();
     }
 
@@ -48,6 +55,7 @@ private:
     TaskFrames& frames_;
     std::coroutine_handle<> self_;
     Consumer<T> state_;
+    bool is_late_;  // The Task was interrupted before this co_await.
 };
 
 class HopAwaiter : public std::suspend_always {
@@ -68,11 +76,22 @@ struct ExecutorAwaiter : std::suspend_never {
     TaskFrames& frames;
 };
 
-// The coroutine that another library's awaiter gets in the Task's place. It makes a state ready
-// when it is resumed, or fails that if it is destroyed instead.
+// Takes the result of another library's awaiter.
+class ResultTaker {
+public:
+    virtual void take_result() noexcept = 0;
+
+protected:
+    ~ResultTaker() = default;
+};
+
+// The coroutine that another library's awaiter gets in the Task's place. When it is resumed, it has
+// the result taken, and makes a state ready. If it is destroyed instead, it fails that state.
 struct Relay {
     struct promise_type {
-        explicit promise_type(FutureState& signal) noexcept : state(signal) { state.retain(); }
+        promise_type(FutureState& signal, ResultTaker& /*taker*/) noexcept : state(signal) {
+            state.retain();
+        }
         promise_type(const promise_type&) = delete;
         promise_type& operator=(const promise_type&) = delete;
         ~promise_type() {
@@ -92,7 +111,10 @@ struct Relay {
         bool has_run = false;
     };
 
-    THREADPOOL_DETAIL_COROUTINE static Relay to(FutureState& /*signal*/) { co_return; }
+    THREADPOOL_DETAIL_COROUTINE static Relay to(FutureState& /*signal*/, ResultTaker& taker) {
+        taker.take_result();
+        co_return;
+    }
 
     std::coroutine_handle<promise_type> handle;
 };
@@ -109,9 +131,22 @@ decltype(auto) awaiter_of(Awaitable&& awaitable) {
     }
 }
 
-// Such a wait cannot be cancelled, so an interrupted Task throws once it is over.
+// The language calls await_resume() inside the resume() that ends a wait, and an awaiter's result
+// may live no longer than that. So it is taken there, and kept until the Task is back on its
+// executor.
+//
+// Such a wait cannot be cancelled. A Task that is interrupted meanwhile throws once it is over.
 template <typename Awaitable>
-class ForeignAwaiter {
+class ForeignAwaiter final : private ResultTaker {
+    using Awaiter = decltype(detail::awaiter_of(std::declval<Awaitable>()));
+    using Given = decltype(std::declval<Awaiter&>().await_resume());
+    using Result =
+        std::conditional_t<std::is_lvalue_reference_v<Given>, Given, std::remove_cvref_t<Given>>;
+
+    static_assert(std::is_move_constructible_v<Stored<Result>>,
+                  "threadpool: a Task can await only a result that can be moved, since it takes "
+                  "that back to its executor");
+
 public:
     ForeignAwaiter(TaskFrames& frames, std::coroutine_handle<> self, Awaitable&& awaitable)
         : frames_(frames),
@@ -124,7 +159,7 @@ public:
         auto signal = make_state<State<void>>(Cells{});
         signal->shield();
         signal_.reset(signal.release());
-        const auto relay = Relay::to(*signal_).handle;
+        const auto relay = Relay::to(*signal_, *this).handle;
         ScopeExit if_failed([relay] { relay.destroy(); });
         const std::coroutine_handle<> to_resume = hand_over(relay);
         if_failed.cancel();
@@ -133,20 +168,35 @@ public:
         frames_.wait_for(*signal_);
     }
 
-    decltype(auto) await_resume() {
-        if (signal_) signal_->take();
-        if (!frames_.is_interrupted()) return awaiter_.await_resume();
-        static_cast<void>(awaiter_.await_resume());
-        detail::throw_error(Cancelled());
+    Result await_resume() {
+        if (!signal_) return awaiter_.await_resume();
+        signal_->take();
+        if (is_late_ || frames_.is_stranded()) detail::throw_error(Cancelled());
+        if (error_) std::rethrow_exception(error_);
+        if constexpr (!std::is_void_v<Result>) return std::move(*value_);
     }
 
 private:
+    void take_result() noexcept override {
+        is_late_ = frames_.is_interrupted();
+        THREADPOOL_DETAIL_TRY {
+            if constexpr (std::is_void_v<Result>) {
+                awaiter_.await_resume();
+            } else {
+                value_.emplace(awaiter_.await_resume());
+            }
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
+            error_ = std::current_exception();
+        }
+    }
     // Returns the coroutine that is to be resumed now, or null.
     std::coroutine_handle<> hand_over(std::coroutine_handle<Relay::promise_type> relay) {
-        using Result = decltype(awaiter_.await_suspend(relay));
-        if constexpr (std::is_void_v<Result>) {
-            return awaiter_.await_suspend(relay), nullptr;
-        } else if constexpr (std::is_same_v<Result, bool>) {
+        using Next = decltype(awaiter_.await_suspend(relay));
+        if constexpr (std::is_void_v<Next>) {
+            awaiter_.await_suspend(relay);
+            return nullptr;
+        } else if constexpr (std::is_same_v<Next, bool>) {
             return awaiter_.await_suspend(relay) ? std::coroutine_handle<>() : relay;
         } else {
             return awaiter_.await_suspend(relay);
@@ -155,8 +205,11 @@ private:
 
     TaskFrames& frames_;
     std::coroutine_handle<> self_;
-    decltype(detail::awaiter_of(std::declval<Awaitable>())) awaiter_;
-    Consumer<void> signal_;
+    Awaiter awaiter_;
+    Consumer<void> signal_;  // It is null if there was no wait.
+    std::optional<Stored<Result>> value_;
+    std::exception_ptr error_;
+    bool is_late_ = false;  // The Task was interrupted before the result came.
 };
 
 }  // namespace threadpool::detail

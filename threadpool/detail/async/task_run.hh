@@ -32,8 +32,12 @@ public:
 
     // The rest are for the Task's own frames.
 
-    // Whether each co_await is to throw Cancelled.
+    // Whether each co_await that begins from now on is to throw Cancelled.
     bool is_interrupted() const noexcept;
+
+    // Whether the Task is off its executor, which will not have it. It may then only unwind, so the
+    // co_await that it is in throws too.
+    bool is_stranded() const noexcept { return is_stranded_; }
 
     // The same, but it may come true a little later. It costs no call.
     bool seems_interrupted() const noexcept {
@@ -81,6 +85,7 @@ private:
     void on_not_run(const std::exception_ptr& error, bool was_refused) noexcept;
     void go_on_here(bool must_count) noexcept;
     void run(Step* step);
+    void fail(std::exception_ptr error) noexcept;
     bool suspend(const Step* step, FutureState& awaited) noexcept;
     void end_suspension() noexcept;
     void conclude() noexcept;
@@ -95,7 +100,7 @@ private:
     std::atomic<bool> follows_token_{false};
     std::atomic<bool> seems_interrupted_{false};
     bool has_started_ = false;
-    bool is_counted_as_lost_ = false;
+    bool is_stranded_ = false;
 };
 
 }  // namespace threadpool::detail

@@ -30,7 +30,6 @@ private:
     void on_cancelled() noexcept final;
     bool try_pin() noexcept final;
     void ring() noexcept final;
-    void on_close() noexcept final;
     bool try_detach(Request why) noexcept;
     void expire() noexcept;
 

@@ -28,9 +28,9 @@ public:
             return search(chunks.begin(chunk), chunks.end(chunk));
         };
         const StopToken never;
-        if (chunks.count() != 0 && !share_chunks(where, {chunks.count(), true, 0, search_chunk,
-                                                         &never, pack_loop_helper<>})) {
-            detail::throw_error(Cancelled());
+        if (chunks.count() != 0) {
+            share_chunks(where,
+                         {chunks.count(), true, 0, search_chunk, &never, pack_loop_helper<>});
         }
         if (error_) std::rethrow_exception(error_);
         return found_.load(std::memory_order_relaxed);

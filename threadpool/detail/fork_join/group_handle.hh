@@ -35,7 +35,8 @@ public:
     // Takes the task, even if it throws std::bad_alloc.
     void run(ErasedTask& task);
 
-    GroupStatus wait();
+    void wait();
+    GroupStatus wait_status();
     bool wait_until(Deadline deadline);
     void cancel() noexcept;
     bool cancelled() const noexcept;
@@ -45,7 +46,7 @@ private:
     Group& group() const noexcept;
 
     // The Group lives here, so that making one allocates nothing.
-    alignas(std::uint64_t) mutable std::byte storage_[416 + sizeof(std::mutex)];
+    alignas(std::uint64_t) mutable std::byte storage_[448 + sizeof(std::mutex)];
 };
 
 // True if `where` is a limit, and the calling thread is not running in one of its turns.

@@ -5,7 +5,9 @@
 #include <cstddef>
 #include <type_traits>
 
+#include "../check_task.hh"
 #include "loop_range.hh"
+#include "narrowing.hh"
 
 namespace threadpool::detail {
 
@@ -38,6 +40,16 @@ template <typename First, typename Last, typename Function>
 using Mapped = decltype(RangeOf<First, Last>::call(
     std::declval<Function&>(), std::declval<typename RangeOf<First, Last>::Position>()));
 
+// For parallel_for, which throws its body's result away.
+template <typename First, typename Last, typename Body>
+constexpr bool check_loop_body() noexcept {
+    if constexpr (check_body<First, Last, Body>()) {
+        return check_finished<Mapped<First, Last, Body>>();
+    } else {
+        return false;
+    }
+}
+
 template <typename First, typename Last, typename Predicate>
 constexpr bool check_predicate() noexcept {
     if constexpr (check_body<First, Last, Predicate>()) {
@@ -69,42 +81,45 @@ constexpr bool check_chunk_body() noexcept {
     }
 }
 
+// For parallel_for_chunks, which throws its body's result away.
+template <typename First, typename Last, typename Body>
+constexpr bool check_chunk_loop_body() noexcept {
+    if constexpr (check_chunk_body<First, Last, Body, true>()) {
+        using Bound = typename RangeOf<First, Last>::Bound;
+        using Call = std::conditional_t<takes_slot<Body, Bound>,
+                                        std::invoke_result<Body&, Bound, Bound, std::size_t>,
+                                        std::invoke_result<Body&, Bound, Bound>>;
+        return check_finished<typename Call::type>();
+    } else {
+        return false;
+    }
+}
+
 template <typename Combine, typename Total, typename Value>
 using Combined = decltype(std::declval<Total&>() = std::declval<Combine&>()(std::declval<Total>(),
                                                                             std::declval<Value>()));
 
-enum class Loss : bool { fraction, any_bits };
-
-template <Loss loss, typename Total, typename Given, typename Value = std::decay_t<Given>>
-constexpr bool loses() noexcept {
-    if constexpr (!std::is_arithmetic_v<Total> || !std::is_arithmetic_v<Value>) {
-        return false;
-    } else if constexpr (std::is_integral_v<Total> != std::is_integral_v<Value>) {
-        return std::is_integral_v<Total>;
-    } else {
-        return loss == Loss::any_bits && sizeof(Value) > sizeof(Total);
-    }
-}
-
-// With `joins_totals`, two totals must combine too.
-template <typename Total, typename Value, typename Combine, Loss loss, bool joins_totals = true>
+// `combine` gets a total and each of `Values`.
+template <typename Total, typename Combine, typename... Values>
 constexpr bool check_combine() noexcept {
-    constexpr bool valid =
-        is_valid<Combined, Combine, Total, Value> &&
-        (!joins_totals ||
-         is_valid<Combined, Combine, Total, std::conditional_t<joins_totals, Total, Value>>);
-    static_assert(valid,
-                  "threadpool: combine must take a total and a value, or two totals, and "
-                  "return a total of the identity's type");
-    if constexpr (valid) {
-        using Result = std::invoke_result_t<Combine&, Total, Value>;
-        constexpr bool is_exact = !(loses<loss, Total, Value>() && loses<loss, Total, Result>());
-        static_assert(is_exact,
-                      "threadpool: the identity's type would truncate the values; give "
-                      "it theirs, such as 0.0 for doubles");
-        return is_exact;
-    } else {
+    if constexpr (!(is_valid<Combined, Combine, Total, Values> && ...)) {
+        static_assert(is_never<Combine>,
+                      "threadpool: combine must take a total and a value, or two totals, and "
+                      "return a total of the identity's type");
         return false;
+    } else if constexpr ((outgrows_total<Combine, Total, Values>() || ...)) {
+        static_assert(is_never<Combine>,
+                      "threadpool: the identity's type would truncate the values; give "
+                      "it theirs, such as 0LL for long longs or 0.0 for doubles");
+        return false;
+    } else if constexpr ((narrows_inside<Combine, Total, Values>() || ...)) {
+        static_assert(
+            is_never<Combine>,
+            "threadpool: combine would truncate a total or a value; it also joins two totals, so "
+            "give both its parameters and its result the identity's type");
+        return false;
+    } else {
+        return true;
     }
 }
 
@@ -114,7 +129,11 @@ constexpr bool check_scan() noexcept {
         using Element = std::remove_reference_t<ReferenceOf<First>>&;
         constexpr bool valid = std::is_assignable_v<ReferenceOf<Out>, const Total&>;
         static_assert(valid, "threadpool: a scan's output must take the identity's type");
-        return valid && check_combine<Total, Element, Combine, Loss::any_bits>();
+        constexpr bool is_exact = !narrows<Total, ReferenceOf<Out>>();
+        static_assert(
+            is_exact,
+            "threadpool: a scan's output would truncate the totals; give it the identity's type");
+        return valid && is_exact && check_combine<Total, Combine, Element, Total>();
     } else {
         return false;
     }

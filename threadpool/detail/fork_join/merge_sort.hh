@@ -72,19 +72,18 @@ private:
     }
 
     template <typename Function>
-    bool for_each_run(const StopToken* stop, const Function& function) const {
+    void for_each_run(const StopToken* stop, const Function& function) const {
         const auto call = [&](std::uint64_t run, std::size_t /*slot*/) {
             return function(static_cast<Index>(run)), true;
         };
-        return share_chunks(
-            where_, {static_cast<std::uint64_t>(runs_), false, 0, call, stop, pack_loop_helper<>});
+        share_chunks(where_,
+                     {static_cast<std::uint64_t>(runs_), false, 0, call, stop, pack_loop_helper<>});
     }
 
     template <typename Sort>
     void sort_runs(const Sort& sort_run) const {
         const StopToken never;
-        if (!for_each_run(&never, [&](Index run) { sort_run(start_of(run), start_of(run + 1)); }))
-            detail::throw_error(Cancelled());
+        for_each_run(&never, [&](Index run) { sort_run(start_of(run), start_of(run + 1)); });
     }
 
     template <typename One, typename Other>

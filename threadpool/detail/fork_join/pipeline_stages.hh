@@ -12,6 +12,7 @@
 #include <utility>
 #include <variant>
 
+#include "../check_task.hh"
 #include "../errors.hh"
 #include "../is_null.hh"
 #include "job_helper.hh"
@@ -90,7 +91,11 @@ struct Tag {
 // static_assert has failed.
 template <typename Value, typename... Earlier>
 constexpr auto item_type(std::tuple<Earlier...>* /*earlier*/, std::tuple<>* /*stages*/) noexcept {
-    return Tag<std::variant<std::monostate, Earlier...>>();
+    if constexpr (check_finished<Value>()) {
+        return Tag<std::variant<std::monostate, Earlier...>>();
+    } else {
+        return Tag<void>();
+    }
 }
 
 template <typename Value, typename... Earlier, typename Stage, typename... Later>

@@ -38,7 +38,8 @@ struct LoopPlan {
     bool (*pack_helper)(const Cells& cells, ErasedTask& into, const LoopHelper& helper);
 };
 
-// False if the stop skipped a chunk. Throws the first chunk's exception, once no chunk is running.
+// False if the plan's token skipped a chunk. Throws Cancelled if the executor's did, or the first
+// chunk's exception, once no chunk is running.
 // On a limit it throws std::runtime_error if the pool refuses or drops the loop.
 bool share_chunks(const Executor& where, const LoopPlan& plan);
 

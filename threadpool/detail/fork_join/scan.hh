@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "loop_range.hh"
+#include "narrowing.hh"
 #include "pipeline_stages.hh"
 
 namespace threadpool::detail {
@@ -27,11 +28,11 @@ void scan(const Executor& where, const IteratorRange<In>& in, const IteratorRang
     const Chunks chunks(in.size(), std::clamp(in.size() / 256, shortest, longest), UINT64_MAX);
 
     // Each element is read twice, so none is moved from.
-    const auto fold = [&](std::uint64_t chunk, T total, auto write) {
-        auto target = out.at(chunks.begin(chunk));
-        auto source = in.at(chunks.begin(chunk));
+    const auto fold = [&](std::uint64_t begin, std::uint64_t end, T total, auto write) {
+        auto target = out.at(begin);
+        auto source = in.at(begin);
         THREADPOOL_DETAIL_UNROLL
-        for (auto left = chunks.end(chunk) - chunks.begin(chunk); left != 0; --left, ++source) {
+        for (auto left = end - begin; left != 0; --left, ++source) {
             auto&& element = *source;
             detail::accumulate(total, combine, element);
             write(target, std::as_const(total));
@@ -42,8 +43,16 @@ void scan(const Executor& where, const IteratorRange<In>& in, const IteratorRang
     T before = identity;
     auto deal = [&] { return next < chunks.count() ? std::optional(next++) : std::nullopt; };
     auto sum = [&](std::uint64_t chunk) {
-        const bool is_last = chunk + 1 == chunks.count();
-        return Part{chunk, is_last ? identity : fold(chunk, identity, [](Out&, const T&) {})};
+        if (chunk + 1 == chunks.count()) return Part{chunk, identity};
+        const std::uint64_t begin = chunks.begin(chunk);
+        const auto write_nothing = [](Out&, const T&) {};
+        if constexpr (is_total_of_itself<Combine, T, ReferenceOf<In>>()) {
+            auto&& first = *in.at(begin);
+            return Part{chunk,
+                        fold(begin + 1, chunks.end(chunk), static_cast<T>(first), write_nothing)};
+        } else {
+            return Part{chunk, fold(begin, chunks.end(chunk), identity, write_nothing)};
+        }
     };
     auto carry = [&](Part&& part) {
         Part start{part.chunk, before};
@@ -52,10 +61,11 @@ void scan(const Executor& where, const IteratorRange<In>& in, const IteratorRang
         return start;
     };
     auto write = [&](Part&& part) {
-        fold(part.chunk, std::move(part.total), [](Out& target, const T& total) {
+        const auto write_total = [](Out& target, const T& total) {
             detail::assign(*target, total);
             ++target;
-        });
+        };
+        fold(chunks.begin(part.chunk), chunks.end(part.chunk), std::move(part.total), write_total);
     };
     InOrder<decltype(carry)&> carry_in_order{carry};
     constexpr bool shares_words = IteratorRange<Out>::has_packed_bits;

@@ -24,7 +24,7 @@ void within_limit(const Executor& where, const Function& function) {
         detail::throw_error(std::bad_alloc());
     }
     group.run(task);
-    if (group.wait() == GroupStatus::cancelled) detail::throw_error(Cancelled());
+    if (group.wait_status() == GroupStatus::cancelled) detail::throw_error(Cancelled());
 }
 
 }  // namespace threadpool::detail

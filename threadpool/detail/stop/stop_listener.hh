@@ -52,4 +52,7 @@ private:
 // Out of memory, it is a std::bad_alloc.
 std::exception_ptr cancelled_error() noexcept;
 
+// Whether it is a Cancelled. That is no error if it leaves work whose owner has asked it to stop.
+bool is_cancellation(const std::exception_ptr& error) noexcept;
+
 }  // namespace threadpool::detail

@@ -4,10 +4,10 @@
 
 namespace threadpool::detail {
 
-bool offer_handler(const Executor& where, QueuedTask& handler, bool even_if_ending) noexcept {
+bool offer_handler(const Executor& where, QueuedTask& handler) noexcept {
     const SchedulerHandle& handle = scheduler_of(where);
     if (!handle.live()) return handle.reject(1);
-    const Invitation invitation(*handle.live(), even_if_ending);
+    const Invitation invitation(*handle.live());
     return handle.offer(where.priority(), handler, IfFull::overfill);
 }
 

@@ -40,20 +40,4 @@ void run_deferred_continuations() noexcept {
     run_chain_and_deferred(nullptr);
 }
 
-Continuation* resume_coroutine(void* address, FunctionRef<void()> resume) noexcept {
-    ContinuationStack& stack = per_thread<ContinuationStack>();
-    void* const outer = std::exchange(stack.coroutine, address);
-    Continuation* const after_outer = std::exchange(stack.after_coroutine, nullptr);
-    resume();
-    stack.coroutine = outer;
-    return std::exchange(stack.after_coroutine, after_outer);
-}
-
-void end_coroutine(void* address, Continuation* next) noexcept {
-    ContinuationStack& stack = per_thread<ContinuationStack>();
-    if (stack.coroutine != address) return run_continuations(next);
-    stack.coroutine = nullptr;
-    stack.after_coroutine = next;
-}
-
 }  // namespace threadpool::detail

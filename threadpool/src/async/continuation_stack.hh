@@ -8,8 +8,6 @@ namespace threadpool::detail {
 struct ContinuationStack {
     unsigned depth = 0;
     Continuation* deferred = nullptr;
-    void* coroutine = nullptr;  // The one that the innermost continuation is resuming.
-    Continuation* after_coroutine = nullptr;
 };
 
 }  // namespace threadpool::detail

@@ -97,8 +97,12 @@ Continuation* Gather::resume() noexcept {
         }
     }
     THREADPOOL_DETAIL_CATCH(...) {
-        state().error = std::current_exception();
-        if (failed) state().take_report(*failed);
+        if (failed && !failed->error) {
+            state().error = std::current_exception();
+            state().take_report(*failed);
+        } else {
+            state().fail_with(std::current_exception(), InsidePool::current_pool(), nullptr);
+        }
     }
     for (const Input& input : inputs_) input.source->abandon();
     destroy_collect();

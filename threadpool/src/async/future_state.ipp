@@ -14,6 +14,7 @@
 #include "../../detail/submit.hh"
 #include "../sync/parking_lot.hh"
 #include "../waiting/shared_word.hh"
+#include "../waiting/unread_error.hh"
 #include "state_flags.hh"
 
 namespace threadpool::detail {
@@ -78,8 +79,34 @@ void FutureState::take_result(FutureState& source, FunctionRef<void()> move_valu
         source.error ? (std::swap(error, source.error), take_report(source)) : move_value();
     }
     THREADPOOL_DETAIL_CATCH(...) {
-        error = std::current_exception();
+        fail_with(std::current_exception(), InsidePool::current_pool(), nullptr);
     }
+}
+
+void FutureState::fail_with(std::exception_ptr thrown, Scheduler* pool,
+                            Subqueue* subqueue) noexcept {
+    error = std::move(thrown);
+    unread = UnreadError::make(error, pool, subqueue, UnreadError::Counted::no);
+}
+
+void FutureState::fail_by_hand(std::exception_ptr given) noexcept {
+    if (is_cancellation(given)) {
+        error = std::move(given);
+    } else {
+        fail_with(std::move(given), InsidePool::current_pool(), nullptr);
+    }
+}
+
+// Other futures may share the report, and one of those may yet be read.
+void FutureState::report_through(Scheduler* pool) noexcept {
+    if (!pool || unread.use_count() != 1 || !unread->is_without_pool()) return;
+    unread->mark_read();
+    fail_with(error, pool, nullptr);
+}
+
+void FutureState::release_unread() noexcept {
+    const std::shared_ptr<UnreadError> last = std::move(unread);
+    if (!error) last->mark_read();
 }
 
 bool FutureState::is_ready() const noexcept {

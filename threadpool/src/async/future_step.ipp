@@ -128,7 +128,9 @@ Continuation* Step::resume() noexcept {
     if (is_triggered()) return submit_late();
     [[maybe_unused]] const Kept kept = take_kept();
     if (stage() == unwrapping) return source()->is_ready() ? pass_through() : conclude();
-    return progress().is_stopped() ? fail(cancelled_error()) : pass_through();
+    if (progress().is_stopped()) return fail(cancelled_error());
+    source()->report_through(kept.where.live());
+    return pass_through();
 }
 
 bool Step::try_submit() noexcept {
@@ -286,6 +288,7 @@ Continuation* Step::execute() {
         }
         THREADPOOL_DETAIL_CATCH(...) {
             state().error = caught_exception();
+            if (!excuses(state().error)) state().fail_with(state().error, pool_, subqueue_);
         }
         if (source()) source()->abandon();
         set_source(inner);
@@ -325,7 +328,10 @@ Continuation* Step::fail(std::exception_ptr error) noexcept {
 // The function and its argument are destroyed before the future is ready.
 Continuation* Step::conclude() noexcept {
     const Progress before = advance(concluded);
-    if (unlikely(listener_)) stop_listening();
+    if (unlikely(listener_)) {
+        stop_listening();
+        listener_->token = nullptr;  // A stop_after's timer lasts as long as its tokens do.
+    }
     if (source()) source()->abandon();
     destroy_call();
     if (unlikely(before.has(cancelled))) {

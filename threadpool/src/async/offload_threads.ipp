@@ -18,7 +18,7 @@ public:
 
     void run() override {
         per_thread<const OffloadThreads*>() = owner_.get();
-        owner_->settings_.apply(0);
+        owner_->settings_.apply_without_signals();
         run_named("callbacks", [this] { owner_->serve(); });
     }
 

@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "../../detail/async/shared_handle.hh"
+#include "../waiting/unread_error.hh"
 #include "tracer.hh"
 
 namespace threadpool::detail {
@@ -27,8 +28,9 @@ public:
 
     bool is_ready() const noexcept { return is_ready_.load(std::memory_order_acquire); }
 
-    // These two are for a reader of a result that is ready.
+    // These three are for a reader of a result that is ready.
     const std::exception_ptr& error() const noexcept { return error_; }
+    const std::shared_ptr<UnreadError>& unread() const noexcept { return unread_; }
     FutureState& source() const noexcept { return *source_; }
 
     // Each is false if the result is ready. Then the subscriber is not listed.
@@ -56,6 +58,7 @@ private:
     const StatePointer<FutureState> source_;
     std::shared_ptr<SharedResult> self_;  // It lasts until resume().
     std::exception_ptr error_;
+    std::shared_ptr<UnreadError> unread_;
     Ending ending_ = Ending::result;
     Atomic<bool> is_ready_{false};
     Atomic<std::size_t> readers_{1};

@@ -21,7 +21,12 @@ public:
     }
 
     Continuation* complete() noexcept {
-        error = advance(concluded).has(cancelled) ? cancelled_error() : result_->error();
+        if (advance(concluded).has(cancelled)) {
+            error = cancelled_error();
+        } else {
+            error = result_->error();
+            unread = result_->unread();
+        }
         return publish_and_release();
     }
 
@@ -86,6 +91,7 @@ Continuation* SharedResult::resume() noexcept {
 // All are ready before any continuation runs, since one of those may wait for another subscriber.
 void SharedResult::complete_subscribers() noexcept {
     std::swap(error_, source_->error);
+    std::swap(unread_, source_->unread);
     IntrusiveList<SubscriberLink> all;
     {
         const Lock lock(mutex_);
@@ -103,6 +109,7 @@ void SharedResult::complete_subscribers() noexcept {
 void SharedResult::count_down() noexcept {
     if (owners_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
     error_ = nullptr;
+    unread_ = nullptr;
     source_->abandon();
 }
 
@@ -129,6 +136,7 @@ StatePointer<State<SharedHandle>> SharedHandle::subscribe() const {
 }
 
 FutureState& SharedHandle::source() const {
+    if (result_->unread()) result_->unread()->mark_read();
     if (result_->error()) std::rethrow_exception(result_->error());
     return result_->source();
 }

@@ -24,7 +24,8 @@ public:
         step_.state().release();
     }
 
-    std::shared_ptr<StopState> token;  // It is null once the step has stopped listening.
+    std::shared_ptr<StopState> token;  // It is null once the step has concluded.
+    bool is_listening = true;
 
 private:
     Step& step_;

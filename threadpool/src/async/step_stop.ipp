@@ -23,10 +23,16 @@ bool Step::listen(const SchedulerHandle& where) noexcept {
 
 // The token may have stopped, and not yet told the step.
 void Step::stop_listening() noexcept {
-    const std::shared_ptr<StopState> token = std::move(listener_->token);
-    if (!token) return;
-    token->unlisten(*listener_);
-    if (token->is_stopped()) request(expired, no_visit);
+    if (!std::exchange(listener_->is_listening, false)) return;
+    listener_->token->unlisten(*listener_);
+    if (listener_->token->is_stopped()) request(expired, no_visit);
+}
+
+// Whether the step's function has thrown `error` only because its owner asked it to stop.
+bool Step::excuses(const std::exception_ptr& error) const noexcept {
+    const bool is_stopped =
+        progress().is_stopped() || (listener_ && listener_->token->is_stopped());
+    return (is_stopped && is_cancellation(error)) || pool_->excuses(error);
 }
 
 // Takes a step that has not started from where it waits. If another thread is moving it on just

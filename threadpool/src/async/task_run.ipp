@@ -10,6 +10,7 @@
 #include "../../detail/submit.hh"
 #include "../stop/pending_set.hh"
 #include "../stop/stop_terms.hh"
+#include "../sync/blocking_listener.hh"
 #include "../sync/offloader.hh"
 #include "../waiting/shared_word.hh"
 #include "late_task.hh"
@@ -24,7 +25,7 @@ public:
 
     void submit_to(const SchedulerHandle& where, IfFull if_full) noexcept {
         aim_at(where, run_->priority_);
-        const Invitation invitation(*where.live());
+        const InsidePool resuming(*where.live(), InsidePool::Kind::resuming);
         if (offer(where, if_full, run_->origin_.get())) return;
         was_refused_ = true;
         offload([this] { static_cast<void>(refuse()); });
@@ -155,6 +156,8 @@ bool TaskRun::try_submit() noexcept {
 void TaskRun::submit(bool is_first) noexcept {
     end_suspension();
     Scheduler* const pool = handle().live();
+    // A pool that is being destroyed does not wait for a Task that other threads keep resuming.
+    if (pool && pool->shutdown().is_closing() && !is_inside(pool)) interrupt();
     const bool may_run = pool && (is_first || !pool->life().is_finished());
     void* const cell = may_run ? pool->allocate(sizeof(Resumption), alignof(Resumption)) : nullptr;
     if (!cell && is_first) return handle().reject(1), on_not_run(refused_error(), true);
@@ -182,7 +185,7 @@ void TaskRun::go_on_here(bool must_count) noexcept {
     interrupt();
     const SchedulerHandle where = handle();
     const auto unwind = [this] { run(nullptr); };
-    if (std::exchange(is_counted_as_lost_, true) || !must_count || !where.live()) return unwind();
+    if (std::exchange(is_stranded_, true) || !must_count || !where.live()) return unwind();
     count_as_discarded(*where.live(), priority_, origin_.get(), unwind);
 }
 
@@ -195,6 +198,7 @@ void TaskRun::run(Step* step) {
         state().error = dropped_error();
         conclude();
     });
+    BlockingListener* const listener = BlockingListener::current();
     for (;; set_input(step ? &step->state() : nullptr)) {
         if (is_interrupted()) seems_interrupted_.store(true, std::memory_order_relaxed);
         THREADPOOL_DETAIL_TRY {
@@ -202,10 +206,10 @@ void TaskRun::run(Step* step) {
             if (run_frames()) break;
         }
         THREADPOOL_DETAIL_CATCH(...) {
-            state().error = caught_exception();
-            if (handle().live()) state().report_if_unread(*handle().live());
+            fail(caught_exception());
             break;
         }
+        if (listener && !BlockingListener::current()) listener->end_scope();
         FutureState* const awaited = std::exchange(awaited_, nullptr);
         if (!awaited) return if_unwound.cancel(), submit(false);
         if (set_input(awaited).is_stopped()) awaited->cancel();
@@ -213,6 +217,16 @@ void TaskRun::run(Step* step) {
     }
     if_unwound.cancel();
     conclude();
+}
+
+void TaskRun::fail(std::exception_ptr error) noexcept {
+    Scheduler* const pool = handle().live();
+    const bool is_stopped = is_interrupted() || handle().is_stopped();
+    if ((is_stopped && is_cancellation(error)) || (pool && pool->excuses(error))) {
+        state().error = std::move(error);
+    } else {
+        state().fail_with(std::move(error), pool, pool ? handle().subqueue() : nullptr);
+    }
 }
 
 // If it is true, another thread may have resumed the Task already.

@@ -23,6 +23,10 @@ public:
     ~TimedStop() override { unset(); }
 
     void start(Ticks time) {
+        if (time == already_passed) {
+            stop(shared_from_this());
+            return;
+        }
         set(time);
         if (!listen(*this)) unset();
     }
@@ -32,7 +36,6 @@ private:
     void on_stop() noexcept override { unset(); }
 
     bool try_pin() noexcept override { return (pinned_ = weak_from_this().lock()) != nullptr; }
-    void on_close() noexcept override { const auto self = std::move(pinned_); }
 
     void ring() noexcept override {
         const auto self = std::move(pinned_);

@@ -15,7 +15,11 @@ namespace threadpool::detail {
 // An alarm that rings before the source is attached can only leave its request.
 void Timeout::start(FutureState& source, Ticks time) {
     source_ = &source;
-    set(time);
+    if (time == already_passed) {
+        request(expired, no_visit);
+    } else {
+        set(time);
+    }
     state().retain();
     if (!source.attach(*this)) return run_continuations(this);
     if (progress().has(expired)) expire();
@@ -57,11 +61,6 @@ bool Timeout::try_pin() noexcept {
 
 void Timeout::ring() noexcept {
     expire();
-    state().release();
-}
-
-// With no Timers, the future waits for its source however long that takes.
-void Timeout::on_close() noexcept {
     state().release();
 }
 

@@ -39,22 +39,31 @@ public:
 
     // These two are for a manual clock. The first is false if no alarm is due.
     bool ring_one() noexcept;
-    Ticks first_time() const noexcept { return steady_.first_time(); }
+    Ticks first_time() noexcept { return next_alarm().time; }
 
     // Throws std::bad_alloc for a clock that it has not had.
     TimerHeap& heap_for(Alarm::Kind kind, ReadClock clock);
 
-    // These are as Alarm's set() and set_again().
+    // These are as Alarm's set(), set_again() and unset().
     void add(Alarm& alarm, Ticks time);
     bool move(Alarm& alarm, Ticks time) noexcept;
 
-    // Ends the threads, and the alarms that are set.
+    bool remove(Alarm& alarm) noexcept;
+
+    // Ends the timers and sleeps. It waits for the threads, unless a deadline still needs them.
+    // Then they exit by themselves after the last one.
     void close() noexcept;
 
     bool is_forked_child() const noexcept { return process_.is_forked_child(); }
 
 private:
     class Thread;
+
+    enum class State : std::uint8_t {
+        open,
+        closing,  // Only deadlines ring. The code that close() runs may still set more.
+        closed,   // None will be set any more, so the thread exits when none is left.
+    };
 
     // Any but the steady clock. The queue's lock guards the fields.
     struct OtherClock : TimerHeap {
@@ -64,6 +73,12 @@ private:
         std::optional<Ticks> reading;  // Another thread has left it here.
         bool is_being_read = false;
         Deadline next_reading = no_waiting;
+    };
+
+    // The alarm of the steady clock that is to ring next. With none, the time is `never`.
+    struct NextAlarm {
+        TimerHeap* heap;
+        Ticks time;
     };
 
     struct ThreadParts {
@@ -76,12 +91,16 @@ private:
 
     void start_thread();
     void on_new_first(const Alarm& alarm, Ticks time) noexcept;
-    void drop_alarms() noexcept;
+    void drop_timers() noexcept;
+    void set_state(State next) noexcept;
+    void await_thread(bool until_exit) noexcept;
+    NextAlarm next_alarm() noexcept;
+    bool is_spent() noexcept;
     OtherClock* other_clock(std::size_t index) noexcept;
 
     // These are for the thread.
     void serve() noexcept;
-    bool is_serving() const noexcept;
+    bool is_open() const noexcept;
     void ring_steady() noexcept;
     void ring_other(OtherClock& clock) noexcept;
     std::optional<Ticks> read(OtherClock& clock) noexcept;
@@ -101,7 +120,7 @@ private:
     // These are written under mutex_.
     Atomic<Deadline::rep> next_look_{no_waiting.time_since_epoch().count()};
     Atomic<bool> has_thread_{false};
-    Atomic<bool> closed_{false};
+    Atomic<State> state_{State::open};
     Relaxed<bool> has_other_clock_;
     [[maybe_unused]] Padding before_steady_{};
     TimerHeap steady_;
@@ -110,6 +129,7 @@ private:
     CondVar changed_;  // For the thread, and for close() once that has been told to end.
     std::list<OtherClock> other_clocks_ THREADPOOL_GUARDED_BY(mutex_);  // None leaves.
     bool wakes_early_ THREADPOOL_GUARDED_BY(mutex_) = false;  // It does so for the next look.
+    bool is_ringing_ THREADPOOL_GUARDED_BY(mutex_) = false;   // The thread is outside sleep().
     EarlyWakeup early_ THREADPOOL_GUARDED_BY(mutex_);
     os::ExitedThread exited_ THREADPOOL_GUARDED_BY(mutex_);
 };

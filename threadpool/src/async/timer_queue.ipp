@@ -39,7 +39,7 @@ public:
     explicit Thread(std::shared_ptr<TimerQueue> queue) noexcept : queue_(std::move(queue)) {}
 
     void run() override {
-        queue_->thread_parts_->settings.apply(0);
+        queue_->thread_parts_->settings.apply_without_signals();
         ThreadSettings::sharpen_timeouts();
         run_named("timers", [this] { queue_->serve(); });
     }
@@ -57,8 +57,7 @@ private:
 };
 
 TimerHeap& TimerQueue::heap_for(Alarm::Kind kind, ReadClock clock) {
-    if (!clock)
-        return kind == Alarm::Kind::deadline && thread_parts_ ? deadlines_.local() : steady_;
+    if (!clock) return kind == Alarm::Kind::deadline ? deadlines_.local() : steady_;
     has_other_clock_.set_if_changed(true);
     const Lock lock(mutex_);
     const auto found = std::find_if(other_clocks_.begin(), other_clocks_.end(),
@@ -77,10 +76,17 @@ bool TimerQueue::move(Alarm& alarm, Ticks time) noexcept {
     return true;
 }
 
+// This changes the heap and then reads the state. close() does the reverse, so one of the two lets
+// the thread go.
+bool TimerQueue::remove(Alarm& alarm) noexcept {
+    if (is_forked_child() || !alarm.heap_.remove(alarm)) return false;
+    if (is_spent()) set_state(State::closed);
+    return true;
+}
+
 void TimerQueue::start_thread() {
     const Lock lock(mutex_);
-    if (closed_.load(std::memory_order_relaxed) || has_thread_.load(std::memory_order_relaxed))
-        return;
+    if (has_thread_.load(std::memory_order_relaxed)) return;
     os::throw_unless_started(
         detail::start_worker_thread(std::make_unique<Thread>(shared_from_this()), 0));
     has_thread_.store(true, std::memory_order_relaxed);
@@ -101,30 +107,55 @@ void TimerQueue::on_new_first(const Alarm& alarm, Ticks time) noexcept {
 // A function's destructor may set timers, and those are dropped in their turn. Callbacks may wait
 // for a sleep, and may set more too.
 void TimerQueue::close() noexcept {
-    os::ExitedThread exited;
-    {
-        const Blocking blocking;
-        const Lock lock(mutex_);
-        closed_.store(true, std::memory_order_relaxed);
-        changed_.notify_all();
-        while (has_thread_.load(std::memory_order_relaxed) &&
-               Offloader::current() != thread_parts_->offloader.get()) {
-            mutex_.wait_until(changed_, no_deadline);
-        }
-        exited.swap(exited_);
-    }
-    drop_alarms();
+    set_state(State::closing);
+    await_thread(false);
+    drop_timers();
     if (thread_parts_) thread_parts_->offloader->close();
-    drop_alarms();
+    drop_timers();
+    set_state(State::closed);
+    if (!thread_parts_ || !is_spent()) return;
+    await_thread(true);
+    thread_parts_->offloader->close();
 }
 
-void TimerQueue::drop_alarms() noexcept {
+void TimerQueue::set_state(State next) noexcept {
+    const Lock lock(mutex_);
+    state_.store(next, std::memory_order_seq_cst);
+    changed_.notify_all();
+}
+
+// Waits until the thread is ringing no alarm, or has exited. The thread cannot wait for itself.
+void TimerQueue::await_thread(bool until_exit) noexcept {
+    if (!thread_parts_ || Offloader::current() == thread_parts_->offloader.get()) return;
+    os::ExitedThread exited;
+    const Blocking blocking;
+    const Lock lock(mutex_);
+    while (has_thread_.load(std::memory_order_relaxed) && (until_exit || is_ringing_)) {
+        mutex_.wait_until(changed_, no_deadline);
+    }
+    exited.swap(exited_);
+}
+
+TimerQueue::NextAlarm TimerQueue::next_alarm() noexcept {
+    NextAlarm next{&steady_, is_open() ? steady_.first_time() : never};
+    for (TimerHeap& heap : deadlines_) {
+        const Ticks time = heap.first_time();
+        if (time < next.time) next = {&heap, time};
+    }
+    return next;
+}
+
+// Whether no alarm will ever ring again.
+bool TimerQueue::is_spent() noexcept {
+    return state_.load(std::memory_order_seq_cst) == State::closed && first_time() == never;
+}
+
+void TimerQueue::drop_timers() noexcept {
     for (bool has_dropped = true; std::exchange(has_dropped, false);) {
         const auto drop_all = [&has_dropped](TimerHeap& heap) {
             for (; Alarm* const alarm = heap.pop(never); has_dropped = true) alarm->on_close();
         };
         drop_all(steady_);
-        for (TimerHeap& heap : deadlines_) drop_all(heap);
         for (std::size_t index = 0; OtherClock* const clock = other_clock(index); ++index)
             drop_all(*clock);
     }
@@ -139,7 +170,8 @@ TimerQueue::OtherClock* TimerQueue::other_clock(std::size_t index) noexcept {
 }
 
 bool TimerQueue::ring_one() noexcept {
-    Alarm* alarm = first_time() <= now() ? steady_.pop(now()) : nullptr;
+    const NextAlarm next = next_alarm();
+    Alarm* alarm = next.time <= now() ? next.heap->pop(now()) : nullptr;
     OtherClock* other = nullptr;
     for (std::size_t index = 0; !alarm && has_other_clock_.get() && (other = other_clock(index));
          ++index) {
@@ -151,41 +183,38 @@ bool TimerQueue::ring_one() noexcept {
 
 void TimerQueue::serve() noexcept {
     Offloader::current() = thread_parts_->offloader.get();
-    while (is_serving() && sleep(thread_parts_->offloader->supervise())) {
+    while (!is_forked_child() && sleep(thread_parts_->offloader->supervise())) {
         ring_steady();
         OtherClock* clock = nullptr;
-        for (std::size_t index = 0; is_serving() && (clock = other_clock(index)); ++index)
+        for (std::size_t index = 0; is_open() && (clock = other_clock(index)); ++index)
             ring_other(*clock);
     }
     Offloader::current() = nullptr;
 }
 
-bool TimerQueue::is_serving() const noexcept {
-    return !is_forked_child() && !closed_.load(std::memory_order_relaxed);
+bool TimerQueue::is_open() const noexcept {
+    return !is_forked_child() && state_.load(std::memory_order_relaxed) == State::open;
 }
 
 // Even when the thread is late, a timeout and the sleep behind it ring in the order of their times.
 void TimerQueue::ring_steady() noexcept {
-    for (const Ticks now = this->now(); is_serving();) {
-        TimerHeap* first = &steady_;
-        Ticks time = first->first_time();
-        for (TimerHeap& heap : deadlines_) {
-            if (const Ticks its = heap.first_time(); its < time) first = &heap, time = its;
-        }
-        if (time > now) {
+    for (const Ticks now = this->now(); !is_forked_child();) {
+        const NextAlarm next = next_alarm();
+        if (next.time > now) {
             const Lock lock(mutex_);
-            return void(look_by(deadline_of(time), first == &steady_));
+            look_by(deadline_of(next.time), next.heap == &steady_);
+            return;
         }
-        if (Alarm* const alarm = first->pop(time)) alarm->ring();
+        if (Alarm* const alarm = next.heap->pop(next.time)) alarm->ring();
     }
 }
 
 void TimerQueue::ring_other(OtherClock& clock) noexcept {
     const std::optional<Ticks> now = read(clock);
     if (!now) return;
-    while (Alarm* const alarm = is_serving() ? clock.pop(std::min(*now, never - 1)) : nullptr)
+    while (Alarm* const alarm = is_open() ? clock.pop(std::min(*now, never - 1)) : nullptr)
         alarm->ring();
-    if (!is_serving()) return;
+    if (!is_open()) return;
     const Lock lock(mutex_);
     clock.next_reading = std::min(clock.next_reading, next_reading(clock.first_time(), *now));
     look_by(clock.next_reading, true);
@@ -215,18 +244,24 @@ std::optional<Ticks> TimerQueue::read(OtherClock& clock) noexcept {
     return std::nullopt;
 }
 
-// It wakes by `latest` too, though not early. It is false once the queue is closed.
+// It wakes by `latest` too, though not early. It is false once the queue is spent.
 bool TimerQueue::sleep(Deadline latest) noexcept {
     Deadline due;
     {
         const Lock lock(mutex_);
+        is_ringing_ = false;
+        if (!is_open()) changed_.notify_all();
         // The thread is idle here.
-        while (is_serving() && Clock::now() < wakeup()) {
+        while (!is_spent() && Clock::now() < wakeup()) {
             if (mutex_.wait_until(changed_, std::min(wakeup(), latest))) continue;
-            if (latest < wakeup()) return is_serving();
+            if (latest < wakeup()) {
+                is_ringing_ = true;
+                return true;
+            }
             if (wakes_early_) early_.learn(Clock::now() > next_look());
         }
-        if (!is_serving()) return false;
+        if (is_spent()) return false;
+        is_ringing_ = true;
         due = next_look();
         next_look_.store(no_deadline.time_since_epoch().count(), std::memory_order_seq_cst);
     }
@@ -266,7 +301,7 @@ bool Alarm::set_again(Ticks time) noexcept {
 }
 
 bool Alarm::unset() noexcept {
-    return !queue_->is_forked_child() && heap_.remove(*this);
+    return queue_->remove(*this);
 }
 
 const TimerQueue& Alarm::queue() const noexcept {

@@ -170,15 +170,20 @@ THREADPOOL_DETAIL_ALWAYS_INLINE void ForkScheduler::run(Runner& runner, Fork& fo
         runner.counts.release_nested();
     });
     UnwindGuard if_unwound([&frame] {
-        if (TaskSet* const set = set_of(frame)) set->fail(nullptr);
+        if (TaskSet* const set = set_of(frame)) set->on_dropped();
     });
     THREADPOOL_DETAIL_TRY {
         fork.task.run();
     }
     THREADPOOL_DETAIL_CATCH(...) {
         const std::exception_ptr error = caught_exception();
-        pool_.reporter().count(Event::failed);
-        if (TaskSet* const set = set_of(frame)) set->fail(error);
+        TaskSet* const set = set_of(frame);
+        if (!set) {
+            pool_.on_task_failed(error);  // The task has destroyed its own group.
+        } else if (set->on_thrown(error)) {
+            runner.counts.on_failed();
+            pool_.reporter().count(Event::failed);
+        }
     }
     if_unwound.cancel();
 }
@@ -186,7 +191,7 @@ THREADPOOL_DETAIL_ALWAYS_INLINE void ForkScheduler::run(Runner& runner, Fork& fo
 THREADPOOL_DETAIL_NOINLINE void ForkScheduler::drop(Fork& fork) noexcept {
     pool_.shutdown().discard([this, &fork] {
         const Frame frame(nullptr, fork.set);
-        if (!fork.set->cancelled()) fork.set->fail(nullptr);
+        fork.set->on_dropped();
         fork.task.destroy();
         count_down(set_of(frame));
     });

@@ -12,6 +12,7 @@
 #include "../../detail/fork_join/group_handle.hh"
 #include "../../stop.hh"
 #include "../stop/stop_terms.hh"
+#include "../waiting/unread_error.hh"
 #include "join.hh"
 #include "outcome.hh"
 
@@ -73,14 +74,18 @@ public:
         throw_error(std::bad_alloc());
     }
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE GroupStatus wait() {
+    // Throws what a task has, or std::runtime_error for one that the pool has refused or dropped.
+    THREADPOOL_DETAIL_ALWAYS_INLINE Outcome::Result wait() {
         const Outcome::Round round = outcome_.round();
         if (!is_done() && has_pool()) {
             refuse_own_task();
-            const Visit self(*pool);
-            self.runner() ? Join(*this).help(*self.runner()) : give_up_waiting();
+            help();
         }
         return conclude(round);
+    }
+
+    static void throw_if_cut_short(Outcome::Result result) {
+        if (unlikely(result == Outcome::Result::cut_short)) throw_error(Cancelled());
     }
 
     bool wait_until(Deadline deadline) {
@@ -89,13 +94,13 @@ public:
             refuse_own_task();
             if (!Join(*this).watch(deadline)) return false;
         }
-        conclude(round);
+        throw_if_cut_short(conclude(round));
         return true;
     }
 
     void cancel() noexcept {
         pin();
-        stop(Outcome::cancelled, nullptr);
+        stop(Outcome::cancel_called);
     }
 
     bool cancelled() const noexcept override {
@@ -146,18 +151,45 @@ private:
     bool has_pool() const noexcept { return pool && !process_.is_forked_child(); }
 
     bool pin() noexcept override { return count_up(), true; }
-    void on_stop() noexcept override { stop(Outcome::cancelled, nullptr); }
+    void on_stop() noexcept override { stop(Outcome::token_stopped); }
 
-    void fail(const std::exception_ptr& error) noexcept override {
+    bool on_thrown(const std::exception_ptr& error) noexcept override {
+        if (cancelled() && is_cancellation(error)) {
+            on_dropped();
+            return false;
+        }
         pin();
-        stop(Outcome::failed, error);
+        stop(Outcome::failed,
+             {error, UnreadError::make(error, pool, nullptr, UnreadError::Counted::yes)});
+        return true;
     }
 
-    // The caller has pinned the group, and this unpins it.
-    THREADPOOL_DETAIL_NOINLINE void stop(Outcome::Flags flags,
-                                         const std::exception_ptr& error) noexcept {
+    void on_dropped() noexcept override {
+        if (cancelled()) {
+            note_loss();
+        } else {
+            fail_without_error();
+        }
+    }
+
+    // The group is cancelled, and a task will not run to its end.
+    void note_loss() noexcept {
+        if (is_plain_ || !is_stopped() || process_.is_forked_child()) return;
+        const Lock lock(mutex_);
+        outcome_.record(Outcome::token_cost_task);
+    }
+
+    void fail_without_error() noexcept {
+        pin();
+        stop(Outcome::failed);
+    }
+
+    // The caller has pinned the group, and this unpins it. A failure that is not the round's first
+    // can have no reader, so it is reported on the way out.
+    THREADPOOL_DETAIL_NOINLINE void stop(Outcome::Flag flag,
+                                         Outcome::Failure failure = {}) noexcept {
         if (process_.is_forked_child()) {
-            outcome_.record(flags, nullptr);
+            outcome_.record(flag);
             count_down();
             return;
         }
@@ -167,7 +199,9 @@ private:
         bool is_first = false;
         {
             const Lock lock(mutex_);
-            is_first = outcome_.record(flags, error);
+            is_first = !outcome_.has_heard_of_cancel();
+            if (flag == Outcome::failed) outcome_.keep_if_first(failure);
+            outcome_.record(flag);
             source = source_;
         }
         if (source) source->request_stop();
@@ -175,6 +209,7 @@ private:
             !InsidePool::find(share.get(), InsidePool::Kind::finishing)) {
             drop_pending(frame);
         }
+        failure = {};
         if (frame.work() && count_down()) ForkScheduler::wake_waiters(this);
     }
 
@@ -194,12 +229,13 @@ private:
             forks.drop(fork);
     }
 
-    THREADPOOL_DETAIL_NOINLINE void discard(ErasedTask& task) const noexcept {
+    THREADPOOL_DETAIL_NOINLINE void discard(ErasedTask& task) noexcept {
+        note_loss();
         pool->shutdown().accept_and_discard([&task] { task.destroy(); });
     }
 
     THREADPOOL_DETAIL_NOINLINE void refuse(ErasedTask& task) noexcept {
-        fail(nullptr);
+        fail_without_error();
         task.destroy();
     }
 
@@ -211,47 +247,76 @@ private:
         }
     }
 
-    // With no memory to run tasks, waiting for them could hang.
-    THREADPOOL_DETAIL_NOINLINE bool give_up_waiting() noexcept {
-        fail(nullptr);
-        return Join(*this).abandon();
+    // With no memory to run tasks, waiting for them could hang, so they are dropped.
+    THREADPOOL_DETAIL_ALWAYS_INLINE void help() {
+        const Visit self(*pool);
+        if (likely(self.runner())) {
+            Join(*this).help(*self.runner());
+        } else {
+            give_up_waiting();
+        }
     }
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE GroupStatus conclude(Outcome::Round round) {
+    THREADPOOL_DETAIL_NOINLINE void give_up_waiting() noexcept {
+        fail_without_error();
+        Join(*this).abandon();
+    }
+
+    THREADPOOL_DETAIL_ALWAYS_INLINE Outcome::Result conclude(Outcome::Round round) {
         const bool plain = outcome_.is_clean(round) && is_plain_ && !process_.is_forked_child();
-        return plain ? GroupStatus::complete : conclude_slowly(round);
+        return plain ? Outcome::Result::complete : conclude_slowly(round);
     }
 
     // Makes the group as new, and reports what has happened since `round` began.
-    THREADPOOL_DETAIL_NOINLINE GroupStatus conclude_slowly(Outcome::Round round) {
+    THREADPOOL_DETAIL_NOINLINE Outcome::Result conclude_slowly(Outcome::Round round) {
         std::optional<StopSource> stopped_source;
         Outcome::Report report;
         if (process_.is_forked_child()) {
-            if (!is_done()) outcome_.record(Outcome::failed, nullptr);
+            if (!is_done()) outcome_.record(Outcome::failed);
             report = outcome_.reset(round);
         } else {
             const Lock lock(mutex_);
-            if (outcome_.is_cancelled()) stopped_source.swap(source_);
+            if (outcome_.has_heard_of_cancel()) stopped_source.swap(source_);
             report = outcome_.reset(round);
         }
-        if (report.flags == Outcome::failed) throw_failure(report.error);
-        const bool stopped = report.flags == Outcome::cancelled || is_stopped();
-        return stopped ? GroupStatus::cancelled : GroupStatus::complete;
+        if (report.result == Outcome::Result::failed) throw_failure(report.error);
+        if (report.result == Outcome::Result::complete && is_stopped())
+            return Outcome::Result::cancelled;
+        return report.result;
     }
 
+    // The group goes on listening to its tokens while it waits. An error that is left in the
+    // outcome is reported when that is destroyed.
     THREADPOOL_DETAIL_NOINLINE void shut_down() noexcept {
+        leave_own_tasks();
+        if (!is_done() && pool && std::uncaught_exceptions() <= uncaught_exceptions_)
+            help_quietly();
         if (state_of(parent_)) state_of(parent_)->unlisten(*this);
         if (terms_ && terms_->token) terms_->token->unlisten(*terms_);
         if (!is_done() || source_) abandon();
         if (terms_) terms_->terms.release();
     }
 
-    void abandon() noexcept {
+    // The group cannot wait for a task of its own that is destroying it.
+    void leave_own_tasks() noexcept {
         for (Frame* frame = Frame::innermost(); frame; frame = frame->outer()) {
             if (frame->work() != this) continue;
             WaitGraph::instance().forget_work(*frame);
             count_down();
         }
+    }
+
+    // Only a ManualPool's Deadlock can end this wait early.
+    void help_quietly() noexcept {
+        THREADPOOL_DETAIL_TRY {
+            help();
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
+            pool->on_task_failed(std::current_exception());
+        }
+    }
+
+    void abandon() noexcept {
         cancel();
         if (pool) return static_cast<void>(Join(*this).abandon());
 
@@ -261,6 +326,7 @@ private:
     }
 
     const os::ProcessStamp process_;
+    const int uncaught_exceptions_ = std::uncaught_exceptions();
     bool is_plain_ = true;              // It has neither a token to follow nor terms.
     std::shared_ptr<Scheduler> share_;  // It is null if the group is on a task's stack.
     StopToken parent_;

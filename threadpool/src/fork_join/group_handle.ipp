@@ -41,8 +41,13 @@ void GroupHandle::run(ErasedTask& task) {
     group().submit(task);
 }
 
-GroupStatus GroupHandle::wait() {
-    return group().wait();
+void GroupHandle::wait() {
+    Group::throw_if_cut_short(group().wait());
+}
+
+GroupStatus GroupHandle::wait_status() {
+    return group().wait() == Outcome::Result::complete ? GroupStatus::complete
+                                                       : GroupStatus::cancelled;
 }
 
 bool GroupHandle::wait_until(Deadline deadline) {

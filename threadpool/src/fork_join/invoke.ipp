@@ -7,6 +7,7 @@
 #include "../../detail/fork_join/invoke_both.hh"
 #include "../../detail/scope_exit.hh"
 #include "../../stop.hh"
+#include "../waiting/unread_error.hh"
 #include "helpers.hh"
 
 namespace threadpool::detail {
@@ -30,6 +31,14 @@ struct Call {
     std::exception_ptr error{};
 };
 
+// The caller can be given only one of the two exceptions.
+THREADPOOL_DETAIL_NOINLINE void report_second_error(const Executor& where,
+                                                    const std::exception_ptr& error) noexcept {
+    const SchedulerHandle& handle = scheduler_of(where);
+    if (handle.is_stopped() && is_cancellation(error)) return;
+    UnreadError::report(error, handle, UnreadError::Counted::no, get_thread_name());
+}
+
 }  // namespace
 
 void invoke_both(const Executor& where, FunctionRef<void()> first, FunctionRef<void()> second) {
@@ -51,6 +60,7 @@ void invoke_both(const Executor& where, FunctionRef<void()> first, FunctionRef<v
     }
     if (!mine.started) mine();
     if (!offered.started) offered();
+    if (!mine.returned && offered.error) report_second_error(where, offered.error);
     if (!mine.returned) throw_failure(mine.error);
     if (!offered.returned) throw_failure(offered.error);
 }

@@ -1,65 +1,104 @@
+// What has gone wrong in a group, and what its waits are to say of that.
 #pragma once
 
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <utility>
 
 #include "../sync/primitives.hh"
+#include "../waiting/unread_error.hh"
 
 namespace threadpool::detail {
 
-// Whether a group has been cancelled or has failed. A wait that finds either ends the *round*, and
-// the group is as new. Other waits that began in that round report it too.
+// A wait that finds the group cancelled ends the *round*, and the group is as new. Other waits that
+// began in that round report it too.
 //
-// The caller keeps record() and reset() apart. The rest need no lock.
+// The caller keeps the methods that change it apart. The rest need no lock.
 class Outcome {
 public:
     using Round = std::uint64_t;
 
-    // Each includes the one before.
-    enum Flags : std::uint8_t { clean = 0, cancelled = 1, failed = 3 };
+    // Each of these leaves the group cancelled.
+    enum Flag : std::uint8_t {
+        token_stopped = 1,
+        token_cost_task = 2,
+        cancel_called = 4,
+        failed = 8,
+    };
+
+    enum class Result : std::uint8_t {
+        complete,
+        cancelled,  // The owner asked for it, or no task was lost.
+        cut_short,  // A token has cost it a task.
+        failed,
+    };
+
+    // Both are null for a task that was refused or dropped.
+    struct Failure {
+        std::exception_ptr error;
+        std::shared_ptr<UnreadError> unread;
+    };
 
     struct Report {
-        Flags flags = clean;
+        Result result = Result::complete;
         std::exception_ptr error;
-        std::exception_ptr superseded;  // To be destroyed under no lock.
+
+        // These are to be destroyed under no lock.
+        std::exception_ptr superseded;
+        std::shared_ptr<UnreadError> read;
     };
 
     Round round() const noexcept { return state() & ~flag_bits; }
-    bool is_cancelled() const noexcept { return flags() != clean; }
+    bool is_cancelled() const noexcept { return (state() & flag_bits) != 0; }
+    // A token can cost the group a task before the group has heard of the stop.
+    bool has_heard_of_cancel() const noexcept {
+        return has(token_stopped) || has(cancel_called) || has(failed);
+    }
+
     bool is_clean(Round since) const noexcept { return state() == since; }
 
-    // Keeps the round's first error. True if the round was clean.
-    bool record(Flags added, const std::exception_ptr& error) noexcept {
-        const Flags before = flags();
-        if (before != failed && added == failed) error_ = error;
-        state_.store(state() | added, std::memory_order_seq_cst);
-        return before == clean;
+    // Takes `failure`, unless the round has an exception already. Call record() next.
+    void keep_if_first(Failure& failure) noexcept {
+        if (!failure_.error) std::swap(failure_, failure);
     }
+
+    void record(Flag flag) noexcept { state_.store(state() | flag, std::memory_order_seq_cst); }
 
     Report reset(Round since) noexcept {
         Report report;
         const Round next = round() + flag_bits + 1;
-        if (flags() == failed) {
-            report.superseded = std::exchange(last_error_, std::exchange(error_, nullptr));
+        if (has(failed)) {
+            if (failure_.unread) failure_.unread->mark_read();
+            report.read = std::move(failure_.unread);
+            report.superseded = std::move(last_error_);
+            last_error_ = std::exchange(failure_.error, nullptr);
             after_last_failure_ = next;
         }
+        if (has(token_cost_task) && !has(cancel_called)) after_last_loss_ = next;
         if (is_cancelled()) state_.store(next, std::memory_order_seq_cst);
-        if (round() != since) report.flags = after_last_failure_ > since ? failed : cancelled;
-        if (report.flags == failed) report.error = last_error_;
+        report.result = result_since(since);
+        if (report.result == Result::failed) report.error = last_error_;
         return report;
     }
 
 private:
-    static constexpr std::uint64_t flag_bits = failed;
+    static constexpr std::uint64_t flag_bits = 2 * failed - 1;
 
     std::uint64_t state() const noexcept { return state_.load(std::memory_order_seq_cst); }
-    Flags flags() const noexcept { return static_cast<Flags>(state() & flag_bits); }
+    bool has(Flag flag) const noexcept { return (state() & flag) != 0; }
+
+    Result result_since(Round since) const noexcept {
+        if (round() == since) return Result::complete;
+        if (after_last_failure_ > since) return Result::failed;
+        return after_last_loss_ > since ? Result::cut_short : Result::cancelled;
+    }
 
     Atomic<std::uint64_t> state_{0};  // The round, plus its flags.
-    std::exception_ptr error_;
+    Failure failure_;
     std::exception_ptr last_error_;
     Round after_last_failure_ = 0;
+    Round after_last_loss_ = 0;
 };
 
 }  // namespace threadpool::detail

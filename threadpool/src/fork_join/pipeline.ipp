@@ -7,10 +7,14 @@
 // That thread comes for the pipeline's one job, which is on offer at most once. Whoever makes work
 // available and will not do it next calls invite(). A helper clears `is_invited_`, and then looks.
 // All of those reads and writes are sequentially consistent, so one of the two sees the other.
+//
+// An exception ends the pipeline where it would end a plain loop. Items from before the one that
+// failed go on to the end, and later ones stay where they are.
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <utility>
 #include <vector>
 
@@ -37,7 +41,17 @@ public:
         }
     }
 
-    void run() { SharedJobs::run(job_); }
+    // An item's exception goes before a Cancelled, or it would be lost.
+    void run() {
+        THREADPOOL_DETAIL_TRY {
+            SharedJobs::run(job_);
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
+            const std::exception_ptr other = caught_exception();
+            if (!error_) error_ = other;
+        }
+        if (error_) std::rethrow_exception(error_);
+    }
 
 private:
     enum class Source : std::uint8_t { free, busy, closed };
@@ -51,19 +65,39 @@ private:
         const Deadline end =
             may_give_way ? pool()->clock().now() + timing::pipeline_slice : no_deadline;
         Item* spare = nullptr;
-        THREADPOOL_DETAIL_TRY {
-            for (Item* item = nullptr; item || (item = take(std::exchange(spare, nullptr)));) {
-                item = carry(*item, spare);
-                offer_one_left();
-                if (may_give_way && (pool()->clock().now() >= end || should_give_way())) {
-                    if (spare) release(*spare);
-                    return item ? make_ready(*item) : invite();
-                }
+        for (Item* item = nullptr; item || (item = take(std::exchange(spare, nullptr)));) {
+            item = carry(*item, spare);
+            offer_one_left();
+            if (may_give_way && (pool()->clock().now() >= end || should_give_way())) {
+                if (spare) release(*spare);
+                return item ? make_ready(*item) : invite();
             }
         }
-        THREADPOOL_DETAIL_CATCH(...) {
-            abort(caught_exception());
+    }
+
+    // Runs one step for the item with that number, and is false if that throws.
+    template <typename Step>
+    bool attempt(std::uint64_t number, const Step& step) {
+        THREADPOOL_DETAIL_TRY {
+            step();
+            return true;
         }
+        THREADPOOL_DETAIL_CATCH(...) {
+            fail(number, caught_exception());
+            return false;
+        }
+    }
+
+    // The earliest item's exception is the one that a plain loop would have thrown.
+    void fail(std::uint64_t number, std::exception_ptr error) noexcept {
+        const Lock lock(mutex_);
+        if (number >= first_failed_.get()) return;
+        first_failed_.set(number);
+        std::swap(error, error_);
+    }
+
+    bool must_skip_item(std::uint64_t number) noexcept {
+        return must_skip() || number > first_failed_.get();
     }
 
     bool is_winding_down() const noexcept override {
@@ -75,9 +109,9 @@ private:
     Item* carry(Item& item, Item*& spare) {
         while (item.stage != gates_.size()) {
             OrderGate& gate = gates_[item.stage];
-            if (must_skip() || (gate && !std::exchange(item.has_turn, false) && !gate.enter(item)))
-                return nullptr;
-            stages_.run(item);
+            if (must_skip_item(item.number)) return nullptr;
+            if (gate && !std::exchange(item.has_turn, false) && !gate.enter(item)) return nullptr;
+            if (!attempt(item.number, [&] { stages_.run(item); })) return nullptr;
             ++item.stage;
             if (Item* const next = gate ? gate.leave(item) : nullptr) {
                 next->has_turn = true;
@@ -102,7 +136,10 @@ private:
     Item* read(Item* item) {
         do {
             if (!lock_source()) return item ? release(*item) : void(), nullptr;
-            if (!item) item = take_place();
+            if (!item && !attempt(next_number_, [&] { item = take_place(); })) {
+                source_.store(Source::closed, std::memory_order_relaxed);
+                return nullptr;
+            }
             if (item) return fill(*item) ? item : nullptr;
             source_.store(Source::free, std::memory_order_seq_cst);
         } while (freed_.load(std::memory_order_seq_cst));
@@ -111,7 +148,10 @@ private:
 
     // The caller holds the source, and this lets it go.
     bool fill(Item& item) {
-        if (must_skip() || !stages_.read(item)) {
+        bool has_read = false;
+        if (!must_skip_item(next_number_))
+            attempt(next_number_, [&] { has_read = stages_.read(item); });
+        if (!has_read) {
             source_.store(Source::closed, std::memory_order_relaxed);
             return false;
         }
@@ -182,6 +222,10 @@ private:
     Job job_;
     alignas(false_sharing_range) Atomic<bool> is_invited_{true};
     Atomic<bool> has_ready_{false};
+
+    // These two are written under `mutex_`.
+    Relaxed<std::uint64_t> first_failed_{UINT64_MAX};
+    std::exception_ptr error_;
 
     // The source's holder has the next three to itself.
     alignas(false_sharing_range) Atomic<Source> source_{Source::free};

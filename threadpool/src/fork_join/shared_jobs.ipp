@@ -68,7 +68,7 @@ void SharedJobs::offer(Job& job, const Origin* origin) noexcept {
             helpers_ && !process_.is_forked_child() && pack_(Cells{pool()}, task, *this, job);
     }
     THREADPOOL_DETAIL_CATCH(...) {
-        // The task context threw. The job needs no helper.
+        report_caught_exception(nullptr);  // The task context threw. The job needs no helper.
     }
     if (!is_packed) return leave(job);
     const Terms* const terms = scheduler_of(where_).terms();

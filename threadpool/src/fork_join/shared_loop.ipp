@@ -115,7 +115,7 @@ private:
             helpers_.offer(task);
         }
         THREADPOOL_DETAIL_CATCH(...) {
-            // The task context threw. The loop needs no helper.
+            report_caught_exception(nullptr);  // The task context threw. The loop needs no helper.
         }
     }
 
@@ -157,7 +157,8 @@ void LoopHelper::operator()() const {
     loop->help(first, last);
 }
 
-bool share_chunks(const Executor& where, const LoopPlan& plan) {
+// Returns false if either token skipped a chunk.
+inline bool run_unless_stopped(const Executor& where, const LoopPlan& plan) {
     if (plan.stop && scheduler_of(where).is_stopped()) return false;
 
     // The caller is one more thread only if there is a CPU for it, and no limit.
@@ -179,6 +180,12 @@ bool share_chunks(const Executor& where, const LoopPlan& plan) {
         if (!plan.run_chunk(chunk, 0)) break;
     }
     return true;
+}
+
+bool share_chunks(const Executor& where, const LoopPlan& plan) {
+    if (run_unless_stopped(where, plan)) return true;
+    if (scheduler_of(where).is_stopped()) throw_error(Cancelled());
+    return false;
 }
 
 }  // namespace threadpool::detail

@@ -48,8 +48,12 @@ public:
 
     virtual bool follows_token() const noexcept { return false; }
 
-    // A task threw `error`. Null stands for one that was dropped, or unwound by pthread_exit.
-    virtual void fail(const std::exception_ptr& /*error*/) noexcept {}
+    // A task has thrown. It is false if that is no failure, since the task has only obeyed a
+    // cancel.
+    virtual bool on_thrown(const std::exception_ptr& /*error*/) noexcept { return true; }
+
+    // A task was dropped, or unwound by pthread_exit.
+    virtual void on_dropped() noexcept {}
 
     bool is_done() const noexcept { return pending_.load(std::memory_order_seq_cst) == 0; }
 

@@ -117,7 +117,7 @@ void WaitMap::add_wait_of(Id thread) {
         std::copy_if(threads_.begin(), threads_.end(), std::back_inserter(awaited), [&](Id other) {
             return other != thread && subjects_[other].sleeper->worker_of == reason.pool;
         });
-    } else if (reason.kind == WaitReason::Kind::room &&
+    } else if (reason.kind == WaitReason::Kind::room && !reason.may_be_stopped &&
                reason.pool->admission().is_waiting(*static_cast<const Waiter*>(reason.subject))) {
         awaited.push_back(workers_of(*reason.pool));
     }
@@ -253,8 +253,8 @@ std::string WaitMap::describe_sleep(Id thread) const {
             return "a pool to run out of tasks" + limit;
         case Kind::room:
             return "room in a pool's queue" + limit;
-        case Kind::workload_room:
-            return "room in a workload's line" + limit;
+        case Kind::line_room:
+            return "room in the queue of a limit or a workload" + limit;
         case Kind::other_thread:
             break;
     }

@@ -81,9 +81,11 @@ void serve_loan(Account& account, WorkerSlot& slot, AdaptiveWait& wait) {
         BlockingListener::current() = nullptr;
         if (pool.is_forked_child()) return;
         ThreadContext::current().owner = nullptr;
+        if (is_needed) block_signals();  // The loan has given it the pool's mask.
         static_cast<BorrowedThreads&>(account).lender->give_back(account);
         if (is_needed) pool.reporter().counters().add(Event::threads_retired, 1);
         pool.waker().end_request(slot);
+        pool.shutdown().on_worker_resting();
         if (!has_dropped) pool.shutdown().ensure_dropping();
     });
     if (!is_needed) return;  // Other threads were first.

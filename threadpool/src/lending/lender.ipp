@@ -51,7 +51,7 @@ public:
 
     void run() override {
         per_thread<const Lender*>() = lender_.get();
-        lender_->settings_.apply(0);
+        lender_->settings_.apply_without_signals();
         for (Loan loan; (loan = lender_->await_loan(!std::exchange(is_counted_, true))).account;) {
             UnwindGuard if_unwound([this] {
                 if (!is_forked_child()) lender_->on_thread_unwound();

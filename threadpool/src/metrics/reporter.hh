@@ -12,8 +12,19 @@
 
 namespace threadpool::detail {
 
-// Counts a pool's events, and passes them and its errors to the user's hooks. Hooks are user code,
-// so no lock may be held round a call that fires one.
+// Calls a hook, whose exception has no reader.
+template <typename Hook>
+void reporting_errors(const Hook& hook) {
+    THREADPOOL_DETAIL_TRY {
+        hook();
+    }
+    THREADPOOL_DETAIL_CATCH(...) {
+        report_caught_exception(nullptr);
+    }
+}
+
+// Counts a pool's events, and passes them to the user's hook. That is user code, so no lock may be
+// held round a call that fires it.
 class Reporter {
 public:
     explicit Reporter(PoolHooks hooks) : hooks_(hooks) {}
@@ -49,18 +60,6 @@ public:
     // Counts what the calling thread has waited for TimedLocks.
     void count_lock_wait() noexcept {
         if (unlikely(per_thread<LockWait>().uncounted.count() != 0)) count_some_lock_wait();
-    }
-
-    // Calls user code whose exception has nowhere to go but the log.
-    template <typename Function>
-    void logging_errors(Function function) const {
-        THREADPOOL_DETAIL_TRY {
-            function();
-        }
-        THREADPOOL_DETAIL_CATCH(...) {
-            caught_exception();
-            hooks_.log_exception();
-        }
     }
 
 private:

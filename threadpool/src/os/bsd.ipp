@@ -1,9 +1,6 @@
 // FreeBSD, DragonFly, OpenBSD and NetBSD.
 
 #include <pthread.h>
-#ifndef __NetBSD__
-#include <pthread_np.h>
-#endif
 
 #include <thread>
 
@@ -20,14 +17,6 @@ std::shared_ptr<const Scheduling> choose_scheduling(const Options& options) {
 void apply_scheduling(const Scheduling* /*scheduling*/, std::size_t /*index*/) noexcept {}
 
 void ThreadSettings::sharpen_timeouts() noexcept {}
-
-void set_system_name(const std::string& name) noexcept {
-#ifdef __NetBSD__
-    pthread_setname_np(pthread_self(), "%s", const_cast<char*>(name.c_str()));
-#else
-    pthread_set_name_np(pthread_self(), name.c_str());
-#endif
-}
 
 std::size_t usable_cpus() noexcept {
     return std::thread::hardware_concurrency();

@@ -135,6 +135,12 @@ public:
     }
 
 private:
+    template <typename Trial>
+    static void on_trial_thread(Trial trial) {
+        const SignalsBlocked blocked;
+        std::thread(trial).join();
+    }
+
     void choose_cpus(const std::vector<int>& cpus) {
         CpuMask allowed = std::exchange(cpus_, {});
         for (const int cpu : cpus) cpus_.add(cpu);
@@ -143,10 +149,10 @@ private:
                                     [&](int cpu) { return allowed.has(cpu); });
         };
         if (first_refused() != cpus.end()) {
-            std::thread([this, &allowed] {
+            on_trial_thread([this, &allowed] {
                 cpus_.apply();
                 allowed = CpuMask::of_caller();
-            }).join();
+            });
         }
         if (const auto refused = first_refused(); refused != cpus.end()) refuse_cpu(*refused);
     }
@@ -154,8 +160,7 @@ private:
     void choose_nice(int nice) {
         check_nice(nice);
         bool allowed = nice >= priorities_->nice;
-        if (!allowed)
-            std::thread([&] { allowed = setpriority(PRIO_PROCESS, 0, nice) == 0; }).join();
+        if (!allowed) on_trial_thread([&] { allowed = setpriority(PRIO_PROCESS, 0, nice) == 0; });
         require(allowed, "nice is lower than this process may set");
         priorities_->nice = nice;
     }
@@ -175,10 +180,6 @@ void apply_scheduling(const Scheduling* scheduling, std::size_t index) noexcept 
 
 void ThreadSettings::sharpen_timeouts() noexcept {
     prctl(PR_SET_TIMERSLACK, 1UL);
-}
-
-void set_system_name(const std::string& name) noexcept {
-    pthread_setname_np(pthread_self(), name.c_str());
 }
 
 std::size_t usable_cpus() noexcept {

@@ -28,10 +28,6 @@ std::size_t thread_local_bytes() noexcept {
     return 0;
 }
 
-void set_system_name(const std::string& name) noexcept {
-    pthread_setname_np(name.c_str());
-}
-
 std::size_t usable_cpus() noexcept {
     return std::thread::hardware_concurrency();
 }

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
-#include <map>
 #include <mutex>
-#include <set>
 #include <stdexcept>
 #include <string>
 #include <thread>
 
 #include "../../detail/compiler.hh"
+#include "name_table.hh"
 #ifdef THREADPOOL_DETAIL_CXX20
 #include <version>
 #endif
@@ -38,10 +37,8 @@
 namespace threadpool::detail {
 namespace {
 
-// Users keep pointers to names for as long as they like, so each distinct name is kept for ever.
 struct Names {
-    std::set<std::string> all;
-    std::map<std::thread::id, const std::string*> by_thread;
+    NameTable table;
     bool has_any = false;
 };
 
@@ -73,7 +70,7 @@ std::atomic<decltype(ThreadHooks::name_prefix)> name_prefix{compiled_in_hooks.na
 void release_names() noexcept {
     if (on_named.load()) return;
     const std::lock_guard lock(names_mutex());
-    names() = {{}, {}, true};
+    names().table = {};
 }
 
 void name_this_thread(const std::string& name, Span index) {
@@ -82,16 +79,16 @@ void name_this_thread(const std::string& name, Span index) {
     const std::string prefix = make_prefix ? make_prefix() : "";
     if (index.end != 0) index = {index.begin + prefix.size(), index.end + prefix.size()};
     os::set_system_name(shorten_name(prefix + name, index, system_limit));
+    // The register hook's owner keeps the pointer for as long as it likes.
+    const auto hook = on_named.load();
     bool is_first = false;
     {
         const std::lock_guard lock(names_mutex());
-        const std::string* kept = &*names().all.insert(name).first;
-        names().by_thread[std::this_thread::get_id()] = kept;
-        own_name = kept;
+        own_name = &names().table.set(std::this_thread::get_id(), name, hook != nullptr);
         is_first = !std::exchange(names().has_any, true);
     }
     if (is_first) os::at_unload(release_names);
-    if (const auto hook = on_named.load()) hook(os::current_thread(), own_name->c_str());
+    if (hook) hook(os::current_thread(), own_name->c_str());
 }
 
 // Where `format` puts the index in `name`: between what two different indices have in common.
@@ -153,9 +150,8 @@ const std::string& get_thread_name() {
 const std::string& get_thread_name(std::thread::id thread_id) {
     if (thread_id == std::this_thread::get_id()) return get_thread_name();
     const std::lock_guard lock(threadpool::detail::names_mutex());
-    const auto& by_thread = threadpool::detail::names().by_thread;
-    const auto found = by_thread.find(thread_id);
-    return found != by_thread.end() ? *found->second : threadpool::detail::no_name();
+    const std::string* const name = threadpool::detail::names().table.find(thread_id);
+    return name ? *name : threadpool::detail::no_name();
 }
 
 void setup_thread(const std::string& name, ThreadPolicyType /*policy*/) {

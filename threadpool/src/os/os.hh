@@ -92,6 +92,10 @@ inline void throw_unless_started(std::error_code error) {
     if (error) throw_error(std::system_error(error, "threadpool: cannot start a thread"));
 }
 
+// A thread that is started with 0 can use at least this much stack. musl's own default is 128 kB,
+// and that of macOS 512 kB, which code that was written on glibc easily overflows.
+inline constexpr std::size_t least_default_stack = std::size_t{2} * 1024 * 1024;
+
 // What a thread that is started with 0 can use, and the least that may be asked for.
 std::size_t default_stack_size() noexcept;
 std::size_t least_stack_size() noexcept;
@@ -99,6 +103,10 @@ std::size_t least_stack_size() noexcept;
 NativeThread current_thread() noexcept;
 std::chrono::nanoseconds thread_cpu_time() noexcept;  // It is the calling thread's, so far.
 void set_system_name(const std::string& name) noexcept;
+
+// Has the calling thread take no signal but those that a fault raises. A thread that runs no task
+// must not take one that the program has blocked everywhere else, in order to wait for it.
+void block_signals() noexcept;
 
 // Our own waits are not cancellation points: an unwind from one would leave the counts wrong.
 class CancellationDeferred {
@@ -122,6 +130,9 @@ public:
 
     // To the calling thread, as worker `index`. What the system refuses stays as it is.
     void apply(std::size_t index) const noexcept;
+
+    // The same for a thread that runs no task. See block_signals().
+    void apply_without_signals() const noexcept;
 
     // Has the system end the calling thread's timed waits as promptly as it can.
     static void sharpen_timeouts() noexcept;

@@ -1,6 +1,7 @@
 // What posix.ipp needs from the file for each system.
 #pragma once
 
+#include <csignal>
 #include <cstddef>
 #include <memory>
 
@@ -19,7 +20,21 @@ std::size_t thread_local_bytes() noexcept;
 // Without the function.
 CodePlace locate_in_module(const void* address);
 
-// And what they may ask of it: whether a thread that we started has yet to exit.
+// The rest is what they may ask of it.
+
+// Whether a thread that we started has yet to exit.
 bool has_threads() noexcept;
+
+// Blocks the calling thread's signals while it lasts. A thread that is made meanwhile starts so.
+class SignalsBlocked {
+public:
+    SignalsBlocked() noexcept;
+    SignalsBlocked(const SignalsBlocked&) = delete;
+    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+    ~SignalsBlocked();
+
+private:
+    sigset_t before_{};
+};
 
 }  // namespace threadpool::detail::os

@@ -40,12 +40,21 @@ std::size_t stack_overhead() noexcept {
     return overhead;
 }
 
+// What a thread can use of the stack that those attributes give it.
+std::size_t usable_stack(const pthread_attr_t& attributes) noexcept {
+    std::size_t bytes = 0;
+    pthread_attr_getstacksize(&attributes, &bytes);
+    return bytes - std::min(bytes, stack_overhead());
+}
+
 int create_thread(void* (*routine)(void*), void* argument, std::size_t stack_size,
                   int detach_state) noexcept {
     pthread_attr_t attributes;
     if (const int error = pthread_attr_init(&attributes)) return error;
     const ScopeExit destroy([&attributes] { pthread_attr_destroy(&attributes); });
     pthread_attr_setdetachstate(&attributes, detach_state);
+    if (stack_size == 0 && usable_stack(attributes) < least_default_stack)
+        stack_size = least_default_stack;
     if (stack_size != 0) {
         const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
         const std::size_t whole_pages = (stack_size + stack_overhead() + page - 1) / page * page;
@@ -154,13 +163,26 @@ std::error_code start_thread(std::unique_ptr<ThreadBody> body) noexcept {
     return start_body(std::move(body), 0);
 }
 
+SignalsBlocked::SignalsBlocked() noexcept {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+}
+
+SignalsBlocked::~SignalsBlocked() {
+    pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+}
+
+void block_signals() noexcept {
+    sigset_t signals;
+    sigemptyset(&signals);
+    add_asynchronous_signals(signals);
+    pthread_sigmask(SIG_SETMASK, &signals, nullptr);
+}
+
 std::error_code start_worker_thread(std::unique_ptr<ThreadBody> body,
                                     std::size_t stack_size) noexcept {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const ScopeExit restore([&before] { pthread_sigmask(SIG_SETMASK, &before, nullptr); });
+    const SignalsBlocked blocked;
     return start_body(std::move(body), stack_size);
 }
 
@@ -170,11 +192,10 @@ std::error_code start_detached_thread(void* (*routine)(void*), void* argument) {
 
 std::size_t default_stack_size() noexcept {
     pthread_attr_t attributes;
-    std::size_t bytes = 0;
     pthread_attr_init(&attributes);
-    pthread_attr_getstacksize(&attributes, &bytes);
+    const std::size_t bytes = usable_stack(attributes);
     pthread_attr_destroy(&attributes);
-    return bytes - std::min(bytes, stack_overhead());
+    return std::max(bytes, least_default_stack);
 }
 
 std::size_t least_stack_size() noexcept {
@@ -210,6 +231,12 @@ void ThreadSettings::apply(std::size_t index) const noexcept {
     apply_scheduling(system_->scheduling.get(), index);
     std::fesetenv(&floating_point_);
     pthread_sigmask(SIG_SETMASK, &system_->signals, nullptr);
+}
+
+void ThreadSettings::apply_without_signals() const noexcept {
+    apply_scheduling(system_->scheduling.get(), 0);
+    std::fesetenv(&floating_point_);
+    block_signals();
 }
 
 std::chrono::nanoseconds thread_cpu_time() noexcept {

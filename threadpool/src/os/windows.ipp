@@ -40,7 +40,8 @@ HANDLE create_thread(unsigned(__stdcall* routine)(void*), void* argument,
                      std::size_t stack_size) noexcept {
     errno = EINVAL;
     if (stack_size > UINT_MAX - stack_overhead) return nullptr;
-    const auto reserve = static_cast<unsigned>(stack_size == 0 ? 0 : stack_size + stack_overhead);
+    if (stack_size == 0) stack_size = default_stack_size();
+    const auto reserve = static_cast<unsigned>(stack_size + stack_overhead);
     return reinterpret_cast<HANDLE>(_beginthreadex(nullptr, reserve, routine, argument,
                                                    STACK_SIZE_PARAM_IS_A_RESERVATION, nullptr));
 }
@@ -204,7 +205,7 @@ std::size_t default_stack_size() noexcept {
     const auto& headers =
         at_offset<IMAGE_NT_HEADERS>(program, at_offset<IMAGE_DOS_HEADER>(program, 0).e_lfanew);
     const std::size_t bytes = headers.OptionalHeader.SizeOfStackReserve;
-    return bytes - std::min(bytes, stack_overhead);
+    return std::max(bytes - std::min(bytes, stack_overhead), least_default_stack);
 }
 
 std::size_t least_stack_size() noexcept {
@@ -247,6 +248,13 @@ void ThreadSettings::apply(std::size_t index) const noexcept {
     if (system_->priority) SetThreadPriority(GetCurrentThread(), *system_->priority);
     std::fesetenv(&floating_point_);
 }
+
+// Windows sends no signal to a thread of ours.
+void ThreadSettings::apply_without_signals() const noexcept {
+    apply(0);
+}
+
+void block_signals() noexcept {}
 
 // The timer's resolution is for the whole process, and so is the program's to choose.
 void ThreadSettings::sharpen_timeouts() noexcept {}

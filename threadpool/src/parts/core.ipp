@@ -7,15 +7,19 @@
 #elif defined(__APPLE__)
 #include "../os/macos.ipp"
 #include "../os/posix.ipp"
+#include "../os/system_name.ipp"
 #elif defined(__linux__)
 #include "../os/elf.ipp"
 #include "../os/linux.ipp"
 #include "../os/posix.ipp"
+#include "../os/system_name.ipp"
 #else
 #include "../os/bsd.ipp"
 #include "../os/elf.ipp"
 #include "../os/posix.ipp"
+#include "../os/system_name.ipp"
 #endif
+#include "../os/error_log.ipp"
 #include "../os/names.ipp"
 #include "../os/os.ipp"
 

@@ -6,7 +6,7 @@
 #include "../fork_join/helpers.ipp"
 #include "../fork_join/invoke.ipp"
 #include "../fork_join/shared_loop.ipp"
-#include "../fork_join/thread_serial.ipp"
+#include "../fork_join/thread_number.ipp"
 
 #include "../sched/features.hh"
 

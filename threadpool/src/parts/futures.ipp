@@ -14,7 +14,6 @@
 #include "../async/shared_result.ipp"
 #include "../async/step_stop.ipp"
 #include "../async/task_run.ipp"
-#include "../async/unread_error.ipp"
 
 #include "../sched/features.hh"
 

@@ -1,6 +1,7 @@
 // What the features that wait have in common.
 
 #include "../waiting/shared_word.ipp"
+#include "../waiting/unread_error.ipp"
 #include "../waiting/wait.ipp"
 
 #include "../sched/features.hh"

@@ -12,6 +12,7 @@
 #include "../../detail/function_ref.hh"
 #include "../sync/mutex.hh"
 #include "../sync/padding.hh"
+#include "../sync/stoppable.hh"
 #include "../sync/waiter.hh"
 #include "free_places.hh"
 #include "run_queue.hh"
@@ -36,12 +37,16 @@ public:
         Phase last_phase;
         bool may_overfill;
         OnGranted on_granted;
+        const Stoppable* stop = nullptr;  // Its stop ends a wait for room.
     };
 
     Admission(LifeCycle& life, RunQueue& queue, std::size_t max_queued) noexcept
         : life_(life), queue_(queue), max_queued_(max_queued) {}
 
     std::size_t max_queued() const noexcept { return max_queued_.load(std::memory_order_relaxed); }
+
+    // For a queue that has the same bound as the pool's.
+    const Atomic<std::size_t>& bound() const noexcept { return max_queued_; }
 
     // Returns true if the caller has a place for one task. It calls leave_place() after its push.
     THREADPOOL_DETAIL_ALWAYS_INLINE bool try_take_place() noexcept {
@@ -72,8 +77,8 @@ public:
         if (!places_.use_one()) renew_places();
     }
 
-    // False if the pool has stopped, or has no room by the deadline. `when_full` runs before any
-    // wait, under no lock. `pool` is only for the wait's reason.
+    // False if the pool or the request has stopped, or there is no room by the deadline.
+    // `when_full` runs before any wait, under no lock. `pool` is only for the wait's reason.
     //
     // A taker may be counted twice, and then a producer cannot tell whether there is room. One that
     // must not wait for room waits just until that is known, as it would for a lock.
@@ -96,13 +101,17 @@ public:
         when_full();
         if (!self) return false;
         admit_waiters();
-        const WaitReason reason = self->is_patient ? WaitReason{WaitReason::Kind::room, pool,
-                                                                static_cast<Waiter*>(&*self)}
-                                                   : WaitReason();
-        if (self->wait_until(self->is_patient ? deadline : no_deadline, mutex_, &waiters_,
-                             reason)) {
-            return self->granted;
-        }
+        Waiter* const waiter = &*self;
+        WaitReason reason;
+        if (self->is_patient)
+            reason = {WaitReason::Kind::room, pool, waiter, request.stop != nullptr};
+        bool is_chosen = false;
+        const auto wait = [&] {
+            is_chosen = self->wait_until(self->is_patient ? deadline : no_deadline, mutex_,
+                                         &waiters_, reason);
+        };
+        Stoppable::wait_with(request.stop, wait, [&] { turn_away(*self); });
+        if (is_chosen) return self->granted;
         admit_waiters();  // The next may need less room than this one did.
         return false;
     }
@@ -209,6 +218,14 @@ private:
         Admission& admission_;
         const TimedLock lock_;
     };
+
+    // The producer may have been chosen by now, or have left the list at its deadline.
+    void turn_away(WaitingProducer& producer) noexcept {
+        Section section(*this);
+        if (producer.is_chosen() || !waiters_.contains(producer)) return;
+        section.wakeups.choose(waiters_, producer);
+        admit_waiters(section.wakeups);
+    }
 
     THREADPOOL_DETAIL_NOINLINE void renew_places() noexcept {
         const TimedLock lock(mutex_);

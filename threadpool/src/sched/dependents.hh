@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 
 #include "../../detail/function_ref.hh"
 #include "../queue/life_cycle.hh"
@@ -32,12 +33,22 @@ public:
     // Call it after each change to `ending`, or to a later phase.
     virtual void on_stop(Phase phase, Dropper dropper) noexcept = 0;
 
+    // The pool's destructor has begun to run what is queued.
+    virtual void on_closing() noexcept = 0;
+
+    // These two are for such a destructor. They cover the work that an ending pool would wait for.
+    virtual bool has_any() noexcept = 0;
+    virtual void drop_all() noexcept = 0;
+
     // Drops what on_stop() has left, if it could make no thread for that.
     virtual void clear_if_unattended() noexcept = 0;
 
     // Drops what can no longer run, and is true if no other thread is still doing so. The pool's
     // thread_changes() is notified when that may have changed.
     virtual bool clear() noexcept = 0;
+
+    // Whether a task that threw `error` has only obeyed the pool's own stop token.
+    virtual bool excuses(const std::exception_ptr& error) const noexcept = 0;
 
     // Call it once no task can be running any more.
     virtual void on_joined() noexcept = 0;

@@ -21,10 +21,10 @@ namespace threadpool::detail {
 // are still the caller's, and are counted as rejected.
 class Producer {
 public:
-    // Tasks go to `subqueue`, or to the RunQueue if that is null.
-    explicit Producer(Scheduler& pool, Priority priority = {},
-                      Subqueue* subqueue = nullptr) noexcept
-        : pool_(pool), priority_(priority), subqueue_(subqueue) {}
+    // Tasks go to `subqueue`, or to the RunQueue if that is null. `terms` may be null too.
+    explicit Producer(Scheduler& pool, Priority priority = {}, Subqueue* subqueue = nullptr,
+                      Terms* terms = nullptr) noexcept
+        : pool_(pool), priority_(priority), subqueue_(subqueue), terms_(terms) {}
 
     // `Tasks` is a QueuedTask or a TaskBlock. A subqueue takes no block.
     template <typename Tasks>
@@ -58,10 +58,9 @@ public:
 
     // Finds the place first, so that a refusal leaves the caller's task untouched. The caller holds
     // a share.
-    bool try_submit(Deadline deadline, Terms* terms, FunctionRef<Packed(ErasedTask&)> pack) const {
-        return with_pass(deadline, false, [&](const Producer& self) {
-            return self.admit_and_pack(deadline, terms, pack);
-        });
+    bool try_submit(Deadline deadline, FunctionRef<Packed(ErasedTask&)> pack) const {
+        return with_pass(deadline, false,
+                         [&](const Producer& self) { return self.admit_and_pack(deadline, pack); });
     }
 
     // For a proxy whose work others may take as soon as it is counted. `show` is called then. If
@@ -138,26 +137,31 @@ private:
 
     THREADPOOL_DETAIL_NOINLINE bool ask_subqueue(Deadline deadline, bool may_overfill,
                                                  FunctionRef<bool(const Producer&)> submit) const {
-        const bool has_place = has_reserved_place();
-        const bool never_waits = has_place || is_inside(&pool_);
         const auto is_still_welcome = [this] { return is_welcome(); };
         const std::optional<Subqueue::Pass> pass =
-            subqueue_->admit({never_waits ? no_waiting : deadline, may_overfill && never_waits,
-                              has_place, is_still_welcome});
-        if (!pass) return reject(1);
+            ask_for_room(may_overfill, [&](bool never_waits) {
+                return subqueue_->admit(
+                    {never_waits ? no_waiting : deadline, may_overfill && never_waits,
+                     has_reserved_place() || is_stopped(), is_still_welcome, terms_});
+            });
+        if (!pass) {
+            subqueue_->count_rejection();
+            return reject(1);
+        }
         HeldPass held{*pass};
         Producer admitted = *this;
         admitted.held_ = &held;
         bool is_rejected = false;
         const UnwindGuard unless_used([&] {
-            if (!held.is_used && !pool_.is_forked_child()) subqueue_->withdraw(is_rejected);
+            if (held.is_used || pool_.is_forked_child()) return;
+            subqueue_->withdraw(held.pass);
+            if (is_rejected) subqueue_->count_rejection();
         });
         is_rejected = !submit(admitted);
         return !is_rejected;
     }
 
-    bool admit_and_pack(Deadline deadline, Terms* terms,
-                        FunctionRef<Packed(ErasedTask&)> pack) const {
+    bool admit_and_pack(Deadline deadline, FunctionRef<Packed(ErasedTask&)> pack) const {
         Admitted admitted = try_enter(1, false);
         if (!admitted.guard &&
             !admit(admitted, 1, deadline, false, [] { return std::optional<PushResult>(); })) {
@@ -181,7 +185,7 @@ private:
             is_committed = true;
             return commit(admitted, task);
         };
-        if (terms ? terms->pass(pool_, subqueue_, queued, commit_task) : commit_task(queued)) {
+        if (terms_ ? terms_->pass(pool_, subqueue_, queued, commit_task) : commit_task(queued)) {
             return true;
         }
         if (!is_committed) reject(1), withdraw(admitted);
@@ -189,6 +193,22 @@ private:
         queued.task.destroy();
         throw_error(std::bad_alloc());  // False would say that the caller still has its task.
     }
+
+    // Returns `ask(never_waits)`. A thread that the queue is waiting for never waits for room. That
+    // is
+    // one inside the pool, or one that holds a place already. Nor does a task whose token has
+    // stopped, which is only going to be discarded. If that stop ends a wait, the task asks once
+    // more.
+    template <typename Ask>
+    std::invoke_result_t<const Ask&, bool> ask_for_room(bool may_overfill,
+                                                        const Ask& ask) const noexcept {
+        const bool never_waits = is_inside(&pool_) || has_reserved_place() || is_stopped();
+        const auto answer = ask(never_waits);
+        if (answer || never_waits || !may_overfill || !is_stopped()) return answer;
+        return ask(true);
+    }
+
+    bool is_stopped() const noexcept { return terms_ && terms_->is_stopped(); }
 
     bool has_reserved_place() const noexcept {
         return InsidePool::find(&pool_, InsidePool::Kind::reserved) != nullptr;
@@ -211,7 +231,9 @@ private:
     }
 
     THREADPOOL_DETAIL_NOINLINE bool is_invited() const noexcept {
-        return InsidePool::find(&pool_, InsidePool::Kind::invited) != nullptr;
+        if (InsidePool::find(&pool_, InsidePool::Kind::resuming)) return true;
+        return InsidePool::find(&pool_, InsidePool::Kind::invited) &&
+               !pool_.shutdown().is_closing();
     }
     THREADPOOL_DETAIL_NOINLINE bool is_invited_in_time() const noexcept {
         return is_invited() && pool_.admission().is_still_ending();
@@ -269,15 +291,10 @@ private:
     }
 
     // Returns true once the submission has a guard and the pool has a worker. The caller holds a
-    // share.
-    //
-    // A thread that the queue is waiting for never waits for room. That is one inside the pool, or
-    // one that holds a place already. It goes over the bound if it may, and is refused if not.
+    // share. A thread that never waits for room goes over the bound if it may, and is refused if
+    // not.
     bool admit(Admitted& admitted, std::size_t count, Deadline deadline, bool may_overfill,
                FunctionRef<std::optional<PushResult>()> push_at_once) const noexcept {
-        const bool never_waits = is_inside(&pool_) || has_reserved_place();
-        const bool needs_no_room =
-            (may_overfill && never_waits) || (subqueue_ && subqueue_->is_saturated());
         const auto on_granted = [&] {
             admitted.guard = pool_.tasks().enter(count);
             admitted.pushed = push_at_once();
@@ -286,9 +303,14 @@ private:
         };
 
         // The queue may be full only because a thread could not be made.
-        const bool granted = pool_.admission().admit(
-            {count, priority_.value, last_phase(), needs_no_room, on_granted},
-            never_waits ? no_waiting : deadline, [this] { pool_.waker().retry(); }, &pool_);
+        const auto when_full = [this] { pool_.waker().retry(); };
+        const bool granted = ask_for_room(may_overfill, [&](bool never_waits) {
+            const bool needs_no_room =
+                (may_overfill && never_waits) || (subqueue_ && subqueue_->is_saturated());
+            return pool_.admission().admit(
+                {count, priority_.value, last_phase(), needs_no_room, on_granted, terms_},
+                never_waits ? no_waiting : deadline, when_full, &pool_);
+        });
         pool_.reporter().count_lock_wait();
         if (!granted) return false;
         if (admitted.pushed || has_worker() || pool_.waker().ensure_first_worker()) return true;
@@ -372,6 +394,7 @@ private:
     Scheduler& pool_;
     const Priority priority_;
     Subqueue* const subqueue_;
+    Terms* const terms_;
     HeldPass* held_ = nullptr;
 };
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <string>
 
 #include "../../../likely.h"
 #include "../../detail/errors.hh"
@@ -73,17 +74,34 @@ public:
 
     // For a task from the queue, which the calling worker has counted as started.
     THREADPOOL_DETAIL_ALWAYS_INLINE void run(WorkerCounts& counts, ErasedTask& task) {
-        run_and_then(task, [&counts] { counts.complete_task(); });
+        run_and_then(
+            task, [&task] { task.run(); }, [&counts] { counts.complete_task(); });
     }
 
     // For a task that a proxy or a waiter has found.
     void run_nested(WorkerCounts& counts, ErasedTask& task) {
-        counts.start_nested();
-        run_and_then(task, [&counts] { counts.complete_nested(), counts.release_nested(); });
+        run_nested(counts, task, [&task] { task.run(); });
     }
 
-    // Counts and reports a task's exception. Call it inside the catch block.
+    // The same, where `run` calls the task.
+    template <typename Run>
+    void run_nested(WorkerCounts& counts, ErasedTask& task, Run run) {
+        counts.start_nested();
+        run_and_then(task, run, [&counts] {
+            counts.complete_nested();
+            counts.release_nested();
+        });
+    }
+
+    // Counts and reports the exception that has left the calling thread's task.
     void on_task_failed(const std::exception_ptr& error);
+
+    // The one path for an exception that nobody can read: L_EXC, on_exception, and then on_error.
+    // The caller has counted it as failed. `thread` is the name of the one that threw it.
+    void report_unhandled(const std::exception_ptr& error, const std::string& thread);
+
+    // Whether work that threw `error` has only obeyed the pool's own stop token.
+    bool excuses(const std::exception_ptr& error) const noexcept;
 
     // Whether the calling worker should go back to its loop, before it starts more work with that
     // key. It should if it is to retire or park, or if a better task is waiting.
@@ -112,8 +130,8 @@ public:
     Stats stats() const noexcept;
 
 private:
-    template <typename Count>
-    THREADPOOL_DETAIL_ALWAYS_INLINE void run_and_then(ErasedTask& task, Count count) {
+    template <typename Run, typename Count>
+    THREADPOOL_DETAIL_ALWAYS_INLINE void run_and_then(ErasedTask& task, Run run, Count count) {
         const UnwindGuard even_if_unwound([this, &task, &count] {
             task.destroy();
             if (is_forked_child()) return;
@@ -121,7 +139,7 @@ private:
             count();
         });
         THREADPOOL_DETAIL_TRY {
-            task.run();
+            run();
         }
         THREADPOOL_DETAIL_CATCH(...) {
             on_task_failed(caught_exception());

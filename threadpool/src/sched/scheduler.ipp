@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <memory>
 
+#include "../../../thread.hh"
+#include "../os/error_log.hh"
 #include "../sync/parking_lot.hh"
 #include "../sync/timing.hh"
 #include "features.hh"
@@ -74,12 +76,37 @@ Stats Scheduler::stats() const noexcept {
 }
 
 void Scheduler::on_task_failed(const std::exception_ptr& error) {
+    if (excuses(error)) return;
     if (Runner* const runner = runner_for(this)) runner->counts.on_failed();
     reporter_.count(Event::failed);
-    reporter_.hooks().log_exception();
-    if (const auto callbacks = config_.callbacks(); callbacks && callbacks->on_exception) {
-        reporter_.logging_errors([&] { callbacks->on_exception(error); });
+    report_unhandled(error, get_thread_name());
+}
+
+bool Scheduler::excuses(const std::exception_ptr& error) const noexcept {
+    const Dependents* const others = shutdown_.dependents();
+    return others && others->excuses(error);
+}
+
+void report_caught_exception(LogException log) {
+    const std::exception_ptr error = caught_exception();
+    Scheduler* const pool = InsidePool::current_pool();
+    if (!pool) return log_error(error, log, get_thread_name());
+    pool->reporter().count(Event::failed);
+    pool->report_unhandled(error, get_thread_name());
+}
+
+void Scheduler::report_unhandled(const std::exception_ptr& error, const std::string& thread) {
+    const LogException log = reporter_.hooks().log_exception;
+    const std::shared_ptr<const Callbacks> callbacks = config_.callbacks();
+    const bool has_handler = callbacks && callbacks->on_exception;
+    if (log || !has_handler) log_error(error, log, thread);
+    THREADPOOL_DETAIL_TRY {
+        if (has_handler) callbacks->on_exception(error);
     }
+    THREADPOOL_DETAIL_CATCH(...) {
+        log_error(caught_exception(), log, get_thread_name());
+    }
+
     if (config_.on_error == OnError::log || is_forked_child()) return;
     shutdown_.first_error().record(error);
     if (config_.on_error != OnError::finish) return;

@@ -71,6 +71,7 @@ SchedulerHandle::SchedulerHandle(const char* format, Options&& options, PoolHook
     check(options);
     const std::size_t workers = options.min_threads;
     scheduler_ = start(format, std::move(options), workers, hooks);
+    scheduler_->shutdown().drain_on_destruction();
 }
 
 SchedulerHandle::SchedulerHandle(const SchedulerHandle& other) noexcept
@@ -123,19 +124,16 @@ bool SchedulerHandle::is_stopped() const noexcept {
     return terms_ && terms_->is_stopped();
 }
 
-// A task that is only going to be discarded does not wait for room.
 THREADPOOL_DETAIL_NOINLINE bool SchedulerHandle::offer_slowly(Priority priority, QueuedTask& task,
                                                               const Origin* origin) const noexcept {
     Scheduler& pool = *scheduler_;
     const Unwrapper unwrap =
         task.is_proxy() ? Unwrapper() : pool.watch_point().wrap(priority, task.task, origin);
-    const Producer producer(pool, priority, subqueue_);
+    const Producer producer(pool, priority, subqueue_, terms_);
     bool has_tried = false;
     const auto submit_task = [&](QueuedTask& passed) {
         has_tried = true;
         const Invitation invitation(pool, terms_ && terms_->keeps_alive());
-        std::optional<InsidePool> has_place;
-        if (is_stopped()) has_place.emplace(pool, InsidePool::Kind::reserved);
         return producer.submit_one(passed);
     };
     if (terms_ && !task.is_proxy() ? terms_->pass(pool, subqueue_, task, submit_task)
@@ -192,8 +190,8 @@ bool SchedulerHandle::try_submit(Deadline deadline, Priority priority, Pack pack
     if (!live()) return reject(1);
     const SchedulerHandle alive = *this;
     const Invitation invitation(*scheduler_, terms_ && terms_->keeps_alive());
-    return Producer(*scheduler_, priority, subqueue_)
-        .try_submit(deadline, terms_, [&](ErasedTask& into) { return pack(alive, into); });
+    return Producer(*scheduler_, priority, subqueue_, terms_)
+        .try_submit(deadline, [&](ErasedTask& into) { return pack(alive, into); });
 }
 
 bool SchedulerHandle::reject(std::size_t count) const noexcept {
@@ -232,7 +230,7 @@ void SchedulerHandle::clear() const noexcept {
 
 void SchedulerHandle::shut_down() const noexcept {
     if (const auto scheduler = share()) {
-        scheduler->shutdown().close();
+        scheduler->shutdown().on_destruction();
         scheduler->config().release_callbacks();
     }
 }
@@ -254,6 +252,7 @@ void SchedulerHandle::set_max_free_threads(std::size_t count) const noexcept {
 void SchedulerHandle::set_max_queued(std::size_t count) const noexcept {
     if (const auto scheduler = share()) {
         scheduler->admission().set_max_queued(count);
+        scheduler->sources().on_bound_change();
         scheduler->reporter().count_lock_wait();
     }
 }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
+#include <optional>
 
 #include "../../detail/deadline.hh"
 #include "../../detail/function_ref.hh"
@@ -36,13 +38,23 @@ public:
         delete dependents();
     }
 
-    // These are as ThreadPool's. drain() is its shutdown(), and close() its destructor.
+    // These are as ThreadPool's. drain() is its shutdown(), and on_destruction() its destructor.
     bool wait(Deadline deadline);
     bool join(Deadline deadline) noexcept;
     std::size_t drain(Deadline deadline);
     void end(Dropper dropper = Dropper::another_thread) noexcept;
     void finish(Dropper dropper = Dropper::another_thread) noexcept;
     void clear() noexcept;
+    void on_destruction() noexcept;
+
+    // Has on_destruction() run what is queued, unless an exception that is thrown after this call
+    // is unwinding.
+    void drain_on_destruction() noexcept;
+
+    // Whether on_destruction() is doing so. Holds then count for nothing, and invite nobody.
+    bool is_closing() const noexcept { return is_closing_.load(std::memory_order_seq_cst); }
+
+    // Finishes the pool, and waits for every worker but the calling one.
     void close() noexcept;
 
     // Drops a task that the caller has taken from where it waited. `destroy` destroys it.
@@ -64,6 +76,11 @@ public:
 
     // Call it after completing a task and finding no other.
     void on_maybe_idle() noexcept;
+
+    // Call it after a worker has parked, blocked or left.
+    void on_worker_resting() noexcept {
+        if (is_closing()) quiescence_.notify();
+    }
 
     // Call it after tasks have gone without running.
     void on_tasks_gone() noexcept;
@@ -90,6 +107,11 @@ private:
     void tell_dependents(Phase phase, Dropper dropper) const noexcept;
     void on_joined() noexcept;
     void clear_here() noexcept;
+    void run_queued_tasks() noexcept;
+    bool is_stuck() const noexcept;
+    bool is_stuck_for_good() const noexcept;
+    std::uint64_t dropped_from_queues() const noexcept;
+    void report_dropped(std::uint64_t count) noexcept;
     bool pool_waits_for_caller() const noexcept;
     void refuse_own_wait(const char* call) const;
     void dismiss_workers() noexcept;
@@ -100,6 +122,13 @@ private:
     FirstError first_error_;
     Atomic<Dependents*> dependents_{nullptr};
     Atomic<bool> is_joined_{false};
+    Atomic<bool> is_closing_{false};
+
+    // For a pool that drains, this many exceptions were unwinding when it was made.
+    std::optional<int> uncaught_exceptions_;
+
+    // This many of the discarded tasks were never queued.
+    std::atomic<std::uint64_t> never_queued_{0};
     bool is_closed_by_worker_ = false;  // That is the only worker left by then.
     Atomic<bool> is_uncleared_{false};  // Whether the pool is among the UnclearedPools.
 };

@@ -2,7 +2,7 @@
 //  1. The phase is `ending`. Outsiders are refused, those waiting for room too. A pause is over.
 //  2. The workers run what is queued, and what those tasks submit.
 //  3. Whoever finds the pool quiescent, with no Dependents holding it back, makes the phase
-//  `ended`, and dismisses the workers.
+//     `ended`, and dismisses the workers. A destructor that drains calls finish() instead.
 //
 // After finish(), the phase is `finished`. No task starts, everyone is refused, and the workers are
 // dismissed.
@@ -15,9 +15,12 @@
 //  6. Each thread reports its exit after its thread_local destructors, and join() becomes true.
 //  7. The last share frees the scheduler, once no producer has a PushGuard.
 
+#include <exception>
 #include <stdexcept>
 #include <string>
 
+#include "../../../thread.hh"
+#include "../../blocking.hh"
 #include "../../detail/errors.hh"
 #include "../sync/offloader.hh"
 #include "../sync/parking_lot.hh"
@@ -90,12 +93,14 @@ void Shutdown::discard(FunctionRef<void()> destroy, InsidePool::Reason reason) n
 
 void Shutdown::accept_and_discard(FunctionRef<void()> destroy, InsidePool::Reason reason) noexcept {
     const auto share = pool_.shared_from_this();
+    never_queued_.fetch_add(1, std::memory_order_relaxed);
     pool_.tasks().enter(1).accept();
     pool_.reporter().trace(Event::submitted);
     discard(destroy, reason);
 }
 
 bool Shutdown::on_worker_leaving() noexcept {
+    on_worker_resting();
     if (!pool_.life().is_finished()) return false;
     clear();
     if (is_closed_by_worker_) on_joined();
@@ -140,7 +145,81 @@ std::size_t Shutdown::drain(Deadline deadline) {
     return static_cast<std::size_t>(pool_.tasks().discarded() - before);
 }
 
-// It waits for every worker but the calling one.
+void Shutdown::drain_on_destruction() noexcept {
+    uncaught_exceptions_ = std::uncaught_exceptions();
+}
+
+void Shutdown::on_destruction() noexcept {
+    const bool drains = uncaught_exceptions_.has_value();
+    if (drains && std::uncaught_exceptions() > *uncaught_exceptions_) return close();
+    if (drains && !pool_.life().is_finished()) run_queued_tasks();
+    if (pool_.is_forked_child()) return;
+    if (pool_.life().is_finished()) return close();
+
+    // Nobody has asked for what is still queued to be dropped.
+    const std::uint64_t before = dropped_from_queues();
+    close();
+    const std::uint64_t after = dropped_from_queues();
+    if (after > before) report_dropped(after - before);
+}
+
+// Timers and suspended Tasks are not waited for, but a running task may be waiting for one. So they
+// are ended whenever nothing else can move.
+void Shutdown::run_queued_tasks() noexcept {
+    is_closing_.store(true, std::memory_order_seq_cst);
+    end(Dropper::caller);
+    if (Dependents* const others = dependents()) others->on_closing();
+    const auto is_over = [this] {
+        return pool_.tasks().is_quiescent() || pool_.life().is_finished();
+    };
+    if (pool_.is_forked_child() || is_over()) return;
+
+    const Blocking blocking;  // If the caller is the pool's own worker, a spare takes its place.
+    pool_.waker().retry();
+    const auto has_pending = [this] { return dependents() && dependents()->has_any(); };
+    for (;;) {
+        await(quiescence_, no_deadline,
+              [&] { return is_over() || (is_stuck() && (has_pending() || is_stuck_for_good())); });
+        if (is_over()) return;
+        if (has_pending()) {
+            dependents()->drop_all();
+        } else if (is_stuck_for_good()) {
+            return;
+        }
+    }
+}
+
+// Whether no worker can go on by itself.
+bool Shutdown::is_stuck() const noexcept {
+    return pool_.workers().are_all_resting() &&
+           (pool_.backlog().runnable() == 0 || pool_.workers().is_stalled());
+}
+
+// For a pool that is stuck: what is left may be waiting for the caller, or has no thread to run on.
+bool Shutdown::is_stuck_for_good() const noexcept {
+    return pool_waits_for_caller() || (pool_.workers().is_stalled() && pool_.workers().size() == 0);
+}
+
+// A timer or a Task that is dropped was waiting elsewhere, and is left out.
+std::uint64_t Shutdown::dropped_from_queues() const noexcept {
+    const std::uint64_t discarded = pool_.tasks().discarded();
+    return discarded - std::min(discarded, never_queued_.load(std::memory_order_relaxed));
+}
+
+void Shutdown::report_dropped(std::uint64_t count) noexcept {
+    std::exception_ptr error;
+    THREADPOOL_DETAIL_TRY {
+        error = std::make_exception_ptr(std::runtime_error(
+            "threadpool: the pool " + pool_.config().format + " was destroyed, and dropped " +
+            std::to_string(count) + (count == 1 ? " queued task" : " queued tasks") +
+            "; call wait() or finish() first"));
+    }
+    THREADPOOL_DETAIL_CATCH(...) {
+        error = std::current_exception();
+    }
+    pool_.reporter().count(Event::failed);
+    pool_.report_unhandled(error, get_thread_name());
+}
 void Shutdown::close() noexcept {
     finish(Dropper::caller);
     const std::size_t self = pool_.on_own_worker() ? 1 : 0;
@@ -240,6 +319,7 @@ bool Shutdown::has_reached(Goal goal) const noexcept {
 void Shutdown::on_maybe_idle() noexcept {
     if (pool_.is_forked_child()) return;
     const bool awaited = quiescence_.has_waiters();
+    if (unlikely(is_closing())) return quiescence_.notify();
     const bool ending = pool_.life().phase() == Phase::ending;
     if (!(awaited || ending) || !has_reached(Goal::idle)) return;
     if (ending && pool_.admission().end_if([this] { return has_reached(Goal::drained); })) {

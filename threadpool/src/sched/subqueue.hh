@@ -8,8 +8,10 @@
 
 #include "../../detail/deadline.hh"
 #include "../../detail/function_ref.hh"
+#include "../../event.hh"
 #include "../../options.hh"
 #include "../queue/segment_queue.hh"
+#include "../sync/stoppable.hh"
 
 namespace threadpool::detail {
 
@@ -25,6 +27,7 @@ public:
         bool may_overfill;
         bool is_under_way;               // The task carries on work that was let in earlier.
         FunctionRef<bool()> is_welcome;  // Whether the pool's phase still lets the thread submit.
+        const Stoppable* stop;           // Its stop ends a wait for room. It may be null.
     };
 
     // What the subqueue has noted of an applicant, since another thread may push its task.
@@ -33,6 +36,8 @@ public:
 
         std::uint32_t new_from = nowhere;  // The task is new work at this depth, and further in.
         std::uint8_t generation = 0;
+        bool has_place =
+            false;  // The task counts towards the bound that the subqueue has from its pool.
     };
 
     Subqueue(const Subqueue&) = delete;
@@ -44,11 +49,11 @@ public:
     }
 
     // Whether each task must be admitted here, before the pool admits it.
-    virtual bool admits_tasks() const noexcept = 0;
+    virtual bool admits_tasks() noexcept = 0;
 
     // A pass is used up by a push that succeeds, or else by withdraw().
     virtual std::optional<Pass> admit(const Applicant& applicant) noexcept = 0;
-    virtual void withdraw(bool is_rejected) noexcept = 0;
+    virtual void withdraw(Pass pass) noexcept = 0;
 
     // The caller wakes a worker if this says `queued`. Out of memory, the task is still the
     // caller's. Otherwise the subqueue may be gone when this returns.
@@ -56,6 +61,10 @@ public:
 
     // A hint that a new task would take no place in the pool's queue, and so need not wait for one.
     virtual bool is_saturated() const noexcept = 0;
+
+    // These count a task that the pool has counted as rejected, or as failed after it has ended.
+    virtual void count_rejection() noexcept = 0;
+    virtual void count_failure() noexcept = 0;
 
     // The most tasks that it lets run at once.
     virtual std::size_t width() const noexcept = 0;

@@ -69,6 +69,9 @@ public:
     // The pool has paused, begun to end, or finished. No lock is held.
     virtual void on_phase_change() noexcept {}
 
+    // The pool's max_queued has changed. No lock is held.
+    virtual void on_bound_change() noexcept {}
+
 private:
     friend class TaskSources;
 
@@ -157,6 +160,11 @@ public:
 
     void on_phase_change() const noexcept {
         find([](TaskSource& source) { return source.on_phase_change(), false; });
+    }
+
+    void on_bound_change() const noexcept {
+        for (TaskSource* source = newest(); source; source = next(*source))
+            source->on_bound_change();
     }
 
 private:

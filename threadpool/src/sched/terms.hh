@@ -6,13 +6,15 @@
 
 #include "../../detail/erased_task.hh"
 #include "../../detail/function_ref.hh"
+#include "../sync/stoppable.hh"
 
 namespace threadpool::detail {
 
 class Scheduler;
 class Subqueue;
 
-class Terms {
+// Once they have stopped, the handle's tasks are to be discarded.
+class Terms : public Stoppable {
 public:
     Terms(const Terms&) = delete;
     Terms& operator=(const Terms&) = delete;
@@ -24,9 +26,6 @@ public:
 
     // Whether the pool accepts the handle's tasks while it is ending.
     virtual bool keeps_alive() const noexcept = 0;
-
-    // Whether the handle's tasks are to be discarded.
-    virtual bool is_stopped() const noexcept = 0;
 
     // Gives `submit` the task or a proxy for it, and returns its result. Out of memory, it is false
     // without that call. If it is false, the task is still the caller's.

@@ -37,14 +37,14 @@ public:
         reserved,   // It submits a task that is sure of a place in the queue.
         visiting,   // It is a guest, and has `runner`.
         invited,    // The pool accepts what it submits, even while it is ending.
+        resuming,   // The same for a Task's next step, and even while the pool is being destroyed.
         finishing,  // It is in finish(), which destroys none of the pool's tasks.
     };
 
     // Makes the error for the future of a dropped task.
     using Reason = std::exception_ptr (*)() noexcept;
 
-    InsidePool(const Scheduler& pool, Kind kind, Runner* runner = nullptr,
-               Reason why = nullptr) noexcept
+    InsidePool(Scheduler& pool, Kind kind, Runner* runner = nullptr, Reason why = nullptr) noexcept
         : pool_(&pool),
           kind_(kind),
           runner_(runner),
@@ -61,11 +61,20 @@ public:
         return mark;
     }
 
+    // The pool whose tasks the calling thread is running or dropping, or null. It is alive.
+    static Scheduler* current_pool() noexcept {
+        const ThreadContext& context = ThreadContext::current();
+        for (const InsidePool* mark = context.innermost; mark; mark = mark->outer_) {
+            if (mark->kind_ == Kind::dropping || mark->kind_ == Kind::visiting) return mark->pool_;
+        }
+        return context.owner;
+    }
+
     Runner* runner() const noexcept { return runner_; }
     Reason reason() const noexcept { return reason_; }  // Null stands for a broken promise.
 
 private:
-    const Scheduler* pool_;
+    Scheduler* pool_;
     Kind kind_;
     Runner* runner_;
     Reason reason_;
@@ -75,7 +84,7 @@ private:
 // Marks the calling thread as invited, or does nothing.
 class Invitation {
 public:
-    explicit Invitation(const Scheduler& pool, bool is_invited = true) noexcept {
+    explicit Invitation(Scheduler& pool, bool is_invited = true) noexcept {
         if (is_invited) mark_.emplace(pool, InsidePool::Kind::invited);
     }
 

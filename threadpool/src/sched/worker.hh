@@ -41,8 +41,7 @@ public:
         ThreadContext::current().owner = &pool_;
         BlockingListener::current() = this;
         pool_.config().settings.apply(slot_.index);
-        pool_.reporter().logging_errors(
-            [this] { name_worker(pool_.config().format.c_str(), slot_.index); });
+        reporting_errors([this] { name_worker(pool_.config().format.c_str(), slot_.index); });
     }
 
     // Runs from the start hook to the stop hook. It is false in the child of a task that forked.
@@ -72,7 +71,7 @@ public:
     bool leave() noexcept {
         pool_.reporter().trace(Event::threads_retired);
         const bool drops = pool_.shutdown().on_worker_leaving();
-        pool_.reporter().logging_errors([] { teardown_thread(ThreadPolicyType::regular); });
+        reporting_errors([] { teardown_thread(ThreadPolicyType::regular); });
         callbacks_.reset();
         BlockingListener::current() = nullptr;
         return drops;
@@ -113,6 +112,7 @@ private:
         if (!leaves_gap()) return;
         pool_.waker().begin_blocking();
         pool_.shutdown().ensure_dropping();
+        pool_.shutdown().on_worker_resting();
     }
 
     void on_unblock() noexcept override {
@@ -318,6 +318,7 @@ private:
         leave_queue();
         const Deadline deadline = pool_.waker().park(slot_, idle_since);
         if (searching_) end_search();
+        pool_.shutdown().on_worker_resting();
         return wait_while_parked(deadline);
     }
 
@@ -355,7 +356,7 @@ private:
 
     void call_hook(std::function<void(std::size_t)> Callbacks::*which) {
         if (!callbacks_ || !(*callbacks_.*which)) return;
-        pool_.reporter().logging_errors([this, which] { (*callbacks_.*which)(slot_.index); });
+        reporting_errors([this, which] { (*callbacks_.*which)(slot_.index); });
     }
 
     QueuedTask task_;

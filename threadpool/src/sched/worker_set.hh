@@ -234,6 +234,12 @@ public:
         return true;
     }
 
+    // Whether every worker is parked or blocked.
+    bool are_all_resting() noexcept {
+        const Lock lock(idle_.mutex);
+        return awake() <= limits_.blocked();
+    }
+
     // Makes the workers park without a spin, until all have or one is woken again.
     void begin_parking_all() noexcept {
         const StateGuard guard(*this);

@@ -79,15 +79,29 @@ private:
     // It takes over a reference, and drops the task if `runner` is null.
     void take(Runner* runner, InsidePool::Reason reason = nullptr) {
         std::shared_ptr<StopState> token = claim();
+        const DestroyOnExit token_on_exit(token);
         if (!token) return release();
-        const bool is_stopped = std::exchange(token, nullptr)->is_stopped();
+        const bool is_stopped = token->is_stopped();
         Scheduler& pool = pool_;
         ErasedTask task = task_;
         release();
         if (runner && !is_stopped && !pool.life().is_finished()) {
-            return pool.run_nested(runner->counts, task);
+            const auto run_task = [&task, &token] { run_obeying(task, *token); };
+            return pool.run_nested(runner->counts, task, run_task);
         }
+        token = nullptr;
         pool.shutdown().discard([&task] { task.destroy(); }, is_stopped ? cancelled_error : reason);
+    }
+
+    // A task that ends with Cancelled after its own token has stopped has not failed.
+    static void run_obeying(ErasedTask& task, const StopState& token) {
+        THREADPOOL_DETAIL_TRY {
+            task.run();
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
+            const std::exception_ptr error = caught_exception();
+            if (!token.is_stopped() || !is_cancellation(error)) std::rethrow_exception(error);
+        }
     }
 
     // While the task listens, its pool and its limit are alive.

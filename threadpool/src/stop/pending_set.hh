@@ -28,7 +28,7 @@ public:
     // The pool's one set, which is made at first use. That throws std::bad_alloc.
     static PendingSet& of(Scheduler& pool);
 
-    // It stops when the pool finishes. Throws std::bad_alloc.
+    // It stops when the pool finishes, or its destructor begins. Throws std::bad_alloc.
     std::shared_ptr<StopState> token() const;
 
     void add(PendingEntry& entry) noexcept;
@@ -49,8 +49,14 @@ public:
 
     bool has_reached(Goal goal, FunctionRef<bool()> is_quiescent) const noexcept override;
     void on_stop(Phase phase, Dropper dropper) noexcept override;
+    void on_closing() noexcept override { StopState::stop(token_); }
+    bool has_any() noexcept override { return has_work_from(0); }
+    void drop_all() noexcept override { drop_from(0); }
     void clear_if_unattended() noexcept override;
     bool clear() noexcept override;
+    bool excuses(const std::exception_ptr& error) const noexcept override {
+        return has_stopped() && is_cancellation(error);
+    }
     void on_joined() noexcept override { services.shut_down(); }
 
     Services services;
@@ -70,14 +76,20 @@ private:
         std::array<IntrusiveList<PendingEntry>, kinds> lists THREADPOOL_GUARDED_BY(mutex);
     };
 
+    // Whether the pool's token is to be stopped. That may have come before this set did.
+    bool has_stopped() const noexcept {
+        return pool_.life().is_finished() || pool_.shutdown().is_closing();
+    }
+
     // Whether `condition()` was true at a moment with no hold of a kind from `first` to `last`.
     bool is_unheld(Hold::Kind first, Hold::Kind last, FunctionRef<bool()> condition) const noexcept;
 
     // The first Lifetime that has lapsed, or `kinds`. All the later ones have too.
     std::size_t first_lapsed() const noexcept;
 
-    bool has_lapsed_work() noexcept;
-    void drop_lapsed() noexcept;
+    bool has_work_from(std::size_t first) noexcept;
+    void drop_from(std::size_t first) noexcept;
+    void drop_lapsed() noexcept { drop_from(first_lapsed()); }
     PendingEntry* pop(Row& row, std::size_t lifetime, bool& is_busy) noexcept;
     void start_thread() noexcept;
 

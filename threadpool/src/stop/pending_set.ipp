@@ -16,7 +16,7 @@ public:
     // The pool's join waits for this thread, and so must know its hooks from other code.
     void run() override {
         const InsidePool inside(*share_, InsidePool::Kind::dropping);
-        share_->config().settings.apply(0);
+        share_->config().settings.apply_without_signals();
         run_named("cleanup", [this] { set_.drop_lapsed(); });
     }
 
@@ -41,9 +41,8 @@ PendingSet& PendingSet::of(Scheduler& pool) {
         found ? *found : pool.shutdown().add_dependents(std::make_unique<PendingSet>(pool)));
 }
 
-// A finish() that came before this set has not stopped its token.
 std::shared_ptr<StopState> PendingSet::token() const {
-    if (!pool_.life().is_finished()) return token_;
+    if (!has_stopped()) return token_;
     auto stopped = StopState::make(nullptr);
     stopped->begin_stop();
     return stopped;
@@ -113,7 +112,7 @@ bool PendingSet::has_reached(Goal goal, FunctionRef<bool()> is_quiescent) const 
 // The token's listeners come last, since they may take long.
 void PendingSet::on_stop(Phase phase, Dropper dropper) noexcept {
     const bool stops_token = phase == Phase::finished && token_->begin_stop();
-    if (dropper == Dropper::another_thread && has_lapsed_work()) start_thread();
+    if (dropper == Dropper::another_thread && has_work_from(first_lapsed())) start_thread();
     if (stops_token) {
         const InsidePool inside(pool_, InsidePool::Kind::finishing);
         StopState::end_stop(token_);
@@ -144,8 +143,7 @@ std::size_t PendingSet::first_lapsed() const noexcept {
     return pool_.life().is_open() ? kinds : static_cast<std::size_t>(Lifetime::until_end);
 }
 
-bool PendingSet::has_lapsed_work() noexcept {
-    const std::size_t first = first_lapsed();
+bool PendingSet::has_work_from(std::size_t first) noexcept {
     for (Row& row : rows_) {
         const Lock lock(row.mutex);
         for (std::size_t lifetime = first; lifetime < kinds; ++lifetime) {
@@ -155,11 +153,11 @@ bool PendingSet::has_lapsed_work() noexcept {
     return false;
 }
 
-void PendingSet::drop_lapsed() noexcept {
+void PendingSet::drop_from(std::size_t first) noexcept {
     PendingSet* const outer = std::exchange(per_thread<PendingSet*>(), this);
     const InsidePool inside(pool_, InsidePool::Kind::dropping);
     bool is_busy = false;
-    for (std::size_t lifetime = first_lapsed(); lifetime < kinds; ++lifetime) {
+    for (std::size_t lifetime = first; lifetime < kinds; ++lifetime) {
         for (Row& row : rows_) {
             while (PendingEntry* const entry = pop(row, lifetime, is_busy)) {
                 entry->on_pool_stop();

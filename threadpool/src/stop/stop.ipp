@@ -75,6 +75,20 @@ std::exception_ptr cancelled_error() noexcept {
     return make_error<Cancelled>();
 }
 
+bool is_cancellation([[maybe_unused]] const std::exception_ptr& error) noexcept {
+#ifdef THREADPOOL_DETAIL_EXCEPTIONS
+    try {
+        std::rethrow_exception(error);
+    } catch (const Cancelled&) {
+        return true;
+    } catch (...) {
+        return false;
+    }
+#else
+    return false;
+#endif
+}
+
 }  // namespace detail
 
 bool StopToken::stop_requested() const noexcept {

@@ -51,6 +51,7 @@ private:
 
     ~StopTerms() override { delete children_.load(std::memory_order_relaxed); }
 
+    void listen_during(FunctionRef<void()> wait, FunctionRef<void()> wake) const noexcept override;
     void add_children() noexcept;
 
     Relaxed<std::size_t> tasks_;

@@ -35,6 +35,11 @@ const std::shared_ptr<StopState>& StopTerms::local_state() noexcept {
     return state;
 }
 
+void StopTerms::listen_during(FunctionRef<void()> wait, FunctionRef<void()> wake) const noexcept {
+    const StopCallback listener(StopState::token_of(state), wake);
+    wait();
+}
+
 // The state's own lock is in demand by now, so the children join it through one parent.
 void StopTerms::add_children() noexcept {
     THREADPOOL_DETAIL_TRY {

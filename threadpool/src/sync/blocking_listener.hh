@@ -16,8 +16,17 @@ public:
     virtual void on_block() noexcept = 0;
     virtual void on_unblock() noexcept = 0;
 
+    // Ends the outermost scope of this listener's thread, which is inside one. It is for a
+    // coroutine that has suspended there, since that may go on on another thread.
+    void end_scope() noexcept { scope_->end(); }
+
+    void set_scope(Blocking& scope) noexcept { scope_ = &scope; }
+
 protected:
     ~BlockingListener() = default;
+
+private:
+    Blocking* scope_ = nullptr;
 };
 
 }  // namespace threadpool::detail

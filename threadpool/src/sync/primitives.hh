@@ -27,6 +27,7 @@ template <typename T>
 using Atomic = std::atomic<T>;
 using RawMutex = std::mutex;
 using Clock = std::chrono::steady_clock;
+using os::block_signals;
 using os::cpu_count;
 using os::current_cpu;
 using os::name_worker;

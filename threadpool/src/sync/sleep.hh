@@ -22,7 +22,7 @@ struct WaitReason {
         forks,         // The subject is their TaskSet.
         pool,          // That is to run out of tasks, or to end.
         room,          // The subject is the Waiter that is listed with the pool's Admission.
-        workload_room,
+        line_room,     // That is to come in a limit or a workload.
     };
 
     bool is_for_work() const noexcept { return kind == Kind::future || kind == Kind::forks; }
@@ -30,6 +30,7 @@ struct WaitReason {
     Kind kind = Kind::other_thread;
     Scheduler* pool = nullptr;
     void* subject = nullptr;
+    bool may_be_stopped = false;  // A token can end this wait for room.
 };
 
 // Blocks until the event, and is false if a deadline on the real clock comes first. With no_waiting

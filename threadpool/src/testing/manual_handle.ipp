@@ -10,25 +10,6 @@
 
 namespace threadpool {
 namespace detail {
-namespace {
-
-// A pool only logs its tasks' exceptions, and a test must not miss this one.
-void keep_if_deadlock(const std::exception_ptr& error) noexcept {
-    Scheduler* const pool = ThreadContext::current().owner;
-    THREADPOOL_DETAIL_TRY {
-        std::rethrow_exception(error);
-    }
-    THREADPOOL_DETAIL_CATCH(const Deadlock&) {
-        if (pool) pool->shutdown().first_error().record(error);
-    }
-#ifdef THREADPOOL_DETAIL_EXCEPTIONS
-    catch (...) {
-        // The pool has logged it.
-    }
-#endif
-}
-
-}  // namespace
 
 ManualHandle::ManualHandle(std::size_t workers, std::uint64_t seed, PoolHooks hooks)
     : driver_(ManualDriver::share()) {
@@ -36,7 +17,7 @@ ManualHandle::ManualHandle(std::size_t workers, std::uint64_t seed, PoolHooks ho
     Options options{workers};
     options.waiting = Waiting::sleep;
     options.max_spare_threads = SIZE_MAX;
-    options.on_exception = keep_if_deadlock;
+    options.on_error = OnError::rethrow;
     const auto time =
         std::make_shared<PoolClock::Manual>(driver_->now().time_since_epoch().count());
     const auto make_threads = [&](Scheduler& pool) -> std::unique_ptr<ThreadSource> {

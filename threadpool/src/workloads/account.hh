@@ -28,7 +28,7 @@ public:
                     FairQueue& siblings) noexcept
         : Share(options.weight),
           shedder(options.target_wait),
-          bound(options.max_queued),
+          max_queued(options.max_queued),
           outer(parent),
           queue(siblings),
           times_arrivals(shedder.is_on() || (parent && parent->times_arrivals)) {}
@@ -71,8 +71,10 @@ public:
     Relaxed<std::int64_t> first_key;
     Shedder shedder;
 
+    Atomic<std::size_t> max_queued;
+
     // The producers write the end of the bound, and these two.
-    LineBound bound;
+    LineBound bound{max_queued};
     Count submitted{0};
     Count rejected{0};
     [[maybe_unused]] Padding after_producers{};

@@ -107,11 +107,6 @@ void FairSource::relist(Siblings& siblings, bool goes_to_back) noexcept {
 OutermostLimit::News OutermostLimit::settle_workload(const Entry* proxy_for) noexcept {
     WorkloadAccount& account = *account_;
     FairSource& fair = source_.fair();
-    const std::size_t enough = std::min(free_permits(), account.is_queued() ? 1 : UINT32_MAX);
-    if (line_.size() < enough) {
-        collect();
-        if (line_.size() < enough) close_intake();
-    }
     News news;
     if (account.is_queued()) {
         wanted() == 0 ? fair.unlist(account) : show_first();
@@ -124,7 +119,7 @@ OutermostLimit::News OutermostLimit::settle_workload(const Entry* proxy_for) noe
             news.must_wake = true;
         }
     }
-    set_intake(account.is_queued() || line_.size() >= free_permits());
+    set_demand(account.is_queued() || line_.size() >= free_permits());
     return news;
 }
 

@@ -62,9 +62,10 @@ struct Limiter::Taken : TaskPlace, Awaited::Link, ClaimHeap::Node {
     QueuedTask queued;
     LimitNews news;  // A waiter that has taken the task owes this.
 
+    Pass pass;
+
     // These are for a task in a workload. Only new work has an arrival.
     bool is_shed = false;
-    Pass pass;
     Clock::time_point arrival;
 };
 
@@ -79,12 +80,14 @@ public:
     static Limit& make_workload(Scheduler& pool, Limit* parent, Priority priority,
                                 const WorkloadOptions& options);
 
-    bool admits_tasks() const noexcept final { return account_ != nullptr; }
+    bool admits_tasks() noexcept final;
     std::optional<Pass> admit(const Applicant& applicant) noexcept final;
-    void withdraw(bool is_rejected) noexcept final;
+    void withdraw(Pass pass) noexcept final;
     PushResult push(Priority priority, const QueuedTask& task, Pass pass) noexcept final;
     bool has_had_its_time() noexcept final;
     bool is_saturated() const noexcept final;
+    void count_rejection() noexcept final;
+    void count_failure() noexcept final;
     std::size_t width() const noexcept final;
     PushResult push_for(Awaited& work, Priority priority, const QueuedTask& task) noexcept final;
     Entry* take(Awaited& work, const Request& request) noexcept final;
@@ -114,12 +117,18 @@ public:
     // Retains the limit, and is true, if it may have tasks. It may be on its way to destruction.
     bool retain_if_it_has_tasks() noexcept;
 
+    // Lets in the producers that its pool's new bound has room for.
+    void on_bound_change() noexcept;
+
     // Drops the tasks in its line, but no more than it first saw.
     void clear() noexcept;
 
 protected:
     Limit(Limit* parent, std::uint32_t permits) noexcept : Limiter(parent), permits_(permits) {}
-    virtual ~Limit() { delete children_; }
+    virtual ~Limit() {
+        delete children_;
+        delete pool_bound_.load(std::memory_order_relaxed);
+    }
 
 private:
     friend class LimitSource;
@@ -131,7 +140,12 @@ private:
         LinePlace place;
     };
 
-    static LinePlace* closed() noexcept;
+    // A limit retains itself unless it is idle.
+    enum class Demand : std::uint8_t {
+        idle,
+        has_tasks,
+        saturated,  // A new task would change nothing but the line.
+    };
     static std::uint32_t as_permits(std::size_t count) noexcept {
         return static_cast<std::uint32_t>(std::min<std::size_t>(count, INT32_MAX));
     }
@@ -141,14 +155,16 @@ private:
     PushResult add(Awaited* work, Priority priority, const QueuedTask& task, Pass pass) noexcept;
     std::optional<PushResult> add_under_lock(Entry& entry, bool closes_line,
                                              bool is_promoted = false) noexcept;
-    bool push_without_lock(Entry& entry) noexcept;
 
     // These are defined in workload.ipp.
     FairQueue& add_children();
     void change(FunctionRef<void()> apply) noexcept;
+    bool has_pool_bound() noexcept;
+    LineBound* make_pool_bound() noexcept;
+    void leave_pool_bound(Pass pass) noexcept;
     Pass admit_fork() noexcept;
     void leave_bounds(const WorkloadAccount* end) noexcept;
-    bool note_arrival(Entry& entry, Pass pass) noexcept;
+    bool note_arrival(Entry& entry) noexcept;
     void note_departure(Entry& entry, bool starts) noexcept;
     bool is_owed_time() noexcept;
 
@@ -167,26 +183,22 @@ private:
     // The place that leads to this inner limit, in the line outside it.
     LinePlace& place_outside() noexcept;
 
-    void append(LinePlace& place) noexcept;
     void take_out(Entry& entry, bool starts) noexcept;
-    void collect() noexcept;
-    void append_from_intake(LinePlace* newest) noexcept;
-    void close_intake() noexcept;
-    void set_intake(bool open) noexcept;
+    void set_demand(bool is_saturated) noexcept;
 
     // Brings this limit and those outside it up to date, all but the outermost.
     void settle_inner() noexcept;
 
-    // While a push could change nothing but the line, producers take no lock. They push on this
-    // stack, and the lock's holder moves it to the line. At other times it is closed().
-    Atomic<LinePlace*> intake_{closed()};
-
     IntrusiveList<LinePlace> line_;
     WorkloadAccount* account_ = nullptr;
     Children* children_ = nullptr;  // It is null until a workload is made in this limit.
+    // It keeps this line within the pool's max_queued. It is made at first use, since most pools
+    // have none.
+    Atomic<LineBound*> pool_bound_{nullptr};
+
     Relaxed<std::uint32_t> permits_;
     std::uint32_t running_ = 0;
-    bool is_busy_ = false;  // While it has tasks, or its intake is open, it retains itself.
+    Relaxed<Demand> demand_{Demand::idle};
 };
 
 class InnerLimit final : public Limit {

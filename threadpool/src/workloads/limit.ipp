@@ -49,11 +49,6 @@ OutermostLimit& Limit::tree() noexcept {
     return outer ? static_cast<InnerLimit*>(this)->root : *static_cast<OutermostLimit*>(this);
 }
 
-LinePlace* Limit::closed() noexcept {
-    static LinePlace marker;
-    return &marker;
-}
-
 std::size_t Limit::width() const noexcept {
     std::uint32_t least = permits_.get();
     for (const Limit* limit = parent(); limit; limit = limit->parent()) {
@@ -69,7 +64,7 @@ bool Limit::is_saturated() const noexcept {
         if (line && LockFreeLine::is_open(line->epoch())) return line->tasks() >= permits_.get();
     }
     const Limit* limit = this;
-    while (limit && limit->intake_.load(std::memory_order_relaxed) == closed()) {
+    while (limit && limit->demand_.get() != Demand::saturated) {
         limit = limit->parent();
     }
     return limit != nullptr;
@@ -82,8 +77,12 @@ PushResult Limit::push(Priority priority, const QueuedTask& task, Pass pass) noe
 }
 
 PushResult Limit::push_for(Awaited& work, Priority priority, const QueuedTask& task) noexcept {
-    const PushResult result = add(&work, priority, task, account_ ? admit_fork() : Pass());
-    if (result == PushResult::out_of_memory && account_) withdraw(true);
+    const Pass pass = account_ ? admit_fork() : Pass();
+    const PushResult result = add(&work, priority, task, pass);
+    if (result == PushResult::out_of_memory) {
+        withdraw(pass);
+        count_rejection();
+    }
     return result;
 }
 
@@ -98,13 +97,13 @@ PushResult Limit::add(Awaited* work, Priority priority, const QueuedTask& task,
     entry.limit = this;
     entry.work = work;
     entry.queued = task;
+    entry.pass = pass;
     entry.priority = priority;
     entry.key = pool.ageing().key(priority).value;
     const bool is_plain = !work && !outer && !account_;
     std::optional<PushResult> result;
-    if (account_ && note_arrival(entry, pass)) result = add_under_lock(entry, true, true);
+    if (account_ && note_arrival(entry)) result = add_under_lock(entry, true, true);
     if (is_plain) result = root.push_to_line(entry);
-    if (!result && !work && push_without_lock(entry)) result = PushResult::handed_off;
 
     // The line may have opened while this thread waited for the lock.
     if (!result && is_plain) result = add_under_lock(entry, false);
@@ -127,24 +126,12 @@ std::optional<PushResult> Limit::add_under_lock(Entry& entry, bool closes_line,
     if (is_promoted) {
         line_.insert_after(std::exchange(account_->last_promoted, &entry), entry);
     } else {
-        append(entry);
+        line_.push(entry);
     }
     if (entry.work) entry.work->queued.push(entry);
     settle_inner();
     return root.settle(suits_proxy ? &entry : nullptr).must_wake ? PushResult::queued
                                                                  : PushResult::handed_off;
-}
-
-bool Limit::push_without_lock(Entry& entry) noexcept {
-    LinePlace& place = entry;
-    for (LinePlace* newest = intake_.load(std::memory_order_relaxed); newest != closed();) {
-        place.older = newest;
-        if (intake_.compare_exchange_strong(newest, &place, std::memory_order_seq_cst,
-                                            std::memory_order_relaxed)) {
-            return true;
-        }
-    }
-    return false;
 }
 
 // The tree's news is left for finish(), since the caller may hold a lock.
@@ -183,7 +170,6 @@ void Limit::finish(Entry& entry, Runner* runner, const Limiter* held, const Turn
 Limit::Load Limit::load() noexcept {
     Load found{};
     change([this, &found] {
-        collect();
         found = {running_, line_.size(), 0};
         if (line_.empty()) return;
         const Entry& entry = first();
@@ -201,7 +187,6 @@ bool Limit::has_task_of(const Awaited& work) noexcept {
 
 bool Limit::retain_if_it_has_tasks() noexcept {
     const Lock lock(tree().mutex_);
-    collect();
     const bool has_tasks = !line_.empty() || (!outer && tree().is_lock_free());
     if (has_tasks) retain();
     return has_tasks;
@@ -246,44 +231,21 @@ void Limit::take_out(Entry& entry, bool starts) noexcept {
     line_.remove(entry);
 }
 
-void Limit::append(LinePlace& place) noexcept {
-    collect();
-    line_.push(place);
-}
-
-void Limit::collect() noexcept {
-    const LinePlace* const newest = intake_.load(std::memory_order_seq_cst);
-    if (newest && newest != closed()) {
-        append_from_intake(intake_.exchange(nullptr, std::memory_order_acquire));
-    }
-}
-
-void Limit::append_from_intake(LinePlace* newest) noexcept {
-    LinePlace* const last = line_.newest();
-    while (newest) line_.insert_after(last, *std::exchange(newest, newest->older));
-}
-
-void Limit::close_intake() noexcept {
-    if (intake_.load(std::memory_order_relaxed) == closed()) return;
-    append_from_intake(intake_.exchange(closed(), std::memory_order_acquire));
-}
-
 // The caller has a reference to this limit, or to one inside it, so this drops no last one.
-void Limit::set_intake(bool open) noexcept {
-    if (open && intake_.load(std::memory_order_relaxed) == closed()) {
-        intake_.store(nullptr, std::memory_order_relaxed);
-    }
-    const bool is_busy = open || !line_.empty();
-    if (std::exchange(is_busy_, is_busy) == is_busy) return;
-    if (is_busy) return retain();
+void Limit::set_demand(bool is_saturated) noexcept {
+    const bool was_idle = demand_.get() == Demand::idle;
+    const bool is_idle = !is_saturated && line_.empty();
+    const Demand busy = is_saturated ? Demand::saturated : Demand::has_tasks;
+    demand_.set_if_changed(is_idle ? Demand::idle : busy);
+    if (was_idle == is_idle) return;
+    if (was_idle) return retain();
     [[maybe_unused]] const bool was_last = drop_reference();
     assert(!was_last);
 }
 
 void Limit::settle_inner() noexcept {
     for (Limit* limit = this; limit->outer; limit = limit->parent()) {
-        if (limit->line_.empty() && !limit->is_full()) limit->close_intake();
-        limit->set_intake(limit->is_full() || !limit->line_.empty());
+        limit->set_demand(limit->is_full() || !limit->line_.empty());
         bool is_ready = !limit->is_full() && !limit->line_.empty();
         if (limit->is_workload()) {
             WorkloadAccount& account = *limit->account_;
@@ -293,7 +255,7 @@ void Limit::settle_inner() noexcept {
         LinePlace& place = limit->place_outside();
         Limit& next = *limit->parent();
         if (is_ready == next.line_.contains(place)) continue;
-        is_ready ? next.append(place) : next.line_.remove(place);
+        is_ready ? next.line_.push(place) : next.line_.remove(place);
     }
 }
 

@@ -77,6 +77,11 @@ public:
         ParkingLot::instance().broadcast(topic::finish | topic::of_pool(&pool));
     }
 
+    // A producer waits only while its limit has a task, or is about to get one.
+    void on_bound_change() noexcept override {
+        for_each_with_tasks([](Limit& limit) { limit.on_bound_change(); });
+    }
+
     bool is_active() const noexcept override { return listed_.size() != 0; }
     std::size_t runnable(std::size_t /*enough*/) const noexcept override { return listed_.size(); }
     std::size_t backlog() const noexcept override { return count_.get() != 0 ? SIZE_MAX : 0; }

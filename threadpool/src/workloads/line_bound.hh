@@ -1,63 +1,64 @@
+// The bound on the tasks that wait in a limit or a workload.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
 #include "../../detail/intrusive_list.hh"
+#include "../sched/scheduler.hh"
 #include "../sched/subqueue.hh"
-#include "../sync/padding.hh"
+#include "../sync/mutex.hh"
 #include "../sync/parking_lot.hh"
+#include "../sync/stoppable.hh"
 
 namespace threadpool::detail {
 
-// A workload's `max_queued`. A task has a place from before it is pushed until it leaves the line.
-// While there is room and nobody waits, a producer takes one with no lock. The rest wait in a list,
-// and whoever frees a place hands it to the oldest. `tree` is the lock of the workload's tree.
+// A task has a place from before it is pushed until it leaves the line. While there is room and
+// nobody waits, neither side takes a lock. Other producers wait in a list, and whoever frees a
+// place hands it to the oldest.
+//
+// A producer sets `has_waiters_` and then looks for room. A task that leaves makes room and then
+// reads the flag. So one of them sees the other, and no producer sleeps beside a free place.
 class LineBound {
 public:
-    explicit LineBound(std::size_t most) noexcept : most_(most) {}
+    // `most` is 0 for no bound. Call admit_waiters() after changing it.
+    explicit LineBound(const Atomic<std::size_t>& most) noexcept : most_(most) {}
 
     void overfill() noexcept { entered_.fetch_add(1, std::memory_order_relaxed); }
 
-    // False if there is no room by the deadline, or the pool has stopped. `when_full` runs before
-    // any wait, under no lock.
-    bool enter(Scheduler& pool, Mutex& tree, const Subqueue::Applicant& applicant,
-               FunctionRef<void()> when_full) noexcept {
+    // It is false if there is no room by the deadline, or if the pool or the token has stopped.
+    bool enter(Scheduler& pool, const Subqueue::Applicant& applicant) noexcept {
         if (!has_waiters_.load(std::memory_order_relaxed) && try_enter()) return true;
-        if (applicant.may_overfill) return overfill(), true;
+        if (applicant.may_overfill) {
+            overfill();
+            return true;
+        }
         WaitingProducer self;
         {
-            const Lock lock(tree);
-            if (waiters_.empty() && try_enter()) return true;
-            if (applicant.deadline != no_waiting) {
-                waiters_.push(self);
-                has_waiters_.store(true, std::memory_order_relaxed);
-            }
+            const Lock lock(mutex_);
+            waiters_.push(self);
+            has_waiters_.store(true, std::memory_order_seq_cst);
+            hand_out_places();
+            if (self.has_place.load(std::memory_order_relaxed)) return true;
+            if (applicant.deadline == no_waiting) remove(self);
         }
-        when_full();
+        pool.waker().retry();  // The line may be full only because a thread could not be made.
         if (applicant.deadline == no_waiting) return false;
-        ParkingLot::instance().wait_until(
-            ParkingLot::key_of(&self), topic::finish, applicant.deadline,
-            [&] {
-                return self.has_place.load(std::memory_order_seq_cst) || !applicant.is_welcome();
-            },
-            {WaitReason::Kind::workload_room, &pool});
-        const Lock lock(tree);
+        await_place(self, pool, applicant);
+        const Lock lock(mutex_);
         if (self.has_place.load(std::memory_order_relaxed)) return true;
         remove(self);
         return false;
     }
 
-    // These two need the tree's lock.
-
     void leave() noexcept {
-        add_exclusively<std::uint64_t>(left_, 1);
-        admit_waiters();
+        left_.fetch_add(1, std::memory_order_seq_cst);
+        if (has_waiters_.load(std::memory_order_seq_cst)) admit_waiters();
     }
 
-    void set(std::size_t most) noexcept {
-        most_.store(most, std::memory_order_relaxed);
-        admit_waiters();
+    void admit_waiters() noexcept {
+        const Lock lock(mutex_);
+        hand_out_places();
     }
 
 private:
@@ -65,13 +66,30 @@ private:
         Atomic<bool> has_place{false};
     };
 
+    static void await_place(WaitingProducer& self, Scheduler& pool,
+                            const Subqueue::Applicant& applicant) noexcept {
+        const ParkingLot::Key key = ParkingLot::key_of(&self);
+        const auto is_over = [&] {
+            return self.has_place.load(std::memory_order_seq_cst) || !applicant.is_welcome() ||
+                   (applicant.stop && applicant.stop->is_stopped());
+        };
+        const auto wait = [&] {
+            ParkingLot::instance().wait_until(key, topic::finish, applicant.deadline, is_over,
+                                              {WaitReason::Kind::line_room, &pool});
+        };
+        Stoppable::wait_with(applicant.stop, wait, [key] { ParkingLot::instance().unpark(key); });
+    }
+
     // Both counts only rise, so an old `left` errs on the side of no room.
     bool try_enter() noexcept {
         const std::size_t most = most_.load(std::memory_order_relaxed);
-        if (most == 0) return overfill(), true;
-        const std::uint64_t left = left_.load(std::memory_order_acquire);
-        for (std::uint64_t entered = entered_.load(std::memory_order_relaxed);
-             entered - left < most;) {
+        if (most == 0) {
+            overfill();
+            return true;
+        }
+        const std::uint64_t left = left_.load(std::memory_order_seq_cst);
+        std::uint64_t entered = entered_.load(std::memory_order_relaxed);
+        while (entered - left < most) {
             if (entered_.compare_exchange_strong(entered, entered + 1, std::memory_order_relaxed,
                                                  std::memory_order_relaxed)) {
                 return true;
@@ -80,7 +98,7 @@ private:
         return false;
     }
 
-    void admit_waiters() noexcept {
+    void hand_out_places() noexcept THREADPOOL_REQUIRES(mutex_) {
         while (!waiters_.empty() && try_enter()) {
             WaitingProducer& oldest = *waiters_.oldest();
             remove(oldest);
@@ -89,16 +107,21 @@ private:
         }
     }
 
-    void remove(WaitingProducer& waiter) noexcept {
+    void remove(WaitingProducer& waiter) noexcept THREADPOOL_REQUIRES(mutex_) {
         waiters_.remove(waiter);
-        has_waiters_.store(!waiters_.empty(), std::memory_order_relaxed);
+        if (waiters_.empty()) has_waiters_.store(false, std::memory_order_seq_cst);
     }
 
+    // The workers write this.
     Atomic<std::uint64_t> left_{0};
-    IntrusiveList<WaitingProducer> waiters_;
-    [[maybe_unused]] Padding before_producers_{};
-    Atomic<std::size_t> most_;
+
+    // Both sides read these, and they are written only when the line is full.
+    const Atomic<std::size_t>& most_;
     Atomic<bool> has_waiters_{false};
+    Mutex mutex_;  // It is taken after a tree's lock.
+    IntrusiveList<WaitingProducer> waiters_ THREADPOOL_GUARDED_BY(mutex_);
+
+    // The producers write this. The members above keep it off the cache line of `left_`.
     Atomic<std::uint64_t> entered_{0};
 };
 

@@ -120,7 +120,6 @@ void OutermostLimit::open_line(Priority priority) noexcept {
         const Lock lock(mutex_);
         LockFreeLine* const line = lock_free_.load(std::memory_order_acquire);
         if (!line || is_lock_free()) return;
-        close_intake();
         news = may_open_line() && try_to_open(*line, priority) ? News{true, true} : settle(nullptr);
     }
     source_.tell(news);
@@ -171,7 +170,7 @@ bool OutermostLimit::try_to_open(LockFreeLine& line, Priority priority) noexcept
         take_tasks_back(line);
         return false;
     }
-    set_intake(false);
+    set_demand(false);
     const LockFreeLine::Epoch epoch = line.open(priority, permits_.get(), running_, queued);
     for (std::uint32_t left = std::min(queued, free_permits()); left != 0; --left) {
         if (LineProxy::send(source_, line, epoch) != PushResult::out_of_memory) continue;

@@ -108,6 +108,7 @@ void OutermostLimit::on_proxy_dropped() noexcept {
 void OutermostLimit::run(Entry& entry, Runner* runner, const Turn* lender,
                          Clock::time_point* time) {
     const UnwindGuard free_entry([&entry] { release_cell(&entry); });
+    entry.limit->leave_pool_bound(entry.pass);
     WorkloadAccount* const account = entry.limit->account_;
     if (!runner) {
         ErasedTask& task = entry.queued.task;
@@ -175,7 +176,6 @@ void OutermostLimit::release_permits(Limit& own, const Limiter* held) noexcept {
 
 // The pool's phase is read after the line, so a task that came after a pause is held.
 Limit::Entry* OutermostLimit::take_first() noexcept {
-    if (line_.empty()) collect();
     if (line_.empty() || is_full() || pool().life().is_held()) return nullptr;
     Entry& entry = first();
     remove(entry, nullptr, true);
@@ -184,7 +184,6 @@ Limit::Entry* OutermostLimit::take_first() noexcept {
 
 // Whether the first task may run straight after one of that priority and key.
 bool OutermostLimit::may_follow(Priority priority, std::int64_t key) noexcept {
-    if (line_.empty()) collect();
     return !line_.empty() && !pool().life().is_held() && first().priority.value <= priority.value &&
            (first().key <= key || !pool().should_give_way(first().key));
 }
@@ -203,7 +202,6 @@ Limit::Entry* OutermostLimit::pass_permit_on(Priority priority, std::int64_t key
 
 // Tasks that were let in earlier take no room from the producers of a bounded pool.
 const Limit::Entry* OutermostLimit::first_if_proxy_suits() noexcept {
-    if (line_.empty()) collect();
     if (line_.empty() || first().work || pool().admission().max_queued() != 0) return nullptr;
     return &first();
 }
@@ -231,10 +229,6 @@ OutermostLimit::News OutermostLimit::settle(const Entry* proxy_for) noexcept {
     assert(!is_lock_free());
     if (account_) return settle_workload(proxy_for);
     News news;
-    if (line_.size() < free_permits()) {
-        collect();
-        if (line_.size() < free_permits()) close_intake();
-    }
     if (listed_ && proxies_ >= wanted()) unlist();
     if (proxy_for && proxies_ + (listed_ ? 1U : 0U) < wanted()) news = ask_with_proxy(*proxy_for);
     if (!listed_ && proxies_ < wanted()) {
@@ -242,7 +236,7 @@ OutermostLimit::News OutermostLimit::settle(const Entry* proxy_for) noexcept {
         source_.list(*listed_);
         news.must_wake = true;
     }
-    set_intake(line_.size() >= free_permits());
+    set_demand(line_.size() >= free_permits());
     return news;
 }
 

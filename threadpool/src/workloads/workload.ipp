@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <memory>
+#include <new>
 #include <utility>
 
 #include "../../workload.hh"
@@ -82,8 +83,8 @@ void Limit::set_permits(std::size_t count) noexcept {
 }
 
 void Limit::set_max_queued(std::size_t count) noexcept {
-    const Lock lock(tree().mutex_);
-    account_->bound.set(count);
+    account_->max_queued.store(count, std::memory_order_relaxed);
+    account_->bound.admit_waiters();
 }
 
 void Limit::change(FunctionRef<void()> apply) noexcept {
@@ -93,7 +94,6 @@ void Limit::change(FunctionRef<void()> apply) noexcept {
         const Lock lock(root.mutex_);
         root.close_line();
         apply();
-        collect();
         settle_inner();
         news = root.settle_and_report(nullptr);
     }
@@ -102,33 +102,70 @@ void Limit::change(FunctionRef<void()> apply) noexcept {
 
 // On the way in.
 
-// A task is new to the workloads that its submitter is not running in.
-std::optional<Subqueue::Pass> Limit::admit(const Applicant& applicant) noexcept {
-    OutermostLimit& root = tree();
-    for (WorkloadAccount* each = account_; each; each = each->outer) {
-        if (each->bound.enter(root.pool(), root.mutex_, applicant,
-                              [&root] { root.pool().waker().retry(); })) {
-            continue;
-        }
-        leave_bounds(each);
-        account_->count(&WorkloadAccount::rejected);
-        return std::nullopt;
-    }
-    if (!account_->times_arrivals) return Pass{};
-    const Limiter* const own = Turn::current() ? Turn::current()->share_of(*this) : nullptr;
-    const std::uint32_t new_from = own ? own->depth + 1 : 0;
-    return Pass{applicant.is_under_way ? Pass::nowhere : new_from, ChargedTask::next_generation()};
+bool Limit::admits_tasks() noexcept {
+    return account_ || has_pool_bound();
 }
 
-void Limit::withdraw(bool is_rejected) noexcept {
+// A task is new to the workloads that its submitter is not running in.
+std::optional<Subqueue::Pass> Limit::admit(const Applicant& applicant) noexcept {
+    Scheduler& pool = tree().pool();
+    Pass pass;
+    if (has_pool_bound()) {
+        LineBound* const bound = make_pool_bound();
+        if (!bound || !bound->enter(pool, applicant)) return std::nullopt;
+        pass.has_place = true;
+    }
+    for (WorkloadAccount* each = account_; each; each = each->outer) {
+        if (each->bound.enter(pool, applicant)) continue;
+        leave_bounds(each);
+        leave_pool_bound(pass);
+        return std::nullopt;
+    }
+    if (!account_ || !account_->times_arrivals) return pass;
+    const Limiter* const own = Turn::current() ? Turn::current()->share_of(*this) : nullptr;
+    if (!applicant.is_under_way) pass.new_from = own ? own->depth + 1 : 0;
+    pass.generation = ChargedTask::next_generation();
+    return pass;
+}
+
+void Limit::withdraw(Pass pass) noexcept {
     leave_bounds(nullptr);
-    if (is_rejected) account_->count(&WorkloadAccount::rejected);
+    leave_pool_bound(pass);
+}
+
+void Limit::count_rejection() noexcept {
+    if (account_) account_->count(&WorkloadAccount::rejected);
 }
 
 void Limit::leave_bounds(const WorkloadAccount* end) noexcept {
-    if (account_ == end) return;
-    const Lock lock(tree().mutex_);
     for (WorkloadAccount* each = account_; each != end; each = each->outer) each->bound.leave();
+}
+
+// A line has its pool's bound, unless it is a workload's and that has one of its own.
+bool Limit::has_pool_bound() noexcept {
+    if (tree().pool().admission().max_queued() == 0) return false;
+    return !is_workload() || account_->max_queued.load(std::memory_order_relaxed) == 0;
+}
+
+// Returns null if out of memory.
+LineBound* Limit::make_pool_bound() noexcept {
+    LineBound* found = pool_bound_.load(std::memory_order_acquire);
+    if (found) return found;
+    std::unique_ptr<LineBound> made(new (std::nothrow)
+                                        LineBound(tree().pool().admission().bound()));
+    if (!made) return nullptr;
+    const bool is_first = pool_bound_.compare_exchange_strong(
+        found, made.get(), std::memory_order_acq_rel, std::memory_order_acquire);
+    return is_first ? made.release() : found;
+}
+
+void Limit::leave_pool_bound(Pass pass) noexcept {
+    if (pass.has_place) pool_bound_.load(std::memory_order_acquire)->leave();
+}
+
+void Limit::on_bound_change() noexcept {
+    if (LineBound* const bound = pool_bound_.load(std::memory_order_acquire))
+        bound->admit_waiters();
 }
 
 // A fork's waiter would run it in any case, so it waits for no room.
@@ -142,10 +179,10 @@ Subqueue::Pass Limit::admit_fork() noexcept {
 // While a line stands, work that is under way goes first. Otherwise each step of a request would
 // wait again, and a cheap first step would let in far more than could be finished. A chain of
 // tasks is promoted only for so long, or it could keep new work out for ever.
-bool Limit::note_arrival(Entry& entry, Pass pass) noexcept {
+bool Limit::note_arrival(Entry& entry) noexcept {
     constexpr std::uint8_t last_promoted_generation = tuned(64);
     account_->count(&WorkloadAccount::submitted);
-    entry.pass = pass;
+    const Pass pass = entry.pass;
     if (!account_->times_arrivals) return false;
     if (pass.new_from <= account_->limit->depth) {
         entry.arrival = tree().pool().clock().now();
@@ -187,6 +224,10 @@ void OutermostLimit::run_charged(Entry& entry, Runner& runner, Clock::time_point
     entry.work ? entry.work->shed(task, make_error<Overloaded>)
                : pool().shutdown().discard([&task] { task.destroy(); }, make_error<Overloaded>);
     charged.charge();
+}
+
+void Limit::count_failure() noexcept {
+    if (account_) account_->count(&WorkloadAccount::failed);
 }
 
 // A waiter from outside the pool adds a thread to its workload, and so keeps to the same order as
