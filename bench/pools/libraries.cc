@@ -31,7 +31,7 @@ public:
     void eigen() {
         Eigen::ThreadPoolInterface& own = eigen_own_;
         const Eigen::ThreadPoolDevice device(is_ours_ ? &eigen_adapter_ : &own, threads_);
-        for (int i = 0; i < 10; ++i) require(square_ones(device, 512), "wrong product");
+        for (int i = 0; i < 10; ++i) require(product_.run(device), "wrong product");
     }
 
     void libjxl() {
@@ -85,6 +85,7 @@ private:
     bool is_ours_ = true;
     ThreadPool<> pool_;
     EigenOnPool eigen_adapter_;
+    const MatrixProduct product_{512, 512, 512};
     Eigen::ThreadPool eigen_own_;
     JxlThreadParallelRunnerPtr jxl_own_;
     WaveTransform transform_;
