@@ -136,7 +136,7 @@ TEST_CASE("whatever runs short, each stop, timeout and Task ends, and no functio
                     co_await timers->timeout(timers->sleep(own, 0s), 1h);
                 };
                 const bool has_run = has_value(spawn(where, body, where));
-                return !has_value(timers->timeout(unanswered.then(where, [capture] {}), 0s)) &&
+                return !has_value(timers->timeout(unanswered.then(where, [capture] {}), 1ns)) &&
                        has_run;
             });
             never.reset();

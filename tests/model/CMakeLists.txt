@@ -20,7 +20,7 @@ threadpool_doctest(model
   shutdown_model.cc waking_model.cc order_model.cc queue_model.cc group_model.cc deque_model.cc
   sharing_model.cc future_model.cc primitives_model.cc inspector_model.cc pacing_model.cc
   waiting_model.cc lock_free_model.cc cancel_model.cc task_model.cc workload_model.cc data_model.cc
-  WITH ../../thread.cc)
+  scope_model.cc WITH ../../thread.cc)
 target_compile_features(model_test PRIVATE cxx_std_20)
 target_link_libraries(model_test PRIVATE model_checker)
 target_compile_definitions(model_test PRIVATE THREADPOOL_DETAIL_PRIMITIVES="relacy_primitives.hh")

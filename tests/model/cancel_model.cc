@@ -152,7 +152,7 @@ TEST_CASE("a timeout against its step, a cancel and a shutdown") {
         const unsigned way = choose(3);
         pool.pause();
         Future<void> future =
-            timers->timeout(threadpool::spawn(pool_or_strand(pool), job.task()), 0s);
+            timers->timeout(threadpool::spawn(pool_or_strand(pool), job.task()), choose(4) * 1ns);
         if (way == 0) {
             require(ending_of(future) == Ending::timed_out);
             pool.resume();
@@ -289,7 +289,7 @@ TEST_CASE("stop_after against its last token's going, and cancel_and_wait agains
         Job job;
         Pool pool("W", options(1));
         threadpool::Timers timers;
-        timers.stop_after(0s);
+        static_cast<void>(timers.stop_after(1ns));
         const threadpool::Timer timer = choose(2) == 0 ? timers.after(pool, 0s, job.task())
                                                        : timers.every(pool, 1ns, job.task());
         for (unsigned i = choose(30); i != 0; --i) yield();

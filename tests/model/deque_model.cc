@@ -192,13 +192,19 @@ TEST_CASE("a stop against a group's spawn, wait and destruction") {
         Pool pool("W", 0);
         const threadpool::StopSource root;
         Job job;
+        const bool waits = choose(2) == 0;
+        bool has_thrown = false;
         together([&] { root.request_stop(); },
                  [&] {
                      TaskGroup group(pool, threadpool::StopSource(root.token()).token());
                      group.run(job.task());
-                     if (choose(2) == 0) require(group.wait_for(for_ever));
+                     try {
+                         if (waits) static_cast<void>(group.wait_for(for_ever));
+                     } catch (const threadpool::Cancelled&) {
+                         has_thrown = true;
+                     }
                  });
-        require(job.destroyed() && job.runs() == 0);
+        require(job.destroyed() && has_thrown == waits && (job.runs() == 0 || !waits));
     }));
 }
 

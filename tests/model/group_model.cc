@@ -95,7 +95,7 @@ TEST_CASE("a waiter that runs no task is released when the pool drops one") {
         together([&] { pool.clear(); },
                  [&] {
                      try {
-                         group.wait_for(for_ever);
+                         static_cast<void>(group.wait_for(for_ever));
                          require(false);
                      } catch (const std::runtime_error&) {
                      }

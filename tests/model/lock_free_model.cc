@@ -83,7 +83,7 @@ TEST_CASE("free places let in exactly as many tasks as the bound") {
         Pool pool("W", options(1, bound));
         pool.pause();
         const auto try_twice = [&pool] {
-            for (int i = 0; i < 2; ++i) pool.try_enqueue([] {});
+            for (int i = 0; i < 2; ++i) static_cast<void>(pool.try_enqueue([] {}));
         };
         together(try_twice, try_twice, try_twice);
         require(pool.size() == bound && pool.stats().submitted == bound);
@@ -113,7 +113,7 @@ TEST_CASE("free places count a worker's submission, which takes none") {
         require(pool.enqueue([&] { pool.enqueue([] {}), added.count_down(), released.wait(); }));
         require(pool.try_enqueue([] {}));
         added.wait();
-        for (int i = 0; i < 3; ++i) pool.try_enqueue([] {});
+        for (int i = 0; i < 3; ++i) static_cast<void>(pool.try_enqueue([] {}));
         require(pool.size() == 4);
         released.count_down();
     }));

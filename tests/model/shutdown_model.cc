@@ -67,7 +67,8 @@ TEST_CASE("tasks that finish() drops are destroyed, though nobody joins") {
         Latch destroyed;
         const auto pool = any_pool();
         std::shared_ptr<void> last(nullptr, [&](void*) { destroyed.count_down(); });
-        together([&] { pool->try_enqueue([last = std::move(last)] {}); }, [&] { pool->finish(); });
+        together([&] { static_cast<void>(pool->try_enqueue([last = std::move(last)] {})); },
+                 [&] { pool->finish(); });
         destroyed.wait();
     }));
 }
@@ -136,8 +137,11 @@ TEST_CASE("a full queue lets producers in as room is made, and no sooner") {
     CHECK(holds_in_random_schedules([] {
         Pool pool("W", options(1, 1));
         pool.pause();
-        together([&] { pool.try_enqueue(std::function<void()>()); },  // Holds a place, then quits.
-                 [&] { require(pool.enqueue([] {})); });
+        together(
+            [&] {
+                static_cast<void>(pool.try_enqueue(std::function<void()>()));
+            },  // Holds a place, then quits.
+            [&] { require(pool.enqueue([] {})); });
     }));
 }
 
@@ -237,8 +241,12 @@ TEST_CASE("a producer that gives up its wait for room lets the next one in") {
         Pool pool("W", options(1, 1));
         pool.pause();
         require(pool.enqueue([] {}));
-        together([&] { pool.try_enqueue_for(std::chrono::seconds(1), std::function<void()>()); },
-                 [&] { require(pool.enqueue([] {})); }, [&] { pool.resume(); });
+        together(
+            [&] {
+                static_cast<void>(
+                    pool.try_enqueue_for(std::chrono::seconds(1), std::function<void()>()));
+            },
+            [&] { require(pool.enqueue([] {})); }, [&] { pool.resume(); });
         pool.wait();
         require(pool.stats().completed == 2);
     }));

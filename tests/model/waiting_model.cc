@@ -146,8 +146,9 @@ TEST_CASE("a waiter that times out leaves no mark on the steps that go on") {
         Pool pool("W", 2);
         threadpool::strand(pool).enqueue([&] {
             const auto inner = [&] { return threadpool::spawn(pool, jobs[0].task()); };
-            either(threadpool::spawn(pool, inner), threadpool::spawn(pool, jobs[1].task()))
-                .wait_for(1ms);
+            static_cast<void>(
+                either(threadpool::spawn(pool, inner), threadpool::spawn(pool, jobs[1].task()))
+                    .wait_for(1ms));
         });
         pool.wait();
         require(jobs[0].done() && jobs[1].done());

@@ -51,7 +51,7 @@ TEST_CASE("two threads make a pool's first workloads, or a workload's, and meet 
             choose(2) == 0 ? pool.executor() : Workload(pool, {1, SIZE_MAX, 1}).executor();
         const auto use = [&parent] {
             const Workload tenant(parent.with(any_sign()), {1, SIZE_MAX, 2});
-            for (int i = 0; i < 3; ++i) tenant.try_enqueue(any_sign(), [] {});
+            for (int i = 0; i < 3; ++i) static_cast<void>(tenant.try_enqueue(any_sign(), [] {}));
         };
         together(use, use);
         pool.wait();
@@ -109,7 +109,9 @@ TEST_CASE("a workload's bound is exact, and every producer that waits gets in") 
                  [&] { is_in[1] = tenant.try_enqueue([] {}); });
         require(is_in[0] != is_in[1]);
         const auto waits = [&tenant] { require(tenant.enqueue([] {})); };
-        const auto may_give_up = [&tenant] { tenant.try_enqueue_until(now() + 1ms, [] {}); };
+        const auto may_give_up = [&tenant] {
+            static_cast<void>(tenant.try_enqueue_until(now() + 1ms, [] {}));
+        };
         together(waits, may_give_up,
                  [&] { choose(2) == 0 ? pool.resume() : tenant.set_max_queued(3); });
         pool.resume();

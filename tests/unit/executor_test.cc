@@ -24,7 +24,7 @@ TEST_CASE("a default executor refuses everything") {
     const auto capture = std::make_shared<int>();
     CHECK(!none.enqueue([capture] {}));
     CHECK(!none.try_enqueue(nothing));
-    CHECK_THROWS_AS(none.async(nothing), std::runtime_error);
+    CHECK_THROWS_AS(static_cast<void>(none.async(nothing)), std::runtime_error);
     CHECK(!none.accepting());
     CHECK(none.finished());
     CHECK(none.max_threads() == 0);

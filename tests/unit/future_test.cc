@@ -240,7 +240,8 @@ TEST_CASE("when_any gives the first value or exception, and its index") {
         promises[2].set_exception(std::make_exception_ptr(Boom{2}));
         CHECK(boom_code(std::move(any)) == 2);
     }
-    CHECK_THROWS_AS(when_any(std::vector<Future<void>>()), std::invalid_argument);
+    CHECK_THROWS_AS(static_cast<void>(when_any(std::vector<Future<void>>())),
+                    std::invalid_argument);
 }
 
 TEST_CASE("a long chain needs no stack when it completes, fails or is dropped") {

@@ -23,11 +23,16 @@ std::string line_for(const std::string& thread, const std::string& what) {
 struct Thrower : Thread<Thrower> {
     static const char* name() { return "thrower"; }
     void operator()() const {
-        if (Latch* const wait_for = release) wait_for->wait();
+        if (release) {
+            thread_local const auto last =
+                on_destruction([signal = ended] { signal->count_down(); });
+            release->wait();
+        }
         throw std::runtime_error("late");
     }
 
     Latch* release = nullptr;
+    Latch* ended = nullptr;
 };
 
 TEST_CASE("with no hook, one line names the thread and the exception") {
@@ -306,13 +311,15 @@ TEST_CASE("a Thread's exception is reported if no join rethrows it") {
           }).empty());
 
     Latch release;
+    Latch ended;
     Thrower detached;
+    detached.ended = &ended;
     detached.release = &release;
     const std::string printed = printed_by([&] {
         detached.run();
         detached.detach();
         release.count_down();
-        until([] { return lseek(2, 0, SEEK_CUR) > 0; });
+        ended.wait();
     });
     CHECK(printed == line);
 }

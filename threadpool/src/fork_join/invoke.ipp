@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "../../../likely.h"
+#include "../../../thread.hh"
 #include "../../detail/errors.hh"
 #include "../../detail/fork_join/invoke_both.hh"
 #include "../../detail/scope_exit.hh"
