@@ -20,7 +20,7 @@
 #define L_EXC(...) ((void)0)
 #define THREADPOOL_DETAIL_LOG_HOOK nullptr
 #else
-#define THREADPOOL_DETAIL_LOG_HOOK +[] { L_EXC("ERROR: Unhandled exception"); }
+#define THREADPOOL_DETAIL_LOG_HOOK (+[] { L_EXC("ERROR: Unhandled exception"); })
 #endif
 
 #ifndef THREADPOOL_THREAD_REGISTER

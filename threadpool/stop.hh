@@ -144,6 +144,7 @@ public:
     }
 
     /// Takes over both functions, so that `other` will call neither.
+    // NOLINTNEXTLINE(performance-noexcept-move-constructor): the functions decide.
     OrElse(OrElse&& other) noexcept(
         std::is_nothrow_move_constructible_v<Task>&& std::is_nothrow_move_constructible_v<Dropped>)
         : task_(std::move(other.task_)),

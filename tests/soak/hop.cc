@@ -6,6 +6,7 @@ namespace {
 
 void do_nothing() {}
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine outlives its caller's arguments.
 Eager<> go(threadpool::Executor from, threadpool::Executor to, std::function<void()> function) {
     try {
         co_await schedule(from);
@@ -19,7 +20,7 @@ Eager<> go(threadpool::Executor from, threadpool::Executor to, std::function<voi
 
 }  // namespace
 
-threadpool::Future<void> soak::hop(threadpool::Executor from, threadpool::Executor to,
+threadpool::Future<void> soak::hop(const threadpool::Executor& from, const threadpool::Executor& to,
                                    std::function<void()> function) {
-    return go(std::move(from), std::move(to), std::move(function));
+    return go(from, to, std::move(function));
 }

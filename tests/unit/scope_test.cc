@@ -71,7 +71,7 @@ TEST_CASE("empty braces make a pool with the default options") {
     ThreadPool<> pool("W{}", {});
     CHECK(pool.max_threads() == threadpool::available_cpus());
     CHECK(pool.async([] { return 7; }).get() == 7);
-    CHECK(ThreadPool<>("W{}", {3}).threadpool_workers() == 3);
+    CHECK(ThreadPool<>("W{}", 3).threadpool_workers() == 3);
 }
 
 TEST_CASE("an Options pool stops its token first, whenever that is asked for") {

@@ -106,7 +106,7 @@ public:
         } else if (way_.door == Way::Door::tasks) {
             spawn(door, [](Task work) -> threadpool::Task<> { co_return work(); }(task));
         } else if (way_.door == Way::Door::timeouts) {
-            timers_.timeout(threadpool::spawn(door, task), 1h);
+            static_cast<void>(timers_.timeout(threadpool::spawn(door, task), 1h));
 #endif
         } else {
             door.enqueue({static_cast<std::int64_t>(turn * 37) % way_.priorities}, task);

@@ -26,6 +26,7 @@ std::shared_ptr<UnreadError> UnreadError::make(const std::exception_ptr& error, 
 }
 
 UnreadError::UnreadError(std::exception_ptr error, const SchedulerHandle& where, Counted counted)
+    // NOLINTNEXTLINE(bugprone-throw-keyword-missing): it only points to an exception.
     : error_(std::move(error)), where_(where), thread_(get_thread_name()), counted_(counted) {}
 
 // A forked child leaves the errors that it has inherited to its parent.
