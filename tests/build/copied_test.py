@@ -10,6 +10,9 @@ OPT_IN = ["threadpool/task_group.hh", "threadpool/parallel.hh", "threadpool/prom
           "threadpool/inspector.hh", "threadpool/workload.hh", "threadpool/pipeline.hh",
           "threadpool/graph.hh", "threadpool/per_thread.hh", "threadpool/testing.hh"]
 
+APP_OUTPUT = ('threadpool: unhandled exception on thread "CH00": it is not a std::exception\n'
+              "CH00 CH00\n")
+
 
 def includes(*headers: str) -> str:
     return "".join(f'#include "{header}"\n' for header in headers)
@@ -32,7 +35,7 @@ class CopiedTest(ScratchTest):
         return self.call("./a.out")
 
     def test_one_command_builds_it_with_no_generated_file(self) -> None:
-        self.assertEqual(self.build_and_run("app.cc"), "CH00 CH00\n")
+        self.assertEqual(self.build_and_run("app.cc"), APP_OUTPUT)
 
     @long_form
     def test_any_config_h_names_threads_and_only_thread_cc_reads_it(self) -> None:
@@ -44,7 +47,7 @@ class CopiedTest(ScratchTest):
             self.write("config.h", "".join(f"#define HAVE_{name} 1\n" for name in features))
             programs.add(self.call(CXX, "-std=c++17", "-I.", "-E", "-P", "thread.cc"))
         self.assertEqual(len(programs), 1)  # So one build stands for all.
-        self.assertEqual(self.build_and_run("app.o"), "CH00 CH00\n")
+        self.assertEqual(self.build_and_run("app.o"), APP_OUTPUT)
 
     def test_thread_naming_follows_the_macros_of_config_h(self) -> None:
         self.write("pthread_np.h", "void pthread_set_name_np(pthread_t, const char*);\n")

@@ -262,6 +262,23 @@ TEST_CASE("an idle strand costs a mutex and under 180 bytes, its handle included
     CHECK(allocated_bytes() - before < 2'000'000);
 }
 
+TEST_CASE("an idle strand of a bounded pool costs two mutexes and under 280 bytes") {
+    constexpr std::int64_t count = 100'000;
+    threadpool::Options options;
+    options.max_threads = 1;
+    options.max_queued = count;
+    ThreadPool<> pool("W", options);
+    warm_up(pool);
+    const std::int64_t before = allocated_bytes();
+    std::vector<threadpool::Executor> strands(count);
+    for (threadpool::Executor& strand : strands) {
+        strand = threadpool::strand(pool);
+        strand.enqueue(nothing);
+    }
+    until_all_asleep(pool);
+    CHECK((allocated_bytes() - before) / count < 280 + 2 * std::int64_t{sizeof(std::mutex)});
+}
+
 TEST_CASE("a queue that is cleared again and again allocates nothing once it is warm") {
     ThreadPool<> pool("W", 0);
     const auto fill_and_clear = [&pool] {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "../sync/primitives.hh"
@@ -60,45 +61,56 @@ public:
 
     // Takes `failure`, unless the round has an exception already. Call record() next.
     void keep_if_first(Failure& failure) noexcept {
-        if (!failure_.error) std::swap(failure_, failure);
+        if (!details().failure.error) std::swap(details().failure, failure);
     }
 
     void record(Flag flag) noexcept { state_.store(state() | flag, std::memory_order_seq_cst); }
 
     Report reset(Round since) noexcept {
         Report report;
+        Details& kept = details();
         const Round next = round() + flag_bits + 1;
         if (has(failed)) {
-            if (failure_.unread) failure_.unread->mark_read();
-            report.read = std::move(failure_.unread);
-            report.superseded = std::move(last_error_);
-            last_error_ = std::exchange(failure_.error, nullptr);
-            after_last_failure_ = next;
+            if (kept.failure.unread) kept.failure.unread->mark_read();
+            report.read = std::move(kept.failure.unread);
+            report.superseded = std::move(kept.last_error);
+            kept.last_error = std::exchange(kept.failure.error, nullptr);
+            kept.after_last_failure = next;
         }
-        if (has(token_cost_task) && !has(cancel_called)) after_last_loss_ = next;
+        if (has(token_cost_task) && !has(cancel_called)) kept.after_last_loss = next;
         if (is_cancelled()) state_.store(next, std::memory_order_seq_cst);
-        report.result = result_since(since);
-        if (report.result == Result::failed) report.error = last_error_;
+        report.result = result_since(since, kept);
+        if (report.result == Result::failed) report.error = kept.last_error;
         return report;
     }
 
 private:
     static constexpr std::uint64_t flag_bits = 2 * failed - 1;
 
+    struct Details {
+        Failure failure;
+        std::exception_ptr last_error;
+        Round after_last_failure;
+        Round after_last_loss;
+    };
+
+    // Most groups meet no trouble, and do not pay to make and destroy these.
+    Details& details() noexcept {
+        if (!details_) details_ = Details{};
+        return *details_;
+    }
+
     std::uint64_t state() const noexcept { return state_.load(std::memory_order_seq_cst); }
     bool has(Flag flag) const noexcept { return (state() & flag) != 0; }
 
-    Result result_since(Round since) const noexcept {
+    Result result_since(Round since, const Details& kept) const noexcept {
         if (round() == since) return Result::complete;
-        if (after_last_failure_ > since) return Result::failed;
-        return after_last_loss_ > since ? Result::cut_short : Result::cancelled;
+        if (kept.after_last_failure > since) return Result::failed;
+        return kept.after_last_loss > since ? Result::cut_short : Result::cancelled;
     }
 
     Atomic<std::uint64_t> state_{0};  // The round, plus its flags.
-    Failure failure_;
-    std::exception_ptr last_error_;
-    Round after_last_failure_ = 0;
-    Round after_last_loss_ = 0;
+    std::optional<Details> details_;
 };
 
 }  // namespace threadpool::detail
