@@ -8,8 +8,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "threadpool/detail/item_queue.hh"
-#include "threadpool/detail/scope_exit.hh"
+#include "threadpool/base/utility.hh"
+#include "threadpool/queue/item_queue.hh"
 
 #pragma push_macro("BLOCK_SIZE")
 #undef BLOCK_SIZE

@@ -1,5 +1,5 @@
-// The library's one source file. The machinery is under threadpool/src, and docs/architecture.md is
-// its guide. On ELF systems, CMake compiles each of these parts by itself for a static library.
+// The library's one source file. It lists the folders under threadpool/, and docs/architecture.md
+// is their guide. On ELF systems, CMake compiles each folder by itself for a static library.
 
 #if __has_include("config.h")
 #include "config.h"
@@ -12,23 +12,25 @@
 #undef min
 #undef max
 
-#include "threadpool/src/parts/core.ipp"
-#include "threadpool/src/parts/queues.ipp"
-#include "threadpool/src/parts/threads.ipp"
+#include "threadpool/os/os.ipp"
+#include "threadpool/pool/pool.ipp"
+#include "threadpool/queue/queue.ipp"
+#include "threadpool/sync/sync.ipp"
 
 // That is all that threadpool.hh needs. The tests and `scripts/bundle --core` build it alone.
 #ifndef THREADPOOL_DETAIL_CORE_ONLY
-#include "threadpool/src/parts/waiting.ipp"
-
-#include "threadpool/src/parts/stop.ipp"
-
-#include "threadpool/src/parts/fork_join.ipp"
-#include "threadpool/src/parts/futures.ipp"
-#include "threadpool/src/parts/graphs.ipp"
-#include "threadpool/src/parts/inspector.ipp"
-#include "threadpool/src/parts/labels.ipp"
-#include "threadpool/src/parts/lending.ipp"
-#include "threadpool/src/parts/testing.ipp"
-#include "threadpool/src/parts/timers.ipp"
-#include "threadpool/src/parts/workloads.ipp"
+#include "threadpool/asio/asio.ipp"
+#include "threadpool/coroutine/coroutine.ipp"
+#include "threadpool/future/future.ipp"
+#include "threadpool/graph/graph.ipp"
+#include "threadpool/group/group.ipp"
+#include "threadpool/inspect/inspect.ipp"
+#include "threadpool/lending/lending.ipp"
+#include "threadpool/limit/limit.ipp"
+#include "threadpool/loops/loops.ipp"
+#include "threadpool/stop/stop.ipp"
+#include "threadpool/testing/testing.ipp"
+#include "threadpool/timers/timers.ipp"
+#include "threadpool/waiting/waiting.ipp"
+#include "threadpool/workload/workload.ipp"
 #endif

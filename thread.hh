@@ -17,8 +17,8 @@
 #include <thread>
 #include <utility>
 
-#include "threadpool/detail/hooks.hh"
-#include "threadpool/detail/thread_handle.hh"
+#include "threadpool/base/hooks.hh"
+#include "threadpool/os/thread_handle.hh"
 #include "threadpool/version.hh"
 
 using namespace std::chrono_literals;
@@ -140,7 +140,6 @@ static const bool local_thread_hooks_used = use_thread_hooks(local_thread_hooks)
 
 // A trace header may need more than has been included so far, and thread.cc has its L_EXC anyway.
 #if defined(L_EXC) && !defined(THREADPOOL_TRACE_HEADER)
-#include "threadpool_trace.h"
 #endif
 
 namespace threadpool::detail {

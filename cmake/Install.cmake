@@ -7,7 +7,7 @@ set(package ${CMAKE_INSTALL_LIBDIR}/cmake/threadpool)
 
 install(FILES threadpool.hh thread.hh concurrent_queue.h blocking_concurrent_queue.h
   threadpool_trace.h likely.h DESTINATION ${headers})
-install(DIRECTORY threadpool DESTINATION ${headers} PATTERN src EXCLUDE)
+install(DIRECTORY threadpool DESTINATION ${headers} PATTERN *.ipp EXCLUDE)
 install(FILES gdb/threadpool_gdb.py DESTINATION ${CMAKE_INSTALL_DATADIR}/threadpool)
 target_compile_definitions(threadpool INTERFACE $<INSTALL_INTERFACE:THREADPOOL_DETAIL_INSTALLED>)
 

@@ -34,7 +34,8 @@ function(threadpool_do_not_optimise target)
 endfunction()
 
 # threadpool_doctest(NAME CASES... [WITH SOURCE...]) builds NAME_test. Each file of cases is one
-# test. A unity build joins those files, since most of each one's cost is the library's headers.
+# test, named as FOLDER/FILE. A unity build joins those files, since most of each one's cost is the
+# library's headers.
 function(threadpool_doctest name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" WITH)
   threadpool_program(${name}_test ${arg_UNPARSED_ARGUMENTS} ${arg_WITH})
@@ -42,39 +43,42 @@ function(threadpool_doctest name)
   set_target_properties(${name}_test PROPERTIES UNITY_BUILD_MODE GROUP)
   set_source_files_properties(${arg_UNPARSED_ARGUMENTS} PROPERTIES UNITY_GROUP cases)
   foreach(file ${arg_UNPARSED_ARGUMENTS})
-    cmake_path(GET file STEM test)
-    string(REPLACE / ? either_slash */${file})
+    string(REGEX REPLACE "^\\.\\./|\\.cc$" "" test ${file})
+    string(REPLACE / ? either_slash */${test}.cc)
     add_test(NAME ${test} COMMAND ${name}_test --source-file=${either_slash})
     set_tests_properties(${test} PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
   endforeach()
 endfunction()
 
-set(unit waking queue thread submit shutdown order options admission limits counters cpus group
-  stealing stop parallel executor workers blocking sharing strand busy_limit future timers inspector)
-list(TRANSFORM unit REPLACE ".+" "unit/\\0_test.cc")
-threadpool_doctest(unit ${unit})
+threadpool_doctest(unit pool/waking_test.cc queue/queue_test.cc os/thread_test.cc
+  pool/submit_test.cc pool/shutdown_test.cc queue/order_test.cc pool/options_test.cc
+  queue/admission_test.cc pool/sizing_test.cc pool/counters_test.cc os/cpus_test.cc
+  group/group_test.cc group/stealing_test.cc stop/stop_test.cc loops/parallel_test.cc
+  pool/executor_test.cc pool/workers_test.cc pool/blocking_test.cc lending/lending_test.cc
+  limit/strand_test.cc limit/busy_limit_test.cc future/future_test.cc timers/timers_test.cc
+  inspect/inspector_test.cc)
 target_compile_definitions(unit_test PRIVATE $<$<BOOL:${BUILD_SHARED_LIBS}>:TEST_SHARED_LIBRARY>)
 
-set(stopping until keep_alive cancel shared_future timeout)
-list(TRANSFORM stopping REPLACE ".+" "unit/\\0_test.cc")
-threadpool_doctest(stopping ${stopping})
+threadpool_doctest(stopping stop/until_test.cc stop/keep_alive_test.cc future/cancel_test.cc
+  future/shared_future_test.cc timers/timeout_test.cc)
 
-threadpool_doctest(workloads unit/workload_test.cc unit/shares_test.cc unit/shedding_test.cc)
+threadpool_doctest(workloads workload/workload_test.cc workload/shares_test.cc
+  workload/shedding_test.cc)
 
-set(data scratch algorithms pipeline graph)
-list(TRANSFORM data REPLACE ".+" "unit/\\0_test.cc")
-threadpool_doctest(data ${data})
+threadpool_doctest(data loops/scratch_test.cc loops/algorithms_test.cc graph/pipeline_test.cc
+  graph/graph_test.cc)
 
-threadpool_doctest(testing unit/manual_test.cc unit/seeds_test.cc unit/waits_test.cc
-  unit/drawing_test.cc)
+threadpool_doctest(testing testing/manual_test.cc testing/seeds_test.cc inspect/waits_test.cc
+  inspect/drawing_test.cc)
 target_compile_features(testing_test PRIVATE cxx_std_20)
 
-threadpool_doctest(together unit/waiting_test.cc unit/fairness_test.cc unit/scaling_test.cc)
+threadpool_doctest(together waiting/waiting_test.cc together/fairness_test.cc
+  together/scaling_test.cc)
 
-threadpool_doctest(losses unit/unhandled_test.cc unit/scope_test.cc)
+threadpool_doctest(losses together/unhandled_test.cc together/scope_test.cc)
 target_compile_features(losses_test PRIVATE cxx_std_20)
 
-threadpool_doctest(coroutine unit/coroutine_test.cc unit/task_test.cc unit/views_test.cc)
+threadpool_doctest(coroutine coroutine/coroutine_test.cc coroutine/task_test.cc loops/views_test.cc)
 target_compile_features(coroutine_test PRIVATE cxx_std_20)
 
 # With its own copy of thread.cc, which fires some of the hooks.
@@ -86,10 +90,10 @@ threadpool_do_not_optimise(hooks_test)
 
 if(THREADPOOL_TEST_FAULTS)
   set(wrap_resources LINKER:--wrap=malloc,--wrap=free,--wrap=pthread_create,--wrap=sched_yield)
-  threadpool_doctest(faults faults/memory_test.cc faults/failure_test.cc
-    faults/sharing_failure_test.cc faults/async_failure_test.cc faults/inspector_failure_test.cc
-    faults/stop_failure_test.cc faults/workload_failure_test.cc faults/data_failure_test.cc
-    faults/yield_test.cc WITH faults/injector.cc)
+  threadpool_doctest(faults together/memory_test.cc pool/failure_test.cc
+    lending/lending_failure_test.cc future/future_failure_test.cc inspect/inspector_failure_test.cc
+    stop/stop_failure_test.cc workload/workload_failure_test.cc graph/graph_failure_test.cc
+    pool/yield_test.cc WITH faults/injector.cc)
   target_compile_features(faults_test PRIVATE cxx_std_20)
   target_link_options(faults_test PRIVATE ${wrap_resources})
 

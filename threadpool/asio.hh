@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "../threadpool.hh"
-#include "detail/async/asio_parts.hh"
+#include "asio/asio_parts.hh"
 
 namespace threadpool {
 

@@ -12,9 +12,9 @@
 #include <utility>
 
 #include "../threadpool.hh"
-#include "detail/async/future_coroutine.hh"
-#include "detail/compiler.hh"
-#include "detail/errors.hh"
+#include "base/compiler.hh"
+#include "base/errors.hh"
+#include "coroutine/future_awaiter.hh"
 #include "future.hh"
 
 namespace threadpool {
@@ -40,7 +40,7 @@ public:
     /// Once the ticket is accepted, the coroutine may end and take `this` with it.
     ///
     /// No await_suspend may be inlined. Clang 14 would keep its locals in the coroutine's frame,
-    /// which may be destroyed before it returns. scripts/layers checks this.
+    /// which may be destroyed before it returns.
     template <typename = detail::CarriedContext>
     THREADPOOL_DETAIL_NOINLINE bool await_suspend(std::coroutine_handle<> coroutine) {
         const detail::SchedulerHandle pool = scheduler_of(executor_);

@@ -2,7 +2,7 @@
 /// This has totals over several pools.
 #pragma once
 
-#include "detail/intrusive_list.hh"
+#include "base/intrusive_list.hh"
 #include "stats.hh"
 
 namespace threadpool {
@@ -11,7 +11,7 @@ namespace detail {
 
 class StatsRegistry;
 
-// A node in the tree of totals: a Counters, or a live pool. See src/metrics/stats_registry.ipp.
+// A node in the tree of totals: a Counters, or a live pool. See pool/counters.ipp.
 struct StatsNode : ListLinks<StatsNode> {
     StatsNode* parent = nullptr;
     IntrusiveList<StatsNode> children;

@@ -9,9 +9,9 @@
 #include <type_traits>
 #include <utility>
 
-#include "detail/scheduler_handle.hh"
-#include "detail/submit.hh"
 #include "options.hh"
+#include "pool/scheduler_handle.hh"
+#include "pool/submit.hh"
 
 namespace threadpool {
 

@@ -14,12 +14,12 @@
 #include <vector>
 
 #include "../threadpool.hh"
-#include "detail/async/future_checks.hh"
-#include "detail/async/future_gather.hh"
-#include "detail/async/future_state.hh"
-#include "detail/async/future_step.hh"
-#include "detail/async/promise_state.hh"
-#include "detail/errors.hh"
+#include "base/errors.hh"
+#include "future/future_checks.hh"
+#include "future/future_gather.hh"
+#include "future/future_state.hh"
+#include "future/future_step.hh"
+#include "future/promise_state.hh"
 #include "stop.hh"
 
 namespace threadpool {

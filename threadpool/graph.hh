@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "../threadpool.hh"
-#include "detail/fork_join/job_helper.hh"
+#include "graph/job_helper.hh"
 #include "stop.hh"
 
 namespace threadpool {

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <stdexcept>
 
-#include "detail/errors.hh"
+#include "base/errors.hh"
 
 namespace threadpool {
 

@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "../threadpool.hh"
-#include "detail/inspect/inspector_handle.hh"
-#include "detail/inspect/task_report.hh"
-#include "detail/inspect/timeline_json.hh"
-#include "detail/inspect/timeline_svg.hh"
+#include "inspect/inspector_handle.hh"
+#include "inspect/task_report.hh"
+#include "inspect/timeline_json.hh"
+#include "inspect/timeline_svg.hh"
 #include "label.hh"
 #include "task_info.hh"
 

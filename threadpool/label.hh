@@ -5,7 +5,7 @@
 #include <memory>
 #include <string_view>
 
-#include "detail/compiler.hh"
+#include "base/compiler.hh"
 
 namespace threadpool {
 

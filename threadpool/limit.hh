@@ -11,7 +11,7 @@ namespace threadpool {
 
 namespace detail {
 
-// A handle of a new limit, inside any that `where` has. Defined in src/workloads/limit.ipp.
+// A handle of a new limit, inside any that `where` has.
 SchedulerHandle make_limit(const SchedulerHandle& where, std::size_t count);
 
 }  // namespace detail

@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "detail/errors.hh"
+#include "base/errors.hh"
 
 /// This is a std::packaged_task that std::function accepts. It counts as copyable, but a copy
 /// throws std::logic_error.

@@ -20,15 +20,11 @@
 #include <vector>
 
 #include "../threadpool.hh"
-#include "detail/errors.hh"
-#include "detail/fork_join/find_first.hh"
-#include "detail/fork_join/invoke_both.hh"
-#include "detail/fork_join/loop_checks.hh"
-#include "detail/fork_join/merge_sort.hh"
-#include "detail/fork_join/quicksort.hh"
-#include "detail/fork_join/run_chunks.hh"
-#include "detail/fork_join/scan.hh"
-#include "detail/fork_join/within_limit.hh"
+#include "base/errors.hh"
+#include "loops/algorithms.hh"
+#include "loops/loop_checks.hh"
+#include "loops/run_chunks.hh"
+#include "loops/sort.hh"
 #include "stop.hh"
 
 namespace threadpool {

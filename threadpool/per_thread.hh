@@ -12,8 +12,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "detail/errors.hh"
-#include "detail/is_null.hh"
+#include "base/errors.hh"
+#include "pool/check_task.hh"
 
 namespace threadpool {
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "../threadpool.hh"
-#include "detail/fork_join/pipeline_stages.hh"
+#include "graph/pipeline.hh"
 #include "stop.hh"
 
 namespace threadpool {

@@ -17,8 +17,8 @@
 #include <utility>
 #include <vector>
 
-#include "detail/errors.hh"
-#include "detail/text.hh"
+#include "base/errors.hh"
+#include "base/text.hh"
 #include "stats.hh"
 #include "task_info.hh"
 

@@ -10,8 +10,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "detail/async/shared_handle.hh"
 #include "future.hh"
+#include "future/promise_state.hh"
 
 namespace threadpool {
 

@@ -8,11 +8,11 @@
 #include <type_traits>
 #include <utility>
 
-#include "detail/compiler.hh"
-#include "detail/errors.hh"
-#include "detail/is_null.hh"
-#include "detail/stop/stop_listener.hh"
+#include "base/compiler.hh"
+#include "base/errors.hh"
 #include "executor.hh"
+#include "pool/check_task.hh"
+#include "stop/stop_listener.hh"
 
 #if defined(THREADPOOL_DETAIL_CXX20) && __has_include(<stop_token>)
 #include <stop_token>
@@ -135,6 +135,9 @@ StopCallback(StopToken, Callback) -> StopCallback<Callback>;
 /// This is what or_else() returns. It is called as its task is.
 template <typename Task, typename Dropped>
 class [[nodiscard]] OrElse {
+    static constexpr bool moves_safely =
+        std::is_nothrow_move_constructible_v<Task> && std::is_nothrow_move_constructible_v<Dropped>;
+
 public:
     /// Behaves as or_else().
     OrElse(Task task, Dropped dropped) : task_(std::move(task)), dropped_(std::move(dropped)) {
@@ -144,9 +147,7 @@ public:
     }
 
     /// Takes over both functions, so that `other` will call neither.
-    // NOLINTNEXTLINE(performance-noexcept-move-constructor): the functions decide.
-    OrElse(OrElse&& other) noexcept(
-        std::is_nothrow_move_constructible_v<Task>&& std::is_nothrow_move_constructible_v<Dropped>)
+    OrElse(OrElse&& other) noexcept(moves_safely)  // NOLINT(performance-noexcept-move-constructor)
         : task_(std::move(other.task_)),
           dropped_(std::move(other.dropped_)),
           is_armed_(std::exchange(other.is_armed_, false)) {}

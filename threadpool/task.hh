@@ -11,9 +11,9 @@
 #include <type_traits>
 #include <utility>
 
+#include "base/errors.hh"
 #include "coroutine.hh"
-#include "detail/async/task_frames.hh"
-#include "detail/errors.hh"
+#include "coroutine/task_frames.hh"
 #include "future.hh"
 
 namespace threadpool {

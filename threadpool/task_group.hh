@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "../threadpool.hh"
-#include "detail/errors.hh"
-#include "detail/fork_join/group_handle.hh"
+#include "base/errors.hh"
+#include "group/group_handle.hh"
 #include "stop.hh"
 
 namespace threadpool {

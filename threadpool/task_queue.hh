@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "../concurrent_queue.h"
-#include "detail/errors.hh"
+#include "base/errors.hh"
 
 template <typename Task>
 class TaskQueue;

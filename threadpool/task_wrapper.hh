@@ -7,8 +7,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "detail/check_task.hh"
-#include "detail/errors.hh"
+#include "base/errors.hh"
+#include "pool/check_task.hh"
 
 /// Gives a pool's task types one interface. A TaskType is a callable, or a pointer to one.
 template <typename TaskType>

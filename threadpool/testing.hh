@@ -9,7 +9,7 @@
 #include <stdexcept>
 
 #include "../threadpool.hh"
-#include "detail/testing/manual_handle.hh"
+#include "testing/manual_handle.hh"
 #include "timers.hh"
 
 namespace threadpool {

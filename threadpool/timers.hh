@@ -9,11 +9,10 @@
 #include <utility>
 
 #include "../threadpool.hh"
-#include "detail/async/timeout.hh"
-#include "detail/async/timer.hh"
-#include "detail/errors.hh"
+#include "base/errors.hh"
 #include "future.hh"
 #include "stop.hh"
+#include "timers/alarm.hh"
 
 namespace threadpool {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "../workloads.hh"
-#include "threadpool/src/metrics/per_cpu_counters.hh"
-#include "threadpool/src/metrics/task_counts.hh"
+#include "threadpool/pool/counters.hh"
+#include "threadpool/pool/task_counts.hh"
 
 namespace bench {
 

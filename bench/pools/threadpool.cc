@@ -1,31 +1,24 @@
-// This library, as a fixed pool. With BENCH_SLEEP it is Waiting::sleep, and BENCH_FIRST_RELEASE
-// leaves out what that revision lacks.
+// This library, as a fixed pool. With BENCH_SLEEP it is Waiting::sleep. BENCH_INTERNALS adds the
+// rows that use more than the public interface, which another revision cannot build.
 #include "threadpool.hh"
 
 #include "../fork_join.hh"
-#include "../queues.hh"
-#include "threadpool/parallel.hh"
-#include "threadpool/task_group.hh"
-#ifndef BENCH_FIRST_RELEASE
 #include "../later.hh"
-#include "counting.hh"
+#include "../queues.hh"
+#include "data_calls.hh"
+#include "manual.hh"
 #include "sharing.hh"
+#include "stopping.hh"
+#include "tenants.hh"
 #include "threadpool/inspector.hh"
 #include "threadpool/limit.hh"
+#include "threadpool/parallel.hh"
+#include "threadpool/task_group.hh"
 #include "threadpool/timers.hh"
 #include "ways.hh"
-#endif
-#if __has_include("threadpool/task.hh")
-#include "stopping.hh"
-#endif
-#if __has_include("threadpool/workload.hh")
-#include "tenants.hh"
-#endif
-#if __has_include("threadpool/testing.hh")
-#include "manual.hh"
-#endif
-#if __has_include("threadpool/graph.hh")
-#include "data_calls.hh"
+
+#ifdef BENCH_INTERNALS
+#include "counting.hh"
 #endif
 
 namespace {
@@ -70,7 +63,6 @@ struct Pool : ThreadPool<> {
         second();
         group.wait();
     }
-#ifndef BENCH_FIRST_RELEASE
     auto strand() {
         return [serial = threadpool::strand(*this)](auto task) { serial.enqueue(task); };
     }
@@ -96,7 +88,6 @@ struct Pool : ThreadPool<> {
     static void drain() {}
 
     threadpool::Timers timers;
-#endif
 };
 
 void bulk(Pool& pool, bench::Shape shape) {
@@ -161,7 +152,6 @@ void tenants(Pool& /*pool*/, bench::Shape /*shape*/) {
                   }));
 }
 
-#ifndef BENCH_FIRST_RELEASE
 template <bool stacks>
 void watched(Pool& pool, bench::Shape shape) {
     const threadpool::Label label("request");
@@ -176,7 +166,6 @@ void once_watched(Pool& pool, bench::Shape shape) {
     static_cast<void>(threadpool::Inspector(pool));
     bench::empty_tasks(pool, shape);
 }
-#endif
 
 }  // namespace
 
@@ -188,8 +177,9 @@ int main(int argc, char** argv) {
                                {"group_forks", bench::group_forks<Pool>},
                                {"few_tenants", tenants<600>},
                                {"many_tenants", tenants<6000>}};
-#ifndef BENCH_FIRST_RELEASE
+#ifdef BENCH_INTERNALS
     own.merge(bench::counting_workloads<Pool>());
+#endif
     own.merge(bench::sharing_workloads<Pool>());
     own.merge(bench::way_workloads<Pool>());
     own.merge(bench::timer_workloads<Pool>());
@@ -200,22 +190,13 @@ int main(int argc, char** argv) {
                 {"strand", bench::strand<Pool>},
                 {"invoke_forks", bench::invoke_forks<Pool>},
                 {"sort", bench::sort<Pool>}});
-#endif
-#if __has_include("threadpool/task.hh")
     own.merge(bench::stopping_workloads<Pool>());
-#endif
-#if __has_include("threadpool/workload.hh")
     own.merge(bench::tenant_workloads<Pool>());
-#endif
-#if __has_include("threadpool/testing.hh")
     own.merge(bench::manual_workloads<Pool>());
-#endif
-#if __has_include("threadpool/graph.hh")
     using DataPool = bench::DataCalls<Pool>;
     auto data = bench::data_workloads<DataPool>();
     data.merge(bench::graph_workloads<DataPool>());
     if (argc > 1 && data.count(argv[1]) != 0) return bench::run_one_of(argc, argv, data);
-#endif
     return bench::run<Pool>(argc, argv, own, bench::priority_workloads<Pool>(),
                             bench::loop_workloads<Pool>(),
                             bench::queue_workloads<BlockingConcurrentQueue, Pool>());

@@ -99,7 +99,7 @@ class CopiedTest(ScratchTest):
         for place in [".", "moodycamel", "concurrentqueue", "concurrentqueue/moodycamel"]:
             self.write(f"{place}/concurrentqueue.h", "#error the vendored one\n")
             self.assertIn("the vendored one", self.call(
-                CXX, "-std=c++17", "-I.", "-M", "threadpool/src/sync/item_ring.hh", status=1))
+                CXX, "-std=c++17", "-I.", "-M", "threadpool/sync/item_ring.hh", status=1))
             (self.folder / place / "concurrentqueue.h").unlink()
 
     def test_users_keep_their_names_and_macros(self) -> None:
@@ -107,7 +107,7 @@ class CopiedTest(ScratchTest):
         macros = "".join(f"#define {name} @\n" for name in "L LOG MS ESC RED rare usual".split())
         ours = includes("threadpool.hh", *OPT_IN, "threadpool/coroutine.hh", "app.cc")
         macros += "#define min(a, b) @\n#define max(a, b) @\n"  # As <windows.h> has them.
-        headers = [*ROOT.glob("*.h*"), *ROOT.glob("threadpool/*.hh"), *ROOT.glob("threadpool/detail/**/*.hh")]
+        headers = [*ROOT.glob("*.h*"), *ROOT.glob("threadpool/**/*.hh")]
         standard = {line for path in headers
                     for line in re.findall(r"^#include <[a-z_]+>\n", path.read_text(), re.M)}
         macros = "".join(sorted(standard)) + macros

@@ -10,7 +10,8 @@ target_include_directories(bundle PUBLIC ${BUNDLE_DIR} ..)
 target_compile_definitions(bundle PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS FMT_HEADER_ONLY)
 target_link_libraries(bundle PUBLIC Threads::Threads)
 
-file(GLOB files ../unit/*_test.cc)
+file(GLOB files ../*/*_test.cc)
+list(FILTER files EXCLUDE REGEX "/(asio|hooks|process|programs|variants)/|(failure|memory|yield)_test")
 foreach(file ${files})
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -MM -I${BUNDLE_DIR}
     -I${PROJECT_SOURCE_DIR}/.. ${file} RESULT_VARIABLE lacks_file OUTPUT_QUIET ERROR_QUIET)

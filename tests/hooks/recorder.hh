@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "threadpool/detail/hooks.hh"
+#include "threadpool/base/hooks.hh"
 
 namespace recorder {
 

@@ -16,11 +16,13 @@ target_link_options(model_checker PUBLIC
 set_target_properties(model_checker PROPERTIES UNITY_BUILD OFF)
 threadpool_warn(model_checker)
 
-threadpool_doctest(model
-  shutdown_model.cc waking_model.cc order_model.cc queue_model.cc group_model.cc deque_model.cc
-  sharing_model.cc future_model.cc primitives_model.cc inspector_model.cc pacing_model.cc
-  waiting_model.cc lock_free_model.cc cancel_model.cc task_model.cc workload_model.cc data_model.cc
-  scope_model.cc WITH ../../thread.cc)
+threadpool_doctest(model ../pool/shutdown_model.cc ../pool/waking_model.cc ../queue/order_model.cc
+  ../queue/queue_model.cc ../group/group_model.cc ../group/deque_model.cc
+  ../lending/lending_model.cc ../future/future_model.cc ../sync/primitives_model.cc
+  ../inspect/inspector_model.cc ../pool/pacing_model.cc ../waiting/waiting_model.cc
+  ../queue/lock_free_model.cc ../future/cancel_model.cc ../coroutine/task_model.cc
+  ../workload/workload_model.cc ../graph/graph_model.cc ../together/scope_model.cc WITH
+  ../../thread.cc)
 target_compile_features(model_test PRIVATE cxx_std_20)
 target_link_libraries(model_test PRIVATE model_checker)
 target_compile_definitions(model_test PRIVATE THREADPOOL_DETAIL_PRIMITIVES="relacy_primitives.hh")

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "scenario.hh"
-#include "threadpool/src/queue/run_queue.hh"
+#include "threadpool/queue/run_queue.hh"
 
 namespace model {
 

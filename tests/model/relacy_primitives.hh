@@ -1,4 +1,4 @@
-// threadpool/src/sync/primitives.hh, for the model checker.
+// threadpool/sync/primitives.hh, for the model checker.
 #pragma once
 
 #include <algorithm>
@@ -11,10 +11,10 @@
 #include <utility>
 
 #include "checker.hh"
-#include "threadpool/detail/item.hh"
-#include "threadpool/detail/no_destructor.hh"
+#include "threadpool/base/cell.hh"
+#include "threadpool/base/utility.hh"
 #include "threadpool/options.hh"
-#include "threadpool/src/os/os.hh"
+#include "threadpool/os/os.hh"
 
 namespace model {
 

@@ -13,9 +13,9 @@
 #include "support/support.hh"
 #include "threadpool/inspector.hh"
 #include "threadpool/limit.hh"
+#include "threadpool/os/os.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/shared_threads.hh"
-#include "threadpool/src/os/os.hh"
 #include "threadpool/task_group.hh"
 #include "threadpool/timers.hh"
 

@@ -3,18 +3,12 @@
 
 #include "../../../tests/support/history.hh"
 #include "../workloads.hh"
-#include "threadpool/parallel.hh"
-#include "threadpool/task_group.hh"
-#if __has_include("threadpool/inspector.hh")  // An earlier revision may not.
-#include "threadpool/inspector.hh"
-#include "ways.hh"
-#define HAS_INSPECTOR
-#endif
-#if __has_include("threadpool/graph.hh")
 #include "threadpool/graph.hh"
+#include "threadpool/inspector.hh"
+#include "threadpool/parallel.hh"
 #include "threadpool/pipeline.hh"
-#define HAS_GRAPHS
-#endif
+#include "threadpool/task_group.hh"
+#include "ways.hh"
 
 namespace {
 
@@ -40,7 +34,6 @@ struct Pool {
     void each(int count, Body body) {
         threadpool::parallel_for(pool, 0, count, body);
     }
-#ifdef HAS_GRAPHS
     template <typename Task>
     static auto wavefront(std::size_t side, Task task) {
         auto graph = std::make_unique<threadpool::Graph>();
@@ -66,7 +59,6 @@ struct Pool {
         pool.async([&] { threadpool::parallel_pipeline(pool, in_flight, read, pass, write); })
             .get();
     }
-#endif
 
     ThreadPool<> pool;
 };
@@ -111,16 +103,12 @@ void order(Pool& pool) {
 
 int main(int argc, char** argv) {
     manycore::Workloads<Pool> own{{"order", order}};
-#ifdef HAS_INSPECTOR
     own.merge(manycore::way_workloads<Pool>());
     own["watched_serve_10us"] = [](Pool& pool) {
         const threadpool::Inspector inspector(pool.pool);
         manycore::serve("watched_serve_10us", 1e4, manycore::plain(pool));
     };
-#endif
-#ifdef HAS_GRAPHS
     own.merge(manycore::data_workloads<Pool>());
-#endif
     return manycore::run<Pool>(argc, argv, own, manycore::priority_workloads<Pool>(),
                                manycore::fork_workloads<Pool>());
 }

@@ -8,15 +8,9 @@
 #include "threadpool.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/shared_threads.hh"
-#if __has_include("threadpool/task.hh")
-#define MANYCORE_HAS_TASKS
 #include "threadpool/task.hh"
-#endif
 #include "threadpool/timers.hh"
-#if __has_include("threadpool/workload.hh")
-#define MANYCORE_HAS_WORKLOADS
 #include "threadpool/workload.hh"
-#endif
 
 namespace manycore {
 
@@ -82,16 +76,12 @@ public:
             doors_.resize(4000);
             for (threadpool::Executor& door : doors_) door = threadpool::strand(pool);
         }
-#ifdef MANYCORE_HAS_TASKS
         if (way.door == Way::Door::until)
             doors_ = {threadpool::keep_alive(pool).until(threadpool::StopSource().token())};
-#endif
-#ifdef MANYCORE_HAS_WORKLOADS
         if (way.door >= Way::Door::workloads) {
             doors_.resize(way.door == Way::Door::workloads ? 16 : 1);
             for (threadpool::Executor& door : doors_) door = threadpool::Workload(pool);
         }
-#endif
         rest(5000);
     }
 
@@ -102,21 +92,17 @@ public:
         const threadpool::Executor& door = doors_[++turn % doors_.size()];
         if (way_.door == Way::Door::futures) {
             threadpool::spawn(door, [] {}).then(door, task);
-#ifdef MANYCORE_HAS_TASKS
         } else if (way_.door == Way::Door::tasks) {
             spawn(door, [](Task work) -> threadpool::Task<> { co_return work(); }(task));
         } else if (way_.door == Way::Door::timeouts) {
             static_cast<void>(timers_.timeout(threadpool::spawn(door, task), 1h));
-#endif
         } else {
             door.enqueue({static_cast<std::int64_t>(turn * 37) % way_.priorities}, task);
         }
     }
 
 private:
-    static std::size_t width() {
-        return static_cast<std::size_t>(workers);
-    }
+    static std::size_t width() { return static_cast<std::size_t>(workers); }
 
     UNSEEN static std::size_t next_producer() {
         static std::size_t count = 0;
@@ -163,12 +149,6 @@ template <typename Pool>
 Workloads<Pool> way_workloads() {
     Workloads<Pool> all;
     for (const Way& way : ways) {
-#ifndef MANYCORE_HAS_TASKS
-        if (way.door >= Way::Door::until) continue;
-#endif
-#ifndef MANYCORE_HAS_WORKLOADS
-        if (way.door >= Way::Door::workloads) continue;
-#endif
         const auto add = [&all, &way](const char* load, auto run) {
             const std::string name = std::string("way_") + way.name + load;
             all[name] = [&way, name, run](Pool& /*pool*/) { run(name, *new Server(way)); };

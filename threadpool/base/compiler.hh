@@ -1,0 +1,82 @@
+// What GCC, Clang and MSVC spell differently.
+#pragma once
+
+#include <cstdint>
+
+#ifdef __GNUC__
+#define THREADPOOL_DETAIL_ALWAYS_INLINE __attribute__((always_inline)) inline
+#define THREADPOOL_DETAIL_NOINLINE __attribute__((noinline))
+#define THREADPOOL_DETAIL_PRAGMA(words) _Pragma(#words)
+#else
+#define THREADPOOL_DETAIL_ALWAYS_INLINE __forceinline
+#define THREADPOOL_DETAIL_NOINLINE __declspec(noinline)
+#define THREADPOOL_DETAIL_PRAGMA(words)
+#endif
+
+// These two are not for Windows.
+#define THREADPOOL_DETAIL_WEAK [[gnu::weak]]
+#define THREADPOOL_DETAIL_EARLY_CONSTRUCTOR [[gnu::constructor(101)]]
+
+// Before a loop whose body may be only an instruction or two. At -O2, GCC unrolls none by itself.
+// The loop's condition must call no function, or GCC warns.
+#define THREADPOOL_DETAIL_UNROLL THREADPOOL_DETAIL_PRAGMA(GCC unroll 4)
+
+// Clang 14 cannot assemble an inline coroutine that has UBSan's check of function types.
+#if defined(__clang__) && defined(__GNUC__)
+#define THREADPOOL_DETAIL_COROUTINE __attribute__((no_sanitize("function")))
+#else
+#define THREADPOOL_DETAIL_COROUTINE
+#endif
+
+// MSVC's __cplusplus says 1997, unless it is told otherwise.
+#if __cplusplus >= 202002L || (defined(_MSVC_LANG) && _MSVC_LANG >= 202002L)
+#define THREADPOOL_DETAIL_CXX20
+#endif
+
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+#define THREADPOOL_DETAIL_EXCEPTIONS
+#endif
+
+// In a default argument, the caller's place. All three have these.
+#define THREADPOOL_DETAIL_CALLER_FILE __builtin_FILE()
+#define THREADPOOL_DETAIL_CALLER_LINE __builtin_LINE()
+
+namespace threadpool::detail {
+
+// What GCC, Clang and MSVC spell differently. scripts/layers keeps extensions out of other files.
+
+// Counting from 0. `bits` is not 0.
+constexpr unsigned highest_bit(std::uint64_t bits) noexcept {
+#ifdef __GNUC__
+    return 63U - static_cast<unsigned>(__builtin_clzll(bits));
+#else
+    unsigned found = 0;
+    for (unsigned step = 32; step != 0; step /= 2) {
+        if (bits >> (found + step) != 0) found += step;
+    }
+    return found;
+#endif
+}
+
+constexpr unsigned lowest_bit(std::uint64_t bits) noexcept {
+#ifdef __GNUC__
+    return static_cast<unsigned>(__builtin_ctzll(bits));
+#else
+    return highest_bit(bits & (0 - bits));
+#endif
+}
+
+}  // namespace threadpool::detail
+
+// Clang's thread-safety annotations. scripts/lint has the compiler check them.
+#ifdef __clang__
+#define THREADPOOL_ANNOTATE(attribute) __attribute__((attribute))
+#else
+#define THREADPOOL_ANNOTATE(attribute)
+#endif
+
+#define THREADPOOL_GUARDED_BY(mutex) THREADPOOL_ANNOTATE(guarded_by(mutex))
+#define THREADPOOL_REQUIRES(mutex) THREADPOOL_ANNOTATE(requires_capability(mutex))
+#define THREADPOOL_ACQUIRES(...) THREADPOOL_ANNOTATE(acquire_capability(__VA_ARGS__))
+#define THREADPOOL_RELEASES(...) THREADPOOL_ANNOTATE(release_capability(__VA_ARGS__))
+#define THREADPOOL_UNCHECKED THREADPOOL_ANNOTATE(no_thread_safety_analysis)

@@ -1,0 +1,267 @@
+// Tasks, which are coroutines that run on an Executor.
+
+#include <cstddef>
+#include <exception>
+#include <memory>
+#include <new>
+#include <utility>
+
+#include "../base/errors.hh"
+#include "../future/completion.hh"
+#include "../future/dependency.hh"
+#include "../future/future_step.hh"
+#include "../pool/submit.hh"
+#include "../stop/pending_set.hh"
+#include "../stop/stop_terms.hh"
+#include "../sync/offloader.hh"
+#include "../sync/sleep.hh"
+#include "../waiting/shared_word_inline.hh"
+#include "running_task.hh"
+#include "task_run.hh"
+
+namespace threadpool::detail {
+
+// It has no consumer. The run makes another state its input before this one can be gone.
+class TaskRun::Resumption final : public State<void>, public Step {
+public:
+    explicit Resumption(TaskRun& run) noexcept : run_(&run) {}
+
+    void submit_to(const SchedulerHandle& where, IfFull if_full) noexcept {
+        aim_at(where, run_->priority_);
+        const InsidePool resuming(*where.live(), InsidePool::Kind::resuming);
+        if (offer(where, if_full, run_->origin_.get())) return;
+        was_refused_ = true;
+        offload([this] { static_cast<void>(refuse()); });
+    }
+
+private:
+    FutureState& state() noexcept override { return *this; }
+    Traceable* traceable() noexcept override { return this; }
+    void adopt(FutureState& /*other*/) override {}
+    bool may_unwrap() const noexcept override { return false; }
+    void* room_to_keep() noexcept override { return nullptr; }
+
+    FutureState* call(FutureState* /*source*/) override {
+        std::exchange(run_, nullptr)->run(this);
+        return nullptr;
+    }
+
+    void destroy_call() noexcept override {
+        if (run_) std::exchange(run_, nullptr)->on_not_run(error, was_refused_);
+    }
+
+    TaskRun* run_;
+    bool was_refused_ = false;
+};
+
+void* allocate_frame(std::size_t size) {
+    return RunningTask::allocate(size);
+}
+
+void free_frame(void* frame, std::size_t size) noexcept {
+    RunningTask::free(frame, size);
+}
+
+TaskRun::TaskRun() noexcept : Traceable(Needs::all) {}
+TaskRun::~TaskRun() = default;
+
+void TaskRun::retain() noexcept {
+    state().retain();
+}
+
+void TaskRun::release() noexcept {
+    state().release();
+}
+
+void TaskRun::start(const Executor& where) {
+    origin_ = origin_for_later(scheduler_of(where));
+    priority_ = where.priority();
+    const bool is_accepted = try_hold(scheduler_of(where));
+    retain();
+    if (is_accepted) return attach_to(scheduler_of(where)), submit(true);
+    state().error = refused_error();
+    conclude();
+}
+
+bool TaskRun::is_interrupted() const noexcept {
+    return progress().is_stopped();
+}
+
+Executor TaskRun::executor() const noexcept {
+    return Executor(handle()).with(priority_);
+}
+
+void TaskRun::move_to(const Executor& where, Priority priority) {
+    const SchedulerHandle& next = scheduler_of(where);
+    if (!(next == handle())) {
+        if (!try_hold(next)) throw_task_refused();
+        detach_from_pool();
+        attach_to(next);
+    }
+    priority_ = priority;
+}
+
+// Counts the Task as rejected if it is false. After it, attach_to() needs no memory.
+bool TaskRun::try_hold(const SchedulerHandle& where) {
+    Scheduler* const pool = where.live();
+    return (pool && where.accepting() && PendingSet::of(*pool).try_take(Hold::Kind::alive, true)) ||
+           where.reject(1);
+}
+
+void TaskRun::attach_to(const SchedulerHandle& where) {
+    bind(where, Lifetime::coroutine);
+    follows_token_.store(StopTerms::with_token(where) != nullptr, std::memory_order_relaxed);
+    if (lapse()) interrupt();
+    end_use();
+}
+
+// It does nothing for a Task that was refused.
+void TaskRun::detach_from_pool() noexcept {
+    if (Scheduler* const pool = handle().live())
+        unbind([pool] { PendingSet::of(*pool).release(Hold::Kind::alive); });
+}
+
+void TaskRun::on_lapse(Cause /*cause*/) noexcept {
+    interrupt();
+}
+
+void TaskRun::on_cancelled() noexcept {
+    seems_interrupted_.store(true, std::memory_order_relaxed);
+}
+
+void TaskRun::interrupt() noexcept {
+    seems_interrupted_.store(true, std::memory_order_relaxed);
+    StatePointer<FutureState> input;
+    request(expired, [&input](FutureState& found) { found.retain(), input.reset(&found); });
+    if (input) input->cancel();
+}
+
+void TaskRun::visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) {
+    auto* const input = as_pointer<FutureState>(input_->load(std::memory_order_acquire));
+    if (input && stage != concluded) visit(*input);
+}
+
+// If the result says that the Task is stopped, the request may have missed this input.
+Traceable::Progress TaskRun::set_input(FutureState* input) noexcept {
+    input_->store(as_word(input), std::memory_order_release);
+    return advance(unwrapping);
+}
+
+Continuation* TaskRun::resume() noexcept {
+    return submit(false), nullptr;
+}
+
+bool TaskRun::try_submit() noexcept {
+    return submit(false), true;
+}
+
+// Only the first step can be cancelled. The others must run, for the frames to be unwound.
+void TaskRun::submit(bool is_first) noexcept {
+    end_suspension();
+    Scheduler* const pool = handle().live();
+    // A pool that is being destroyed does not wait for a Task that other threads keep resuming.
+    if (pool && pool->shutdown().is_closing() && !is_inside(pool)) interrupt();
+    const bool may_run = pool && (is_first || !pool->life().is_finished());
+    void* const cell = may_run ? pool->allocate(sizeof(Resumption), alignof(Resumption)) : nullptr;
+    if (!cell && is_first) return handle().reject(1), on_not_run(refused_error(), true);
+    if (!cell) return offload([this] { go_on_here(true); });
+    Resumption& step = *::new (cell) Resumption(*this);
+    if (!is_first) step.shield();
+    if (set_input(&step).is_stopped() && is_first) step.cancel();
+    step.submit_to(handle(), is_first ? IfFull::wait : IfFull::overfill);
+}
+
+// A Task that clear() has dropped still unwinds on its executor.
+void TaskRun::on_not_run(const std::exception_ptr& error, bool was_refused) noexcept {
+    set_input(nullptr);
+    if (!has_started_) {
+        state().error = error;
+        return conclude();
+    }
+    interrupt();
+    was_refused || handle().finished() ? go_on_here(false) : submit(false);
+}
+
+// The executor will not have the Task, so it is cancelled, and unwinds on the calling thread.
+void TaskRun::go_on_here(bool must_count) noexcept {
+    set_input(nullptr);
+    interrupt();
+    const SchedulerHandle where = handle();
+    const auto unwind = [this] { run(nullptr); };
+    if (std::exchange(is_stranded_, true) || !must_count || !where.live()) return unwind();
+    count_as_discarded(*where.live(), priority_, origin_.get(), unwind);
+}
+
+void TaskRun::run(Step* step) {
+    if (!std::exchange(has_started_, true) && (is_interrupted() || handle().is_stopped())) {
+        state().error = cancelled_error();
+        return conclude();
+    }
+    UnwindGuard if_unwound([this] {
+        state().error = dropped_error();
+        conclude();
+    });
+    BlockingListener* const listener = BlockingListener::current();
+    for (;; set_input(step ? &step->state() : nullptr)) {
+        if (is_interrupted()) seems_interrupted_.store(true, std::memory_order_relaxed);
+        THREADPOOL_DETAIL_TRY {
+            const RunningTask running(handle().live());
+            if (run_frames()) break;
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
+            fail(caught_exception());
+            break;
+        }
+        if (listener && !BlockingListener::current()) listener->end_scope();
+        FutureState* const awaited = std::exchange(awaited_, nullptr);
+        if (!awaited) return if_unwound.cancel(), submit(false);
+        if (set_input(awaited).is_stopped()) awaited->cancel();
+        if (suspend(step, *awaited)) return if_unwound.cancel();
+    }
+    if_unwound.cancel();
+    conclude();
+}
+
+void TaskRun::fail(std::exception_ptr error) noexcept {
+    Scheduler* const pool = handle().live();
+    const bool is_stopped = is_interrupted() || handle().is_stopped();
+    if ((is_stopped && is_cancellation(error)) || (pool && pool->excuses(error))) {
+        state().error = std::move(error);
+    } else {
+        state().fail_with(std::move(error), pool, pool ? handle().subqueue() : nullptr);
+    }
+}
+
+// If it is true, another thread may have resumed the Task already.
+bool TaskRun::suspend(const Step* step, FutureState& awaited) noexcept {
+    if (step && step->watched_id() != 0 && handle().live()) {
+        suspension_ = handle().live()->watch_point().suspend(state(), origin_.get());
+        if (suspension_) suspended_id_.store(step->watched_id(), std::memory_order_relaxed);
+    }
+    return awaited.attach(*this) || (end_suspension(), false);
+}
+
+void TaskRun::end_suspension() noexcept {
+    if (!suspension_) return;
+    suspended_id_.store(0, std::memory_order_relaxed);
+    suspension_.reset();
+}
+
+// The frames are destroyed before the future is ready.
+void TaskRun::conclude() noexcept {
+    destroy_frames();
+    if (advance(concluded).has(cancelled)) {
+        state().clear_result();
+        state().error = cancelled_error();
+    }
+    origin_.reset();
+    detach_from_pool();
+    run_continuations(state().publish_and_release());
+}
+
+void TaskRun::add_details(Stage /*stage*/, Dependency& into) const {
+    into.task = suspended_id_.load(std::memory_order_relaxed);
+    into.may_be_stopped = into.may_be_stopped || follows_token_.load(std::memory_order_relaxed);
+}
+
+}  // namespace threadpool::detail

@@ -1,0 +1,84 @@
+// Lets other threads ask a future what it is waiting for.
+
+#include <cstdint>
+
+#include "../pool/scheduler.hh"
+#include "../pool/subqueue.hh"
+#include "../waiting/shared_word_inline.hh"
+#include "dependency.hh"
+#include "future_step.hh"
+#include "shared_result.hh"
+#include "tracer.hh"
+
+namespace threadpool::detail {
+
+Traceable::Stage Traceable::Progress::stage() const noexcept {
+    const std::uintptr_t stages = bits % cancelled;
+    return stages == 0 ? waiting : static_cast<Stage>(1U << highest_bit(stages));
+}
+
+Traceable::Progress Traceable::progress() const noexcept {
+    return {progress_->load(std::memory_order_seq_cst)};
+}
+
+void Traceable::request(Request request, FunctionRef<void(FutureState&)> visit) noexcept {
+    const Lock lock(RequestLocks::of(*this));
+    const Stage found = Progress{progress_->fetch_or(request, std::memory_order_seq_cst)}.stage();
+    if (found != concluded) visit_inputs(found, visit);
+}
+
+const void* Traceable::tracer() const noexcept {
+    return as_pointer<const void>(tracer_->load(std::memory_order_seq_cst));
+}
+
+// How each kind of future says what it waits for.
+
+Dependency::Dependency(FutureState& state) {
+    if (state.is_ready()) return;
+    state.describe(*this);
+    if (kind != Kind::all && kind != Kind::any && kind != Kind::timeout) return;
+    for (const StatePointer<FutureState>& input : inputs) {
+        if (!input->is_ready()) unready.push_back(input.get());
+    }
+    if (unready.empty() || (kind == Kind::any && unready.size() != inputs.size()))
+        kind = Kind::moving;
+}
+
+void FutureState::describe(Dependency& into) {
+    into.kind = Dependency::Kind::promise;
+    if (Traceable* const node = traceable()) node->inspect(into);
+}
+
+void Traceable::inspect(Dependency& into) {
+    const auto add = [&into](FutureState& input) {
+        into.inputs.emplace_back().reset(&input);
+        input.retain();
+    };
+    const Lock lock(RequestLocks::of(*this));
+    const Progress found{progress_->fetch_or(inspected, std::memory_order_seq_cst)};
+    into.kind = Dependency::Kind::moving;
+    if (found.stage() == concluded) return;
+    into.kind = needs_ == Needs::any ? Dependency::Kind::any : Dependency::Kind::all;
+    into.may_be_stopped = found.is_stopped();
+    shared() ? add(shared()->source()) : visit_inputs(found.stage(), add);
+    add_details(found.stage(), into);
+}
+
+void Step::add_details(Stage stage, Dependency& into) const {
+    into.may_be_stopped = into.may_be_stopped || listener_;
+    if (stage != submitted && stage != claimed) return;
+    const std::shared_ptr<Scheduler> pool = pool_ ? pool_->weak_from_this().lock() : nullptr;
+    if (!pool) return;
+    into.task = watched_id_;
+    into.needs_threads = !pool->clock().is_manual();
+    into.kind = stage == claimed ? Dependency::Kind::running : Dependency::Kind::queued;
+    if (stage == claimed) {
+        into.work = this;
+        into.may_be_stopped = false;
+        return;
+    }
+    into.where = SchedulerHandle(pool);
+    if (subqueue_) subqueue_->retain(), into.where = SchedulerHandle(into.where, *subqueue_);
+}
+
+}  // namespace threadpool::detail

@@ -1,0 +1,95 @@
+// Task groups, and the work stealing that loops and graphs use too.
+
+#include <new>
+
+#include "../base/compiler.hh"
+#include "../pool/features.hh"
+#include "group.hh"
+#include "group_handle.hh"
+#include "join.hh"
+
+#include "fork_scheduler.ipp"
+
+namespace threadpool::detail {
+
+// The door to a Group, which lives inside its handle.
+
+inline Group& GroupHandle::group() const noexcept {
+    static_assert(sizeof(Group) <= sizeof(storage_) && alignof(Group) <= alignof(GroupHandle));
+    return *std::launder(reinterpret_cast<Group*>(storage_));
+}
+
+// Not inlined, so that its own frame is the top of the stack.
+THREADPOOL_DETAIL_NOINLINE GroupHandle::GroupHandle(const Executor& where,
+                                                    Priority priority) noexcept {
+    Scheduler* const pool = scheduler_of(where).live();
+    const bool is_scoped = pool && Frame::holds(this, pool);
+    ::new (storage_)
+        Group(pool, pool ? Limiter::of(scheduler_of(where).subqueue()) : nullptr,
+              is_scoped ? &ForkScheduler::deque_of(*runner_for(pool)) : nullptr, priority);
+    if (unlikely(scheduler_of(where).terms()) && pool)
+        group().accept(*StopTerms::of(scheduler_of(where)));
+}
+
+GroupHandle::~GroupHandle() {
+    group().~Group();
+}
+
+void GroupHandle::follow(const StopToken& token) noexcept {
+    group().follow(token);
+}
+
+void* GroupHandle::allocate(std::size_t size, std::size_t alignment) const noexcept {
+    return Cells{group().pool}.allocate(size, alignment);
+}
+
+void GroupHandle::run(ErasedTask& task) {
+    group().submit(task);
+}
+
+void GroupHandle::wait() {
+    Group::throw_if_cut_short(group().wait());
+}
+
+GroupStatus GroupHandle::wait_status() {
+    return group().wait() == Outcome::Result::complete ? GroupStatus::complete
+                                                       : GroupStatus::cancelled;
+}
+
+bool GroupHandle::wait_until(Deadline deadline) {
+    return group().wait_until(deadline);
+}
+
+void GroupHandle::cancel() noexcept {
+    group().cancel();
+}
+
+bool GroupHandle::cancelled() const noexcept {
+    return group().cancelled();
+}
+
+StopToken GroupHandle::stop_token() const {
+    return group().stop_token();
+}
+
+bool lacks_turn(const Executor& where) noexcept {
+    const SchedulerHandle& handle = scheduler_of(where);
+    return handle.subqueue() && handle.live() && !Turn::covers(*Limiter::of(handle.subqueue()));
+}
+
+void Helpers::insist(ErasedTask& task, const Origin* origin) noexcept {
+    const Unwrapper unwrap = pool->watch_point().wrap({priority}, task, origin);
+    if (ForkScheduler::of(*pool).spawn(*this, task) == ForkScheduler::Spawned::yes) return;
+    unwrap(task);
+    task.destroy();
+}
+
+THREADPOOL_DETAIL_NOINLINE void Helpers::join() {
+    if (!Join(*this).help(runner_)) throw_failure(nullptr);
+}
+
+std::unique_ptr<TaskSource> make_first_source(Scheduler& pool) {
+    return ForkScheduler::make(pool);
+}
+
+}  // namespace threadpool::detail

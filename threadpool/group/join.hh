@@ -1,0 +1,199 @@
+// Waits for a set of forks, and runs them meanwhile.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include "../base/compiler.hh"
+#include "../executor.hh"
+#include "../sync/mutex.hh"
+#include "../sync/timing.hh"
+#include "../waiting/limited_task.hh"
+#include "fork_scheduler.hh"
+
+namespace threadpool::detail {
+
+// One thread's wait for a set, which has a pool. Call one of its methods, once. In a forked child
+// they give up, and are false.
+class Join {
+public:
+    THREADPOOL_DETAIL_ALWAYS_INLINE explicit Join(TaskSet& set) noexcept
+        : pool_(*set.pool), set_(set), wait_(&set, set.scope() == Frame::innermost()) {}
+
+    // Runs the set's tasks, and those that they are waiting for, until it is done.
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool help(Runner& runner) {
+        if (set_.limiter) return wait(Help::eager, no_deadline);
+        ForkScheduler& forks = ForkScheduler::of(pool_);
+        WorkDeque& deque = ForkScheduler::deque_of(runner);
+        wait_.open();
+        for (OldestFirst oldest_first; !set_.is_done();) {
+            if (pool_.is_forked_child()) return false;
+            pool_.interleave();
+            const bool turns_back = oldest_first.is_due(deque);
+            if (turns_back) cursor_ = {nullptr, 0, cursor_.start + 1};
+            if ((turns_back || !deque.pop(&set_, fork_)) && !await_fork()) break;
+            forks.run(runner, fork_);
+            after_helping(pool_, runner);
+        }
+        return true;
+    }
+
+    // Drops the set's tasks, and waits for those that are running.
+    bool abandon() noexcept {
+        is_abandoned_ = true;
+        return wait(Help::timed, no_deadline);
+    }
+
+    // Leaves the tasks to the workers, but drops those that will never run. It is false if the
+    // deadline passed first.
+    bool watch(Deadline deadline) {
+        pool_.waker().retry();
+        const bool may_help = deadline == no_deadline && runner_inside(&pool_);
+        return wait(may_help ? Help::last_resort : Help::timed, deadline);
+    }
+
+private:
+    bool is_doomed() const noexcept {
+        return is_abandoned_ || set_.cancelled() || pool_.life().is_finished();
+    }
+
+    bool take_fork(bool nested) noexcept {
+        return has_fork_ = ForkScheduler::of(pool_).take_for(set_, nested, cursor_, fork_);
+    }
+
+    // Returns false if the set is done first.
+    THREADPOOL_DETAIL_NOINLINE bool await_fork() {
+        has_fork_ = false;
+        const auto ready = [this] { return set_.is_done() || take_fork(true); };
+        if (!ready() && !spin_until(Clock::now() + timing::join_spin, ready) &&
+            !ForkScheduler::of(pool_).sleep(set_, true, 0, no_deadline, ready)) {
+            require_no_deadlock(no_deadline);
+        }
+        return has_fork_;
+    }
+
+    // The general wait, for every case but an eager one on the pool itself.
+    THREADPOOL_DETAIL_NOINLINE bool wait(Help help, Deadline deadline) {
+        for (bool is_late = false; !set_.is_done();) {
+            if (pool_.is_forked_child()) return false;
+            if (help == Help::eager) pool_.interleave();
+            const bool drops = is_doomed();
+            Topics topics = topic::finish;
+            LimitedTask limited;
+            Limiter::Taken* doomed = nullptr;
+            has_fork_ = false;
+            const auto take = [&] {
+                if (drops && set_.limiter)
+                    return (doomed = set_.limiter->take_to_drop(set_)) != nullptr;
+                if (drops) return take_fork(false);
+                if (deadline == no_waiting) return false;
+                if (set_.limiter) {
+                    return limited.take(pool_, *set_.limiter, set_, LimitedTask::Order::any, help,
+                                        wait_, topics);
+                }
+                if (help == Help::timed) return false;
+                topics |= topic::of_pool(&pool_);
+                return pool_.needs_help() && take_fork(false);
+            };
+            const auto ready = [&] { return set_.is_done() || drops != is_doomed() || take(); };
+            if (!ready()) {
+                if (is_late || waiters_now() >= deadline)
+                    return require_no_deadlock(deadline), false;
+                wait_.open();
+                const bool wants_tasks = drops || set_.limiter || help != Help::timed;
+                is_late =
+                    !ForkScheduler::of(pool_).sleep(set_, wants_tasks, topics, deadline, ready);
+            }
+            if (doomed) set_.limiter->drop(*doomed);
+            if (limited) limited.run();
+            if (has_fork_) {
+                drops ? set_.drop(fork_.task) : set_.run(*runner_for(&pool_), fork_.task);
+            }
+        }
+        return true;
+    }
+
+    Scheduler& pool_;
+    TaskSet& set_;
+    Wait wait_;
+    ForkScheduler::Cursor cursor_;
+    Fork fork_;
+    bool has_fork_ = false;
+    bool is_abandoned_ = false;
+};
+
+// Forks that offer to share work which the caller will otherwise do itself. One that is refused or
+// dropped is not missed. They catch their own exceptions.
+class Helpers final : public TaskSet {
+public:
+    // The calling thread has that runner of the pool.
+    THREADPOOL_DETAIL_ALWAYS_INLINE Helpers(Scheduler& owner, Runner& runner,
+                                            const Executor& where) noexcept
+        : TaskSet(&owner, where.priority().value, Limiter::of(scheduler_of(where).subqueue()),
+                  Frame::innermost(), &ForkScheduler::deque_of(runner)),
+          runner_(runner) {
+        start_with_deque(ForkScheduler::deque_of(runner).bit());
+    }
+
+    // Some may be left if the thread is being unwound by pthread_exit.
+    ~Helpers() {
+        if (!is_done()) abandon();
+    }
+
+    // Takes the task, and is true if an inspector watches it. A helper may call this too. It gives
+    // up where the deque would have to grow.
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool offer(ErasedTask& task) noexcept {
+        const Unwrapper unwrap = pool->watch_point().wrap({priority}, task);
+        if ((!limiter && ForkScheduler::deque_of(*runner_for(pool)).is_full()) ||
+            ForkScheduler::of(*pool).spawn(*this, task) != ForkScheduler::Spawned::yes) {
+            unwrap(task);
+            task.destroy();
+        }
+        return static_cast<bool>(unwrap);
+    }
+
+    // The same, but the deque grows. `origin` is as the Observer's.
+    void insist(ErasedTask& task, const Origin* origin) noexcept;
+
+    // For a helper that is inside no other task. A finished pool would not run it again, and has
+    // nothing better to do. A guest would run no other task, but must keep to its workload's share.
+    bool should_give_way() const noexcept {
+        const bool is_wanted =
+            pool->on_own_worker() && pool->should_give_way(pool->ageing().key({priority}).value);
+        return (is_wanted || (limiter && limiter->has_had_its_time())) &&
+               !pool->life().is_finished();
+    }
+
+    // For a set of one offer, which is not watched and has nothing to destroy. It is true if nobody
+    // had taken that. A guest runs it through join() instead, which puts the thread inside the pool
+    // meanwhile.
+    THREADPOOL_DETAIL_ALWAYS_INLINE bool take_back() noexcept {
+        Fork fork;
+        if (pool->is_forked_child() || !runner_.counts.is_running()) return false;
+        if (!ForkScheduler::deque_of(runner_).pop(this, fork)) return false;
+        forget_pending();
+        pool->reporter().trace(Event::completed);
+        runner_.counts.start_nested();
+        runner_.counts.complete_nested();
+        runner_.counts.release_nested();
+        return true;
+    }
+
+    // Throws std::runtime_error in a forked child, where the helpers' work is lost.
+    void join();
+
+    // For a helper on a limit, once no work is left. The rest end in its turn, so that the caller
+    // does not wait for each to come to the front of the line.
+    void finish_the_rest() {
+        while (Limiter::Taken* const other = limiter->take(*this, {Limiter::Pick::own, limiter})) {
+            limiter->finish(*other, runner_for(pool), limiter, Turn::current());
+        }
+    }
+
+private:
+    THREADPOOL_DETAIL_NOINLINE void abandon() noexcept { Join(*this).abandon(); }
+
+    Runner& runner_;
+};
+
+}  // namespace threadpool::detail

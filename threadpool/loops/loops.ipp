@@ -1,0 +1,258 @@
+// Parallel loops.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+
+#include "../../likely.h"
+#include "../../thread.hh"
+#include "../base/errors.hh"
+#include "../base/utility.hh"
+#include "../group/group_handle.hh"
+#include "../group/join.hh"
+#include "../pool/subqueue.hh"
+#include "../stop.hh"
+#include "../waiting/unread_error.hh"
+#include "run_chunks.hh"
+
+#include "thread_number.ipp"
+
+namespace threadpool::detail {
+
+// Runs numbered chunks on the calling thread and on whichever workers come in time.
+//
+// The chunks are dealt into *stripes*, each a run of them with a counter of its own. A thread
+// claims chunks one at a time from its own stripe, and then from the others. So threads meet only
+// where the load is uneven, and no chunk is stranded behind one that blocks.
+//
+// A thread's number is its slot. Each number is with one helper at a time, whatever thread has
+// that.
+
+inline bool must_stop(const LoopPlan& plan, const SchedulerHandle& where) noexcept {
+    return plan.stop && (plan.stop->stop_requested() || where.is_stopped());
+}
+
+class SharedLoop {
+public:
+    SharedLoop(const LoopPlan& plan, Scheduler& pool, Runner& runner, const Executor& where,
+               std::uint64_t threads) noexcept
+        : plan_(plan),
+          pool_(pool),
+          where_(scheduler_of(where)),
+          threads_(threads),
+          stripe_count_(plan.in_order ? 1 : std::min<std::uint64_t>(threads, stripes_.size())),
+          helpers_(pool, runner, where) {}
+
+    // Returns false if it was stopped. Throws the first chunk's exception, once no chunk is
+    // running.
+    bool run(bool may_take_part) {
+        const DestroyOnExit helpers_on_exit(helpers_);
+        if (may_take_part) {
+            take_part(0, threads_, false);
+            helpers_.join();
+        } else {
+            run_through_helpers();
+        }
+        if (error_.has_failed()) error_.rethrow();
+        return !stopped_.load(std::memory_order_relaxed);
+    }
+
+    // A helper that is inside no other task gives way between chunks, as a run of tasks would.
+    void help(std::uint64_t first, std::uint64_t last) {
+        if (is_over()) return;
+        const WorkerCounts& counts = runner_for(&pool_)->counts;
+        if (!take_part(first, last, counts.depth() == 1)) {
+            has_given_way_.store(true, std::memory_order_relaxed);
+            invite(first, first + 1);
+        } else if (helpers_.limiter && !pool_.is_forked_child()) {
+            helpers_.finish_the_rest();
+        }
+    }
+
+private:
+    struct alignas(false_sharing_range) Stripe {
+        Atomic<std::uint64_t> claimed{0};
+    };
+
+    // A caller that lacks the limit's turn takes part only as a waiter. If a helper that gave way
+    // is dropped, the loop asks again.
+    void run_through_helpers() {
+        do {
+            invite(0, threads_);
+            helpers_.join();
+        } while (!is_over() && has_given_way_.exchange(false, std::memory_order_relaxed));
+        if (!is_over()) throw_failure(nullptr);
+    }
+
+    // Works as thread number `first`, which invites those before `last`. Helpers invite helpers, so
+    // a busy pool gets two tasks from a loop and not one for each worker. Returns false if it gave
+    // way before the loop was over.
+    bool take_part(std::uint64_t first, std::uint64_t last, bool may_give_way) {
+        const std::uint64_t middle = first + 1 + (last - first) / 2;
+        invite(first + 1, std::min(middle, last));
+        invite(middle, last);
+        pool_.interleave();
+        UnwindGuard if_unwound([this] { error_.record(nullptr); });
+        THREADPOOL_DETAIL_TRY {
+            const std::uint64_t home = first * stripe_count_ / threads_;
+            std::uint64_t drained = 0;
+            while (drained < stripe_count_ &&
+                   drain((home + drained) % stripe_count_, first, may_give_way)) {
+                ++drained;
+            }
+            if (drained == stripe_count_) exhausted_.store(true, std::memory_order_relaxed);
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
+            error_.record(caught_exception());
+        }
+        if_unwound.cancel();
+        return is_over();
+    }
+
+    bool is_over() const noexcept {
+        return exhausted_.load(std::memory_order_relaxed) || error_.has_failed();
+    }
+
+    void invite(std::uint64_t first, std::uint64_t last) noexcept {
+        THREADPOOL_DETAIL_TRY {
+            ErasedTask task;
+            if (first >= last || is_over() || pool_.is_forked_child()) return;
+            if (!plan_.pack_helper(Cells{&pool_}, task, {this, first, last})) return;
+            const Invitation invitation(pool_, where_.terms() && where_.terms()->keeps_alive());
+            helpers_.offer(task);
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
+            report_caught_exception(nullptr);  // The task context threw. The loop needs no helper.
+        }
+    }
+
+    // Returns false if the loop is over, or the thread is to give way.
+    bool drain(std::uint64_t stripe, std::uint64_t thread, bool may_give_way) {
+        const std::uint64_t begin = plan_.chunks * stripe / stripe_count_;
+        const std::uint64_t end = plan_.chunks * (stripe + 1) / stripe_count_;
+        Atomic<std::uint64_t>& claimed = stripes_[static_cast<std::size_t>(stripe)].claimed;
+        while (!is_over()) {
+            const std::uint64_t chunk = begin + claimed.fetch_add(1, std::memory_order_relaxed);
+            if (chunk >= end) return true;
+            const bool is_stopped = must_stop(plan_, where_);
+            if (is_stopped) stopped_.store(true, std::memory_order_relaxed);
+            if (is_stopped || !plan_.run_chunk(chunk, static_cast<std::size_t>(thread))) {
+                exhausted_.store(true, std::memory_order_relaxed);
+                return false;
+            }
+            if (may_give_way && helpers_.should_give_way()) return false;
+        }
+        return false;
+    }
+
+    std::array<Stripe, tuned(8)> stripes_;
+    const LoopPlan plan_;
+    Scheduler& pool_;
+    const SchedulerHandle& where_;
+    const std::uint64_t threads_;
+    const std::uint64_t stripe_count_;
+    Atomic<bool> exhausted_{false};  // No chunk is left to begin.
+    Atomic<bool> stopped_{false};
+    Atomic<bool> has_given_way_{false};
+    FirstError error_;
+
+    // It comes last, since its destructor waits for the helpers.
+    alignas(false_sharing_range) Helpers helpers_;
+};
+
+void LoopHelper::operator()() const {
+    loop->help(first, last);
+}
+
+// Returns false if either token skipped a chunk.
+inline bool run_unless_stopped(const Executor& where, const LoopPlan& plan) {
+    if (plan.stop && scheduler_of(where).is_stopped()) return false;
+
+    // The caller is one more thread only if there is a CPU for it, and no limit.
+    const std::size_t workers = where.max_threads();
+    Scheduler* const live = scheduler_of(where).live();
+    const bool is_extra = live && workers < live->threads().cpus && !scheduler_of(where).subqueue();
+    const std::uint64_t most =
+        plan.slots == 0 ? plan.chunks : std::min<std::uint64_t>(plan.chunks, plan.slots);
+    const std::uint64_t threads = std::clamp<std::uint64_t>(workers + (is_extra ? 1 : 0), 1, most);
+    const bool has_turn = !lacks_turn(where);
+    if (Scheduler* const pool = threads > 1 || !has_turn ? live : nullptr) {
+        const Visit self(*pool);
+        if (self.runner())
+            return SharedLoop(plan, *pool, *self.runner(), where, threads).run(has_turn);
+        if (!has_turn) throw_error(std::bad_alloc());
+    }
+    for (std::uint64_t chunk = 0; chunk < plan.chunks; ++chunk) {
+        if (must_stop(plan, scheduler_of(where))) return false;
+        if (!plan.run_chunk(chunk, 0)) break;
+    }
+    return true;
+}
+
+bool share_chunks(const Executor& where, const LoopPlan& plan) {
+    if (run_unless_stopped(where, plan)) return true;
+    if (scheduler_of(where).is_stopped()) throw_error(Cancelled());
+    return false;
+}
+
+}  // namespace threadpool::detail
+
+// Two calls: the caller makes the first, and offers the second to the pool.
+namespace threadpool::detail {
+namespace {
+
+struct Call {
+    THREADPOOL_DETAIL_ALWAYS_INLINE void operator()() {
+        started = true;
+        THREADPOOL_DETAIL_TRY {
+            function();
+            returned = true;
+        }
+        THREADPOOL_DETAIL_CATCH(...) {
+            error = caught_exception();
+        }
+    }
+
+    const FunctionRef<void()>& function;
+    bool started = false;
+    bool returned = false;
+    std::exception_ptr error{};
+};
+
+// The caller can be given only one of the two exceptions.
+THREADPOOL_DETAIL_NOINLINE void report_second_error(const Executor& where,
+                                                    const std::exception_ptr& error) noexcept {
+    const SchedulerHandle& handle = scheduler_of(where);
+    if (handle.is_stopped() && is_cancellation(error)) return;
+    UnreadError::report(error, handle, UnreadError::Counted::no, get_thread_name());
+}
+
+}  // namespace
+
+void invoke_both(const Executor& where, FunctionRef<void()> first, FunctionRef<void()> second) {
+    if (unlikely(scheduler_of(where).is_stopped())) throw_error(Cancelled());
+    Call mine{first};
+    Call offered{second};
+    Scheduler* const pool = scheduler_of(where).live();
+    if (likely(pool)) {
+        const Visit self(*pool);
+        if (likely(self.runner())) {
+            Helpers helpers(*pool, *self.runner(), where);
+            const DestroyOnExit helpers_on_exit(helpers);
+            ErasedTask task;
+            task.emplace<std::reference_wrapper<Call>>(Cells{pool}, offered);
+            const bool is_watched = helpers.offer(task);
+            mine();
+            if (is_watched || !helpers.take_back()) helpers.join();
+        }
+    }
+    if (!mine.started) mine();
+    if (!offered.started) offered();
+    if (!mine.returned && offered.error) report_second_error(where, offered.error);
+    if (!mine.returned) throw_failure(mine.error);
+    if (!offered.returned) throw_failure(offered.error);
+}
+
+}  // namespace threadpool::detail

@@ -1,0 +1,81 @@
+// The ThreadSource of a pool that makes its own threads.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <utility>
+
+#include "worker.hh"
+
+namespace threadpool::detail {
+
+class OwnThreads final : public ThreadSource {
+public:
+    explicit OwnThreads(Scheduler& pool) noexcept : ThreadSource(false), pool_(pool) {}
+
+    std::error_code start(WorkerSlot& slot) override {
+        const auto start = Clock::now();
+        const std::error_code error = detail::start_worker_thread(
+            std::make_unique<Thread>(pool_.shared_from_this(), slot), pool_.config().stack_size);
+        if (error) return error;
+        pool_.reporter().count(Event::thread_creation, as_amount(Clock::now() - start));
+        pool_.reporter().count(Event::threads_started);
+        return {};
+    }
+
+    std::size_t threads() const noexcept override { return pool_.workers().size(); }
+
+private:
+    class Thread final : public os::ThreadBody {
+    public:
+        Thread(std::shared_ptr<Scheduler> pool, WorkerSlot& slot) noexcept
+            : pool_(*pool), slot_(slot), worker_(std::move(pool), slot, wait_) {}
+
+        void run() override {
+            UnwindGuard if_unwound([this] { replace_self(); });
+            worker_.enter();
+            do {
+                if (!worker_.work()) return;
+            } while (!release_slot());
+            if_unwound.cancel();
+            depart();
+        }
+
+        void exited(os::ExitedThread& self) noexcept override {
+            if (pool_.is_forked_child()) return;
+            pool_.workers().on_thread_exit(self);
+            pool_.waker().thread_changes().notify();
+        }
+
+    private:
+        bool release_slot() noexcept {
+            return pool_.workers().release_slot(slot_, pool_.reporter().counters());
+        }
+
+        void depart() noexcept {
+            pool_.waker().look_again();
+            worker_.leave();
+        }
+
+        // A task called pthread_exit or was cancelled. A new thread takes over the slot.
+        void replace_self() noexcept {
+            if (pool_.is_forked_child()) return;
+            if (pool_.workers().respawn(slot_)) {
+                pool_.reporter().counters().add(Event::threads_retired, 1);
+                pool_.waker().try_start(slot_);
+            } else {
+                release_slot();
+            }
+            depart();
+        }
+
+        Scheduler& pool_;
+        WorkerSlot& slot_;
+        AdaptiveWait wait_;
+        Worker worker_;
+    };
+
+    Scheduler& pool_;
+};
+
+}  // namespace threadpool::detail

@@ -1,0 +1,336 @@
+// The door to the scheduler. Arguments are checked here, and a forked child gets no further: there
+// the workers are gone and the locks may be held for ever, so the pool acts as a finished one.
+
+#include <algorithm>
+#include <cassert>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <future>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <utility>
+
+#include "../../likely.h"
+#include "../base/errors.hh"
+#include "../base/require.hh"
+#include "../base/utility.hh"
+#include "features.hh"
+#include "own_threads.hh"
+#include "producer.hh"
+#include "scheduler_handle.hh"
+#include "submit.hh"
+
+namespace threadpool::detail {
+namespace {
+
+void check(const Options& options) {
+    check_max_threads(options.max_threads);
+    require(options.idle_timeout.count() >= 0,
+            "idle_timeout must not be negative, or above milliseconds::max()");
+    require(options.on_error <= OnError::finish, "on_error is not an OnError");
+    require(options.waiting <= Waiting::sleep, "waiting is not a Waiting");
+    os::check_stack_size(options.stack_size);
+    require(options.min_threads <= options.max_threads, "min_threads is above max_threads");
+    require(options.ageing.count() >= 0,
+            "ageing must not be negative, or above nanoseconds::max()");
+}
+
+std::shared_ptr<Scheduler> start(const char* format, Options options, std::size_t workers,
+                                 PoolHooks hooks) {
+    const auto make_threads = [&options](Scheduler& owner) -> std::unique_ptr<ThreadSource> {
+        if (options.threads_from) return features.borrow_threads(owner, options);
+        return std::make_unique<OwnThreads>(owner);
+    };
+    auto pool = std::make_shared<Scheduler>(format, options, hooks, make_threads);
+    ScopeExit if_failed([&pool] { pool->shutdown().close(); });
+    for (std::size_t i = 0; i < workers; ++i) {
+        os::throw_unless_started(pool->waker().start(pool->workers().spawn_parked()));
+        pool->reporter().count(Event::parks);
+    }
+    if_failed.cancel();
+    return pool;
+}
+
+}  // namespace
+
+void* Cells::allocate(std::size_t size, std::size_t alignment) const noexcept {
+    return pool ? pool->allocate(size, alignment) : Arena::allocate_alone(size, alignment);
+}
+
+SchedulerHandle::SchedulerHandle(const char* format, std::size_t threads, PoolHooks hooks) {
+    os::format_worker_name(format, 0);
+    Options options{threads};
+    options.max_spare_threads = 0;
+    scheduler_ = start(format, std::move(options), threads, hooks);
+}
+
+SchedulerHandle::SchedulerHandle(const char* format, Options&& options, PoolHooks hooks) {
+    os::format_worker_name(format, 0);
+    check(options);
+    const std::size_t workers = options.min_threads;
+    scheduler_ = start(format, std::move(options), workers, hooks);
+    scheduler_->shutdown().drain_on_destruction();
+}
+
+SchedulerHandle::SchedulerHandle(const SchedulerHandle& other) noexcept
+    : scheduler_(other.scheduler_), subqueue_(other.subqueue_), terms_(other.terms_) {
+    if (subqueue_) subqueue_->retain();
+    if (terms_) terms_->retain();
+}
+
+SchedulerHandle::SchedulerHandle(const SchedulerHandle& other, Subqueue& subqueue) noexcept
+    : scheduler_(other.scheduler_), subqueue_(&subqueue), terms_(other.terms_) {
+    if (terms_) terms_->retain();
+}
+
+SchedulerHandle::SchedulerHandle(const SchedulerHandle& other, Terms& terms) noexcept
+    : scheduler_(other.scheduler_), subqueue_(other.subqueue_), terms_(&terms) {
+    if (subqueue_) subqueue_->retain();
+}
+
+SchedulerHandle& SchedulerHandle::operator=(const SchedulerHandle& other) noexcept {
+    SchedulerHandle(other).swap(*this);
+    return *this;
+}
+
+void SchedulerHandle::swap(SchedulerHandle& other) noexcept {
+    scheduler_.swap(other.scheduler_);
+    std::swap(subqueue_, other.subqueue_);
+    std::swap(terms_, other.terms_);
+}
+
+// A forked child keeps all the parts for ever, untouched.
+SchedulerHandle::~SchedulerHandle() {
+    if (!live()) {
+        keep_for_ever(std::move(scheduler_));
+        return;
+    }
+    if (terms_) terms_->release();
+    if (subqueue_) subqueue_->release();
+}
+
+// For calls whose own effect may lead another thread to destroy the pool before they return.
+std::shared_ptr<Scheduler> SchedulerHandle::share() const noexcept {
+    return live() ? scheduler_ : nullptr;
+}
+
+void* SchedulerHandle::allocate(std::size_t size, std::size_t alignment) const noexcept {
+    return Cells{scheduler_.get()}.allocate(size, alignment);
+}
+
+bool SchedulerHandle::is_stopped() const noexcept {
+    return terms_ && terms_->is_stopped();
+}
+
+THREADPOOL_DETAIL_NOINLINE bool SchedulerHandle::offer_slowly(Priority priority, QueuedTask& task,
+                                                              const Origin* origin) const noexcept {
+    Scheduler& pool = *scheduler_;
+    const Unwrapper unwrap =
+        task.is_proxy() ? Unwrapper() : pool.watch_point().wrap(priority, task.task, origin);
+    const Producer producer(pool, priority, subqueue_, terms_);
+    bool has_tried = false;
+    const auto submit_task = [&](QueuedTask& passed) {
+        has_tried = true;
+        const Invitation invitation(pool, terms_ && terms_->keeps_alive());
+        return producer.submit_one(passed);
+    };
+    if (terms_ && !task.is_proxy() ? terms_->pass(pool, subqueue_, task, submit_task)
+                                   : submit_task(task)) {
+        return true;
+    }
+    if (!has_tried) producer.reject(1);
+    unwrap(task.task);
+    return false;
+}
+
+THREADPOOL_DETAIL_ALWAYS_INLINE bool SchedulerHandle::offer(Priority priority, QueuedTask& task,
+                                                            const Origin* origin) const noexcept {
+    if (unlikely(!live())) return reject(1);
+    if (unlikely(terms_) || unlikely(scheduler_->watch_point().is_watched())) {
+        return offer_slowly(priority, task, origin);
+    }
+    return Producer(*scheduler_, priority, subqueue_).submit_one(task);
+}
+
+bool SchedulerHandle::offer(Priority priority, QueuedTask& task, IfFull if_full,
+                            const Origin* origin) const noexcept {
+    std::optional<InsidePool> has_place;
+    if (if_full == IfFull::overfill && live()) {
+        has_place.emplace(*scheduler_, InsidePool::Kind::reserved);
+    }
+    return offer(priority, task, origin);
+}
+
+bool SchedulerHandle::submit(Priority priority, QueuedTask& task) const noexcept {
+    if (offer(priority, task, nullptr)) return true;
+    task.task.destroy();
+    return false;
+}
+
+bool SchedulerHandle::submit(Priority priority, TaskBlock* tasks) const noexcept {
+    assert(!subqueue_ && !terms_);
+    const auto pool = share();  // The first task may destroy the pool before the last is in.
+    Unwrapper unwrap;
+    if (pool && pool->watch_point().is_watched()) {
+        const auto origin = pool->watch_point().capture_origin();
+        for (QueuedTask& one : *tasks) {
+            const Unwrapper its = pool->watch_point().wrap(priority, one.task, origin.get());
+            if (its) unwrap = its;
+        }
+    }
+    if (pool ? Producer(*pool, priority).submit(*tasks) : reject(tasks->size())) return true;
+    for (QueuedTask& one : *tasks) unwrap(one.task);
+    TaskBlock::destroy(tasks);
+    return false;
+}
+
+bool SchedulerHandle::try_submit(Deadline deadline, Priority priority, Pack pack) const {
+    if (!live()) return reject(1);
+    const SchedulerHandle alive = *this;
+    const Invitation invitation(*scheduler_, terms_ && terms_->keeps_alive());
+    return Producer(*scheduler_, priority, subqueue_, terms_)
+        .try_submit(deadline, [&](ErasedTask& into) { return pack(alive, into); });
+}
+
+bool SchedulerHandle::reject(std::size_t count) const noexcept {
+    return scheduler_ && Producer(*scheduler_).reject(count);
+}
+
+bool SchedulerHandle::wait(Deadline deadline) const {
+    const auto scheduler = share();
+    return !scheduler || scheduler->shutdown().wait(deadline);
+}
+
+bool SchedulerHandle::join(Deadline deadline) const noexcept {
+    const auto scheduler = share();
+    return !scheduler || scheduler->shutdown().join(deadline);
+}
+
+std::size_t SchedulerHandle::drain(Deadline deadline) const {
+    const auto scheduler = share();
+    return scheduler ? scheduler->shutdown().drain(deadline) : 0;
+}
+
+void SchedulerHandle::end() const noexcept {
+    if (const auto scheduler = share()) scheduler->shutdown().end();
+}
+
+void SchedulerHandle::finish() const noexcept {
+    if (const auto scheduler = share()) {
+        scheduler->shutdown().finish();
+        scheduler->shutdown().ensure_dropping();
+    }
+}
+
+void SchedulerHandle::clear() const noexcept {
+    if (const auto scheduler = share()) scheduler->shutdown().clear();
+}
+
+void SchedulerHandle::shut_down() const noexcept {
+    if (const auto scheduler = share()) {
+        scheduler->shutdown().on_destruction();
+        scheduler->config().release_callbacks();
+    }
+}
+
+void SchedulerHandle::set_paused(bool paused) const noexcept {
+    if (const auto scheduler = share()) paused ? scheduler->pause() : scheduler->resume();
+}
+
+void SchedulerHandle::set_max_threads(std::size_t count) const {
+    check_max_threads(count);
+    require(count >= scheduler_->workers().min_threads(), "max_threads is below min_threads");
+    if (const auto scheduler = share()) scheduler->waker().set_max_threads(count);
+}
+
+void SchedulerHandle::set_max_free_threads(std::size_t count) const noexcept {
+    if (const auto scheduler = share()) scheduler->workers().set_max_free(count);
+}
+
+void SchedulerHandle::set_max_queued(std::size_t count) const noexcept {
+    if (const auto scheduler = share()) {
+        scheduler->admission().set_max_queued(count);
+        scheduler->sources().on_bound_change();
+        scheduler->reporter().count_lock_wait();
+    }
+}
+
+std::size_t SchedulerHandle::queued() const noexcept {
+    return scheduler_->queued();
+}
+
+std::size_t SchedulerHandle::running() const noexcept {
+    return scheduler_->tasks().running();
+}
+
+std::size_t SchedulerHandle::workers() const noexcept {
+    return scheduler_->threads().threads();
+}
+
+std::size_t SchedulerHandle::max_threads() const noexcept {
+    const std::size_t of_pool = scheduler_ ? scheduler_->workers().max_threads() : 0;
+    return subqueue_ ? std::min(of_pool, subqueue_->width()) : of_pool;
+}
+
+std::size_t SchedulerHandle::max_free_threads() const noexcept {
+    return scheduler_->workers().max_free();
+}
+
+std::size_t SchedulerHandle::max_queued() const noexcept {
+    return scheduler_->admission().max_queued();
+}
+
+bool SchedulerHandle::paused() const noexcept {
+    return scheduler_->life().is_paused();
+}
+
+bool SchedulerHandle::finished() const noexcept {
+    return !live() || scheduler_->life().is_finished();
+}
+
+bool SchedulerHandle::accepting() const noexcept {
+    if (!live()) return false;
+    const Invitation invitation(*scheduler_, terms_ && terms_->keeps_alive());
+    return Producer(*scheduler_).is_welcome();
+}
+
+Stats SchedulerHandle::stats() const noexcept {
+    return scheduler_->stats();
+}
+
+std::optional<std::size_t> SchedulerHandle::worker_index() const noexcept {
+    return scheduler_ && scheduler_->on_own_worker() ? threadpool::worker_index() : std::nullopt;
+}
+
+void throw_task_refused() {
+    throw_error(std::runtime_error(
+        "threadpool: task refused: the pool has stopped, or is out of memory or threads"));
+}
+
+const std::exception_ptr& broken_promise() {
+    static NoDestructor<std::exception_ptr> error(
+        std::make_exception_ptr(std::future_error(std::future_errc::broken_promise)));
+    [[maybe_unused]] static const bool is_released =
+        (os::at_unload([]() noexcept { error.value = nullptr; }), true);
+    return error.value;
+}
+
+std::exception_ptr drop_reason() noexcept {
+    const InsidePool* const mark = ThreadContext::current().innermost;
+    if (mark && mark->reason()) return mark->reason()();
+    THREADPOOL_DETAIL_TRY {
+        return broken_promise();
+    }
+    THREADPOOL_DETAIL_CATCH(...) {
+        return std::current_exception();
+    }
+}
+
+}  // namespace threadpool::detail
+
+std::optional<std::size_t> threadpool::worker_index() noexcept {
+    const detail::WorkerSlot* slot = detail::ThreadContext::current().slot;
+    return slot ? std::optional(slot->index) : std::nullopt;
+}

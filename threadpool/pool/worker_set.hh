@@ -1,0 +1,552 @@
+// Decides how many workers a pool has, and follows each from spawn to exit.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cassert>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <optional>
+
+#include "../base/deadline.hh"
+#include "../base/errors.hh"
+#include "../options.hh"
+#include "../queue/life_cycle.hh"
+#include "../sync/event_count.hh"
+#include "../sync/parking_lot.hh"
+#include "counters.hh"
+#include "idle_workers.hh"
+#include "task_counts.hh"
+
+namespace threadpool::detail {
+
+// How many workers a pool may have. The caller keeps changes apart; the two maxima may be read at
+// any time.
+//
+// Each worker in a Blocking scope lets one more be awake. A *spare* that was made for that stays a
+// while afterwards, parked, so that the next scope needs no new thread.
+class WorkerLimits {
+public:
+    explicit WorkerLimits(const Options& options) noexcept
+        : min_threads_(options.min_threads),
+          max_spare_(options.max_spare_threads),
+          max_threads_(options.max_threads),
+          max_free_(options.max_free_threads) {}
+
+    std::size_t max_threads() const noexcept {
+        return max_threads_.load(std::memory_order_relaxed);
+    }
+    std::size_t max_free() const noexcept { return max_free_.load(std::memory_order_relaxed); }
+
+    void set_max_threads(std::size_t count) noexcept {
+        max_threads_.store(count, std::memory_order_relaxed);
+        spares_ = spares_in_use();
+    }
+    void set_max_free(std::size_t count) noexcept {
+        max_free_.store(count, std::memory_order_relaxed);
+    }
+
+    // With every spare.
+    std::size_t most_ever() const noexcept {
+        return max_threads() + std::min(max_spare_, SIZE_MAX - max_threads());
+    }
+
+    std::size_t min_threads() const noexcept { return min_threads_; }
+    std::size_t blocked() const noexcept { return blocked_; }
+
+    // Whether some workers are blocked, and each of them may have a spare.
+    bool allows_spare() const noexcept { return blocked_ != 0 && blocked_ <= max_spare_; }
+
+    void begin_blocking() noexcept { ++blocked_; }
+    void end_blocking() noexcept {
+        assert(blocked_ != 0);
+        --blocked_;
+    }
+
+    // Call it after each change to the workers or to the rest.
+    void count_spares(std::size_t workers) noexcept {
+        const std::size_t spares =
+            std::max(spares_in_use(), std::min(spares_, beyond_max(workers)));
+        if (spares_ != spares) spares_ = spares;  // Other threads read this cache line.
+    }
+
+    std::size_t most_awake() const noexcept {
+        return max_threads() + std::min(spares_in_use(), SIZE_MAX - max_threads());
+    }
+
+    // If so, one retires at once.
+    bool are_too_many(std::size_t workers) const noexcept { return beyond_max(workers) > spares_; }
+
+    // If so, one retires after its idle_timeout.
+    bool are_too_many_parked(std::size_t workers, std::size_t parked) const noexcept {
+        return workers > min_threads_ && parked != 0 &&
+               (parked > max_free() || workers > most_awake());
+    }
+
+private:
+    std::size_t spares_in_use() const noexcept { return std::min(blocked_, max_spare_); }
+    std::size_t beyond_max(std::size_t workers) const noexcept {
+        return workers - std::min(workers, max_threads());
+    }
+
+    const std::size_t min_threads_;
+    const std::size_t max_spare_;
+    std::atomic<std::size_t> max_threads_;
+    std::atomic<std::size_t> max_free_;
+    std::size_t blocked_ = 0;
+    std::size_t spares_ = 0;
+};
+
+// A pool's workers: how many there should be, and each one's way from spawn to exit. It only
+// decides; the Waker starts threads. idle_workers.hh has the wake protocol.
+class WorkerSet {
+public:
+    static constexpr std::size_t fan_out = 4;  // The most workers that one thread wakes at once.
+
+    // Workers to unpark, or else a slot to start a thread for, or neither.
+    struct Chosen {
+        std::array<WorkerSlot*, fan_out> woken{};
+        std::size_t count = 0;
+        WorkerSlot* spawned = nullptr;
+    };
+
+    enum class Verdict : std::uint8_t { work, park, retire };
+
+    // It broadcasts `stall_topic` whenever is_stalled() becomes true.
+    WorkerSet(const LifeCycle& life, TaskCounts& tasks, Runners& runners, const Options& options,
+              Topics stall_topic) noexcept
+        : life_(life),
+          tasks_(tasks),
+          runners_(runners),
+          idle_timeout_(options.idle_timeout),
+          stall_topic_(stall_topic),
+          limits_(options) {
+        const Lock lock(idle_.mutex);
+        publish();
+    }
+
+    IdleWorkers& idle() noexcept { return idle_; }
+
+    // Spawning. confirm_spawn() or cancel_spawn() follows for every slot that these return.
+
+    // Chooses at most `most`, and no more than bring the searchers up to `wanted`. Unless it
+    // `insists`, the result is empty if another thread has the lock.
+    std::optional<Chosen> choose_workers(std::size_t most, std::size_t wanted,
+                                         bool insists) noexcept {
+        assert(most <= fan_out);
+
+        // This sum reads a cache line of every thread's, so it is best made before the lock.
+        std::optional<std::size_t> outstanding;
+        if (!idle_.has_parked()) outstanding = tasks_.outstanding();
+        if (insists) {
+            idle_.mutex.lock();
+        } else if (!idle_.mutex.try_lock()) {
+            return std::nullopt;
+        }
+        const StateGuard guard(*this, std::adopt_lock);
+        const std::size_t missing =
+            std::min({most, wanted - std::min(wanted, idle_.searching()), room_to_wake()});
+        Chosen chosen;
+        chosen.count = std::min(missing, idle_.parked.size());
+        if (chosen.count != 0) {
+            idle_.begin_search(chosen.count);
+            parks_all_ = false;
+        } else if (missing != 0 && can_spawn() && is_short_of_workers(outstanding)) {
+            chosen.spawned = try_spawn();
+        }
+        for (std::size_t i = 0; i < chosen.count; ++i) {
+            chosen.woken[i] = idle_.parked.newest();
+            transition(*chosen.woken[i], State::awake);
+        }
+        return chosen;
+    }
+
+    // For a producer with a PushGuard. False while another thread's attempt has yet to succeed or
+    // fail.
+    bool claim_first_worker(WorkerSlot*& spawned) noexcept {
+        const StateGuard guard(*this);
+        if (confirmed_ > 0 || life_.is_over()) return true;
+        if (slots_.occupied() != 0) return false;
+        spawned = try_spawn();
+        return true;
+    }
+
+    // For dropping a finished pool's tasks. It spawns a spare if every worker is blocked, and with
+    // `even_if_none`, a worker for a pool that has none.
+    WorkerSlot* spawn_if_none_is_free(bool even_if_none) noexcept {
+        const StateGuard guard(*this);
+        const bool needs_spare = limits_.allows_spare() && serving() <= limits_.blocked();
+        return needs_spare || (even_if_none && slots_.occupied() == 0) ? try_spawn() : nullptr;
+    }
+
+    // A pool's first workers begin parked, so starting them does not shuffle the idle stack.
+    WorkerSlot& spawn_parked() {
+        const StateGuard guard(*this);
+        return spawn(State::parked);
+    }
+
+    // After this, a pool that has no worker needs no memory to spawn one. Throws std::bad_alloc.
+    void reserve_slot() {
+        const Lock lock(idle_.mutex);
+        slots_.release(slots_.occupy(runners_));
+    }
+
+    // For a worker whose thread is being unwound: its slot is for a new thread.
+    bool respawn(WorkerSlot& slot) noexcept {
+        const StateGuard guard(*this);
+        if (life_.is_over()) return false;
+        --confirmed_;
+        ++threads_;
+        transition(slot, State::awake);
+        return true;
+    }
+
+    void confirm_spawn() noexcept {
+        const StateGuard guard(*this);
+        ++confirmed_;
+        retire_unwanted();
+    }
+
+    void cancel_spawn(WorkerSlot& slot) noexcept {
+        const StateGuard guard(*this);
+        --threads_;
+        spawn_failed_ = true;
+        transition(slot, State::vacant);
+    }
+
+    // For a borrowing pool's slot, whose thread has gone back or never came. Look again after it.
+    void end_request(WorkerSlot& slot) noexcept {
+        const StateGuard guard(*this);
+        --confirmed_;
+        --threads_;
+        transition(slot, State::vacant);
+    }
+
+    // A worker's transitions, in the order of its life.
+
+    // Returns the deadline for wait_while_parked().
+    Deadline transition_to_parked(WorkerSlot& slot, Clock::time_point idle_since) noexcept {
+        const StateGuard guard(*this);
+        slot.since = idle_since;
+        transition(slot, State::parked);
+        return review_parked(slot);
+    }
+
+    // True if the worker has been claimed for work, and is searching. False if it is to retire.
+    bool wait_while_parked(WorkerSlot& slot, Deadline deadline) noexcept {
+        for (;;) {
+            slot.parker.idle_until(deadline);
+            const State state = slot.state.load(std::memory_order_acquire);
+            if (state != State::parked) return state == State::awake;
+            const StateGuard guard(*this);
+            deadline = review_parked(slot);
+        }
+    }
+
+    // The caller of begin_blocking() must look again.
+    void begin_blocking() noexcept {
+        const StateGuard guard(*this);
+        limits_.begin_blocking();
+    }
+    void end_blocking() noexcept {
+        const StateGuard guard(*this);
+        limits_.end_blocking();
+    }
+
+    // A hint that review_awake() would not say `work`.
+    bool should_shrink() const noexcept { return should_shrink_.load(std::memory_order_relaxed); }
+
+    // For a worker with no task. Parked workers have been retired before it.
+    Verdict review_awake(WorkerSlot& slot) noexcept {
+        const StateGuard guard(*this);
+        if (!has_too_many()) return should_park() ? Verdict::park : Verdict::work;
+        transition(slot, State::retiring);
+        return Verdict::retire;
+    }
+
+    // For a worker that gives its thread back.
+    void retire(WorkerSlot& slot) noexcept {
+        const StateGuard guard(*this);
+        transition(slot, State::retiring);
+    }
+
+    // False if this is the last worker and a task came while it was retiring. Then it stays.
+    //
+    // It clears has_worker() and then reads the task counts. A producer enters those and then reads
+    // has_worker(). So no task is accepted into a pool whose last worker has gone.
+    bool release_slot(WorkerSlot& slot, PerCpuCounters& counters) noexcept {
+        const StateGuard guard(*this);
+        --confirmed_;
+        store_if_changed(has_worker_, is_sure_of_worker());
+        if (!life_.is_over() && confirmed_ <= 0 && tasks_.outstanding() != 0) {
+            ++confirmed_;
+            transition(slot, State::awake);
+            return false;
+        }
+        counters.add(Event::threads_retired, 1);
+        transition(slot, State::vacant);
+        return true;
+    }
+
+    // Each exiting thread takes its forerunner to join, so at most one is ever left unjoined.
+    void on_thread_exit(os::ExitedThread& thread) noexcept {
+        const Lock lock(idle_.mutex);
+        --threads_;
+        last_exited_.swap(thread);
+    }
+
+    // For the pool's owner.
+
+    // True if no thread is left but `except`, and none will start.
+    bool join(std::size_t except) noexcept {
+        os::ExitedThread last;
+        const Lock lock(idle_.mutex);
+        if (threads_ > except || (!life_.is_over() && max_threads() != 0)) return false;
+        last_exited_.swap(last);
+        return true;
+    }
+
+    // Whether every worker is parked or blocked.
+    bool are_all_resting() noexcept {
+        const Lock lock(idle_.mutex);
+        return awake() <= limits_.blocked();
+    }
+
+    // Makes the workers park without a spin, until all have or one is woken again.
+    void begin_parking_all() noexcept {
+        const StateGuard guard(*this);
+        parks_all_ = true;
+    }
+
+    void await_all_parked(Deadline deadline) noexcept {
+        all_parked_.wait_until(
+            deadline, [this] { return !shown_parks_all_.load(std::memory_order_relaxed); });
+    }
+
+    // Call it once the pool's life is over.
+    void dismiss() noexcept {
+        const StateGuard guard(*this);
+        retire_unwanted();
+    }
+
+    void set_max_threads(std::size_t count) noexcept {
+        const StateGuard guard(*this);
+        limits_.set_max_threads(count);
+        retire_unwanted();
+    }
+
+    void set_max_free(std::size_t count) noexcept {
+        const StateGuard guard(*this);
+        limits_.set_max_free(count);
+        if (idle_.parked.size() <= count) return;
+        for (WorkerSlot* slot = idle_.parked.oldest(); slot; slot = slot->newer) {
+            slot->parker.unpark();
+        }
+    }
+
+    // For when the task that the last worker was being kept for has gone to no worker.
+    void review() noexcept {
+        if (max_free() != 0) return;
+        const StateGuard guard(*this);
+        retire_unwanted();
+    }
+
+    // These take no lock.
+
+    // Whether a task accepted now is sure to have a worker.
+    bool has_worker() const noexcept { return has_worker_.load(std::memory_order_seq_cst); }
+
+    // Whether every awake worker is blocked, and no other can be woken or made.
+    bool is_stalled() const noexcept { return is_stalled_.load(std::memory_order_seq_cst); }
+
+    // Whether there is room for another thread.
+    bool may_grow() const noexcept { return may_grow_.load(std::memory_order_seq_cst); }
+
+    std::size_t min_threads() const noexcept { return limits_.min_threads(); }
+    std::size_t size() const noexcept { return size_.load(std::memory_order_acquire); }
+    std::size_t max_threads() const noexcept { return limits_.max_threads(); }
+    std::size_t most_ever() const noexcept { return limits_.most_ever(); }
+    std::size_t max_free() const noexcept { return limits_.max_free(); }
+
+private:
+    using State = WorkerSlot::State;
+
+    // Holds the lock, and brings the lock-free summaries up to date before releasing it.
+    class THREADPOOL_ANNOTATE(scoped_lockable) StateGuard {
+    public:
+        explicit StateGuard(WorkerSet& set) noexcept THREADPOOL_ACQUIRES(set.idle_.mutex)
+            : set_(set) {
+            set.idle_.mutex.lock();
+        }
+        StateGuard(WorkerSet& set, std::adopt_lock_t /*tag*/) noexcept
+            THREADPOOL_REQUIRES(set.idle_.mutex)
+            : set_(set) {}
+        StateGuard(const StateGuard&) = delete;
+        StateGuard& operator=(const StateGuard&) = delete;
+        ~StateGuard() THREADPOOL_RELEASES() THREADPOOL_UNCHECKED {
+            const bool parking_is_over = set_.publish_parking();
+            const Topics news = set_.publish() ? set_.stall_topic_ : 0;
+            set_.idle_.mutex.unlock();
+            if (parking_is_over) set_.all_parked_.notify();
+            if (news != 0) ParkingLot::instance().broadcast(news);
+        }
+
+    private:
+        WorkerSet& set_;
+    };
+
+    // Returns true if what begin_parking_all() began has just ended.
+    bool publish_parking() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        if (parks_all_ && awake() == 0) parks_all_ = false;
+        if (parks_all_ == shown_parks_all_.load(std::memory_order_relaxed)) return false;
+        shown_parks_all_.store(parks_all_, std::memory_order_relaxed);
+        return !parks_all_;
+    }
+
+    // Returns true if the pool has just stalled.
+    bool publish() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        limits_.count_spares(serving());
+        const bool can_wake = room_to_wake() != 0 && !idle_.parked.empty();
+        const bool can_grow = room_to_wake() != 0 && can_spawn();
+        store_if_changed(may_grow_, can_grow);
+        idle_.publish(can_wake || can_grow);
+        store_if_changed(has_worker_, is_sure_of_worker());
+        store_if_changed(should_shrink_, has_too_many() || should_park());
+        if (size() != slots_.occupied()) size_.store(slots_.occupied(), std::memory_order_release);
+        const bool stalled =
+            awake() <= limits_.blocked() && !can_wake && (!can_grow || spawn_failed_);
+        if (stalled == is_stalled_.load(std::memory_order_relaxed)) return false;
+        is_stalled_.store(stalled, std::memory_order_seq_cst);
+        return stalled;
+    }
+
+    std::size_t serving() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return slots_.occupied() - retiring_;
+    }
+    bool is_sure_of_worker() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return confirmed_ > 0 || max_threads() == 0;
+    }
+    bool has_too_many() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return life_.is_over() || limits_.are_too_many(serving());
+    }
+    std::size_t awake() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return serving() - idle_.parked.size();
+    }
+    bool has_too_many_awake() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return awake() > limits_.most_awake();
+    }
+    bool should_park() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return parks_all_ || has_too_many_awake();
+    }
+    std::size_t room_to_wake() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return has_too_many_awake() ? 0 : limits_.most_awake() - awake();
+    }
+    bool can_spawn() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return !life_.is_over() && slots_.occupied() < limits_.most_awake();
+    }
+    // The backlog may be only proxies or abandoned slots, which are not outstanding but take room
+    // in a bounded queue. So some worker must be free.
+    bool is_short_of_workers(std::optional<std::size_t> outstanding) const noexcept
+        THREADPOOL_REQUIRES(idle_.mutex) {
+        return serving() <= limits_.blocked() ||
+               serving() < (outstanding ? *outstanding : tasks_.outstanding());
+    }
+    bool has_too_many_parked() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        return limits_.are_too_many_parked(serving(), idle_.parked.size());
+    }
+
+    Deadline retirement_time(const WorkerSlot& slot) const noexcept {
+        return deadline_after(idle_timeout_, slot.since);
+    }
+    bool is_overdue(const WorkerSlot& slot) const noexcept {
+        return retirement_time(slot) <= Clock::now();
+    }
+
+    void transition(WorkerSlot& slot, State next) noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        const State last = slot.state.load(std::memory_order_relaxed);
+        assert(next != State::parked || last == State::vacant || last == State::awake);
+        assert(next != State::retiring || last == State::parked || last == State::awake);
+        if (last == State::parked || last == State::vacant) slot.since = Clock::now();
+        if (last == State::parked) idle_.parked.remove(slot);
+        if (last == State::retiring) --retiring_;
+        if (next == State::parked) idle_.add_parked(slot);
+        if (next == State::retiring) ++retiring_;
+        if (next == State::vacant) slots_.release(slot);
+        slot.state.store(next, std::memory_order_release);
+    }
+
+    WorkerSlot& spawn(State first) THREADPOOL_REQUIRES(idle_.mutex) {
+        WorkerSlot& slot = slots_.occupy(runners_);
+        ++threads_;
+        spawn_failed_ = false;
+        transition(slot, first);
+        return slot;
+    }
+
+    WorkerSlot* try_spawn() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        THREADPOOL_DETAIL_TRY {
+            return &spawn(State::awake);
+        }
+        THREADPOOL_DETAIL_CATCH(const std::exception&) {
+            spawn_failed_ = true;
+            return nullptr;
+        }
+    }
+
+    // Only a worker that finds too many parked sets a timer, for its own idle_timeout. By then all
+    // below it are overdue too, so one timer each is enough, and a pool that has shrunk has none.
+    Deadline review_parked(const WorkerSlot& slot) noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        const bool needs_timer = has_too_many_parked() && !is_overdue(slot);
+        retire_unwanted();
+        return needs_timer && has_too_many_parked() ? retirement_time(slot) : no_deadline;
+    }
+
+    // The last worker is kept while a task is paused or on its way: it would only be sent back.
+    bool has_idled_enough(const WorkerSlot& slot) const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        const bool is_last = confirmed_ <= static_cast<std::ptrdiff_t>(retiring_) + 1;
+        return has_too_many_parked() && is_overdue(slot) && (!is_last || tasks_.outstanding() == 0);
+    }
+
+    void retire_unwanted() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        while (WorkerSlot* oldest = idle_.parked.oldest()) {
+            if (!has_too_many() && !has_idled_enough(*oldest)) return;
+            transition(*oldest, State::retiring);
+            oldest->parker.unpark();
+        }
+    }
+
+    // Read for every task, and seldom written. Written under the lock.
+    const LifeCycle& life_;
+    TaskCounts& tasks_;
+    Runners& runners_;
+    const std::chrono::milliseconds idle_timeout_;
+    const Topics stall_topic_;
+    Atomic<bool> has_worker_{false};
+    Atomic<bool> may_grow_{false};
+    Atomic<bool> is_stalled_{false};
+    Atomic<bool> should_shrink_{false};
+    Atomic<bool> shown_parks_all_{false};
+    std::atomic<std::size_t> size_{0};
+    WorkerLimits limits_;
+
+    IdleWorkers idle_;
+    WorkerSlots slots_ THREADPOOL_GUARDED_BY(idle_.mutex);
+    std::size_t retiring_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;
+    bool parks_all_ THREADPOOL_GUARDED_BY(idle_.mutex) = false;
+    bool spawn_failed_ THREADPOOL_GUARDED_BY(idle_.mutex) = false;  // The last one did.
+
+    // Spawned and not yet exited. A thread outlasts its slot.
+    std::size_t threads_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;
+
+    // Those with a slot that are known to exist. It may be low, but never high: a thread can come
+    // and go before its creator confirms it.
+    std::ptrdiff_t confirmed_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;
+    os::ExitedThread last_exited_ THREADPOOL_GUARDED_BY(idle_.mutex);
+    EventCount all_parked_;
+};
+
+}  // namespace threadpool::detail

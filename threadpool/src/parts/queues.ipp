@@ -1,3 +1,0 @@
-// ConcurrentQueue.
-
-#include "../queue/item_queue.ipp"

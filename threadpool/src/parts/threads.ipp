@@ -1,3 +1,0 @@
-// Thread.
-
-#include "../os/thread_handle.ipp"

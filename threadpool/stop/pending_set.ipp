@@ -1,0 +1,223 @@
+// Counts holds, and drops pending work when its pool stops.
+
+#include <exception>
+#include <memory>
+#include <utility>
+
+#include "../base/errors.hh"
+#include "../base/utility.hh"
+#include "pending_set.hh"
+
+namespace threadpool::detail {
+
+class PendingSet::Thread final : public os::ThreadBody {
+public:
+    explicit Thread(PendingSet& set) : set_(set), share_(set.pool_.shared_from_this()) {}
+
+    // The pool's join waits for this thread, and so must know its hooks from other code.
+    void run() override {
+        const InsidePool inside(*share_, InsidePool::Kind::dropping);
+        share_->config().settings.apply_without_signals();
+        run_named("cleanup", [this] { set_.drop_lapsed(); });
+    }
+
+    void exited(os::ExitedThread& self) noexcept override {
+        if (share_->is_forked_child()) return keep_for_ever(std::move(share_));
+        {
+            const Lock lock(set_.threads_mutex_);
+            --set_.threads_;
+            set_.last_exited_.swap(self);
+        }
+        share_->waker().thread_changes().notify();
+    }
+
+private:
+    PendingSet& set_;
+    std::shared_ptr<Scheduler> share_;
+};
+
+PendingSet& PendingSet::of(Scheduler& pool) {
+    Dependents* const found = pool.shutdown().dependents();
+    return static_cast<PendingSet&>(
+        found ? *found : pool.shutdown().add_dependents(std::make_unique<PendingSet>(pool)));
+}
+
+std::shared_ptr<StopState> PendingSet::token() const {
+    if (!has_stopped()) return token_;
+    auto stopped = StopState::make(nullptr);
+    stopped->begin_stop();
+    return stopped;
+}
+
+void PendingSet::add(PendingEntry& entry) noexcept {
+    const int cpu = pool_.clock().is_manual() ? 0 : current_cpu();
+    const std::size_t index = static_cast<std::size_t>(cpu) % rows_.size();
+    Row& row = rows_[index];
+    entry.row_ = static_cast<std::uint32_t>(index);
+    const Lock lock(row.mutex);
+    row.lists[static_cast<std::size_t>(entry.lifetime_)].push(entry);
+    entry.is_listed_ = true;
+}
+
+void PendingSet::remove(PendingEntry& entry) noexcept {
+    Row& row = rows_[entry.row_];
+    const Lock lock(row.mutex);
+    if (std::exchange(entry.is_listed_, false)) {
+        row.lists[static_cast<std::size_t>(entry.lifetime_)].remove(entry);
+    }
+}
+
+void PendingSet::take(Hold::Kind kind) noexcept {
+    rows_.local().taken[static_cast<std::size_t>(kind)].fetch_add(1, std::memory_order_seq_cst);
+}
+
+bool PendingSet::try_take(Hold::Kind kind, bool even_if_ending) noexcept {
+    take(kind);
+    if (is_in_time(even_if_ending)) return true;
+    release(kind);
+    return false;
+}
+
+void PendingSet::release(Hold::Kind kind) noexcept {
+    rows_.local().released[static_cast<std::size_t>(kind)].fetch_add(1, std::memory_order_seq_cst);
+    pool_.shutdown().on_maybe_idle();
+    if (kind == Hold::Kind::busy) pool_.waker().thread_changes().notify();
+}
+
+bool PendingSet::is_in_time(bool even_if_ending) const noexcept {
+    return pool_.life().is_open() || (even_if_ending && pool_.admission().is_still_ending());
+}
+
+bool PendingSet::is_unheld(Hold::Kind first, Hold::Kind last,
+                           FunctionRef<bool()> condition) const noexcept {
+    const auto sum = [&](Counts Row::*counts) {
+        return rows_.sum([&](const Row& row) {
+            std::uint64_t total = 0;
+            for (auto kind = static_cast<std::size_t>(first);
+                 kind <= static_cast<std::size_t>(last); ++kind) {
+                total += (row.*counts)[kind].load(std::memory_order_seq_cst);
+            }
+            return total;
+        });
+    };
+    const std::uint64_t released = sum(&Row::released);
+    return condition() && sum(&Row::taken) == released;
+}
+
+bool PendingSet::has_reached(Goal goal, FunctionRef<bool()> is_quiescent) const noexcept {
+    if (pool_.life().is_over()) return is_quiescent();
+    return goal == Goal::idle ? is_unheld(Hold::Kind::tracked, Hold::Kind::tracked, is_quiescent)
+                              : is_unheld(Hold::Kind::alive, Hold::Kind::busy, is_quiescent);
+}
+
+// The token's listeners come last, since they may take long.
+void PendingSet::on_stop(Phase phase, Dropper dropper) noexcept {
+    const bool stops_token = phase == Phase::finished && token_->begin_stop();
+    if (dropper == Dropper::another_thread && has_work_from(first_lapsed())) start_thread();
+    if (stops_token) {
+        const InsidePool inside(pool_, InsidePool::Kind::finishing);
+        StopState::end_stop(token_);
+    }
+    if (dropper == Dropper::caller) drop_lapsed();
+}
+
+void PendingSet::clear_if_unattended() noexcept {
+    if (is_unattended_.load(std::memory_order_seq_cst)) drop_lapsed();
+}
+
+bool PendingSet::clear() noexcept {
+    drop_lapsed();
+    return is_unheld(Hold::Kind::busy, Hold::Kind::busy, [this] {
+        os::ExitedThread last;
+        const Lock lock(threads_mutex_);
+        last_exited_.swap(last);
+        return threads_ == 0;
+    });
+}
+
+void PendingSet::finish_clearing() noexcept {
+    if (PendingSet* const set = per_thread<PendingSet*>()) set->drop_lapsed();
+}
+
+std::size_t PendingSet::first_lapsed() const noexcept {
+    if (pool_.life().is_over()) return 0;
+    return pool_.life().is_open() ? kinds : static_cast<std::size_t>(Lifetime::until_end);
+}
+
+bool PendingSet::has_work_from(std::size_t first) noexcept {
+    for (Row& row : rows_) {
+        const Lock lock(row.mutex);
+        for (std::size_t lifetime = first; lifetime < kinds; ++lifetime) {
+            if (!row.lists[lifetime].empty()) return true;
+        }
+    }
+    return false;
+}
+
+void PendingSet::drop_from(std::size_t first) noexcept {
+    PendingSet* const outer = std::exchange(per_thread<PendingSet*>(), this);
+    const InsidePool inside(pool_, InsidePool::Kind::dropping);
+    bool is_busy = false;
+    for (std::size_t lifetime = first; lifetime < kinds; ++lifetime) {
+        for (Row& row : rows_) {
+            while (PendingEntry* const entry = pop(row, lifetime, is_busy)) {
+                entry->on_pool_stop();
+                entry->release();
+            }
+        }
+    }
+    per_thread<PendingSet*>() = outer;
+    if (is_busy && !pool_.is_forked_child()) release(Hold::Kind::busy);
+}
+
+// The caller gets one hold, before its first entry leaves the list. So a joiner sees one or the
+// other.
+PendingEntry* PendingSet::pop(Row& row, std::size_t lifetime, bool& is_busy) noexcept {
+    if (pool_.is_forked_child()) return nullptr;
+    const Lock lock(row.mutex);
+    PendingEntry* const entry = row.lists[lifetime].pop_oldest();
+    if (!entry) return nullptr;
+    entry->is_listed_ = false;
+    entry->retain();
+    if (!std::exchange(is_busy, true)) take(Hold::Kind::busy);
+    return entry;
+}
+
+// With no thread, the work is left to a worker that leaves, or to a thread that waits for the pool.
+void PendingSet::start_thread() noexcept {
+    THREADPOOL_DETAIL_TRY {
+        auto thread = std::make_unique<Thread>(*this);
+        const Lock lock(threads_mutex_);
+        if (!pool_.clock().is_manual() &&
+            !detail::start_worker_thread(std::move(thread), pool_.config().stack_size)) {
+            ++threads_;
+            return;
+        }
+    }
+    THREADPOOL_DETAIL_CATCH(const std::exception&) {}
+    is_unattended_.store(true, std::memory_order_seq_cst);
+    pool_.waker().thread_changes().notify();
+}
+
+Hold Hold::try_take(Scheduler* pool, Kind kind, bool even_if_ending) {
+    if (!pool) return {};
+    const PendingSet& set = PendingSet::of(*pool);
+    Hold hold(*pool, kind);
+    return set.is_in_time(even_if_ending) ? std::move(hold) : Hold();
+}
+
+Hold::Hold(Scheduler& pool, Kind kind) noexcept : pool_(pool.shared_from_this()), kind_(kind) {
+    PendingSet::of(pool).take(kind);
+}
+
+Hold::Hold(const Hold& other) noexcept : pool_(other.pool_), kind_(other.kind_) {
+    if (pool_) PendingSet::of(*pool_).take(kind_);
+}
+
+Hold::~Hold() {
+    if (!pool_) return;
+    pool_->is_forked_child() ? keep_for_ever(std::move(pool_))
+                             : PendingSet::of(*pool_).release(kind_);
+}
+
+}  // namespace threadpool::detail

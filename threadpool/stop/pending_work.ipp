@@ -1,0 +1,154 @@
+// Ties pending work and other libraries' services to their pool.
+
+#include <algorithm>
+#include <cassert>
+#include <cstdint>
+#include <map>
+#include <new>
+#include <thread>
+#include <utility>
+
+#include "../base/errors.hh"
+#include "../base/utility.hh"
+#include "../waiting/shared_word_inline.hh"
+#include "pending_set.hh"
+#include "pending_work.hh"
+#include "stop_terms.hh"
+
+namespace threadpool::detail {
+namespace {
+
+constexpr std::uintptr_t unbound_flag = 1;
+constexpr std::uintptr_t one_use = 2;
+
+}  // namespace
+
+void PendingWork::bind(const SchedulerHandle& where, Lifetime lifetime) {
+    assert(uses_->load(std::memory_order_relaxed) < one_use);
+    PendingSet* const set = where.live() ? &PendingSet::of(*where.live()) : nullptr;
+    StopTerms* const terms = set ? StopTerms::with_token(where) : nullptr;
+    retain();
+    handle_ = where;
+    lifetime_ = lifetime;
+    token_ = terms ? terms->local_state().get() : nullptr;
+    uses_->store(2 * one_use, std::memory_order_relaxed);
+    if (set) set->add(*this);
+    if (token_) token_->listen(*this);
+}
+
+void PendingWork::unbind(FunctionRef<void()> last_step) noexcept {
+    if ((uses_->fetch_or(unbound_flag, std::memory_order_relaxed) & unbound_flag) != 0) return;
+    last_step();
+    end_use();
+}
+
+bool PendingWork::is_unbound() const noexcept {
+    return (uses_->load(std::memory_order_relaxed) & unbound_flag) != 0;
+}
+
+void PendingWork::begin_use() noexcept {
+    uses_->fetch_add(one_use, std::memory_order_relaxed);
+}
+
+void PendingWork::end_use() noexcept {
+    if (uses_->fetch_sub(one_use, std::memory_order_acq_rel) / one_use != 1) return;
+    if (Scheduler* const pool = handle_.live()) {
+        if (token_) token_->unlisten(*this);
+        PendingSet::of(*pool).remove(*this);
+    }
+    SchedulerHandle().swap(handle_);
+    release();
+}
+
+std::optional<PendingWork::Cause> PendingWork::lapse() const noexcept {
+    if (handle_.is_stopped()) return Cause::token;
+    Scheduler* const pool = handle_.live();
+    if (pool && PendingSet::of(*pool).is_in_time(lifetime_ != Lifetime::until_end))
+        return std::nullopt;
+    return Cause::pool;
+}
+
+// What finish() stops by way of the pool's own token is left to whoever drops the pool's work.
+bool PendingWork::pin() noexcept {
+    if (InsidePool::find(handle_.live(), InsidePool::Kind::finishing)) return false;
+    retain();
+    return true;
+}
+
+void PendingWork::on_stop() noexcept {
+    on_lapse(Cause::token);
+    release();
+}
+
+void PendingWork::on_pool_stop() noexcept {
+    on_lapse(Cause::pool);
+}
+
+// Assigning to an Asio strand lets go of the old executor just before the old strand, which then
+// uses its service. So the services that a thread has let go of last until it lets go of the next.
+struct RetiredServices {
+    using ByThread = std::map<std::thread::id, std::shared_ptr<void>>;
+
+    Mutex mutex;
+    std::unique_ptr<ByThread> by_thread THREADPOOL_GUARDED_BY(mutex);
+};
+
+Services::~Services() THREADPOOL_UNCHECKED {
+    if (entries_.empty()) return;
+    THREADPOOL_DETAIL_TRY {
+        auto& retired = per_process<RetiredServices>();
+        std::shared_ptr<void> earlier;
+        const Lock lock(retired.mutex);
+        if (!retired.by_thread) retired.by_thread = std::make_unique<RetiredServices::ByThread>();
+        std::shared_ptr<void>& place = (*retired.by_thread)[std::this_thread::get_id()];
+        earlier = std::exchange(place, std::make_shared<std::list<Entry>>(std::move(entries_)));
+    }
+    THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {
+        keep_for_ever(std::move(entries_));
+    }
+}
+
+Service& Services::find_or_add(const void* key, Service::Make make) {
+    const Lock lock(mutex_);
+    const auto found = std::find_if(entries_.begin(), entries_.end(),
+                                    [key](const Entry& entry) { return entry.key == key; });
+    return *(found != entries_.end() ? *found : entries_.emplace_back(Entry{key, make()})).service;
+}
+
+// A thread that finds another at it leaves its turn to that one.
+void Services::shut_down() noexcept {
+    {
+        const Lock lock(mutex_);
+        is_due_ = true;
+        if (std::exchange(is_under_way_, true)) return;
+    }
+    std::list<Entry>::iterator next;
+    for (bool is_first = true;; is_first = false) {
+        Service* service = nullptr;
+        {
+            const Lock lock(mutex_);
+            if ((is_first || next == entries_.end()) && std::exchange(is_due_, false)) {
+                next = entries_.begin();
+            }
+            is_under_way_ = next != entries_.end();
+            if (!is_under_way_) return;
+            service = next++->service.get();
+        }
+        service->shut_down();
+    }
+}
+
+Service* service_of(const SchedulerHandle& where, const void* key, Service::Make make) {
+    Scheduler* const pool = where.live();
+    if (!pool) return nullptr;
+    return &PendingSet::of(*pool).services.find_or_add(key, make);
+}
+
+void shut_services_down_again(const SchedulerHandle& where) noexcept {
+    Scheduler* const pool = where.live();
+    if (pool && pool->shutdown().is_joined() && pool->shutdown().dependents()) {
+        PendingSet::of(*pool).services.shut_down();
+    }
+}
+
+}  // namespace threadpool::detail

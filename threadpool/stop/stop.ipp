@@ -1,0 +1,119 @@
+// Stop tokens, and work that waits outside its pool.
+
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "../base/errors.hh"
+#include "../pool/features.hh"
+#include "../stop.hh"
+#include "../sync/parking_lot.hh"
+#include "../waiting/shared_word_inline.hh"
+#include "stop_state.hh"
+
+#include "pending_set.ipp"
+#include "pending_work.ipp"
+#include "stop_terms.ipp"
+
+// Tokens, sources and callbacks.
+namespace threadpool {
+namespace detail {
+namespace {
+
+// A child of one state, which relays the stop of another.
+struct EitherState final : StopState {
+    struct Relay {
+        void operator()() const noexcept {
+            if (auto state = target.lock()) stop(std::move(state));
+        }
+
+        std::weak_ptr<StopState> target;
+    };
+
+    std::optional<StopCallback<Relay>> relay;
+};
+
+}  // namespace
+
+std::shared_ptr<StopState> StopState::either(const std::shared_ptr<StopState>& one,
+                                             const std::shared_ptr<StopState>& other) {
+    if (!one || !other || one == other) return one ? one : other;
+    const auto state = make<EitherState>(one);
+    state->relay.emplace(token_of(other), EitherState::Relay{state});
+    return state;
+}
+
+void CallbackBase::start(const std::shared_ptr<StopState>& state) noexcept {
+    state_ = state;
+    if (state && !state->listen(*this)) call();
+}
+
+void CallbackBase::cancel() noexcept {
+    if (!state_) return;
+    state_->unlisten(*this);
+    const auto has_returned = [this] { return caller_->load(std::memory_order_seq_cst) == 0; };
+    if (caller_->load(std::memory_order_relaxed) == this_thread_word()) {
+        *is_destroyed_ = true;
+    } else if (!has_returned()) {
+        ParkingLot::instance().wait_until(ParkingLot::key_of(this), 0, no_deadline, has_returned);
+    }
+}
+
+bool CallbackBase::pin() noexcept {
+    caller_->store(this_thread_word(), std::memory_order_relaxed);
+    return true;
+}
+
+void CallbackBase::on_stop() noexcept {
+    const ParkingLot::Key key = ParkingLot::key_of(this);
+    bool is_destroyed = false;
+    is_destroyed_ = &is_destroyed;
+    call();
+    if (is_destroyed) return;
+    is_destroyed_ = nullptr;
+    caller_->store(0, std::memory_order_seq_cst);
+    ParkingLot::instance().unpark(key);
+}
+
+std::exception_ptr cancelled_error() noexcept {
+    return make_error<Cancelled>();
+}
+
+bool is_cancellation([[maybe_unused]] const std::exception_ptr& error) noexcept {
+#ifdef THREADPOOL_DETAIL_EXCEPTIONS
+    try {
+        std::rethrow_exception(error);
+    } catch (const Cancelled&) {
+        return true;
+    } catch (...) {
+        return false;
+    }
+#else
+    return false;
+#endif
+}
+
+}  // namespace detail
+
+bool StopToken::stop_requested() const noexcept {
+    return state_ && state_->is_stopped();
+}
+
+StopSource::StopSource(const StopToken& parent)
+    : token_(detail::StopState::make(state_of(parent))) {}
+
+bool StopSource::request_stop() const noexcept {
+    return detail::StopState::stop(state_of(token_));
+}
+
+}  // namespace threadpool
+
+namespace threadpool::detail {
+
+void renew_stop() noexcept {
+    renew<RetiredServices>();
+}
+
+}  // namespace threadpool::detail

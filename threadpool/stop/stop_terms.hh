@@ -1,0 +1,61 @@
+// What is behind until() and keep_alive().
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "../pool/scheduler_handle.hh"
+#include "../pool/subqueue.hh"
+#include "../sync/mutex.hh"
+#include "../sync/per_cpu.hh"
+#include "pending_work.hh"
+#include "stop_state.hh"
+
+namespace threadpool::detail {
+
+class StopTerms final : public Terms {
+public:
+    // Either may be empty.
+    StopTerms(std::shared_ptr<StopState> token, Hold holding) noexcept
+        : state(std::move(token)), hold(std::move(holding)) {}
+    StopTerms(const StopTerms&) = delete;
+    StopTerms& operator=(const StopTerms&) = delete;
+
+    // These two may be null.
+    static StopTerms* of(const SchedulerHandle& where) noexcept {
+        return static_cast<StopTerms*>(where.terms());
+    }
+    static StopTerms* with_token(const SchedulerHandle& where) noexcept {
+        return of(where) && of(where)->state ? of(where) : nullptr;
+    }
+
+    // The state to listen to. Once a handle has had many tasks, that is a child for each CPU, so
+    // that they do not all meet at one lock. It lasts as long as the terms.
+    const std::shared_ptr<StopState>& local_state() noexcept;
+
+    bool keeps_alive() const noexcept override { return static_cast<bool>(hold); }
+    bool is_stopped() const noexcept override { return state && state->is_stopped(); }
+    bool pass(Scheduler& pool, Subqueue* subqueue, QueuedTask& task,
+              FunctionRef<bool(QueuedTask&)> submit) noexcept override;
+
+    const std::shared_ptr<StopState> state;
+    const Hold hold;
+
+private:
+    struct Child {
+        std::shared_ptr<StopState> state;
+    };
+
+    static constexpr std::size_t many_tasks = tuned(64);
+
+    ~StopTerms() override { delete children_.load(std::memory_order_relaxed); }
+
+    void listen_during(FunctionRef<void()> wait, FunctionRef<void()> wake) const noexcept override;
+    void add_children() noexcept;
+
+    Relaxed<std::size_t> tasks_;
+    Atomic<PerCpu<Child>*> children_{nullptr};
+};
+
+}  // namespace threadpool::detail

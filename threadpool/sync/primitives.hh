@@ -1,0 +1,117 @@
+// Everything that the scheduler synchronises or tells time with. The model checker replaces this
+// file's contents and so runs the shipped code; see tests/model/relacy_primitives.hh.
+//
+// A plain std::atomic elsewhere in the library holds a statistic, a hint or a reference count.
+#pragma once
+
+#ifdef THREADPOOL_DETAIL_PRIMITIVES
+#include THREADPOOL_DETAIL_PRIMITIVES
+#else
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <mutex>
+#include <thread>
+
+#include "../base/compiler.hh"
+#include "../base/utility.hh"
+#include "../os/intrinsics.hh"
+#include "../os/os.hh"
+#include "item_ring.hh"
+
+namespace threadpool::detail {
+
+template <typename T>
+using Atomic = std::atomic<T>;
+using RawMutex = std::mutex;
+using Clock = std::chrono::steady_clock;
+using os::block_signals;
+using os::cpu_count;
+using os::current_cpu;
+using os::name_worker;
+using os::start_worker_thread;
+using os::ThreadSettings;
+
+// A length or a count that was chosen for speed. The model shrinks it, so that a few tasks reach
+// it.
+constexpr std::size_t tuned(std::size_t value) noexcept {
+    return value;
+}
+
+// The calling thread's own T. T has no destructor, so it works until the thread's very end.
+template <typename T>
+T& per_thread() noexcept {
+    static thread_local T value;
+    return value;
+}
+
+// The process's one T, which is never destroyed. T is constant-initialised, and pool/pool.ipp
+// gives a forked child a new one.
+template <typename T>
+T& per_process() noexcept {
+    static NoDestructor<T> one;
+    return one.value;
+}
+
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic push)
+#if defined(__SANITIZE_THREAD__) && !defined(__clang__) && __GNUC__ >= 11
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic ignored "-Wtsan")  // No fence of ours publishes data.
+#endif
+inline void full_fence() noexcept {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+}
+THREADPOOL_DETAIL_PRAGMA(GCC diagnostic pop)
+
+class CondVar {
+public:
+    // False once the deadline has passed. The largest time point sets no timer. May wake early.
+    bool wait_until(RawMutex& held, Clock::time_point deadline) noexcept {
+        const os::CancellationDeferred deferred;
+        std::unique_lock lock(held, std::adopt_lock);
+        bool in_time = true;
+        if (deadline == Clock::time_point::max()) {
+            condition_.wait(lock);
+        } else {
+            in_time = condition_.wait_until(lock, deadline) == std::cv_status::no_timeout;
+        }
+        lock.release();
+        return in_time;
+    }
+    void notify_one() noexcept { condition_.notify_one(); }
+    void notify_all() noexcept { condition_.notify_all(); }
+
+private:
+    std::condition_variable condition_;
+};
+
+// False if the time ran out. It is bounded by time, because the cost of cpu_relax() differs
+// several-fold between CPUs.
+template <typename Condition>
+bool spin_until(Clock::time_point end, Condition condition) noexcept {
+    do {
+        for (int look = 0; look < 4; ++look) {
+            if (condition()) return true;
+            os::cpu_relax();
+        }
+    } while (Clock::now() < end);
+    return false;
+}
+
+inline void spin_for(std::chrono::nanoseconds duration) noexcept {
+    spin_until(Clock::now() + duration, [] { return false; });
+}
+
+inline void yield_cpu() noexcept {
+    std::this_thread::yield();
+}
+
+inline void nap(std::chrono::nanoseconds duration) noexcept {
+    const os::CancellationDeferred deferred;
+    std::this_thread::sleep_for(duration);
+}
+
+}  // namespace threadpool::detail
+
+#endif

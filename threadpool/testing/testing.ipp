@@ -1,0 +1,198 @@
+// ManualPool.
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <deque>
+#include <exception>
+#include <memory>
+#include <new>
+#include <set>
+#include <stdexcept>
+#include <utility>
+
+#include "../base/require.hh"
+#include "../future/dependency.hh"
+#include "../testing.hh"
+#include "manual_threads.hh"
+
+#include "manual_threads.ipp"
+
+namespace threadpool::detail {
+namespace {
+
+// Whether a real pool or a real Timers is yet to do something for the future. It follows only
+// inputs that were not ready. So if it meets a ready one, another thread is passing that result on.
+bool needs_threads(FutureState& root) noexcept {
+    THREADPOOL_DETAIL_TRY {
+        std::set<const FutureState*> seen;
+        std::deque<Dependency> all_found;  // They keep their inputs alive.
+        for (std::vector<FutureState*> next{&root}; !next.empty();) {
+            const Dependency& found = all_found.emplace_back(*next.back());
+            next.pop_back();
+            if (found.needs_threads || found.kind == Dependency::Kind::moving ||
+                found.kind == Dependency::Kind::ready)
+                return true;
+            for (FutureState* const input : found.unready) {
+                if (seen.insert(input).second) next.push_back(input);
+            }
+        }
+    }
+    THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {}
+    return root.is_ready();
+}
+
+Clock::duration as_duration(Ticks length) noexcept {
+    return std::chrono::ceil<Clock::duration>(std::chrono::nanoseconds(length));
+}
+
+Ticks as_ticks(Clock::duration length) noexcept {
+    return std::chrono::nanoseconds(length).count();
+}
+
+}  // namespace
+
+std::shared_ptr<ManualDriver> ManualDriver::share() {
+    auto* const found = static_cast<ManualDriver*>(current());
+    return found ? found->shared_from_this() : std::make_shared<ManualDriver>();
+}
+
+bool ManualDriver::drives(const Scheduler* pool) noexcept {
+    const auto* const own = static_cast<const ManualDriver*>(current());
+    return own && std::any_of(own->pools_.begin(), own->pools_.end(),
+                              [pool](const auto& one) { return one.get() == pool; });
+}
+
+void ManualDriver::remove(const std::shared_ptr<Scheduler>& pool) noexcept {
+    pools_.erase(std::find(pools_.begin(), pools_.end(), pool));
+}
+
+// A wait inside a task may take the clock past the end.
+void ManualDriver::run_for(Scheduler& pool, Ticks length) noexcept {
+    ManualThreads& threads = ManualThreads::of(pool);
+    const FreshThread fresh;
+    for (const Deadline end = pool.clock().now() + as_duration(length);;) {
+        while (threads.step()) {
+        }
+        const Ticks left = as_ticks(end - pool.clock().now());
+        if (left <= 0) return;
+        const Clock::duration next = as_duration(std::min(left, threads.time_to_next_timer()));
+        threads.pass_time(next);
+        now_ += next;
+    }
+}
+
+// A real thread cannot wake this one for a task that it gives a ManualPool. So while the future
+// needs one, this looks again now and then, and its clocks stand still.
+bool ManualDriver::sleep(const WaitReason& reason, Deadline deadline, Block block) noexcept {
+    const bool is_future = reason.kind == WaitReason::Kind::future;
+    const Deadline real_deadline = on_real_clock(deadline);
+    if (!is_future && reason.kind != WaitReason::Kind::item && !drives(reason.pool))
+        return block(real_deadline);
+    const auto self = shared_from_this();
+    const FreshThread fresh;
+    while (!block(no_waiting)) {
+        if (now_ > deadline) return false;
+        if (step()) continue;
+        if (is_future && needs_threads(*static_cast<FutureState*>(reason.subject))) {
+            if (block(std::min(real_deadline, Clock::now() + timing::look_for_threads))) break;
+            if (Clock::now() >= real_deadline) return false;
+        } else if (block(no_waiting)) {
+            break;
+        } else if (!step() && !pass_time(deadline)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void ManualDriver::throw_deadlock() const {
+    throw_error(Deadlock());
+}
+
+// A task may make or destroy a pool.
+bool ManualDriver::step() noexcept {
+    for (std::size_t next = 0; next < pools_.size();) {
+        const std::shared_ptr<Scheduler> pool = pools_[next++];
+        if (ManualThreads::of(*pool).step()) return true;
+    }
+    return false;
+}
+
+// Goes to the next timer, or to the deadline. It is false if there is neither ahead.
+bool ManualDriver::pass_time(Deadline deadline) noexcept {
+    if (deadline <= now_) return false;
+    Ticks least = deadline == no_deadline ? never : as_ticks(deadline - now_);
+    for (const auto& pool : pools_)
+        least = std::min(least, ManualThreads::of(*pool).time_to_next_timer());
+    if (least == never) return false;
+    for (const auto& pool : pools_) ManualThreads::of(*pool).pass_time(as_duration(least));
+    now_ += as_duration(least);
+    return true;
+}
+
+}  // namespace threadpool::detail
+
+namespace threadpool {
+namespace detail {
+
+ManualHandle::ManualHandle(std::size_t workers, std::uint64_t seed, PoolHooks hooks)
+    : driver_(ManualDriver::share()) {
+    require(workers != 0, "workers must be at least 1");
+    Options options{workers};
+    options.waiting = Waiting::sleep;
+    options.max_spare_threads = SIZE_MAX;
+    options.on_error = OnError::rethrow;
+    const auto time =
+        std::make_shared<PoolClock::Manual>(driver_->now().time_since_epoch().count());
+    const auto make_threads = [&](Scheduler& pool) -> std::unique_ptr<ThreadSource> {
+        return std::make_unique<ManualThreads>(pool, seed, time);
+    };
+    pool_ = std::make_shared<Scheduler>("manual", options, hooks, make_threads);
+    driver_->add(pool_);
+}
+
+// On another thread it would leave its own with a driver that has gone, so that ends the program.
+ManualHandle::~ManualHandle() {
+    require_own_thread();
+    driver_->remove(pool_);
+    if (pool_->is_forked_child()) keep_for_ever(std::move(pool_));
+}
+
+void ManualHandle::require_own_thread() const {
+    if (Driver::current() != driver_.get())
+        throw_error(
+            std::logic_error("threadpool: a ManualPool belongs to the thread that made it"));
+}
+
+Deadline ManualHandle::manual_now() const noexcept {
+    return pool_->clock().now();
+}
+
+// A task may destroy this handle.
+std::size_t ManualHandle::run_for(std::int64_t nanoseconds) {
+    require_own_thread();
+    require(nanoseconds >= 0, "the length to advance by must not be negative");
+    require(
+        nanoseconds < never - std::chrono::nanoseconds(waiters_now().time_since_epoch()).count(),
+        "the length to advance by goes past the end of the clock");
+    const std::shared_ptr<ManualDriver> driver = driver_;
+    const std::shared_ptr<Scheduler> pool = pool_;
+    Stats before;
+    Stats after;
+    pool->tasks().read(before);
+    driver->run_for(*pool, nanoseconds);
+    pool->shutdown().first_error().rethrow();
+    pool->tasks().read(after);
+    return static_cast<std::size_t>(after.completed - before.completed);
+}
+
+}  // namespace detail
+
+Timers::Timers(const detail::ManualHandle& pool)
+    : queue_(std::make_shared<detail::TimerQueue>(pool.pool_->clock())) {
+    pool.require_own_thread();
+    detail::ManualThreads::of(*pool.pool_).add_timers(queue_);
+}
+
+}  // namespace threadpool

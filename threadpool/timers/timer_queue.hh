@@ -1,0 +1,247 @@
+// Keeps alarms in order, and rings them.
+#pragma once
+
+#include <algorithm>
+#include <cassert>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "../base/deadline.hh"
+#include "../queue/sift.hh"
+#include "../sync/mutex.hh"
+#include "../sync/per_cpu.hh"
+#include "../sync/pool_clock.hh"
+#include "../sync/timing.hh"
+#include "alarm.hh"
+#include "offload_threads.hh"
+
+namespace threadpool::detail {
+
+// A timer's task waits for two wakeups: the timers' thread's, and a worker's. The thread hides its
+// own by waking early and spinning. It learns how early, so that it is late one time in five.
+class EarlyWakeup {
+public:
+    Deadline wakeup_for(Deadline due) const noexcept {
+        return due == no_deadline || due < no_waiting + lead_ ? due : due - lead_;
+    }
+
+    void learn(bool was_late) noexcept {
+        const auto step = timing::early_wakeup_step;
+        lead_ = std::clamp(was_late ? lead_ + 4 * step : lead_ - step, {}, timing::earliest_wakeup);
+    }
+
+private:
+    std::chrono::microseconds lead_{};
+};
+
+inline constexpr Ticks never = INT64_MAX;
+
+// Alarms of one clock, earliest first and equals in the order added. Each knows its position, so it
+// can leave from the middle.
+class TimerHeap {
+public:
+    // It is `never` if there is none. It takes no lock.
+    Ticks first_time() const noexcept { return first_time_.load(std::memory_order_seq_cst); }
+
+    // Returns true if the alarm is now the first. Throws std::bad_alloc, and then nothing has
+    // changed.
+    bool push(Alarm& alarm, Ticks time) {
+        const Lock lock(mutex_);
+        entries_.emplace_back();
+        settle(entries_.size() - 1, {time, arrivals_++, &alarm});
+        return alarm.position_ == 0;
+    }
+
+    // The rest need no memory. These two are false if the alarm is not here.
+
+    bool move(Alarm& alarm, Ticks time) noexcept {
+        const Lock lock(mutex_);
+        if (alarm.position_ == Alarm::nowhere) return false;
+        settle(alarm.position_, {time, entries_[alarm.position_].arrival, &alarm});
+        return true;
+    }
+
+    bool remove(Alarm& alarm) noexcept {
+        const Lock lock(mutex_);
+        if (alarm.position_ == Alarm::nowhere) return false;
+        erase(alarm);
+        return true;
+    }
+
+    // Returns the first alarm, pinned, if it is due by `now`. Otherwise it is null. With `never`
+    // for the time, it takes any alarm, and takes a repeating one out for good.
+    Alarm* pop(Ticks now) noexcept {
+        const Lock lock(mutex_);
+        while (!entries_.empty() && entries_.front().time <= now) {
+            Alarm& alarm = *entries_.front().alarm;
+            const bool stays = alarm.kind_ == Alarm::Kind::repeating && now != never;
+            stays ? settle(0, {never, entries_.front().arrival, &alarm}) : erase(alarm);
+            if (alarm.try_pin()) return &alarm;
+        }
+        return nullptr;
+    }
+
+private:
+    struct Entry {
+        bool operator<(const Entry& other) const noexcept {
+            return time != other.time ? time < other.time : arrival < other.arrival;
+        }
+
+        Ticks time;
+        std::uint64_t arrival;
+        Alarm* alarm;
+    };
+
+    void erase(Alarm& alarm) noexcept THREADPOOL_REQUIRES(mutex_) {
+        assert(entries_[alarm.position_].alarm == &alarm);
+        const Entry last = entries_.back();
+        entries_.pop_back();
+        if (last.alarm != &alarm) settle(alarm.position_, last);
+        alarm.position_ = Alarm::nowhere;
+        if (entries_.empty()) store_if_changed(first_time_, never);
+        if (entries_.capacity() > 256 && entries_.size() < entries_.capacity() / 4) {
+            entries_.shrink_to_fit();  // If there is no memory this does nothing.
+        }
+    }
+
+    void settle(std::size_t hole, const Entry& entry) noexcept THREADPOOL_REQUIRES(mutex_) {
+        Entry* const all = entries_.data();
+        sift(entries_, hole, entry, [all](std::size_t position, const Entry& moved) {
+            all[position] = moved;
+            moved.alarm->position_ = position;
+        });
+        store_if_changed(first_time_, all->time);
+    }
+
+    Mutex mutex_;
+    Atomic<Ticks> first_time_{never};
+    std::vector<Entry> entries_ THREADPOOL_GUARDED_BY(mutex_);
+    std::uint64_t arrivals_ THREADPOOL_GUARDED_BY(mutex_) = 0;
+};
+
+// What is behind a Timers: its alarms, and the thread that rings them. That thread runs no user
+// code, so none can delay it.
+//
+// A setter changes a heap, and then reads when the thread will next look. The thread clears that
+// time, and then reads the heaps. So one of them sees the other, and most setters take only their
+// heap's lock.
+
+inline Ticks later_by(Ticks time, Ticks delay) noexcept {
+    return delay >= never - time ? never : time + std::max<Ticks>(delay, 0);
+}
+
+class TimerQueue : public std::enable_shared_from_this<TimerQueue> {
+public:
+    TimerQueue() : thread_parts_(std::in_place) {}
+
+    // For a manual clock. The queue then has no thread, and its owner calls ring_one().
+    explicit TimerQueue(PoolClock manual) : clock_(std::move(manual)), deadlines_(1) {}
+
+    const PoolClock& own_clock() const noexcept { return clock_; }
+    Ticks now() const noexcept {
+        return std::chrono::nanoseconds(clock_.now().time_since_epoch()).count();
+    }
+
+    // These two are for a manual clock. The first is false if no alarm is due.
+    bool ring_one() noexcept;
+    Ticks first_time() noexcept { return next_alarm().time; }
+
+    // Throws std::bad_alloc for a clock that it has not had.
+    TimerHeap& heap_for(Alarm::Kind kind, ReadClock clock);
+
+    // These are as Alarm's set(), set_again() and unset().
+    void add(Alarm& alarm, Ticks time);
+    bool move(Alarm& alarm, Ticks time) noexcept;
+
+    bool remove(Alarm& alarm) noexcept;
+
+    // Ends the timers and sleeps. It waits for the threads, unless a deadline still needs them.
+    // Then they exit by themselves after the last one.
+    void close() noexcept;
+
+    bool is_forked_child() const noexcept { return process_.is_forked_child(); }
+
+private:
+    class Thread;
+
+    enum class State : std::uint8_t {
+        open,
+        closing,  // Only deadlines ring. The code that close() runs may still set more.
+        closed,   // None will be set any more, so the thread exits when none is left.
+    };
+
+    // Any but the steady clock. The queue's lock guards the fields.
+    struct OtherClock : TimerHeap {
+        explicit OtherClock(ReadClock source) noexcept : read(source) {}
+
+        const ReadClock read;
+        std::optional<Ticks> reading;  // Another thread has left it here.
+        bool is_being_read = false;
+        Deadline next_reading = no_waiting;
+    };
+
+    // The alarm of the steady clock that is to ring next. With none, the time is `never`.
+    struct NextAlarm {
+        TimerHeap* heap;
+        Ticks time;
+    };
+
+    struct ThreadParts {
+        ThreadParts()
+            : settings(Options{1}), offloader(std::make_shared<OffloadThreads>(settings)) {}
+
+        const ThreadSettings settings;
+        const std::shared_ptr<OffloadThreads> offloader;
+    };
+
+    void start_thread();
+    void on_new_first(const Alarm& alarm, Ticks time) noexcept;
+    void drop_timers() noexcept;
+    void set_state(State next) noexcept;
+    void await_thread(bool until_exit) noexcept;
+    NextAlarm next_alarm() noexcept;
+    bool is_spent() noexcept;
+    OtherClock* other_clock(std::size_t index) noexcept;
+
+    // These are for the thread.
+    void serve() noexcept;
+    bool is_open() const noexcept;
+    void ring_steady() noexcept;
+    void ring_other(OtherClock& clock) noexcept;
+    std::optional<Ticks> read(OtherClock& clock) noexcept;
+    bool sleep(Deadline latest) noexcept;
+
+    Deadline next_look() const noexcept;
+    bool look_by(Deadline time, bool is_early) noexcept THREADPOOL_REQUIRES(mutex_);
+    Deadline wakeup() const noexcept THREADPOOL_REQUIRES(mutex_);
+
+    const os::ProcessStamp process_;
+    const PoolClock clock_;
+    const std::optional<ThreadParts> thread_parts_;
+
+    // A server sets a deadline for each request, and those promise no order.
+    PerCpu<TimerHeap> deadlines_;
+
+    // These are written under mutex_.
+    Atomic<Deadline::rep> next_look_{no_waiting.time_since_epoch().count()};
+    Atomic<bool> has_thread_{false};
+    Atomic<State> state_{State::open};
+    Relaxed<bool> has_other_clock_;
+    [[maybe_unused]] Padding before_steady_{};
+    TimerHeap steady_;
+
+    Mutex mutex_;
+    CondVar changed_;  // For the thread, and for close() once that has been told to end.
+    std::list<OtherClock> other_clocks_ THREADPOOL_GUARDED_BY(mutex_);  // None leaves.
+    bool wakes_early_ THREADPOOL_GUARDED_BY(mutex_) = false;  // It does so for the next look.
+    bool is_ringing_ THREADPOOL_GUARDED_BY(mutex_) = false;   // The thread is outside sleep().
+    EarlyWakeup early_ THREADPOOL_GUARDED_BY(mutex_);
+    os::ExitedThread exited_ THREADPOOL_GUARDED_BY(mutex_);
+};
+
+}  // namespace threadpool::detail

@@ -1,0 +1,259 @@
+// Timers.
+
+#include <exception>
+#include <memory>
+#include <utility>
+
+#include "../base/utility.hh"
+#include "../coroutine/running_task.hh"
+#include "../future/completion.hh"
+#include "../future/dependency.hh"
+#include "../future/tracer.hh"
+#include "../stop/stop_state.hh"
+#include "../sync/offloader.hh"
+#include "../timers.hh"
+#include "alarm.hh"
+#include "timer_queue.hh"
+
+#include "alarm.ipp"
+#include "offload_threads.ipp"
+#include "timer_queue.ipp"
+
+// What is behind Timers::sleep().
+namespace threadpool {
+namespace detail {
+namespace {
+
+// Goes on with a coroutine whose future is ready, or has it throw if the pool will not.
+class CoroutineTask {
+public:
+    explicit CoroutineTask(Continuation& awaiter) noexcept : awaiter_(&awaiter) {}
+    CoroutineTask(const CoroutineTask&) = delete;
+    CoroutineTask& operator=(const CoroutineTask&) = delete;
+    ~CoroutineTask() {
+        if (!awaiter_) return;
+        offload([awaiter = awaiter_, error = drop_reason()] {
+            awaiter->awaited_by_coroutine()->error = error;
+            run_continuations(awaiter);
+        });
+    }
+
+    void operator()() { run_continuations(std::exchange(awaiter_, nullptr)); }
+
+private:
+    Continuation* awaiter_;
+};
+
+}  // namespace
+
+template <>
+inline constexpr bool is_relocatable<CoroutineTask> = true;
+
+namespace {
+
+// The timers' thread makes it ready, so it needs no worker. It still counts as a task of its pool.
+// Whoever claims it ends it.
+class Sleep final : public State<void>, public PoolAlarm, private Continuation {
+public:
+    explicit Sleep(std::shared_ptr<TimerQueue> queue) : PoolAlarm(std::move(queue), Kind::once) {}
+
+    // A Task keeps its pool from ending, and would gain nothing if its sleeps ended with end().
+    void start(const Executor& where, Ticks time) {
+        const bool is_in_task = RunningTask::is_of(scheduler_of(where).live());
+        PoolAlarm::start(where, is_in_task ? Lifetime::until_over : Lifetime::until_end, time);
+    }
+
+    void retain() noexcept override { FutureState::retain(); }
+    void release() noexcept override { FutureState::release(); }
+
+private:
+    void describe(Dependency& into) override {
+        into.kind = Dependency::Kind::sleep;
+        into.needs_threads = !queue().own_clock().is_manual();
+    }
+
+    void on_due(const Hold& hold) noexcept override {
+        if (claim() != Claim::won) return;
+        end();
+        count_as_run();
+        value.emplace();
+        next_ = publish();
+        if (!next_ || next_->try_submit()) return;
+        if (next_->awaited_by_coroutine()) return submit_coroutine();
+        begin_use();
+        offload([this, hold] {
+            const InsidePool inside(*handle().live(), InsidePool::Kind::reserved);
+            const Invitation invitation(*handle().live());
+            run_continuations(this);
+        });
+    }
+
+    // Runs what follows, as far as a coroutine that is no Task. That goes on in the pool.
+    Continuation* resume() noexcept override {
+        while (next_ && !next_->awaited_by_coroutine()) next_ = next_->resume();
+        if (next_) submit_coroutine();
+        end_use();
+        return nullptr;
+    }
+
+    void submit_coroutine() noexcept {
+        QueuedTask queued;
+        queued.task.emplace<CoroutineTask>(Cells{}, *next_);
+        if (!offer(queued)) queued.task.destroy();
+    }
+
+    void on_lapse(Cause cause) noexcept override {
+        if (claim() != Claim::won) return;
+        discard(cause,
+                [this, cause] { fail(cause == Cause::token ? cancelled_error() : drop_reason()); });
+    }
+
+    void on_closed() noexcept override {
+        if (claim() == Claim::won) fail(dropped_error());
+    }
+
+    void on_abandon() noexcept override {
+        if (claim() == Claim::won) end();
+    }
+
+    void end_cancel() noexcept override { fail(cancelled_error()); }
+
+    void fail(std::exception_ptr why) noexcept {
+        end();
+        error = std::move(why);
+        run_continuations(publish());
+    }
+
+    Continuation* next_ = nullptr;
+};
+
+}  // namespace
+}  // namespace detail
+
+Future<void> Timers::add_sleep(const Executor& where, detail::Ticks time) {
+    auto sleep = detail::make_state<detail::Sleep>(detail::Cells{}, checked_queue());
+    sleep->start(where, time);
+    return detail::FutureAccess::make<Future<void>>(std::move(sleep));
+}
+
+}  // namespace threadpool
+
+// What is behind Timers::stop_after().
+namespace threadpool {
+namespace detail {
+namespace {
+
+// It listens to itself, to leave the queue when it is stopped in any other way. The queue does not
+// own it, so it also leaves when its last token has gone.
+class TimedStop final : public StopState, private Alarm, private StopListener {
+public:
+    explicit TimedStop(std::shared_ptr<TimerQueue> queue)
+        : Alarm(std::move(queue), Kind::deadline) {}
+    TimedStop(const TimedStop&) = delete;
+    TimedStop& operator=(const TimedStop&) = delete;
+    ~TimedStop() override { unset(); }
+
+    void start(Ticks time) {
+        if (time == already_passed) {
+            stop(shared_from_this());
+            return;
+        }
+        set(time);
+        if (!listen(*this)) unset();
+    }
+
+private:
+    bool pin() noexcept override { return true; }
+    void on_stop() noexcept override { unset(); }
+
+    bool try_pin() noexcept override { return (pinned_ = weak_from_this().lock()) != nullptr; }
+
+    void ring() noexcept override {
+        const auto self = std::move(pinned_);
+        if (begin_stop()) offload([self] { end_stop(self); });
+    }
+
+    std::shared_ptr<StopState> pinned_;
+};
+
+}  // namespace
+}  // namespace detail
+
+StopSource Timers::add_stop(detail::Ticks time, const StopToken& parent) {
+    const auto state =
+        detail::StopState::make<detail::TimedStop>(state_of(parent), checked_queue());
+    state->start(time);
+    return detail::StopState::source_of(state);
+}
+
+}  // namespace threadpool
+
+namespace threadpool::detail {
+
+// An alarm that rings before the source is attached can only leave its request.
+void Timeout::start(FutureState& source, Ticks time) {
+    source_ = &source;
+    if (time == already_passed) {
+        request(expired, no_visit);
+    } else {
+        set(time);
+    }
+    state().retain();
+    if (!source.attach(*this)) return run_continuations(this);
+    if (progress().has(expired)) expire();
+}
+
+void Timeout::visit_inputs(Stage /*stage*/, FunctionRef<void(FutureState&)> visit) {
+    visit(*source_);
+}
+
+void Timeout::add_details(Stage /*stage*/, Dependency& into) const {
+    into.kind = Dependency::Kind::timeout;
+    into.needs_threads = !queue().own_clock().is_manual();
+}
+
+Continuation* Timeout::resume() noexcept {
+    unset();
+    if (advance(concluded).has(cancelled)) {
+        state().error = cancelled_error();
+    } else {
+        state().take_result(*source_, [this] { adopt(*source_); });
+    }
+    source_->abandon();
+    return state().publish_and_release();
+}
+
+bool Timeout::try_detach(Request why) noexcept {
+    bool is_detached = false;
+    request(why, [this, &is_detached](FutureState& source) { is_detached = source.detach(*this); });
+    return is_detached;
+}
+
+void Timeout::on_cancelled() noexcept {
+    if (try_detach(cancelled)) run_continuations(this);
+}
+
+bool Timeout::try_pin() noexcept {
+    return state().retain(), true;
+}
+
+void Timeout::ring() noexcept {
+    expire();
+    state().release();
+}
+
+// The source is marked first, so whoever hears of the timeout knows that no step of it will start.
+void Timeout::expire() noexcept {
+    if (!try_detach(expired)) return;
+    FutureState& source = *source_;
+    const Cancellation cancellation(source);
+    state().error = advance(concluded).has(cancelled) ? cancelled_error() : make_error<TimedOut>();
+    Continuation* const next = state().publish_and_release();
+    if (next && !next->try_submit()) offload([next] { run_continuations(next); });
+    offload([cancellation, &source] {
+        cancellation.finish();
+        source.abandon();
+    });
+}
+
+}  // namespace threadpool::detail

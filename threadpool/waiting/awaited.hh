@@ -1,0 +1,48 @@
+// Work that a waiting thread may run itself.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+
+#include "../base/intrusive_list.hh"
+#include "../queue/erased_task.hh"
+
+namespace threadpool::detail {
+
+class Frame;
+struct Runner;
+
+// Work that a thread can wait for, and whose tasks that thread may take from where they are queued.
+// It is a group's or a loop's tasks, or one step of a future.
+class Awaited {
+public:
+    // One of its tasks, in a queue that a waiter can take it out of.
+    struct Link : ListLinks<Link> {};
+
+    // Each of these takes a task that has been submitted, and counts it. The work may be gone when
+    // they return.
+    virtual void run(Runner& runner, ErasedTask& task) = 0;
+    virtual void drop(ErasedTask& task) noexcept = 0;
+
+    // As drop(). `reason` makes the error for a future that depends on the task.
+    virtual void shed(ErasedTask& task, std::exception_ptr (* /*reason*/)() noexcept) noexcept {
+        drop(task);
+    }
+
+    // A Wait for this work has that subject.
+    virtual const void* subject() const noexcept = 0;
+
+    // A frame that cannot end before this work does, or null.
+    virtual const Frame* scope() const noexcept { return nullptr; }
+
+    // If it has only one task, and an inspector watches that, this is its id. Otherwise it is 0.
+    virtual std::uint64_t watched_id() const noexcept { return 0; }
+
+    // Oldest first. That queue's lock guards the list.
+    IntrusiveList<Link> queued;
+
+protected:
+    ~Awaited() = default;
+};
+
+}  // namespace threadpool::detail
