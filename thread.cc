@@ -1,5 +1,5 @@
 // The library's one source file. It lists the folders under threadpool/, and docs/architecture.md
-// is their guide. On ELF systems, CMake compiles each folder by itself for a static library.
+// is their guide. On ELF systems, CMake compiles each feature by itself for a static library.
 
 #if __has_include("config.h")
 #include "config.h"

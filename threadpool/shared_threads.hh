@@ -8,11 +8,17 @@
 
 #include "../threadpool.hh"
 #include "blocking.hh"
+#include "options.hh"
+#include "stats.hh"
 
 namespace threadpool {
 
 namespace detail {
 class Lender;
+class Scheduler;
+class ThreadSource;
+
+std::unique_ptr<ThreadSource> make_thread_source(Scheduler& pool, const Options& options);
 }  // namespace detail
 
 /// Lends threads to the pools whose Options::threads_from names it. They are made on demand, and
@@ -51,8 +57,13 @@ public:
 
 private:
     friend class detail::Lender;
+    friend std::unique_ptr<detail::ThreadSource> detail::make_thread_source(detail::Scheduler& pool,
+                                                                            const Options& options);
 
     std::shared_ptr<detail::Lender> lender_;
+
+    // Pools call the lending code through this, so a program with no SharedThreads links none.
+    decltype(&detail::make_thread_source) borrow_;
 };
 
 }  // namespace threadpool

@@ -1,6 +1,5 @@
 // When a thread spins, yields or stands by. The model's clock makes that exact.
 #include "model/number_queue.hh"
-#include "threadpool/pool/brief_wait.hh"
 #include "threadpool/pool/spinning.hh"
 #include "threadpool/timers/timer_queue.hh"
 
@@ -71,10 +70,6 @@ void submit_nothing(const SchedulerHandle& pool) {
     require(threadpool::detail::enqueue<std::function<void()>>(pool, {}, [] {}));
 }
 
-bool never() {
-    return false;
-}
-
 }  // namespace
 
 TEST_CASE("a worker spins long while that finds work, and longer where wakeups are slow") {
@@ -108,16 +103,6 @@ TEST_CASE("a worker yields only while other threads run, and not after losing so
         require(yields_for(1ms, false) == 1 && yields_for(10us, false) == 0);
         pass(1s);
         require(yields_for(10us, false) == 2);
-    }));
-}
-
-TEST_CASE("a borrowing pool's waiter yields briefly, and not after losing a time slice") {
-    CHECK(holds_alone([](Surroundings& around) {
-        threadpool::detail::BriefWait wait;
-        require(wait.yield_until([&] { return around.yields == 2; }));
-        require(!wait.yield_until(never) && around.yields == 7);
-        around.yield_time = 1ms;
-        require(!wait.yield_until(never) && !wait.yield_until(never) && around.yields == 8);
     }));
 }
 

@@ -41,20 +41,16 @@ TEST_CASE("races and timeouts that are answered, and stops that have gone, keep 
 }
 
 TEST_CASE("a stop_after that has stopped is out of its Timers, though its source lives") {
-    threadpool::Timers timers;
-    static_cast<void>(timers.stop_after(1h));
-    const auto bytes_of = [](const auto& make) {
-        std::vector<threadpool::StopSource> sources;
-        sources.reserve(10'000);
-        const std::int64_t before = allocated_bytes();
-        while (sources.size() < 10'000) sources.push_back(make());
-        return allocated_bytes() - before;
-    };
-    const std::int64_t running = bytes_of([&] { return timers.stop_after(1h); });
-    CHECK(running > little + bytes_of([&] {
-                        const threadpool::StopSource source = timers.stop_after(1h);
-                        return source.request_stop(), source;
-                    }));
+    threadpool::ManualPool pool;
+    threadpool::Timers timers(pool);
+    const threadpool::StopSource source = timers.stop_after(1h);
+    source.request_stop();
+
+    // A wait would move the clock to any timer that was left.
+    const auto start = timers.now();
+    Promise<void> never;
+    CHECK_THROWS_AS(never.future().get(), threadpool::Deadlock);
+    CHECK(timers.now() == start);
 }
 
 TEST_CASE("a then or a recover that returns its next turn takes constant memory") {

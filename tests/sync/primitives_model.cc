@@ -1,7 +1,6 @@
 // The small parts, alone, where the search can be exhaustive.
 #include "model/scenario.hh"
 #include "threadpool/queue/arena.hh"
-#include "threadpool/sync/event_count.hh"
 #include "threadpool/sync/parker.hh"
 #include "threadpool/sync/parking_lot.hh"
 
@@ -16,21 +15,20 @@ TEST_CASE("a Parker keeps an unpark that comes early") {
     }));
 }
 
-TEST_CASE("an EventCount misses no change") {
+TEST_CASE("a wait for an event misses no change") {
     const auto scenario = [] {
-        threadpool::detail::EventCount watch;
         Mutex mutex;
         bool changed = false;
         const auto look = [&] {
             const std::lock_guard lock(mutex);
             return changed;
         };
-        together([&] { watch.wait_until(no_deadline, look); },
+        together([&] { threadpool::detail::await_event(&changed, no_deadline, look); },
                  [&] {
                      mutex.lock();
                      changed = true;
                      mutex.unlock();
-                     watch.notify();
+                     threadpool::detail::notify_event(&changed);
                  });
     };
     CHECK(holds_in_every_schedule(scenario));

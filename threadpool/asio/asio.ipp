@@ -1,7 +1,7 @@
 // The Asio executor's calls into a pool.
 
 #include "../pool/scheduler.hh"
-#include "../waiting/limiter.hh"
+#include "../waiting/turn.hh"
 #include "asio_parts.hh"
 
 namespace threadpool::detail {
@@ -16,7 +16,7 @@ bool offer_handler(const Executor& where, QueuedTask& handler) noexcept {
 bool is_running_on(const Executor& where) noexcept {
     const SchedulerHandle& handle = scheduler_of(where);
     return handle.live() && handle.worker_index() &&
-           (!handle.subqueue() || Turn::covers(*Limiter::of(handle.subqueue())));
+           (!handle.limiter() || Turn::covers(*handle.limiter()));
 }
 
 Hold track_work(const Executor& where) {

@@ -63,29 +63,35 @@ bool store_each(Iterator item, std::size_t count, bool has_memory, Store store) 
     return has_memory;
 }
 
-// How the public queues hold a value of any type.
-
-// A value in a form that is moved by copying bytes, so that no user code runs inside a queue. It
-// holds the value itself if that is small and relocatable, and else the address of its cell.
+// A value of any type, in a form that is moved by copying bytes. It holds the value itself if that
+// is relocatable and fits, and else the address of its cell.
 //
-// Like a pointer, an Item does not clean up. Call destroy() on exactly one copy of it.
-class Item {
+// A move constructor is user code, and no user code may run inside a queue. So the value is
+// constructed once. Like a pointer, this does not clean up: call destroy() on exactly one copy.
+template <std::size_t size>
+class RawValue {
 public:
-    using Destroy = void (*)(Item& item) noexcept;
+    template <typename T>
+    static constexpr bool
+        is_inline =  // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer
+        std::conjunction_v<std::bool_constant<(sizeof(T) <= size)>,
+                           std::bool_constant<(alignof(T) <= alignof(std::uint64_t))>,
+                           std::bool_constant<is_relocatable<T>>>;
 
-    // Returns false if out of memory, and then `source` is untouched.
-    template <typename T, typename Cells, typename Source>
-    bool emplace([[maybe_unused]] Cells& cells, Source&& source) {
+    // Returns the value, or null if out of memory. Then `args` are untouched.
+    template <typename T, typename Cells, typename... Args>
+    T* emplace([[maybe_unused]] Cells& cells, Args&&... args) {
         if constexpr (is_inline<T>) {
-            ::new (bytes_) T(std::forward<Source>(source));
+            return ::new (bytes_) T(std::forward<Args>(args)...);
         } else {
             // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer
             CellGuard guard{cells.allocate(sizeof(T), alignof(T))};
-            if (!guard.cell) return false;
-            ::new (bytes_) T*(::new (guard.cell) T(std::forward<Source>(source)));
+            if (!guard.cell) return nullptr;
+            T* const value = ::new (guard.cell) T(std::forward<Args>(args)...);
             guard.cell = nullptr;
+            ::new (bytes_) T*(value);
+            return value;
         }
-        return true;
     }
 
     template <typename T>
@@ -98,25 +104,21 @@ public:
     }
 
     template <typename T>
-    static void destroy(Item& item) noexcept {
-        T* const value = std::addressof(item.get<T>());
+    static void destroy(RawValue& raw) noexcept {
+        T* const value = std::addressof(raw.get<T>());
         value->~T();
         if constexpr (!is_inline<T>) release_cell(value);
     }
 
-    // An item that is put back finds its place by this.
-    std::uint64_t position() const noexcept { return position_; }
-    void set_position(std::uint64_t position) noexcept { position_ = position; }
-
 private:
-    static constexpr std::size_t room = 2 * sizeof(void*);
+    alignas(std::uint64_t) unsigned char bytes_[size]{};
+};
 
-    template <typename T>
-    static constexpr bool is_inline =  // NOLINTNEXTLINE(bugprone-sizeof-expression)
-        is_relocatable<T> && sizeof(T) <= room && alignof(T) <= alignof(std::uint64_t);
+// An entry of a public queue.
+struct Item : RawValue<2 * sizeof(void*)> {
+    using Destroy = void (*)(RawValue& item) noexcept;
 
-    alignas(std::uint64_t) std::byte bytes_[room]{};
-    std::uint64_t position_ = 0;
+    std::uint64_t position = 0;  // An item that is put back finds its place by this.
 };
 
 // A run of items in one cell. The items from `first` to `end` are in use.

@@ -13,9 +13,13 @@
 #define THREADPOOL_DETAIL_PRAGMA(words)
 #endif
 
-// These two are not for Windows.
-#define THREADPOOL_DETAIL_WEAK [[gnu::weak]]
-#define THREADPOOL_DETAIL_EARLY_CONSTRUCTOR [[gnu::constructor(101)]]
+// For a function that is to run before ordinary static initialisers, which may make a pool and
+// fork(2). Windows needs none of those.
+#ifdef _WIN32
+#define THREADPOOL_DETAIL_AT_START [[maybe_unused]] static
+#else
+#define THREADPOOL_DETAIL_AT_START [[gnu::constructor(101)]] static
+#endif
 
 // Before a loop whose body may be only an instruction or two. At -O2, GCC unrolls none by itself.
 // The loop's condition must call no function, or GCC warns.

@@ -15,7 +15,6 @@
 #include "../stop/stop_terms.hh"
 #include "../sync/offloader.hh"
 #include "../sync/sleep.hh"
-#include "../waiting/shared_word_inline.hh"
 #include "running_task.hh"
 #include "task_run.hh"
 
@@ -137,13 +136,13 @@ void TaskRun::interrupt() noexcept {
 }
 
 void TaskRun::visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) {
-    auto* const input = as_pointer<FutureState>(input_->load(std::memory_order_acquire));
+    auto* const input = input_.load(std::memory_order_acquire);
     if (input && stage != concluded) visit(*input);
 }
 
 // If the result says that the Task is stopped, the request may have missed this input.
 Traceable::Progress TaskRun::set_input(FutureState* input) noexcept {
-    input_->store(as_word(input), std::memory_order_release);
+    input_.store(input, std::memory_order_release);
     return advance(unwrapping);
 }
 
@@ -228,7 +227,7 @@ void TaskRun::fail(std::exception_ptr error) noexcept {
     if ((is_stopped && is_cancellation(error)) || (pool && pool->excuses(error))) {
         state().error = std::move(error);
     } else {
-        state().fail_with(std::move(error), pool, pool ? handle().subqueue() : nullptr);
+        state().fail_with(std::move(error), pool, pool ? handle().limiter() : nullptr);
     }
 }
 

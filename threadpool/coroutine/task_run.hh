@@ -90,8 +90,8 @@ private:
     void end_suspension() noexcept;
     void conclude() noexcept;
 
-    SharedWord
-        input_;  // It is the awaited state, or the current step, or null. It has no reference.
+    Atomic<FutureState*> input_{
+        nullptr};  // It is the awaited state, or the current step, or null. It has no reference.
     FutureState* awaited_ = nullptr;
     Priority priority_;
     std::shared_ptr<const Origin> origin_;

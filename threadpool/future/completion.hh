@@ -3,7 +3,6 @@
 
 #include <memory>
 
-#include "../pool/features.hh"
 #include "../pool/scheduler.hh"
 #include "../waiting/frame.hh"
 #include "future_state.hh"
@@ -38,7 +37,9 @@ private:
 // The origin of a task that is far off, for a pool that may be watched by then. It may be null.
 inline std::shared_ptr<const Origin> origin_for_later(const SchedulerHandle& where) noexcept {
     auto origin = where.live() ? where.live()->watch_point().capture_origin() : nullptr;
-    return origin || !features.capture_label ? origin : features.capture_label();
+    if (origin) return origin;
+    const WatchPoint::CaptureLabel capture_label = WatchPoint::capture_label.get();
+    return capture_label ? capture_label() : nullptr;
 }
 
 // An empty task, which any inspector of the pool sees in the work's place.

@@ -7,12 +7,10 @@
 #include <utility>
 
 #include "../base/errors.hh"
-#include "../pool/features.hh"
 #include "../pool/submit.hh"
 #include "../stop/stop_state.hh"
 #include "../sync/parking_lot.hh"
 #include "../sync/primitives.hh"
-#include "../waiting/shared_word_inline.hh"
 #include "../waiting/unread_error.hh"
 #include "completion.hh"
 #include "future_state.hh"
@@ -57,18 +55,18 @@ FutureState::FutureState() noexcept : references_(state_flags::one_reference) {}
 FutureState::~FutureState() = default;
 
 void FutureState::retain() noexcept {
-    references_->fetch_add(state_flags::one_reference, std::memory_order_relaxed);
+    references_.fetch_add(state_flags::one_reference, std::memory_order_relaxed);
 }
 
 void FutureState::release() noexcept {
     const std::uintptr_t before =
-        references_->fetch_sub(state_flags::one_reference, std::memory_order_acq_rel);
+        references_.fetch_sub(state_flags::one_reference, std::memory_order_acq_rel);
     if (before / state_flags::one_reference == 1) delete this;
 }
 
 FutureState::Claim FutureState::claim() noexcept {
     const std::uintptr_t before =
-        references_->fetch_or(state_flags::claimed, std::memory_order_acquire);
+        references_.fetch_or(state_flags::claimed, std::memory_order_acquire);
     if ((before & state_flags::claimed) != 0) return Claim::taken;
     return (before & state_flags::cancelled) != 0 ? Claim::cancelled : Claim::won;
 }
@@ -76,7 +74,7 @@ FutureState::Claim FutureState::claim() noexcept {
 // A cancel that came meanwhile has left the state to this producer.
 void FutureState::unclaim() noexcept {
     const std::uintptr_t before =
-        references_->fetch_sub(state_flags::claimed, std::memory_order_seq_cst);
+        references_.fetch_sub(state_flags::claimed, std::memory_order_seq_cst);
     if ((before & state_flags::cancelled) == 0) return;
     retain();
     begin_cancel([](FutureState& /*input*/) {});
@@ -86,7 +84,7 @@ void FutureState::unclaim() noexcept {
 
 Continuation* FutureState::publish() noexcept {
     const bool failed = error != nullptr;
-    const std::uintptr_t before = word_->fetch_add(
+    const std::uintptr_t before = word_.fetch_add(
         state_flags::ready | (failed ? state_flags::failed : 0), std::memory_order_acq_rel);
     assert((before & state_flags::ready) == 0);
     if ((before & state_flags::has_sleeper) != 0)
@@ -117,10 +115,9 @@ void FutureState::take_result(FutureState& source, FunctionRef<void()> move_valu
     }
 }
 
-void FutureState::fail_with(std::exception_ptr thrown, Scheduler* pool,
-                            Subqueue* subqueue) noexcept {
+void FutureState::fail_with(std::exception_ptr thrown, Scheduler* pool, Limiter* limiter) noexcept {
     error = std::move(thrown);
-    unread = UnreadError::make(error, pool, subqueue, UnreadError::Counted::no);
+    unread = UnreadError::make(error, pool, limiter, UnreadError::Counted::no);
 }
 
 void FutureState::fail_by_hand(std::exception_ptr given) noexcept {
@@ -144,12 +141,12 @@ void FutureState::release_unread() noexcept {
 }
 
 bool FutureState::is_ready() const noexcept {
-    return (word_->load(std::memory_order_acquire) & state_flags::ready) != 0;
+    return (word_.load(std::memory_order_acquire) & state_flags::ready) != 0;
 }
 
 bool FutureState::attach(Continuation& continuation) noexcept {
     const std::uintptr_t before =
-        word_->fetch_add(as_word(&continuation), std::memory_order_seq_cst);
+        word_.fetch_add(as_word(&continuation), std::memory_order_seq_cst);
     assert((before & ~state_flags::all) == 0);
     if ((before & state_flags::ready) == 0) return true;
     continuation.source_failed = (before & state_flags::failed) != 0;
@@ -162,7 +159,7 @@ bool FutureState::attach_forwarder(Continuation& step) noexcept {
 }
 
 Continuation* FutureState::take_forwarder() noexcept {
-    const std::uintptr_t consumer = word_->load(std::memory_order_acquire) & ~state_flags::all;
+    const std::uintptr_t consumer = word_.load(std::memory_order_acquire) & ~state_flags::all;
     if (consumer <= state_flags::abandoned || !has_forwarder_) return nullptr;
     auto* const step = as_pointer<Continuation>(consumer);
     return detach(*step) ? step : nullptr;
@@ -170,10 +167,10 @@ Continuation* FutureState::take_forwarder() noexcept {
 
 bool FutureState::detach(Continuation& continuation) noexcept {
     const std::uintptr_t attached = as_word(&continuation);
-    std::uintptr_t seen = word_->load(std::memory_order_seq_cst);
+    std::uintptr_t seen = word_.load(std::memory_order_seq_cst);
     while ((seen & ~state_flags::has_sleeper) == attached) {
-        if (word_->compare_exchange_strong(seen, seen - attached, std::memory_order_seq_cst,
-                                           std::memory_order_seq_cst)) {
+        if (word_.compare_exchange_strong(seen, seen - attached, std::memory_order_seq_cst,
+                                          std::memory_order_seq_cst)) {
             return true;
         }
     }
@@ -182,10 +179,10 @@ bool FutureState::detach(Continuation& continuation) noexcept {
 
 // A coroutine that is destroyed while it awaits leaves its continuation here, to be replaced.
 void FutureState::abandon() noexcept {
-    std::uintptr_t seen = word_->load(std::memory_order_acquire);
+    std::uintptr_t seen = word_.load(std::memory_order_acquire);
     while ((seen & state_flags::ready) == 0 &&
-           !word_->compare_exchange_strong(seen, state_flags::abandoned, std::memory_order_acq_rel,
-                                           std::memory_order_acquire)) {
+           !word_.compare_exchange_strong(seen, state_flags::abandoned, std::memory_order_acq_rel,
+                                          std::memory_order_acquire)) {
     }
     (seen & state_flags::ready) != 0 ? clear_result() : on_abandon();
     release();
@@ -201,7 +198,7 @@ bool FutureState::is_ready_after_deferred() noexcept {
 }
 
 bool FutureState::is_ready_for_sleeper() noexcept {
-    return (word_->fetch_or(state_flags::has_sleeper, std::memory_order_acq_rel) &
+    return (word_.fetch_or(state_flags::has_sleeper, std::memory_order_acq_rel) &
             state_flags::ready) != 0;
 }
 
@@ -267,7 +264,7 @@ Cancellation::Cancellation(FutureState& root) noexcept {
     const auto mark = [&unvisited](FutureState& state) {
         if (state.is_ready()) return;
         const std::uintptr_t before =
-            state.references_->fetch_or(state_flags::cancelled, std::memory_order_seq_cst);
+            state.references_.fetch_or(state_flags::cancelled, std::memory_order_seq_cst);
         if ((before & (state_flags::cancelled | state_flags::claimed)) != 0) return;
         state.retain();
         state.next_cancelled_ = std::exchange(unvisited, &state);
@@ -292,12 +289,12 @@ void FutureState::cancel() noexcept {
 }
 
 void FutureState::shield() noexcept {
-    references_->store(state_flags::one_reference | state_flags::cancelled,
-                       std::memory_order_relaxed);
+    references_.store(state_flags::one_reference | state_flags::cancelled,
+                      std::memory_order_relaxed);
 }
 
 bool FutureState::is_cancelled() const noexcept {
-    return (references_->load(std::memory_order_seq_cst) & state_flags::cancelled) != 0;
+    return (references_.load(std::memory_order_seq_cst) & state_flags::cancelled) != 0;
 }
 
 void FutureState::begin_cancel(FunctionRef<void(FutureState&)> visit) noexcept {
@@ -311,37 +308,36 @@ void FutureState::end_cancel() noexcept {
 }
 
 PromiseStop::~PromiseStop() {
-    delete as_pointer<StopSource>(source_->load(std::memory_order_relaxed));
+    delete source_.load(std::memory_order_relaxed);
 }
 
 // This stores the source and then reads the state. A cancel marks the state and then reads this.
 StopToken PromiseStop::token(const FutureState& state) {
-    std::uintptr_t found = source_->load(std::memory_order_seq_cst);
-    if (found == 0) {
+    StopSource* found = source_.load(std::memory_order_seq_cst);
+    if (!found) {
         auto made = std::make_unique<StopSource>();
-        if (source_->compare_exchange_strong(found, as_word(made.get()), std::memory_order_seq_cst,
-                                             std::memory_order_seq_cst)) {
-            found = as_word(made.release());
+        if (source_.compare_exchange_strong(found, made.get(), std::memory_order_seq_cst,
+                                            std::memory_order_seq_cst)) {
+            found = made.release();
         }
     }
-    const StopSource source = *as_pointer<StopSource>(found);
+    const StopSource source = *found;
     if (state.is_cancelled()) source.request_stop();
     return source.token();
 }
 
 void PromiseStop::begin_stop() noexcept {
-    const auto* const source = as_pointer<StopSource>(source_->load(std::memory_order_seq_cst));
+    const auto* const source = source_.load(std::memory_order_seq_cst);
     owes_end_ = source && state_of(source->token())->begin_stop();
 }
 
 void PromiseStop::end_stop() const noexcept {
     if (!owes_end_) return;
-    StopState::end_stop(
-        state_of(as_pointer<StopSource>(source_->load(std::memory_order_relaxed))->token()));
+    StopState::end_stop(state_of(source_.load(std::memory_order_relaxed)->token()));
 }
 
-void renew_futures() noexcept {
-    renew<Tracer::Locks, RequestLocks>();
+THREADPOOL_DETAIL_AT_START void prepare_futures_for_fork() {
+    renew_after_fork<Tracer::Locks, RequestLocks>();
 }
 
 }  // namespace threadpool::detail

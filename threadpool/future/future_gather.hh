@@ -68,8 +68,10 @@ private:
 
     const Mode mode_;
     std::vector<Input> inputs_;
-    SharedWord pending_;  // It counts the inputs, and the threads that are using them.
-    SharedWord first_;    // It is 0, or one more than the index of the first input to be ready.
+    Atomic<std::uintptr_t> pending_{
+        0};  // It counts the inputs, and the threads that are using them.
+    Atomic<std::uintptr_t> first_{
+        0};  // It is 0, or one more than the index of the first input to be ready.
 };
 
 // `Collect` is `T(const Gather&, size_t first)`.

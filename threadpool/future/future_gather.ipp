@@ -10,7 +10,6 @@
 
 #include "../base/errors.hh"
 #include "../stop/stop_listener.hh"
-#include "../waiting/shared_word_inline.hh"
 #include "future_gather.hh"
 #include "tracer.hh"
 
@@ -23,7 +22,7 @@ void Gather::start() noexcept {
         input.owner = this;
         if (!input.source->attach(input)) on_ready(input);
     }
-    if (first_->load(std::memory_order_seq_cst) != 0) detach_inputs();
+    if (first_.load(std::memory_order_seq_cst) != 0) detach_inputs();
     if (count_down()) run_continuations(resume());
 }
 
@@ -39,8 +38,8 @@ Continuation* Gather::on_ready(const Input& input) noexcept {
     std::uintptr_t none = 0;
     const auto index = static_cast<std::uintptr_t>(&input - inputs_.data());
     if (mode_ == Mode::any &&
-        first_->compare_exchange_strong(none, index + 1, std::memory_order_seq_cst,
-                                        std::memory_order_relaxed)) {
+        first_.compare_exchange_strong(none, index + 1, std::memory_order_seq_cst,
+                                       std::memory_order_relaxed)) {
         detach_inputs();
     }
     return count_down();
@@ -63,17 +62,17 @@ void Gather::on_abandoned() noexcept {
 }
 
 void Gather::give_up() noexcept {
-    std::uintptr_t count = pending_->load(std::memory_order_relaxed);
+    std::uintptr_t count = pending_.load(std::memory_order_relaxed);
     do {
         if (count == 0) return;
-    } while (!pending_->compare_exchange_strong(count, count + 1, std::memory_order_relaxed,
-                                                std::memory_order_relaxed));
+    } while (!pending_.compare_exchange_strong(count, count + 1, std::memory_order_relaxed,
+                                               std::memory_order_relaxed));
     detach_inputs();
     run_continuations(count_down());
 }
 
 Continuation* Gather::count_down() noexcept {
-    return pending_->fetch_sub(1, std::memory_order_acq_rel) == 1 ? this : nullptr;
+    return pending_.fetch_sub(1, std::memory_order_acq_rel) == 1 ? this : nullptr;
 }
 
 // The input whose exception collect() will throw, or null.
@@ -86,7 +85,7 @@ FutureState* Gather::first_failed(std::size_t first) const noexcept {
 
 Continuation* Gather::resume() noexcept {
     const Progress before = advance(concluded);
-    const std::size_t first = first_->load(std::memory_order_relaxed) - 1;
+    const std::size_t first = first_.load(std::memory_order_relaxed) - 1;
     FutureState* failed = nullptr;
     THREADPOOL_DETAIL_TRY {
         if (before.has(cancelled)) {

@@ -13,11 +13,11 @@
 #include <utility>
 #include <variant>
 
+#include "../base/atomic.hh"
 #include "../base/cell.hh"
 #include "../base/deadline.hh"
 #include "../base/errors.hh"
 #include "../base/utility.hh"
-#include "../waiting/shared_word.hh"
 
 namespace threadpool::detail {
 
@@ -56,7 +56,7 @@ void run_deferred_continuations() noexcept;
 
 struct Dependency;
 class Scheduler;
-class Subqueue;
+class Limiter;
 class Traceable;
 class UnreadError;
 
@@ -131,8 +131,8 @@ public:
 
     // Stores an exception that user code has thrown. It is reported as unhandled if nobody reads
     // it,
-    // here or where it is passed on. `pool` and `subqueue` may be null.
-    void fail_with(std::exception_ptr thrown, Scheduler* pool, Subqueue* subqueue) noexcept;
+    // here or where it is passed on. `pool` and `limiter` may be null.
+    void fail_with(std::exception_ptr thrown, Scheduler* pool, Limiter* limiter) noexcept;
 
     // The same for a Promise's. Setting a Cancelled there is how its owner cancels.
     void fail_by_hand(std::exception_ptr given) noexcept;
@@ -175,8 +175,9 @@ private:
 
     void release_unread() noexcept;
 
-    SharedWord word_;        // It holds the continuation, and flags.
-    SharedWord references_;  // Its lowest bits say that the state is claimed, and cancelled.
+    Atomic<std::uintptr_t> word_{0};  // It holds the continuation, and flags.
+    Atomic<std::uintptr_t> references_{
+        0};  // Its lowest bits say that the state is claimed, and cancelled.
     FutureState* next_cancelled_ = nullptr;
     bool has_forwarder_ = false;
 };

@@ -49,7 +49,7 @@ public:
 
     // These are alive while the step is submitted.
     Scheduler* pool() const noexcept { return pool_; }
-    Subqueue* subqueue() const noexcept { return subqueue_; }
+    Limiter* limiter() const noexcept { return limiter_; }
 
 protected:
     // What a step may have to keep until its source is ready.
@@ -126,9 +126,9 @@ private:
     Trigger trigger_ = Trigger::value;
     bool has_kept_ = false;
     Scheduler* pool_ = nullptr;
-    SharedWord source_;              // The step has its consumer's reference.
-    ErasedTask* watched_ = nullptr;  // A cell holds the task if an inspector has wrapped it.
-    Subqueue* subqueue_ = nullptr;
+    Atomic<FutureState*> source_{nullptr};  // The step has its consumer's reference.
+    ErasedTask* watched_ = nullptr;         // A cell holds the task if an inspector has wrapped it.
+    Limiter* limiter_ = nullptr;
     Priority priority_;
     TokenListener* listener_ = nullptr;  // It is in a cell, if the handle has a token.
     std::uint64_t watched_id_ = 0;

@@ -13,8 +13,7 @@
 #include "../stop/stop_terms.hh"
 #include "../sync/offloader.hh"
 #include "../waiting/frame.hh"
-#include "../waiting/limiter.hh"
-#include "../waiting/shared_word_inline.hh"
+#include "../waiting/turn.hh"
 #include "future_step.hh"
 #include "tracer.hh"
 
@@ -72,11 +71,11 @@ Step::~Step() {
 }
 
 FutureState* Step::source() const noexcept {
-    return as_pointer<FutureState>(source_->load(std::memory_order_acquire));
+    return source_.load(std::memory_order_acquire);
 }
 
 void Step::set_source(FutureState* source) noexcept {
-    source_->store(as_word(source), std::memory_order_release);
+    source_.store(source, std::memory_order_release);
 }
 
 // With no token, no other thread knows of it yet, so it may count as submitted before it is.
@@ -105,7 +104,7 @@ void Step::follow(const Executor& where, FutureState& source, Trigger trigger) n
     state().retain();
     aim_at(handle, where.priority());
     std::shared_ptr<const Origin> origin = pool_ ? pool_->watch_point().capture_origin() : nullptr;
-    if (origin || subqueue_ || handle.terms() || !is_completed_inside(source)) {
+    if (origin || limiter_ || handle.terms() || !is_completed_inside(source)) {
         ::new (room_to_keep()) Kept{handle, std::move(origin)};
         has_kept_ = true;
     }
@@ -139,7 +138,7 @@ void Step::on_delayed() noexcept {
 void Step::aim_at(const SchedulerHandle& where, Priority priority) noexcept {
     priority_ = priority;
     pool_ = where.live();
-    subqueue_ = where.subqueue();
+    limiter_ = where.limiter();
 }
 
 // For a step whose source is ready.
@@ -212,7 +211,7 @@ bool Step::offer_proxy(const SchedulerHandle& where, IfFull if_full) noexcept {
     QueuedTask proxy = make_proxy();
     std::optional<bool> is_accepted;
     bool is_stopped = false;
-    if (where.live() && !subqueue_ && !where.terms() && if_full == IfFull::overfill &&
+    if (where.live() && !limiter_ && !where.terms() && if_full == IfFull::overfill &&
         !pool_->clock().is_manual()) {
         const auto show = [this, &is_stopped] {
             is_stopped = advance(submitted).is_stopped();
@@ -314,7 +313,7 @@ Continuation* Step::execute() {
         }
         THREADPOOL_DETAIL_CATCH(...) {
             state().error = caught_exception();
-            if (!excuses(state().error)) state().fail_with(state().error, pool_, subqueue_);
+            if (!excuses(state().error)) state().fail_with(state().error, pool_, limiter_);
         }
         if (source()) source()->abandon();
         set_source(inner);

@@ -215,7 +215,7 @@ void FutureState::wait() {
         Traceable* const node = traceable();
         Step* const step =
             node && node->stage() == Traceable::submitted ? static_cast<Step*>(node) : nullptr;
-        Runner* const runner = step && !step->subqueue() ? runner_inside(step->pool()) : nullptr;
+        Runner* const runner = step && !step->limiter() ? runner_inside(step->pool()) : nullptr;
         if (!runner || Turn::current() || step->pool()->is_forked_child()) {
             FutureWait(*this, Help::eager).wait_until(no_deadline);
             return;

@@ -26,7 +26,7 @@ public:
     void end_stop() const noexcept;
 
 private:
-    SharedWord source_;
+    Atomic<StopSource*> source_{nullptr};
     bool owes_end_ = false;
 };
 

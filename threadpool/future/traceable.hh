@@ -10,6 +10,7 @@
 namespace threadpool::detail {
 
 class SharedResult;
+class Tracer;
 
 // The part of a future's state that depends on other futures or on a task. Through it a waiter
 // finds out what it is waiting for, and a cancel finds what to stop.
@@ -82,8 +83,8 @@ private:
     // It runs under the lock that request() takes.
     virtual void add_details(Stage /*stage*/, Dependency& /*into*/) const {}
 
-    SharedWord progress_;
-    SharedWord tracer_;
+    Atomic<std::uintptr_t> progress_{0};
+    Atomic<Tracer*> tracer_{nullptr};
 
     // The tracer's lock guards these three.
     std::uint16_t forks_ = 0;   // It says which process the tracer is in.

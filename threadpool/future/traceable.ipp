@@ -2,9 +2,8 @@
 
 #include <cstdint>
 
+#include "../pool/limiter.hh"
 #include "../pool/scheduler.hh"
-#include "../pool/subqueue.hh"
-#include "../waiting/shared_word_inline.hh"
 #include "dependency.hh"
 #include "future_step.hh"
 #include "shared_result.hh"
@@ -18,17 +17,17 @@ Traceable::Stage Traceable::Progress::stage() const noexcept {
 }
 
 Traceable::Progress Traceable::progress() const noexcept {
-    return {progress_->load(std::memory_order_seq_cst)};
+    return {progress_.load(std::memory_order_seq_cst)};
 }
 
 void Traceable::request(Request request, FunctionRef<void(FutureState&)> visit) noexcept {
     const Lock lock(RequestLocks::of(*this));
-    const Stage found = Progress{progress_->fetch_or(request, std::memory_order_seq_cst)}.stage();
+    const Stage found = Progress{progress_.fetch_or(request, std::memory_order_seq_cst)}.stage();
     if (found != concluded) visit_inputs(found, visit);
 }
 
 const void* Traceable::tracer() const noexcept {
-    return as_pointer<const void>(tracer_->load(std::memory_order_seq_cst));
+    return tracer_.load(std::memory_order_seq_cst);
 }
 
 // How each kind of future says what it waits for.
@@ -55,7 +54,7 @@ void Traceable::inspect(Dependency& into) {
         input.retain();
     };
     const Lock lock(RequestLocks::of(*this));
-    const Progress found{progress_->fetch_or(inspected, std::memory_order_seq_cst)};
+    const Progress found{progress_.fetch_or(inspected, std::memory_order_seq_cst)};
     into.kind = Dependency::Kind::moving;
     if (found.stage() == concluded) return;
     into.kind = needs_ == Needs::any ? Dependency::Kind::any : Dependency::Kind::all;
@@ -78,7 +77,7 @@ void Step::add_details(Stage stage, Dependency& into) const {
         return;
     }
     into.where = SchedulerHandle(pool);
-    if (subqueue_) subqueue_->retain(), into.where = SchedulerHandle(into.where, *subqueue_);
+    if (limiter_) limiter_->retain(), into.where = SchedulerHandle(into.where, *limiter_);
 }
 
 }  // namespace threadpool::detail

@@ -7,8 +7,7 @@
 #include "../base/utility.hh"
 #include "../os/os.hh"
 #include "../sync/parking_lot.hh"
-#include "../waiting/limiter.hh"
-#include "../waiting/shared_word_inline.hh"
+#include "../waiting/turn.hh"
 #include "future_step.hh"
 #include "traceable.hh"
 
@@ -123,7 +122,7 @@ private:
 };
 
 THREADPOOL_DETAIL_ALWAYS_INLINE Traceable::Progress Traceable::advance(Stage next) noexcept {
-    const Progress before{progress_->fetch_or(next, std::memory_order_seq_cst)};
+    const Progress before{progress_.fetch_or(next, std::memory_order_seq_cst)};
     if (unlikely(before.bits >= cancelled)) const Lock barrier(RequestLocks::of(*this));
     if (tracer()) Tracer::tell(*this);
     return before;

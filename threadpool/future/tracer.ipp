@@ -5,7 +5,6 @@
 
 #include "../base/utility.hh"
 #include "../pool/scheduler.hh"
-#include "../waiting/shared_word_inline.hh"
 #include "../waiting/wait.hh"
 #include "tracer.hh"
 
@@ -20,10 +19,7 @@ std::uint16_t forks() noexcept {
 }  // namespace
 
 QueuedStep::QueuedStep(Step& found, bool optional) noexcept
-    : step(found),
-      pool(*found.pool()),
-      limiter(Limiter::of(found.subqueue())),
-      is_optional(optional) {
+    : step(found), pool(*found.pool()), limiter(found.limiter()), is_optional(optional) {
     step.state().retain();
     if (limiter) limiter->retain();
     if (!runner_for(&pool)) share_ = pool.shared_from_this();
@@ -56,7 +52,7 @@ Tracer::~Tracer() {
     const Lock lock(mutex());
     for (IntrusiveList<Traceable>* nodes : {&submitted_, &subscribers_, &others_}) {
         while (Traceable* const node = nodes->pop_oldest()) {
-            node->tracer_->store(0, std::memory_order_seq_cst);
+            node->tracer_.store(nullptr, std::memory_order_seq_cst);
         }
     }
 }
@@ -121,10 +117,9 @@ void Tracer::trace(FutureState& first, bool is_optional, News& news) noexcept {
     IntrusiveList<Traceable> found;
     const auto mark = [this, &found, &is_optional](FutureState& state) {
         Traceable* const node = state.traceable();
-        std::uintptr_t none = 0;
-        if (!node ||
-            !node->tracer_->compare_exchange_strong(none, as_word(this), std::memory_order_seq_cst,
-                                                    std::memory_order_relaxed)) {
+        Tracer* none = nullptr;
+        if (!node || !node->tracer_.compare_exchange_strong(none, this, std::memory_order_seq_cst,
+                                                            std::memory_order_relaxed)) {
             return;
         }
         node->is_optional_ = is_optional;
@@ -135,7 +130,7 @@ void Tracer::trace(FutureState& first, bool is_optional, News& news) noexcept {
     while (Traceable* const node = found.pop_oldest()) {
         const Traceable::Stage stage = node->stage();
         if (stage == Traceable::concluded) {
-            node->tracer_->store(0, std::memory_order_seq_cst);
+            node->tracer_.store(nullptr, std::memory_order_seq_cst);
             continue;
         }
         list(*node, stage, news);
@@ -188,7 +183,7 @@ void Tracer::unmark_with_inputs(Traceable& first) noexcept {
     found.push(first);
     while (Traceable* const node = found.pop_oldest()) {
         node->visit_inputs(node->stage(), find);
-        node->tracer_->store(0, std::memory_order_seq_cst);
+        node->tracer_.store(nullptr, std::memory_order_seq_cst);
     }
 }
 

@@ -5,7 +5,7 @@
 
 #include "../base/errors.hh"
 #include "../group/group_handle.hh"
-#include "../pool/subqueue.hh"
+#include "../pool/limiter.hh"
 #include "shared_jobs.hh"
 
 #include "graph_nodes.ipp"

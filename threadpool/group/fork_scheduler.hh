@@ -9,7 +9,7 @@
 #include "../pool/scheduler.hh"
 #include "../sync/parking_lot.hh"
 #include "../waiting/frame.hh"
-#include "../waiting/limiter.hh"
+#include "../waiting/turn.hh"
 #include "fork_queues.hh"
 #include "work_deque.hh"
 
@@ -32,9 +32,6 @@ public:
 
     explicit ForkScheduler(Scheduler& pool) noexcept : pool_(pool) {}
 
-    static std::unique_ptr<TaskSource> make(Scheduler& pool) {
-        return std::make_unique<ForkScheduler>(pool);
-    }
     static ForkScheduler& of(Scheduler& pool) noexcept {
         return *static_cast<ForkScheduler*>(pool.sources().first());
     }

@@ -10,7 +10,7 @@
 #include "../base/errors.hh"
 #include "../pool/producer.hh"
 #include "../waiting/frame.hh"
-#include "../waiting/limiter.hh"
+#include "../waiting/turn.hh"
 #include "fork_scheduler.hh"
 
 // A fork's life: it is spawned, taken by a waiter, and then run or dropped. fork_source.ipp has the

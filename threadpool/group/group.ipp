@@ -3,7 +3,6 @@
 #include <new>
 
 #include "../base/compiler.hh"
-#include "../pool/features.hh"
 #include "group.hh"
 #include "group_handle.hh"
 #include "join.hh"
@@ -25,7 +24,7 @@ THREADPOOL_DETAIL_NOINLINE GroupHandle::GroupHandle(const Executor& where,
     Scheduler* const pool = scheduler_of(where).live();
     const bool is_scoped = pool && Frame::holds(this, pool);
     ::new (storage_)
-        Group(pool, pool ? Limiter::of(scheduler_of(where).subqueue()) : nullptr,
+        Group(pool, pool ? scheduler_of(where).limiter() : nullptr,
               is_scoped ? &ForkScheduler::deque_of(*runner_for(pool)) : nullptr, priority);
     if (unlikely(scheduler_of(where).terms()) && pool)
         group().accept(*StopTerms::of(scheduler_of(where)));
@@ -74,7 +73,7 @@ StopToken GroupHandle::stop_token() const {
 
 bool lacks_turn(const Executor& where) noexcept {
     const SchedulerHandle& handle = scheduler_of(where);
-    return handle.subqueue() && handle.live() && !Turn::covers(*Limiter::of(handle.subqueue()));
+    return handle.limiter() && handle.live() && !Turn::covers(*handle.limiter());
 }
 
 void Helpers::insist(ErasedTask& task, const Origin* origin) noexcept {
@@ -88,8 +87,13 @@ THREADPOOL_DETAIL_NOINLINE void Helpers::join() {
     if (!Join(*this).help(runner_)) throw_failure(nullptr);
 }
 
-std::unique_ptr<TaskSource> make_first_source(Scheduler& pool) {
-    return ForkScheduler::make(pool);
+std::unique_ptr<TaskSource> make_fork_scheduler(Scheduler& pool) {
+    return std::make_unique<ForkScheduler>(pool);
+}
+
+// A static library's core is compiled alone, and learns here that the program has this folder.
+THREADPOOL_DETAIL_AT_START void give_pools_a_fork_scheduler() {
+    Scheduler::make_first_source = make_fork_scheduler;
 }
 
 }  // namespace threadpool::detail

@@ -129,8 +129,8 @@ public:
     // The calling thread has that runner of the pool.
     THREADPOOL_DETAIL_ALWAYS_INLINE Helpers(Scheduler& owner, Runner& runner,
                                             const Executor& where) noexcept
-        : TaskSet(&owner, where.priority().value, Limiter::of(scheduler_of(where).subqueue()),
-                  Frame::innermost(), &ForkScheduler::deque_of(runner)),
+        : TaskSet(&owner, where.priority().value, scheduler_of(where).limiter(), Frame::innermost(),
+                  &ForkScheduler::deque_of(runner)),
           runner_(runner) {
         start_with_deque(ForkScheduler::deque_of(runner).bit());
     }

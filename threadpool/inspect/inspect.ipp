@@ -16,7 +16,6 @@
 
 #include "../base/utility.hh"
 #include "../limit/limit_source.hh"
-#include "../pool/features.hh"
 #include "../pool/scheduler.hh"
 #include "history.hh"
 #include "inspector_handle.hh"
@@ -298,12 +297,8 @@ std::optional<threadpool::TaskInfo> threadpool::current_task() {
 
 namespace threadpool::detail {
 
-std::shared_ptr<const Origin> capture_label() noexcept {
-    return Watch::capture_label();
-}
-
-void renew_labels() noexcept {
-    renew<Sleepers>();
+THREADPOOL_DETAIL_AT_START void prepare_labels_for_fork() {
+    renew_after_fork<Sleepers>();
 }
 
 }  // namespace threadpool::detail

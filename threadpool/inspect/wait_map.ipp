@@ -163,7 +163,7 @@ void WaitMap::expand(Id future) {
         node.awaited.push_back(running->second);
     if (Scheduler* const pool = found.where.live(); pool && !pool->life().is_held()) {
         node.may_be_stopped = node.may_be_stopped || !pool->life().is_open();
-        queued_.push_back({future, pool, Limiter::of(found.where.subqueue())});
+        queued_.push_back({future, pool, found.where.limiter()});
     }
     nodes_[future] = std::move(node);
     subjects_[future].task = found.task;

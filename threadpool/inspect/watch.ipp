@@ -12,7 +12,7 @@
 #include "../pool/scheduler.hh"
 #include "../pool/scheduler_handle.hh"
 #include "../waiting/frame.hh"
-#include "../waiting/limiter.hh"
+#include "../waiting/turn.hh"
 #include "live_tasks.hh"
 #include "origin.hh"
 #include "watch.hh"
@@ -322,6 +322,7 @@ void Watch::flush_all() noexcept {
 
 threadpool::Label::Label(std::string_view name, const char* file, int line)
     : text_(std::make_shared<detail::LabelText>(name, file, line)) {
+    detail::WatchPoint::capture_label.set_if_changed(&detail::Watch::capture_label);
     detail::Submitter::current().labels.push(text_);
 }
 

@@ -29,9 +29,9 @@
 #include "../base/intrusive_list.hh"
 #include "../pool/idle_workers.hh"
 #include "../stats.hh"
-#include "../sync/event_count.hh"
 #include "../sync/mutex.hh"
 #include "../sync/parker.hh"
+#include "../sync/parking_lot.hh"
 
 namespace threadpool::detail {
 
@@ -162,7 +162,6 @@ private:
     const std::size_t stack_size_;
     const ThreadSettings settings_;
     std::atomic<const std::shared_ptr<Lender>*> in_child_{nullptr};
-    EventCount exits_;
 
     // Written under mutex_.
     Relaxed<std::size_t> max_threads_;

@@ -99,7 +99,7 @@ void Lender::close(std::shared_ptr<Lender> lender) noexcept {
     }
     lender->set_max_free(0);
     if (per_thread<const Lender*>() == lender.get()) return;
-    lender->exits_.wait_until(no_deadline, [&self = *lender] {
+    await_event(lender.get(), no_deadline, [&self = *lender] {
         os::ExitedThread last;
         const Lock lock(self.mutex_);
         self.last_exited_.swap(last);
@@ -231,7 +231,7 @@ void Lender::on_thread_exit(os::ExitedThread& thread) noexcept {
         --exiting_;
         last_exited_.swap(thread);
     }
-    exits_.notify();
+    notify_event(this);
 }
 
 // A producer pushes and then reads the count. This changes the count and then reads the intake.
@@ -268,7 +268,7 @@ Lender::Loan Lender::lend() noexcept {
     account.lent.set(account.lent.get() + 1);
     ++lent_;
     --stats_.queued;
-    if (max_free() == 0) exits_.notify();  // close() may have been waiting for this searcher.
+    if (max_free() == 0) notify_event(this);  // close() may have been waiting for this searcher.
     return {&account, slot};
 }
 
@@ -351,7 +351,7 @@ void Lender::start_searcher() noexcept {
         if (!parked_.empty()) add_searcher(wakeups);
         publish();
     }
-    exits_.notify();
+    notify_event(this);
 }
 
 void Lender::publish() noexcept {

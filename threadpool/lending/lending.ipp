@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "../base/require.hh"
-#include "../pool/features.hh"
 #include "../pool/worker.hh"
 #include "../shared_threads.hh"
 #include "lender.hh"
@@ -21,7 +20,8 @@ public:
     BorrowedThreads(Scheduler& owner, std::shared_ptr<Lender> source) noexcept
         : ThreadSource(true), Account(owner), lender(std::move(source)) {}
 
-    // See Features. A lent thread cannot change its stack, or take back a higher nice value.
+    // Throws std::invalid_argument if other options conflict with threads_from. A lent thread
+    // cannot change its stack, or take back a higher nice value.
     static std::unique_ptr<ThreadSource> make(Scheduler& pool, const Options& options) {
         const std::shared_ptr<Lender>& source = Lender::of(*options.threads_from);
         require(options.min_threads == 0, "min_threads cannot be used with threads_from");
@@ -109,7 +109,8 @@ void serve_loan(Account& account, WorkerSlot& slot, AdaptiveWait& wait) {
 namespace threadpool {
 
 SharedThreads::SharedThreads(std::size_t max_threads, std::size_t max_free_threads,
-                             std::size_t stack_size) {
+                             std::size_t stack_size)
+    : borrow_(&detail::BorrowedThreads::make) {
     detail::check_max_threads(max_threads);
     detail::os::check_stack_size(stack_size);
     lender_ = std::make_shared<detail::Lender>(max_threads, max_free_threads, stack_size,
@@ -147,11 +148,3 @@ Stats SharedThreads::stats() const {
 }
 
 }  // namespace threadpool
-
-namespace threadpool::detail {
-
-std::unique_ptr<ThreadSource> borrow_threads(Scheduler& pool, const Options& options) {
-    return BorrowedThreads::make(pool, options);
-}
-
-}  // namespace threadpool::detail

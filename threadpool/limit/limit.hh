@@ -26,7 +26,7 @@
 
 #include "../sync/mutex.hh"
 #include "../waiting/claim_heap.hh"
-#include "../waiting/limiter.hh"
+#include "../waiting/turn.hh"
 #include "../workload/account.hh"
 #include "lock_free_line.hh"
 

@@ -20,7 +20,7 @@ SchedulerHandle make_limit(const SchedulerHandle& where, std::size_t count) {
     require(count != 0, "a limit must be at least 1");
     Scheduler* const pool = where.live();
     if (!pool) return where;
-    return {where, Limit::make(*pool, static_cast<Limit*>(where.subqueue()), count)};
+    return {where, Limit::make(*pool, static_cast<Limit*>(where.limiter()), count)};
 }
 
 Limit& Limit::make(Scheduler& pool, Limit* parent, std::size_t permits, WorkloadAccount* account) {

@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "../base/intrusive_list.hh"
+#include "../pool/limiter.hh"
 #include "../pool/scheduler.hh"
-#include "../pool/subqueue.hh"
 #include "../sync/mutex.hh"
 #include "../sync/parking_lot.hh"
 #include "../sync/sleep.hh"
@@ -27,7 +27,7 @@ public:
     void overfill() noexcept { entered_.fetch_add(1, std::memory_order_relaxed); }
 
     // It is false if there is no room by the deadline, or if the pool or the token has stopped.
-    bool enter(Scheduler& pool, const Subqueue::Applicant& applicant) noexcept {
+    bool enter(Scheduler& pool, const Limiter::Applicant& applicant) noexcept {
         if (!has_waiters_.load(std::memory_order_relaxed) && try_enter()) return true;
         if (applicant.may_overfill) {
             overfill();
@@ -67,7 +67,7 @@ private:
     };
 
     static void await_place(WaitingProducer& self, Scheduler& pool,
-                            const Subqueue::Applicant& applicant) noexcept {
+                            const Limiter::Applicant& applicant) noexcept {
         const ParkingLot::Key key = ParkingLot::key_of(&self);
         const auto is_over = [&] {
             return self.has_place.load(std::memory_order_seq_cst) || !applicant.is_welcome() ||

@@ -22,7 +22,7 @@
 
 #include "../base/utility.hh"
 #include "../queue/segment_queue.hh"
-#include "../waiting/limiter.hh"
+#include "../waiting/turn.hh"
 
 namespace threadpool::detail {
 

@@ -12,7 +12,7 @@
 #include "../base/utility.hh"
 #include "../group/group_handle.hh"
 #include "../group/join.hh"
-#include "../pool/subqueue.hh"
+#include "../pool/limiter.hh"
 #include "../stop.hh"
 #include "../waiting/unread_error.hh"
 #include "run_chunks.hh"
@@ -173,7 +173,7 @@ inline bool run_unless_stopped(const Executor& where, const LoopPlan& plan) {
     // The caller is one more thread only if there is a CPU for it, and no limit.
     const std::size_t workers = where.max_threads();
     Scheduler* const live = scheduler_of(where).live();
-    const bool is_extra = live && workers < live->threads().cpus && !scheduler_of(where).subqueue();
+    const bool is_extra = live && workers < live->threads().cpus && !scheduler_of(where).limiter();
     const std::uint64_t most =
         plan.slots == 0 ? plan.chunks : std::min<std::uint64_t>(plan.chunks, plan.slots);
     const std::uint64_t threads = std::clamp<std::uint64_t>(workers + (is_extra ? 1 : 0), 1, most);

@@ -109,7 +109,7 @@ template <typename Function>
 void within_limit(const Executor& where, const Function& function) {
     if (scheduler_of(where).terms() && scheduler_of(where).is_stopped())
         detail::throw_error(Cancelled());
-    if (!scheduler_of(where).subqueue() || !lacks_turn(where)) return function();
+    if (!scheduler_of(where).limiter() || !lacks_turn(where)) return function();
     GroupHandle group(where, where.priority());
     ErasedTask task;
     if (!task.emplace<WithContext<std::reference_wrapper<const Function>>>(group, function)) {

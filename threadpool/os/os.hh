@@ -39,6 +39,9 @@ private:
     std::uint32_t forks_ = forks.load(std::memory_order_relaxed);
 };
 
+// As pthread_atfork, whose arguments may be null. It does nothing on Windows.
+void at_fork(void (*prepare)(), void (*in_parent)(), void (*in_child)()) noexcept;
+
 // Has `release` called if this copy of the library is unloaded, and not if the process exits. Call
 // it once for each function. Only ELF systems do it.
 void at_unload(void (*release)() noexcept) noexcept;

@@ -36,6 +36,15 @@ namespace threadpool::detail {
 
 std::atomic<std::uint32_t> os::forks{0};
 
+#ifdef _WIN32
+void os::at_fork(void (* /*prepare*/)(), void (* /*in_parent*/)(),
+                 void (* /*in_child*/)()) noexcept {}
+#else
+void os::at_fork(void (*prepare)(), void (*in_parent)(), void (*in_child)()) noexcept {
+    pthread_atfork(prepare, in_parent, in_child);
+}
+#endif
+
 std::size_t os::cpu_count() noexcept {
     static const std::size_t count = std::max<std::size_t>(configured_cpus(), 1);
     return count;

@@ -13,6 +13,10 @@ class OwnThreads final : public ThreadSource {
 public:
     explicit OwnThreads(Scheduler& pool) noexcept : ThreadSource(false), pool_(pool) {}
 
+    static std::unique_ptr<ThreadSource> make(Scheduler& pool) {
+        return std::make_unique<OwnThreads>(pool);
+    }
+
     std::error_code start(WorkerSlot& slot) override {
         const auto start = Clock::now();
         const std::error_code error = detail::start_worker_thread(
@@ -44,7 +48,7 @@ private:
         void exited(os::ExitedThread& self) noexcept override {
             if (pool_.is_forked_child()) return;
             pool_.workers().on_thread_exit(self);
-            pool_.waker().thread_changes().notify();
+            pool_.waker().notify_thread_change();
         }
 
     private:

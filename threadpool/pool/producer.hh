@@ -10,9 +10,9 @@
 #include "../../likely.h"
 #include "../base/errors.hh"
 #include "../base/utility.hh"
+#include "limiter.hh"
 #include "scheduler.hh"
 #include "scheduler_handle.hh"
-#include "subqueue.hh"
 
 namespace threadpool::detail {
 
@@ -20,12 +20,12 @@ namespace threadpool::detail {
 // are still the caller's, and are counted as rejected.
 class Producer {
 public:
-    // Tasks go to `subqueue`, or to the RunQueue if that is null. `terms` may be null too.
-    explicit Producer(Scheduler& pool, Priority priority = {}, Subqueue* subqueue = nullptr,
+    // Tasks go to `limiter`, or to the RunQueue if that is null. `terms` may be null too.
+    explicit Producer(Scheduler& pool, Priority priority = {}, Limiter* limiter = nullptr,
                       Terms* terms = nullptr) noexcept
-        : pool_(pool), priority_(priority), subqueue_(subqueue), terms_(terms) {}
+        : pool_(pool), priority_(priority), limiter_(limiter), terms_(terms) {}
 
-    // `Tasks` is a QueuedTask or a TaskBlock. A subqueue takes no block.
+    // `Tasks` is a QueuedTask or a TaskBlock. A limiter takes no block.
     template <typename Tasks>
     THREADPOOL_DETAIL_NOINLINE bool submit(Tasks& tasks) const noexcept {
         return with_pass(no_deadline, true, [&tasks](const Producer& self) {
@@ -37,7 +37,7 @@ public:
     // The same, and quicker in the common case. A task for the FIFO of an open pool with no bound
     // costs two locked instructions: its ticket and its slot.
     THREADPOOL_DETAIL_ALWAYS_INLINE bool submit_one(QueuedTask& task) const noexcept {
-        if (unlikely(priority_.value != 0) || unlikely(subqueue_) ||
+        if (unlikely(priority_.value != 0) || unlikely(limiter_) ||
             unlikely(pool_.ageing().is_on()) || unlikely(pool_.admission().max_queued() != 0) ||
             unlikely(!pool_.queue().fifo_is_open()) || unlikely(!is_open_with_worker())) {
             return submit_copy(task);
@@ -68,7 +68,7 @@ public:
     template <typename Show, typename TakeBack>
     std::optional<bool> try_submit_proxy(QueuedTask& proxy, const Show& show,
                                          const TakeBack& take_back) const noexcept {
-        assert(!subqueue_);
+        assert(!limiter_);
         const Admitted admitted = try_enter(1, true);
         if (!admitted.guard) return std::nullopt;
         show();
@@ -122,29 +122,28 @@ private:
     };
 
     struct HeldPass {
-        Subqueue::Pass pass;
+        Limiter::Pass pass;
         bool is_used = false;
     };
 
-    // Calls `submit` with a producer that the subqueue has admitted, if that is needed.
+    // Calls `submit` with a producer that the limiter has admitted, if that is needed.
     template <typename Submit>
     THREADPOOL_DETAIL_ALWAYS_INLINE bool with_pass(Deadline deadline, bool may_overfill,
                                                    const Submit& submit) const {
-        return subqueue_ && subqueue_->admits_tasks() ? ask_subqueue(deadline, may_overfill, submit)
-                                                      : submit(*this);
+        return limiter_ && limiter_->admits_tasks() ? ask_limiter(deadline, may_overfill, submit)
+                                                    : submit(*this);
     }
 
-    THREADPOOL_DETAIL_NOINLINE bool ask_subqueue(Deadline deadline, bool may_overfill,
-                                                 FunctionRef<bool(const Producer&)> submit) const {
+    THREADPOOL_DETAIL_NOINLINE bool ask_limiter(Deadline deadline, bool may_overfill,
+                                                FunctionRef<bool(const Producer&)> submit) const {
         const auto is_still_welcome = [this] { return is_welcome(); };
-        const std::optional<Subqueue::Pass> pass =
-            ask_for_room(may_overfill, [&](bool never_waits) {
-                return subqueue_->admit(
-                    {never_waits ? no_waiting : deadline, may_overfill && never_waits,
-                     has_reserved_place() || is_stopped(), is_still_welcome, terms_});
-            });
+        const std::optional<Limiter::Pass> pass = ask_for_room(may_overfill, [&](bool never_waits) {
+            return limiter_->admit(
+                {never_waits ? no_waiting : deadline, may_overfill && never_waits,
+                 has_reserved_place() || is_stopped(), is_still_welcome, terms_});
+        });
         if (!pass) {
-            subqueue_->count_rejection();
+            limiter_->count_rejection();
             return reject(1);
         }
         HeldPass held{*pass};
@@ -153,8 +152,8 @@ private:
         bool is_rejected = false;
         const UnwindGuard unless_used([&] {
             if (held.is_used || pool_.is_forked_child()) return;
-            subqueue_->withdraw(held.pass);
-            if (is_rejected) subqueue_->count_rejection();
+            limiter_->withdraw(held.pass);
+            if (is_rejected) limiter_->count_rejection();
         });
         is_rejected = !submit(admitted);
         return !is_rejected;
@@ -184,7 +183,7 @@ private:
             is_committed = true;
             return commit(admitted, task);
         };
-        if (terms_ ? terms_->pass(pool_, subqueue_, queued, commit_task) : commit_task(queued)) {
+        if (terms_ ? terms_->pass(pool_, limiter_, queued, commit_task) : commit_task(queued)) {
             return true;
         }
         if (!is_committed) reject(1), withdraw(admitted);
@@ -266,7 +265,7 @@ private:
         WorkerCounts* const worker = running_worker();
         if (worker && pool_.life().is_finished()) return {};
         const bool needs_place = pool_.admission().max_queued() != 0 && !(worker && may_overfill) &&
-                                 !(subqueue_ && subqueue_->is_saturated());
+                                 !(limiter_ && limiter_->is_saturated());
         if (needs_place && (count != 1 || !pool_.admission().try_take_place())) return {};
         const Admitted admitted{worker ? worker->enter(count) : enter_from_outside(count),
                                 needs_place ? Place::taken : Place::none};
@@ -305,7 +304,7 @@ private:
         const auto when_full = [this] { pool_.waker().retry(); };
         const bool granted = ask_for_room(may_overfill, [&](bool never_waits) {
             const bool needs_no_room =
-                (may_overfill && never_waits) || (subqueue_ && subqueue_->is_saturated());
+                (may_overfill && never_waits) || (limiter_ && limiter_->is_saturated());
             return pool_.admission().admit(
                 {count, priority_.value, last_phase(), needs_no_room, on_granted, terms_},
                 never_waits ? no_waiting : deadline, when_full, &pool_);
@@ -320,15 +319,15 @@ private:
     THREADPOOL_DETAIL_ALWAYS_INLINE PushResult push(PushGuard guard, QueuedTask& task,
                                                     std::size_t /*most_steps*/) const noexcept {
         guard.stamp(&task);
-        if (!subqueue_) return pool_.queue().push(pool_.ageing().urgency(priority_), task);
-        if (!held_) return subqueue_->push(priority_, task, {});
-        const PushResult result = subqueue_->push(priority_, task, held_->pass);
+        if (!limiter_) return pool_.queue().push(pool_.ageing().urgency(priority_), task);
+        if (!held_) return limiter_->push(priority_, task, {});
+        const PushResult result = limiter_->push(priority_, task, held_->pass);
         held_->is_used = result != PushResult::out_of_memory;
         return result;
     }
 
     PushResult push(PushGuard guard, TaskBlock& block, std::size_t most_steps) const noexcept {
-        assert(!subqueue_);
+        assert(!limiter_);
         guard.stamp(block.begin());
         return pool_.queue().push(pool_.ageing().urgency(priority_), block, most_steps);
     }
@@ -392,7 +391,7 @@ private:
 
     Scheduler& pool_;
     const Priority priority_;
-    Subqueue* const subqueue_;
+    Limiter* const limiter_;
     Terms* const terms_;
     HeldPass* held_ = nullptr;
 };

@@ -6,6 +6,7 @@
 #include <exception>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -83,8 +84,19 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
 public:
     using MakeThreads = FunctionRef<std::unique_ptr<ThreadSource>(Scheduler& pool)>;
 
+    // Makes the source that every pool has from the start, so that a fork needs no memory. It is
+    // null in a program that has no group/ folder.
+    using MakeSource = std::unique_ptr<TaskSource> (*)(Scheduler& pool);
+    static MakeSource make_first_source;
+
+    enum class Role : std::uint8_t {
+        user,
+        helper,  // See HelperPool.
+    };
+
     // It starts no thread, and takes the callbacks out of `options`.
-    Scheduler(const char* format, Options& options, PoolHooks hooks, MakeThreads make_threads);
+    Scheduler(const char* format, Options& options, PoolHooks hooks, MakeThreads make_threads,
+              Role role = Role::user);
     Scheduler(const Scheduler&) = delete;
     Scheduler& operator=(const Scheduler&) = delete;
     ~Scheduler();
@@ -116,6 +128,7 @@ public:
     // the pool asks this, and so does each return from user code, which may have called fork().
     bool is_forked_child() const noexcept { return process_.is_forked_child(); }
 
+    bool is_helper() const noexcept { return !registration_; }
     bool on_own_worker() const noexcept { return ThreadContext::current().owner == this; }
 
     // Running. Both calls destroy the task and count it, even if it ends its thread.
@@ -214,8 +227,13 @@ private:
     Waker waker_;
     Settling settling_{workers_, tasks_};
     Shutdown shutdown_;
-    Registration registration_;  // It comes last, since it reads the rest when made and destroyed.
+
+    // It comes last, since it reads the rest when it is made and destroyed.
+    std::optional<Registration> registration_;
 };
+
+// The group/ folder defines it.
+std::unique_ptr<TaskSource> make_fork_scheduler(Scheduler& pool);
 
 inline Scheduler* SchedulerHandle::live() const noexcept {
     return likely(scheduler_ && !scheduler_->is_forked_child()) ? scheduler_.get() : nullptr;

@@ -7,16 +7,15 @@
 #include "../os/os.hh"
 #include "../sync/parking_lot.hh"
 #include "../sync/timing.hh"
-#include "features.hh"
 #include "scheduler.hh"
 
 namespace threadpool::detail {
 
 Scheduler::Scheduler(const char* format, Options& options, PoolHooks hooks,
-                     MakeThreads make_threads)
+                     MakeThreads make_threads, Role role)
     : reporter_(hooks),
       ageing_(options.ageing),
-      sources_(features.make_first_source ? features.make_first_source(*this) : nullptr),
+      sources_(make_first_source ? make_first_source(*this) : nullptr),
       threads_(make_threads(*this)),
       config_(format, options),
       queue_(life_, arenas_, !ageing_.is_on()),
@@ -26,12 +25,14 @@ Scheduler::Scheduler(const char* format, Options& options, PoolHooks hooks,
       runners_(tasks_, sources_),
       workers_(life_, tasks_, runners_, options, topic::of_pool(this)),
       waker_(backlog_, workers_, *threads_, reporter_),
-      shutdown_(*this),
-      registration_(options.parent, this, [](const void* self) noexcept {
-          return static_cast<const Scheduler*>(self)->stats();
-      }) {
+      shutdown_(*this) {
     // Such a pool accepts tasks before it has a worker.
     if (threads_->lends) workers_.reserve_slot();
+
+    const auto read = [](const void* self) noexcept {
+        return static_cast<const Scheduler*>(self)->stats();
+    };
+    if (role == Role::user) registration_.emplace(options.parent, this, read);
 }
 
 // A task may have destroyed the pool before its own enqueue has returned. That producer cannot
@@ -87,6 +88,14 @@ void Scheduler::on_task_failed(const std::exception_ptr& error) {
 bool Scheduler::excuses(const std::exception_ptr& error) const noexcept {
     const Dependents* const others = shutdown_.dependents();
     return others && others->excuses(error);
+}
+
+Scheduler* InsidePool::current_pool() noexcept {
+    const ThreadContext& context = ThreadContext::current();
+    for (const InsidePool* mark = context.innermost; mark; mark = mark->outer_) {
+        if (mark->kind_ == Kind::dropping || mark->kind_ == Kind::visiting) return mark->pool_;
+    }
+    return context.owner && !context.owner->is_helper() ? context.owner : nullptr;
 }
 
 void report_caught_exception(LogException log) {

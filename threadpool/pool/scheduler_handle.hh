@@ -18,7 +18,7 @@ namespace threadpool::detail {
 
 struct Origin;
 class Scheduler;
-class Subqueue;
+class Limiter;
 class Terms;
 
 // It has no values, so only empty braces make a list of these.
@@ -39,7 +39,7 @@ struct Cells {
     Scheduler* pool;
 };
 
-// A share of a pool's scheduler, and perhaps of a subqueue and of Terms. Those are compiled once,
+// A share of a pool's scheduler, and perhaps of a limiter and of Terms. Those are compiled once,
 // in thread.cc, and this is all that the headers know of them. The methods behave as ThreadPool's
 // do, and any of them may lead to the handle's own destruction before it returns.
 class SchedulerHandle {
@@ -52,7 +52,7 @@ public:
     SchedulerHandle(const SchedulerHandle& other) noexcept;
 
     // These are as `other` but for one part, to which they take over a reference.
-    SchedulerHandle(const SchedulerHandle& other, Subqueue& subqueue) noexcept;
+    SchedulerHandle(const SchedulerHandle& other, Limiter& limiter) noexcept;
     SchedulerHandle(const SchedulerHandle& other, Terms& terms) noexcept;
 
     SchedulerHandle& operator=(const SchedulerHandle& other) noexcept;
@@ -61,7 +61,7 @@ public:
     void swap(SchedulerHandle& other) noexcept;
 
     bool operator==(const SchedulerHandle& other) const noexcept {
-        return scheduler_ == other.scheduler_ && subqueue_ == other.subqueue_ &&
+        return scheduler_ == other.scheduler_ && limiter_ == other.limiter_ &&
                terms_ == other.terms_;
     }
 
@@ -69,7 +69,7 @@ public:
     Scheduler* live() const noexcept;
 
     // Null if tasks go straight to the pool.
-    Subqueue* subqueue() const noexcept { return subqueue_; }
+    Limiter* limiter() const noexcept { return limiter_; }
 
     // Null for most handles.
     Terms* terms() const noexcept { return terms_; }
@@ -130,7 +130,7 @@ private:
     std::shared_ptr<Scheduler> scheduler_;
 
     // The handle has a reference to each of these.
-    Subqueue* subqueue_ = nullptr;
+    Limiter* limiter_ = nullptr;
     Terms* terms_ = nullptr;
 };
 

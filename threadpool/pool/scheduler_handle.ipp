@@ -16,7 +16,7 @@
 #include "../base/errors.hh"
 #include "../base/require.hh"
 #include "../base/utility.hh"
-#include "features.hh"
+#include "../shared_threads.hh"
 #include "own_threads.hh"
 #include "producer.hh"
 #include "scheduler_handle.hh"
@@ -39,9 +39,8 @@ void check(const Options& options) {
 
 std::shared_ptr<Scheduler> start(const char* format, Options options, std::size_t workers,
                                  PoolHooks hooks) {
-    const auto make_threads = [&options](Scheduler& owner) -> std::unique_ptr<ThreadSource> {
-        if (options.threads_from) return features.borrow_threads(owner, options);
-        return std::make_unique<OwnThreads>(owner);
+    const auto make_threads = [&options](Scheduler& owner) {
+        return make_thread_source(owner, options);
     };
     auto pool = std::make_shared<Scheduler>(format, options, hooks, make_threads);
     ScopeExit if_failed([&pool] { pool->shutdown().close(); });
@@ -54,6 +53,11 @@ std::shared_ptr<Scheduler> start(const char* format, Options options, std::size_
 }
 
 }  // namespace
+
+std::unique_ptr<ThreadSource> make_thread_source(Scheduler& pool, const Options& options) {
+    if (options.threads_from) return options.threads_from->borrow_(pool, options);
+    return OwnThreads::make(pool);
+}
 
 void* Cells::allocate(std::size_t size, std::size_t alignment) const noexcept {
     return pool ? pool->allocate(size, alignment) : Arena::allocate_alone(size, alignment);
@@ -75,19 +79,19 @@ SchedulerHandle::SchedulerHandle(const char* format, Options&& options, PoolHook
 }
 
 SchedulerHandle::SchedulerHandle(const SchedulerHandle& other) noexcept
-    : scheduler_(other.scheduler_), subqueue_(other.subqueue_), terms_(other.terms_) {
-    if (subqueue_) subqueue_->retain();
+    : scheduler_(other.scheduler_), limiter_(other.limiter_), terms_(other.terms_) {
+    if (limiter_) limiter_->retain();
     if (terms_) terms_->retain();
 }
 
-SchedulerHandle::SchedulerHandle(const SchedulerHandle& other, Subqueue& subqueue) noexcept
-    : scheduler_(other.scheduler_), subqueue_(&subqueue), terms_(other.terms_) {
+SchedulerHandle::SchedulerHandle(const SchedulerHandle& other, Limiter& limiter) noexcept
+    : scheduler_(other.scheduler_), limiter_(&limiter), terms_(other.terms_) {
     if (terms_) terms_->retain();
 }
 
 SchedulerHandle::SchedulerHandle(const SchedulerHandle& other, Terms& terms) noexcept
-    : scheduler_(other.scheduler_), subqueue_(other.subqueue_), terms_(&terms) {
-    if (subqueue_) subqueue_->retain();
+    : scheduler_(other.scheduler_), limiter_(other.limiter_), terms_(&terms) {
+    if (limiter_) limiter_->retain();
 }
 
 SchedulerHandle& SchedulerHandle::operator=(const SchedulerHandle& other) noexcept {
@@ -97,7 +101,7 @@ SchedulerHandle& SchedulerHandle::operator=(const SchedulerHandle& other) noexce
 
 void SchedulerHandle::swap(SchedulerHandle& other) noexcept {
     scheduler_.swap(other.scheduler_);
-    std::swap(subqueue_, other.subqueue_);
+    std::swap(limiter_, other.limiter_);
     std::swap(terms_, other.terms_);
 }
 
@@ -108,7 +112,7 @@ SchedulerHandle::~SchedulerHandle() {
         return;
     }
     if (terms_) terms_->release();
-    if (subqueue_) subqueue_->release();
+    if (limiter_) limiter_->release();
 }
 
 // For calls whose own effect may lead another thread to destroy the pool before they return.
@@ -129,14 +133,14 @@ THREADPOOL_DETAIL_NOINLINE bool SchedulerHandle::offer_slowly(Priority priority,
     Scheduler& pool = *scheduler_;
     const Unwrapper unwrap =
         task.is_proxy() ? Unwrapper() : pool.watch_point().wrap(priority, task.task, origin);
-    const Producer producer(pool, priority, subqueue_, terms_);
+    const Producer producer(pool, priority, limiter_, terms_);
     bool has_tried = false;
     const auto submit_task = [&](QueuedTask& passed) {
         has_tried = true;
         const Invitation invitation(pool, terms_ && terms_->keeps_alive());
         return producer.submit_one(passed);
     };
-    if (terms_ && !task.is_proxy() ? terms_->pass(pool, subqueue_, task, submit_task)
+    if (terms_ && !task.is_proxy() ? terms_->pass(pool, limiter_, task, submit_task)
                                    : submit_task(task)) {
         return true;
     }
@@ -151,7 +155,7 @@ THREADPOOL_DETAIL_ALWAYS_INLINE bool SchedulerHandle::offer(Priority priority, Q
     if (unlikely(terms_) || unlikely(scheduler_->watch_point().is_watched())) {
         return offer_slowly(priority, task, origin);
     }
-    return Producer(*scheduler_, priority, subqueue_).submit_one(task);
+    return Producer(*scheduler_, priority, limiter_).submit_one(task);
 }
 
 bool SchedulerHandle::offer(Priority priority, QueuedTask& task, IfFull if_full,
@@ -170,7 +174,7 @@ bool SchedulerHandle::submit(Priority priority, QueuedTask& task) const noexcept
 }
 
 bool SchedulerHandle::submit(Priority priority, TaskBlock* tasks) const noexcept {
-    assert(!subqueue_ && !terms_);
+    assert(!limiter_ && !terms_);
     const auto pool = share();  // The first task may destroy the pool before the last is in.
     Unwrapper unwrap;
     if (pool && pool->watch_point().is_watched()) {
@@ -190,7 +194,7 @@ bool SchedulerHandle::try_submit(Deadline deadline, Priority priority, Pack pack
     if (!live()) return reject(1);
     const SchedulerHandle alive = *this;
     const Invitation invitation(*scheduler_, terms_ && terms_->keeps_alive());
-    return Producer(*scheduler_, priority, subqueue_, terms_)
+    return Producer(*scheduler_, priority, limiter_, terms_)
         .try_submit(deadline, [&](ErasedTask& into) { return pack(alive, into); });
 }
 
@@ -271,7 +275,7 @@ std::size_t SchedulerHandle::workers() const noexcept {
 
 std::size_t SchedulerHandle::max_threads() const noexcept {
     const std::size_t of_pool = scheduler_ ? scheduler_->workers().max_threads() : 0;
-    return subqueue_ ? std::min(of_pool, subqueue_->width()) : of_pool;
+    return limiter_ ? std::min(of_pool, limiter_->width()) : of_pool;
 }
 
 std::size_t SchedulerHandle::max_free_threads() const noexcept {
@@ -331,6 +335,7 @@ std::exception_ptr drop_reason() noexcept {
 }  // namespace threadpool::detail
 
 std::optional<std::size_t> threadpool::worker_index() noexcept {
-    const detail::WorkerSlot* slot = detail::ThreadContext::current().slot;
-    return slot ? std::optional(slot->index) : std::nullopt;
+    const detail::ThreadContext& context = detail::ThreadContext::current();
+    if (!context.slot || context.owner->is_helper()) return std::nullopt;
+    return context.slot->index;
 }

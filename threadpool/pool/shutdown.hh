@@ -11,8 +11,8 @@
 #include "../base/deadline.hh"
 #include "../base/utility.hh"
 #include "../queue/life_cycle.hh"
-#include "../sync/event_count.hh"
 #include "../sync/mutex.hh"
+#include "../sync/parking_lot.hh"
 #include "thread_context.hh"
 
 namespace threadpool::detail {
@@ -53,8 +53,8 @@ public:
     // Drops what on_stop() has left, if it could make no thread for that.
     virtual void clear_if_unattended() noexcept = 0;
 
-    // Drops what can no longer run, and is true if no other thread is still doing so. The pool's
-    // thread_changes() is notified when that may have changed.
+    // Drops what can no longer run, and is true if no other thread is still doing so. The Waker
+    // notifies a thread change when that may have changed.
     virtual bool clear() noexcept = 0;
 
     // Whether a task that threw `error` has only obeyed the pool's own stop token.
@@ -129,7 +129,7 @@ public:
 
     // Call it after a worker has parked, blocked or left.
     void on_worker_resting() noexcept {
-        if (is_closing()) quiescence_.notify();
+        if (is_closing()) notify_event(this);
     }
 
     // Call it after tasks have gone without running.
@@ -150,7 +150,7 @@ public:
     Dependents& add_dependents(std::unique_ptr<Dependents> added) noexcept;
 
 private:
-    bool await(EventCount& event, Deadline deadline, FunctionRef<bool()> condition) noexcept;
+    bool await(const void* event, Deadline deadline, FunctionRef<bool()> condition) noexcept;
     bool await(Goal goal, Deadline deadline) noexcept;
     bool has_reached(Goal goal) const noexcept;
     bool are_dependents_cleared() const noexcept;
@@ -168,8 +168,7 @@ private:
     void count_as_cleared() noexcept;
 
     Scheduler& pool_;
-    alignas(false_sharing_range) EventCount quiescence_;
-    FirstError first_error_;
+    alignas(false_sharing_range) FirstError first_error_;
     Atomic<Dependents*> dependents_{nullptr};
     Atomic<bool> is_joined_{false};
     Atomic<bool> is_closing_{false};

@@ -24,7 +24,6 @@
 #include "../blocking.hh"
 #include "../sync/offloader.hh"
 #include "../sync/parking_lot.hh"
-#include "brief_wait.hh"
 #include "scheduler.hh"
 
 namespace threadpool::detail {
@@ -41,7 +40,7 @@ void Shutdown::finish(Dropper dropper) noexcept {
     pool_.queue().hold([this] { pool_.admission().close(Phase::finished); });
     pool_.sources().on_phase_change();
     dismiss_workers();
-    quiescence_.notify();
+    notify_event(this);
     if (pool_.tasks().not_started() != 0) {
         Atomic<std::size_t>& uncleared = per_process<UnclearedPools>().count;
         uncleared.fetch_add(1, std::memory_order_seq_cst);
@@ -129,7 +128,7 @@ bool Shutdown::join(Deadline deadline) noexcept {
     if (pool_waits_for_caller()) return false;
     pool_.waker().retry();
     const auto have_left = [this] { return pool_.workers().join(0) && are_dependents_cleared(); };
-    if (!await(pool_.waker().thread_changes(), deadline, have_left)) return false;
+    if (!await(&pool_.waker(), deadline, have_left)) return false;
     if (pool_.life().is_finished() && !await(Goal::idle, deadline)) return false;
     if (pool_.life().is_over()) on_joined();
     return true;
@@ -178,7 +177,7 @@ void Shutdown::run_queued_tasks() noexcept {
     pool_.waker().retry();
     const auto has_pending = [this] { return dependents() && dependents()->has_any(); };
     for (;;) {
-        await(quiescence_, no_deadline,
+        await(this, no_deadline,
               [&] { return is_over() || (is_stuck() && (has_pending() || is_stuck_for_good())); });
         if (is_over()) return;
         if (has_pending()) {
@@ -223,7 +222,7 @@ void Shutdown::report_dropped(std::uint64_t count) noexcept {
 void Shutdown::close() noexcept {
     finish(Dropper::caller);
     const std::size_t self = pool_.on_own_worker() ? 1 : 0;
-    await(pool_.waker().thread_changes(), no_deadline, [this, self] {
+    await(&pool_.waker(), no_deadline, [this, self] {
         return pool_.workers().join(self) && (pool_waits_for_caller() || are_dependents_cleared());
     });
     self == 0 ? on_joined() : void(is_closed_by_worker_ = true);
@@ -247,7 +246,7 @@ bool Shutdown::are_dependents_cleared() const noexcept {
 void Shutdown::dismiss_workers() noexcept {
     pool_.workers().dismiss();
     if (!pool_.life().is_finished()) pool_.threads().withdraw();
-    pool_.waker().thread_changes().notify();
+    pool_.waker().notify_thread_change();
 }
 
 bool Shutdown::has_tasks_to_drop() const noexcept {
@@ -283,7 +282,7 @@ void Shutdown::refuse_own_wait(const char* call) const {
 }
 
 // A running task may be waiting for a dropped one's future, so dropping comes first.
-bool Shutdown::await(EventCount& event, Deadline deadline, FunctionRef<bool()> condition) noexcept {
+bool Shutdown::await(const void* event, Deadline deadline, FunctionRef<bool()> condition) noexcept {
     const auto is_met = [this, &condition] {
         if (Dependents* const others = dependents()) others->clear_if_unattended();
         const bool met = condition();
@@ -292,19 +291,11 @@ bool Shutdown::await(EventCount& event, Deadline deadline, FunctionRef<bool()> c
         pool_.threads().withdraw();
         return condition();
     };
-    if (is_met()) return true;
-
-    // A borrowing pool's whole life may be shorter than a wakeup, and its thread may need this CPU.
-    // A worker sleeps at once, so that its own pool or budget hears of it.
-    if (pool_.threads().lends && pool_.config().is_adaptive && deadline != no_waiting &&
-        !ThreadContext::current().owner && per_thread<BriefWait>().yield_until(is_met)) {
-        return true;
-    }
-    return event.wait_until(deadline, is_met, {WaitReason::Kind::pool, &pool_});
+    return await_event(event, deadline, is_met, {WaitReason::Kind::pool, &pool_});
 }
 
 bool Shutdown::await(Goal goal, Deadline deadline) noexcept {
-    return await(quiescence_, deadline, [this, goal] { return has_reached(goal); });
+    return await(this, deadline, [this, goal] { return has_reached(goal); });
 }
 
 // A task may add the dependents, and end, between the first two looks.
@@ -318,8 +309,8 @@ bool Shutdown::has_reached(Goal goal) const noexcept {
 // changes.
 void Shutdown::on_maybe_idle() noexcept {
     if (pool_.is_forked_child()) return;
-    const bool awaited = quiescence_.has_waiters();
-    if (unlikely(is_closing())) return quiescence_.notify();
+    const bool awaited = has_waiters(this);
+    if (unlikely(is_closing())) return notify_event(this);
     const bool ending = pool_.life().phase() == Phase::ending;
     if (!(awaited || ending) || !has_reached(Goal::idle)) return;
     if (ending && pool_.admission().end_if([this] { return has_reached(Goal::drained); })) {
@@ -327,7 +318,7 @@ void Shutdown::on_maybe_idle() noexcept {
         tell_dependents(Phase::ended, Dropper::another_thread);
     }
     pool_.settling().on_quiescent();
-    quiescence_.notify();
+    notify_event(this);
 }
 
 void Shutdown::on_tasks_gone() noexcept {

@@ -235,6 +235,7 @@ public:
     // At least the tasks that have been accepted, and have neither started nor been discarded.
     std::size_t not_started() const noexcept { return entered_beyond(started() + discarded()); }
 
+    std::uint64_t started() const noexcept { return sum_workers(&WorkerCounts::started); }
     std::uint64_t accepted() const noexcept { return total(&PushCounts::accepted); }
     std::uint64_t discarded() const noexcept { return discarded_.load(std::memory_order_acquire); }
 
@@ -271,8 +272,6 @@ private:
         }
         return sum;
     }
-
-    std::uint64_t started() const noexcept { return sum_workers(&WorkerCounts::started); }
 
     std::uint64_t total(Atomic<std::uint64_t> PushCounts::*count) const noexcept {
         const auto read = [count](const PushCounts& row) {

@@ -29,6 +29,11 @@ struct ThreadContext {
     const InsidePool* innermost = nullptr;
 };
 
+// An address that no other running thread gets.
+inline const void* this_thread_id() noexcept {
+    return &ThreadContext::current();
+}
+
 // Marks user code that a pool is waiting for, on any thread. If that code waited for the pool in
 // turn, it would wait for itself.
 class InsidePool {
@@ -63,13 +68,7 @@ public:
     }
 
     // The pool whose tasks the calling thread is running or dropping, or null. It is alive.
-    static Scheduler* current_pool() noexcept {
-        const ThreadContext& context = ThreadContext::current();
-        for (const InsidePool* mark = context.innermost; mark; mark = mark->outer_) {
-            if (mark->kind_ == Kind::dropping || mark->kind_ == Kind::visiting) return mark->pool_;
-        }
-        return context.owner;
-    }
+    static Scheduler* current_pool() noexcept;
 
     Runner* runner() const noexcept { return runner_; }
     Reason reason() const noexcept { return reason_; }  // Null stands for a broken promise.

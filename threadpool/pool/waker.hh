@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <system_error>
 
-#include "../sync/event_count.hh"
+#include "../sync/parking_lot.hh"
 #include "counters.hh"
 #include "task_source.hh"
 #include "thread_source.hh"
@@ -58,8 +58,8 @@ public:
     [[nodiscard]] std::error_code start(WorkerSlot& slot);
     bool try_start(WorkerSlot& slot) noexcept;
 
-    // It is notified when a thread has started, failed to start or left.
-    EventCount& thread_changes() noexcept { return thread_changes_; }
+    // Call it when a thread has started, failed to start or left. The event is this object.
+    void notify_thread_change() const noexcept { notify_event(this); }
 
 private:
     // Past this many searchers, the woken wake the rest. A producer that is making wakeups one by
@@ -75,7 +75,6 @@ private:
     ThreadSource& threads_;
     Reporter& reporter_;
     const std::size_t cpus_ = threads_.cpus;
-    alignas(false_sharing_range) EventCount thread_changes_;
 };
 
 }  // namespace threadpool::detail

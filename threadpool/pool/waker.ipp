@@ -34,12 +34,12 @@ void Waker::begin_blocking() noexcept {
 void Waker::end_request(WorkerSlot& slot) noexcept {
     workers_.end_request(slot);
     look_again();
-    thread_changes_.notify();
+    notify_thread_change();
 }
 
 bool Waker::ensure_first_worker() noexcept {
     WorkerSlot* spawned = nullptr;
-    thread_changes_.wait_until(no_deadline, [&] { return workers_.claim_first_worker(spawned); });
+    await_event(this, no_deadline, [&] { return workers_.claim_first_worker(spawned); });
     return spawned ? try_start(*spawned) : workers_.has_worker();
 }
 
@@ -47,7 +47,7 @@ std::error_code Waker::start(WorkerSlot& slot) {
     bool has_started = false;
     const ScopeExit even_if_thrown([&] {
         has_started ? workers_.confirm_spawn() : workers_.cancel_spawn(slot);
-        thread_changes_.notify();
+        notify_thread_change();
     });
     const std::error_code error = threads_.start(slot);
     has_started = !error;

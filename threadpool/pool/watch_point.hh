@@ -63,6 +63,11 @@ protected:
 
 class WatchPoint {
 public:
+    // Returns the origin of a task for a pool that may be watched by the time it is submitted, or
+    // null if there is nothing to keep. The pointer is null until the process makes a Label.
+    using CaptureLabel = std::shared_ptr<const Origin> (*)() noexcept;
+    static inline Relaxed<CaptureLabel> capture_label;
+
     // A hint. It is the whole cost of a submission that nobody watches.
     bool is_watched() const noexcept { return watchers_.load(std::memory_order_acquire) != 0; }
 

@@ -16,7 +16,6 @@
 #include "../base/errors.hh"
 #include "../options.hh"
 #include "../queue/life_cycle.hh"
-#include "../sync/event_count.hh"
 #include "../sync/parking_lot.hh"
 #include "counters.hh"
 #include "idle_workers.hh"
@@ -154,7 +153,7 @@ public:
         chosen.count = std::min(missing, idle_.parked.size());
         if (chosen.count != 0) {
             idle_.begin_search(chosen.count);
-            parks_all_ = false;
+            if (parks_all()) parks_all_.store(false, std::memory_order_relaxed);
         } else if (missing != 0 && can_spawn() && is_short_of_workers(outstanding)) {
             chosen.spawned = try_spawn();
         }
@@ -319,12 +318,11 @@ public:
     // Makes the workers park without a spin, until all have or one is woken again.
     void begin_parking_all() noexcept {
         const StateGuard guard(*this);
-        parks_all_ = true;
+        if (awake() != 0) parks_all_.store(true, std::memory_order_relaxed);
     }
 
     void await_all_parked(Deadline deadline) noexcept {
-        all_parked_.wait_until(
-            deadline, [this] { return !shown_parks_all_.load(std::memory_order_relaxed); });
+        await_event(this, deadline, [this] { return !parks_all(); });
     }
 
     // Call it once the pool's life is over.
@@ -381,34 +379,32 @@ private:
         explicit StateGuard(WorkerSet& set) noexcept THREADPOOL_ACQUIRES(set.idle_.mutex)
             : set_(set) {
             set.idle_.mutex.lock();
+            was_parking_all_ = set.parks_all();
         }
         StateGuard(WorkerSet& set, std::adopt_lock_t /*tag*/) noexcept
             THREADPOOL_REQUIRES(set.idle_.mutex)
-            : set_(set) {}
+            : set_(set), was_parking_all_(set.parks_all()) {}
         StateGuard(const StateGuard&) = delete;
         StateGuard& operator=(const StateGuard&) = delete;
         ~StateGuard() THREADPOOL_RELEASES() THREADPOOL_UNCHECKED {
-            const bool parking_is_over = set_.publish_parking();
-            const Topics news = set_.publish() ? set_.stall_topic_ : 0;
+            const bool has_stalled = set_.publish();
+            const bool is_parking_over = was_parking_all_ && !set_.parks_all();
+            const Topics stall_topic = set_.stall_topic_;
             set_.idle_.mutex.unlock();
-            if (parking_is_over) set_.all_parked_.notify();
-            if (news != 0) ParkingLot::instance().broadcast(news);
+            if (is_parking_over) notify_event(&set_);
+            if (has_stalled) ParkingLot::instance().broadcast(stall_topic);
         }
 
     private:
         WorkerSet& set_;
+        bool was_parking_all_;
     };
 
-    // Returns true if what begin_parking_all() began has just ended.
-    bool publish_parking() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        if (parks_all_ && awake() == 0) parks_all_ = false;
-        if (parks_all_ == shown_parks_all_.load(std::memory_order_relaxed)) return false;
-        shown_parks_all_.store(parks_all_, std::memory_order_relaxed);
-        return !parks_all_;
-    }
+    bool parks_all() const noexcept { return parks_all_.load(std::memory_order_relaxed); }
 
     // Returns true if the pool has just stalled.
     bool publish() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        if (parks_all() && awake() == 0) parks_all_.store(false, std::memory_order_relaxed);
         limits_.count_spares(serving());
         const bool can_wake = room_to_wake() != 0 && !idle_.parked.empty();
         const bool can_grow = room_to_wake() != 0 && can_spawn();
@@ -440,7 +436,7 @@ private:
         return awake() > limits_.most_awake();
     }
     bool should_park() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        return parks_all_ || has_too_many_awake();
+        return parks_all() || has_too_many_awake();
     }
     std::size_t room_to_wake() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
         return has_too_many_awake() ? 0 : limits_.most_awake() - awake();
@@ -529,14 +525,13 @@ private:
     Atomic<bool> may_grow_{false};
     Atomic<bool> is_stalled_{false};
     Atomic<bool> should_shrink_{false};
-    Atomic<bool> shown_parks_all_{false};
+    Atomic<bool> parks_all_{false};
     std::atomic<std::size_t> size_{0};
     WorkerLimits limits_;
 
     IdleWorkers idle_;
     WorkerSlots slots_ THREADPOOL_GUARDED_BY(idle_.mutex);
     std::size_t retiring_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;
-    bool parks_all_ THREADPOOL_GUARDED_BY(idle_.mutex) = false;
     bool spawn_failed_ THREADPOOL_GUARDED_BY(idle_.mutex) = false;  // The last one did.
 
     // Spawned and not yet exited. A thread outlasts its slot.
@@ -546,7 +541,6 @@ private:
     // and go before its creator confirms it.
     std::ptrdiff_t confirmed_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;
     os::ExitedThread last_exited_ THREADPOOL_GUARDED_BY(idle_.mutex);
-    EventCount all_parked_;
 };
 
 }  // namespace threadpool::detail

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "../base/cell.hh"
+#include "../base/heap.hh"
 #include "../task_wrapper.hh"
 
 namespace threadpool::detail {
@@ -19,83 +20,51 @@ inline constexpr bool is_relocatable<TaskWrapper<std::shared_ptr<Pointee>>> = tr
 template <typename Pointee>
 inline constexpr bool is_relocatable<TaskWrapper<std::unique_ptr<Pointee>>> = true;
 
-// A task of any type, in a form that is moved by copying bytes.
-//
-// A move constructor is user code, and no user code may run inside the queue. So a task is
-// constructed once: in the ErasedTask if it is small and relocatable, and else in a cell.
-//
-// Like a pointer, an ErasedTask does not clean up. Call destroy() on exactly one copy of it.
+// A task of any type. As with a RawValue, call destroy() on exactly one copy.
 class ErasedTask {
 public:
     // Returns the task, or null if out of memory. Then `args` are untouched.
     template <typename T, typename Cells, typename... Args>
-    T* emplace([[maybe_unused]] const Cells& cells, Args&&... args) {
+    T* emplace(const Cells& cells, Args&&... args) {
         operations_ = &operations_of<T>;
-        if constexpr (is_inline<T>) {
-            return ::new (storage_) T(std::forward<Args>(args)...);
-        } else {
-            CellGuard guard{cells.allocate(sizeof(T), alignof(T))};
-            if (!guard.cell) return nullptr;
-            T* const task = ::new (guard.cell) T(std::forward<Args>(args)...);
-            guard.cell = nullptr;
-            ::new (storage_) T*(task);
-            return task;
-        }
+        return value_.emplace<T>(cells, std::forward<Args>(args)...);
     }
 
-    // Null unless the task is a T.
+    // Returns null unless the task is a T.
     template <typename T>
     T* target() noexcept {
-        return operations_ == &operations_of<T> ? get<T>(storage_) : nullptr;
+        return operations_ == &operations_of<T> ? std::addressof(value_.get<T>()) : nullptr;
     }
 
-    void run() { operations_->run(storage_); }
-
+    void run() { operations_->run(value_); }
     void destroy() noexcept {
-        if (operations_->destroy) operations_->destroy(storage_);
+        if (operations_->destroy) operations_->destroy(value_);
     }
 
 private:
-    static constexpr std::size_t inline_size = 48;
+    // With the pointer below and a stamp, this fills a cache line.
+    using Value = RawValue<48>;
 
     struct Operations {
-        void (*run)(void* storage);
-        void (*destroy)(void* storage) noexcept;  // Null if there is nothing to do.
+        void (*run)(Value& value);
+        void (*destroy)(Value& value) noexcept;  // Null if there is nothing to do.
     };
 
     template <typename T>
-    static constexpr bool is_inline =
-        std::conjunction_v<std::bool_constant<(sizeof(T) <= inline_size)>,
-                           std::bool_constant<(alignof(T) <= alignof(std::uint64_t))>,
-                           std::bool_constant<is_relocatable<T>>>;
-
-    template <typename T>
-    static T* get(void* storage) noexcept {
-        if constexpr (is_inline<T>) {
-            return std::launder(static_cast<T*>(storage));
-        } else {
-            return *std::launder(static_cast<T**>(storage));
-        }
+    static void run_as(Value& value) {
+        static_cast<void>(value.get<T>()());
     }
 
     template <typename T>
-    static void run_as(void* storage) {
-        static_cast<void>((*get<T>(storage))());
-    }
+    static constexpr bool needs_destroy =
+        !Value::is_inline<T> || !std::is_trivially_destructible_v<T>;
 
     template <typename T>
-    static void destroy_as(void* storage) noexcept {
-        T* const task = get<T>(storage);
-        task->~T();
-        if constexpr (!is_inline<T>) release_cell(task);
-    }
-
-    template <typename T>
-    static constexpr Operations operations_of{
-        &run_as<T>, is_inline<T>&& std::is_trivially_destructible_v<T> ? nullptr : &destroy_as<T>};
+    static constexpr Operations operations_of{&run_as<T>,
+                                              needs_destroy<T> ? &Value::destroy<T> : nullptr};
 
     const Operations* operations_ = nullptr;
-    alignas(std::uint64_t) unsigned char storage_[inline_size]{};
+    Value value_;
 };
 
 // An entry of a pool's queue. Its stamp times its wait, and is 0 unless it is sampled or a proxy.
@@ -111,20 +80,10 @@ struct QueuedTask {
     std::uint64_t stamp = 0;
 };
 
-// A place in the order of tasks.
-struct Rank {
-    bool operator<(const Rank& other) const noexcept {
-        return key != other.key ? key < other.key : arrival < other.arrival;
-    }
-
-    std::int64_t key;
-    std::uint64_t arrival;
-};
-
 // Tasks in order, in one allocation. A bulk call fills one before it touches the queue. The
 // queue can hold the block itself with no more memory, which makes the call all or none. Not
 // thread-safe.
-class TaskBlock {
+class TaskBlock : public Heap::Node {
 public:
     // Null if out of memory.
     static TaskBlock* make(std::size_t capacity) noexcept;
@@ -150,8 +109,6 @@ public:
     }
 
 private:
-    friend class BlockHeap;
-
     explicit TaskBlock(std::size_t capacity) noexcept : capacity_(capacity) {}
 
     QueuedTask* tasks() noexcept { return reinterpret_cast<QueuedTask*>(this + 1); }
@@ -159,12 +116,6 @@ private:
     [[maybe_unused]] std::size_t capacity_;
     std::size_t begin_ = 0;
     std::size_t end_ = 0;
-
-    // For the BlockHeap that holds it.
-    Rank rank_{};
-    TaskBlock* left_ = nullptr;
-    TaskBlock* right_ = nullptr;
-    std::size_t spine_ = 1;
 };
 
 }  // namespace threadpool::detail

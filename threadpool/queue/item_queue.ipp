@@ -45,8 +45,7 @@ public:
     // Puts the block behind those with earlier positions.
     void insert(ItemBlock& block) noexcept {
         ItemBlock** place = &first_;
-        while (*place && (*place)->first->position() < block.first->position())
-            place = &(*place)->next;
+        while (*place && (*place)->first->position < block.first->position) place = &(*place)->next;
         link(*place, block);
     }
 
@@ -121,7 +120,7 @@ public:
         Wakeups wakeups;
         const Lock lock(mutex_);
         ItemRing* const ring = open(destroy);
-        item.set_position(next_position_++);
+        item.position = next_position_++;
         if (!(ring && overflow_.empty() && ring->push(item)) && !overflow_.push(item)) return false;
         publish(1, wakeups);
         return true;
@@ -131,8 +130,7 @@ public:
         Wakeups wakeups;
         const Lock lock(mutex_);
         open(destroy);
-        for (Item* item = block.first; item != block.end; ++item)
-            item->set_position(next_position_++);
+        for (Item* item = block.first; item != block.end; ++item) item->position = next_position_++;
         overflow_.append(block);
         publish(static_cast<std::size_t>(block.end - block.first), wakeups);
     }

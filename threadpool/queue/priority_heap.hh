@@ -1,6 +1,7 @@
 // Orders tasks that have any number of priorities.
 #pragma once
 
+#include <algorithm>
 #include <cassert>
 #include <cstddef>
 #include <cstdint>
@@ -13,7 +14,6 @@
 #include "../sync/primitives.hh"
 #include "ageing.hh"
 #include "erased_task.hh"
-#include "sift.hh"
 
 namespace threadpool::detail {
 
@@ -21,43 +21,6 @@ struct DestroyBlock {
     void operator()(TaskBlock* block) const noexcept { TaskBlock::destroy(block); }
 };
 using OwnedBlock = std::unique_ptr<TaskBlock, DestroyBlock>;
-
-// Blocks of tasks, best rank first. It is a leftist heap linked through the blocks, so it never
-// allocates. Not thread-safe.
-class BlockHeap {
-public:
-    bool empty() const noexcept { return root_ == nullptr; }
-    Rank best_rank() const noexcept { return root_->rank_; }
-
-    void push(Rank rank, TaskBlock& block) noexcept {
-        assert(!block.empty());
-        block.rank_ = rank;
-        root_ = merge(root_, &block);
-    }
-
-    // Returns the block if that was its last task.
-    OwnedBlock pop(QueuedTask& task) noexcept {
-        task = *root_->begin();
-        root_->pop();
-        if (!root_->empty()) return nullptr;
-        return OwnedBlock(std::exchange(root_, merge(root_->left_, root_->right_)));
-    }
-
-private:
-    // The length of the rightmost path, which is the shortest. So merge() recurses log n deep.
-    static std::size_t spine(const TaskBlock* block) noexcept { return block ? block->spine_ : 0; }
-
-    static TaskBlock* merge(TaskBlock* one, TaskBlock* other) noexcept {
-        if (!one || !other) return one ? one : other;
-        if (other->rank_ < one->rank_) std::swap(one, other);
-        one->right_ = merge(one->right_, other);
-        if (spine(one->left_) < spine(one->right_)) std::swap(one->left_, one->right_);
-        one->spine_ = spine(one->right_) + 1;
-        return one;
-    }
-
-    TaskBlock* root_ = nullptr;
-};
 
 // Tasks of any number of keys, lowest first, oldest first among equals. Not thread-safe.
 //
@@ -81,10 +44,11 @@ public:
     // These two need a heap that is not empty.
 
     std::int64_t best_key() const noexcept {
-        return (best_is_in_block() ? blocks_.best_rank() : runs_.front().rank).key;
+        return best_is_in_block() ? blocks_.top()->rank().key : runs_.front().rank.key;
     }
     bool best_is_in_block() const noexcept {
-        return !blocks_.empty() && (runs_.empty() || blocks_.best_rank() < runs_.front().rank);
+        const Heap::Node* const block = blocks_.top();
+        return block && (runs_.empty() || block->rank() < runs_.front().rank);
     }
 
     // It does not read the node, whose `next` is null. Returns false if out of memory.
@@ -95,12 +59,15 @@ public:
             End& end = ends_[place];
             const bool was_overtaken = end.last && urgency.key < end.key && urgency.is_new &&
                                        urgency.priority == end.priority;
-            if (was_overtaken) node.key = urgency.key = end.key;
+            if (was_overtaken) {
+                urgency.key = end.key;
+                node.key = end.key;
+            }
             if (end.last && end.key <= urgency.key) {
                 end.last->next = &node;
             } else {
-                runs_.emplace_back();
-                settle(runs_.size() - 1, {{urgency.key, arrivals_++}, &node, place});
+                runs_.push_back({{urgency.key, arrivals_++}, &node, place});
+                std::push_heap(runs_.begin(), runs_.end(), GoesLater());
             }
             end = {urgency, &node};
             ++size_;
@@ -117,32 +84,40 @@ public:
     void push(Urgency urgency, TaskBlock& block) noexcept {
         if (!ends_.empty()) ends_[place_of(urgency.priority)].last = nullptr;
         size_ += block.size();
-        blocks_.push({urgency.key, arrivals_++}, block);
+        blocks_.add(block, {urgency.key, arrivals_++});
     }
 
     // Returns the block that it has emptied, if any, so that the caller can free it after its lock.
     OwnedBlock pop_from_block(QueuedTask& task) noexcept {
         assert(best_is_in_block());
         --size_;
-        return blocks_.pop(task);
+        auto& block = static_cast<TaskBlock&>(*blocks_.top());
+        task = *block.begin();
+        block.pop();
+        if (!block.empty()) return nullptr;
+        blocks_.remove(block);
+        return OwnedBlock(&block);
     }
 
     Node& pop_node() noexcept {
         assert(!empty() && !best_is_in_block());
         --size_;
         Node& node = *runs_.front().first;
-        Run run = runs_.front();
         if (node.next && node.next->key == node.key) {
             runs_.front().first = node.next;
-        } else if (node.next) {
-            settle(0, {{node.next->key, run.rank.arrival}, node.next, run.place});
-        } else {
-            if (ends_[run.place].last == &node) ends_[run.place].last = nullptr;
-            run = runs_.back();
-            runs_.pop_back();
-            if (!runs_.empty()) settle(0, run);
-            if (runs_.empty() && runs_.capacity() > open_runs) std::vector<Run>().swap(runs_);
+            return node;
         }
+        std::pop_heap(runs_.begin(), runs_.end(), GoesLater());
+        Run& run = runs_.back();
+        if (node.next) {
+            run.first = node.next;
+            run.rank.key = node.next->key;
+            std::push_heap(runs_.begin(), runs_.end(), GoesLater());
+            return node;
+        }
+        if (ends_[run.place].last == &node) ends_[run.place].last = nullptr;
+        runs_.pop_back();
+        if (runs_.empty() && runs_.capacity() > open_runs) std::vector<Run>().swap(runs_);
         return node;
     }
 
@@ -153,8 +128,6 @@ private:
     // Only the newest run of a priority grows. So between two that have equal keys, the run that
     // began first has the older task.
     struct Run {
-        bool operator<(const Run& other) const noexcept { return rank < other.rank; }
-
         Rank rank;
         Node* first;
         std::size_t place;  // In `ends_`.
@@ -163,9 +136,11 @@ private:
         Node* last;  // It is null if no run is open here.
     };
 
-    void settle(std::size_t hole, const Run& run) noexcept {
-        sift(runs_, hole, run, [this](std::size_t at, const Run& moved) { runs_[at] = moved; });
-    }
+    struct GoesLater {
+        bool operator()(const Run& one, const Run& other) const noexcept {
+            return other.rank < one.rank;
+        }
+    };
 
     static std::size_t place_of(std::int64_t priority) noexcept {
         constexpr std::uint64_t middle = std::uint64_t{1} << 63U;
@@ -174,7 +149,7 @@ private:
     }
 
     std::size_t size_ = 0;
-    BlockHeap blocks_;
+    Heap blocks_;
     std::vector<Run> runs_;
     std::uint64_t arrivals_ = 0;
     std::vector<End> ends_;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <optional>
 
 #include "../../thread.hh"
 #include "../base/errors.hh"
@@ -13,18 +14,11 @@
 #include "../pool/scheduler.hh"
 #include "../sync/mutex.hh"
 #include "../sync/per_cpu.hh"
+#include "helper_pool.hh"
 #include "pending_work.hh"
 #include "stop_state.hh"
 
 namespace threadpool::detail {
-
-// Calls `body` on a thread of the library's that is no worker, even if a hook throws.
-template <typename Body>
-void run_named(const char* name, const Body& body) {
-    reporting_errors([name] { setup_thread(name, ThreadPolicyType::regular); });
-    body();
-    reporting_errors([] { teardown_thread(ThreadPolicyType::regular); });
-}
 
 // One pool's services.
 class Services {
@@ -56,7 +50,7 @@ private:
 // set. So one of the two drops it.
 //
 // end() and finish() return at once and destroy nothing, and every worker may be busy. So if they
-// leave work to drop, one thread is made for that. shutdown() and the destructor need none.
+// leave work to drop, a HelperPool does that. shutdown() and the destructor need none.
 
 class PendingSet final : public Dependents {
 public:
@@ -99,8 +93,6 @@ public:
     Services services;
 
 private:
-    class Thread;
-
     static constexpr std::size_t kinds = 3;
 
     // The counts only rise, for the reason that task_counts.hh gives.
@@ -128,16 +120,16 @@ private:
     void drop_from(std::size_t first) noexcept;
     void drop_lapsed() noexcept { drop_from(first_lapsed()); }
     PendingEntry* pop(Row& row, std::size_t lifetime, bool& is_busy) noexcept;
-    void start_thread() noexcept;
+    void drop_on_helper() noexcept;
+    std::optional<HelperPool> helpers() noexcept;
 
     Scheduler& pool_;
     const std::shared_ptr<StopState> token_ = StopState::make(nullptr);
     PerCpu<Row> rows_;
     Atomic<bool> is_unattended_{false};
 
-    Mutex threads_mutex_;
-    std::size_t threads_ THREADPOOL_GUARDED_BY(threads_mutex_) = 0;
-    os::ExitedThread last_exited_ THREADPOOL_GUARDED_BY(threads_mutex_);
+    Mutex helpers_mutex_;
+    std::optional<HelperPool> helpers_ THREADPOOL_GUARDED_BY(helpers_mutex_);
 };
 
 }  // namespace threadpool::detail

@@ -10,32 +10,6 @@
 
 namespace threadpool::detail {
 
-class PendingSet::Thread final : public os::ThreadBody {
-public:
-    explicit Thread(PendingSet& set) : set_(set), share_(set.pool_.shared_from_this()) {}
-
-    // The pool's join waits for this thread, and so must know its hooks from other code.
-    void run() override {
-        const InsidePool inside(*share_, InsidePool::Kind::dropping);
-        share_->config().settings.apply_without_signals();
-        run_named("cleanup", [this] { set_.drop_lapsed(); });
-    }
-
-    void exited(os::ExitedThread& self) noexcept override {
-        if (share_->is_forked_child()) return keep_for_ever(std::move(share_));
-        {
-            const Lock lock(set_.threads_mutex_);
-            --set_.threads_;
-            set_.last_exited_.swap(self);
-        }
-        share_->waker().thread_changes().notify();
-    }
-
-private:
-    PendingSet& set_;
-    std::shared_ptr<Scheduler> share_;
-};
-
 PendingSet& PendingSet::of(Scheduler& pool) {
     Dependents* const found = pool.shutdown().dependents();
     return static_cast<PendingSet&>(
@@ -81,7 +55,7 @@ bool PendingSet::try_take(Hold::Kind kind, bool even_if_ending) noexcept {
 void PendingSet::release(Hold::Kind kind) noexcept {
     rows_.local().released[static_cast<std::size_t>(kind)].fetch_add(1, std::memory_order_seq_cst);
     pool_.shutdown().on_maybe_idle();
-    if (kind == Hold::Kind::busy) pool_.waker().thread_changes().notify();
+    if (kind == Hold::Kind::busy) pool_.waker().notify_thread_change();
 }
 
 bool PendingSet::is_in_time(bool even_if_ending) const noexcept {
@@ -113,7 +87,7 @@ bool PendingSet::has_reached(Goal goal, FunctionRef<bool()> is_quiescent) const 
 // The token's listeners come last, since they may take long.
 void PendingSet::on_stop(Phase phase, Dropper dropper) noexcept {
     const bool stops_token = phase == Phase::finished && token_->begin_stop();
-    if (dropper == Dropper::another_thread && has_work_from(first_lapsed())) start_thread();
+    if (dropper == Dropper::another_thread && has_work_from(first_lapsed())) drop_on_helper();
     if (stops_token) {
         const InsidePool inside(pool_, InsidePool::Kind::finishing);
         StopState::end_stop(token_);
@@ -127,12 +101,15 @@ void PendingSet::clear_if_unattended() noexcept {
 
 bool PendingSet::clear() noexcept {
     drop_lapsed();
-    return is_unheld(Hold::Kind::busy, Hold::Kind::busy, [this] {
-        os::ExitedThread last;
-        const Lock lock(threads_mutex_);
-        last_exited_.swap(last);
-        return threads_ == 0;
-    });
+    if (!is_unheld(Hold::Kind::busy, Hold::Kind::busy, [] { return true; })) return false;
+    const std::optional<HelperPool> made = helpers();
+    if (made && pool_.life().is_over()) made->join();
+    return true;
+}
+
+std::optional<HelperPool> PendingSet::helpers() noexcept {
+    const Lock lock(helpers_mutex_);
+    return helpers_;
 }
 
 void PendingSet::finish_clearing() noexcept {
@@ -184,19 +161,23 @@ PendingEntry* PendingSet::pop(Row& row, std::size_t lifetime, bool& is_busy) noe
 }
 
 // With no thread, the work is left to a worker that leaves, or to a thread that waits for the pool.
-void PendingSet::start_thread() noexcept {
-    THREADPOOL_DETAIL_TRY {
-        auto thread = std::make_unique<Thread>(*this);
-        const Lock lock(threads_mutex_);
-        if (!pool_.clock().is_manual() &&
-            !detail::start_worker_thread(std::move(thread), pool_.config().stack_size)) {
-            ++threads_;
+void PendingSet::drop_on_helper() noexcept {
+    // A destructor may block, so the drops for end() and for finish() each need a thread.
+    constexpr std::size_t most_threads = 2;
+    if (!pool_.clock().is_manual()) {
+        THREADPOOL_DETAIL_TRY {
+            {
+                const Lock lock(helpers_mutex_);
+                if (!helpers_)
+                    helpers_.emplace("cleanup", most_threads, 0, pool_.config().stack_size);
+            }
+            helpers()->post([this, pool = pool_.shared_from_this()] { drop_lapsed(); });
             return;
         }
+        THREADPOOL_DETAIL_CATCH(const std::exception&) {}
     }
-    THREADPOOL_DETAIL_CATCH(const std::exception&) {}
     is_unattended_.store(true, std::memory_order_seq_cst);
-    pool_.waker().thread_changes().notify();
+    pool_.waker().notify_thread_change();
 }
 
 Hold Hold::try_take(Scheduler* pool, Kind kind, bool even_if_ending) {

@@ -6,10 +6,10 @@
 #include <optional>
 #include <utility>
 
+#include "../base/atomic.hh"
 #include "../base/intrusive_list.hh"
 #include "../base/utility.hh"
 #include "../pool/scheduler_handle.hh"
-#include "../waiting/shared_word.hh"
 #include "stop_listener.hh"
 
 namespace threadpool::detail {
@@ -145,8 +145,8 @@ private:
     void on_pool_stop() noexcept final;
 
     SchedulerHandle handle_;
-    StopState* token_ = nullptr;  // The handle keeps it alive.
-    SharedWord uses_;             // Its lowest bit says that unbind() has been called.
+    StopState* token_ = nullptr;      // The handle keeps it alive.
+    Atomic<std::uintptr_t> uses_{0};  // Its lowest bit says that unbind() has been called.
 };
 
 }  // namespace threadpool::detail

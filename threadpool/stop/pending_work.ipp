@@ -10,7 +10,6 @@
 
 #include "../base/errors.hh"
 #include "../base/utility.hh"
-#include "../waiting/shared_word_inline.hh"
 #include "pending_set.hh"
 #include "pending_work.hh"
 #include "stop_terms.hh"
@@ -24,34 +23,34 @@ constexpr std::uintptr_t one_use = 2;
 }  // namespace
 
 void PendingWork::bind(const SchedulerHandle& where, Lifetime lifetime) {
-    assert(uses_->load(std::memory_order_relaxed) < one_use);
+    assert(uses_.load(std::memory_order_relaxed) < one_use);
     PendingSet* const set = where.live() ? &PendingSet::of(*where.live()) : nullptr;
     StopTerms* const terms = set ? StopTerms::with_token(where) : nullptr;
     retain();
     handle_ = where;
     lifetime_ = lifetime;
     token_ = terms ? terms->local_state().get() : nullptr;
-    uses_->store(2 * one_use, std::memory_order_relaxed);
+    uses_.store(2 * one_use, std::memory_order_relaxed);
     if (set) set->add(*this);
     if (token_) token_->listen(*this);
 }
 
 void PendingWork::unbind(FunctionRef<void()> last_step) noexcept {
-    if ((uses_->fetch_or(unbound_flag, std::memory_order_relaxed) & unbound_flag) != 0) return;
+    if ((uses_.fetch_or(unbound_flag, std::memory_order_relaxed) & unbound_flag) != 0) return;
     last_step();
     end_use();
 }
 
 bool PendingWork::is_unbound() const noexcept {
-    return (uses_->load(std::memory_order_relaxed) & unbound_flag) != 0;
+    return (uses_.load(std::memory_order_relaxed) & unbound_flag) != 0;
 }
 
 void PendingWork::begin_use() noexcept {
-    uses_->fetch_add(one_use, std::memory_order_relaxed);
+    uses_.fetch_add(one_use, std::memory_order_relaxed);
 }
 
 void PendingWork::end_use() noexcept {
-    if (uses_->fetch_sub(one_use, std::memory_order_acq_rel) / one_use != 1) return;
+    if (uses_.fetch_sub(one_use, std::memory_order_acq_rel) / one_use != 1) return;
     if (Scheduler* const pool = handle_.live()) {
         if (token_) token_->unlisten(*this);
         PendingSet::of(*pool).remove(*this);

@@ -7,10 +7,9 @@
 #include <utility>
 
 #include "../base/errors.hh"
-#include "../pool/features.hh"
+#include "../pool/thread_context.hh"
 #include "../stop.hh"
 #include "../sync/parking_lot.hh"
-#include "../waiting/shared_word_inline.hh"
 #include "stop_state.hh"
 
 #include "pending_set.ipp"
@@ -53,8 +52,8 @@ void CallbackBase::start(const std::shared_ptr<StopState>& state) noexcept {
 void CallbackBase::cancel() noexcept {
     if (!state_) return;
     state_->unlisten(*this);
-    const auto has_returned = [this] { return caller_->load(std::memory_order_seq_cst) == 0; };
-    if (caller_->load(std::memory_order_relaxed) == this_thread_word()) {
+    const auto has_returned = [this] { return caller_.load(std::memory_order_seq_cst) == nullptr; };
+    if (caller_.load(std::memory_order_relaxed) == this_thread_id()) {
         *is_destroyed_ = true;
     } else if (!has_returned()) {
         ParkingLot::instance().wait_until(ParkingLot::key_of(this), 0, no_deadline, has_returned);
@@ -62,7 +61,7 @@ void CallbackBase::cancel() noexcept {
 }
 
 bool CallbackBase::pin() noexcept {
-    caller_->store(this_thread_word(), std::memory_order_relaxed);
+    caller_.store(this_thread_id(), std::memory_order_relaxed);
     return true;
 }
 
@@ -73,7 +72,7 @@ void CallbackBase::on_stop() noexcept {
     call();
     if (is_destroyed) return;
     is_destroyed_ = nullptr;
-    caller_->store(0, std::memory_order_seq_cst);
+    caller_.store(nullptr, std::memory_order_seq_cst);
     ParkingLot::instance().unpark(key);
 }
 
@@ -112,8 +111,8 @@ bool StopSource::request_stop() const noexcept {
 
 namespace threadpool::detail {
 
-void renew_stop() noexcept {
-    renew<RetiredServices>();
+THREADPOOL_DETAIL_AT_START void prepare_stop_for_fork() {
+    renew_after_fork<RetiredServices>();
 }
 
 }  // namespace threadpool::detail

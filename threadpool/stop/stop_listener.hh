@@ -4,8 +4,8 @@
 #include <exception>
 #include <memory>
 
+#include "../base/atomic.hh"
 #include "../base/intrusive_list.hh"
-#include "../waiting/shared_word.hh"
 
 namespace threadpool::detail {
 
@@ -45,7 +45,8 @@ private:
     void on_stop() noexcept final;
 
     std::shared_ptr<StopState> state_;
-    SharedWord caller_;             // It stands for the thread that is in call(), or is 0.
+    Atomic<const void*> caller_{
+        nullptr};                   // It stands for the thread that is in call(), or is null.
     bool* is_destroyed_ = nullptr;  // It is on that thread's stack.
 };
 

@@ -5,8 +5,8 @@
 #include <memory>
 #include <utility>
 
+#include "../pool/limiter.hh"
 #include "../pool/scheduler_handle.hh"
-#include "../pool/subqueue.hh"
 #include "../sync/mutex.hh"
 #include "../sync/per_cpu.hh"
 #include "pending_work.hh"
@@ -36,7 +36,7 @@ public:
 
     bool keeps_alive() const noexcept override { return static_cast<bool>(hold); }
     bool is_stopped() const noexcept override { return state && state->is_stopped(); }
-    bool pass(Scheduler& pool, Subqueue* subqueue, QueuedTask& task,
+    bool pass(Scheduler& pool, Limiter* limiter, QueuedTask& task,
               FunctionRef<bool(QueuedTask&)> submit) noexcept override;
 
     const std::shared_ptr<StopState> state;

@@ -9,7 +9,7 @@
 #include "../executor.hh"
 #include "../pool/scheduler.hh"
 #include "../stop.hh"
-#include "../waiting/limiter.hh"
+#include "../waiting/turn.hh"
 #include "pending_set.hh"
 #include "stop_state.hh"
 #include "stop_terms.hh"
@@ -195,10 +195,10 @@ void StopTerms::add_children() noexcept {
     }
 }
 
-bool StopTerms::pass(Scheduler& pool, Subqueue* subqueue, QueuedTask& task,
+bool StopTerms::pass(Scheduler& pool, Limiter* limiter, QueuedTask& task,
                      FunctionRef<bool(QueuedTask&)> submit) noexcept {
     if (!state) return submit(task);
-    return GuardedTask::submit(pool, Limiter::of(subqueue), local_state(), task.task, submit);
+    return GuardedTask::submit(pool, limiter, local_state(), task.task, submit);
 }
 
 }  // namespace detail

@@ -56,27 +56,17 @@ public:
     // Sleeps until `ready()` is true, and is false if the deadline passes first. `ready` runs under
     // no lock, and may add to `topics`. The thread counts as blocked throughout, or two sleepers
     // could wake each other for ever by stalling their pool in turn.
-    template <typename Ready>
-    bool wait_until(Key key, const Topics& topics, Deadline deadline, Ready ready,
-                    const WaitReason& reason = {}) noexcept {
-        const Blocking blocking;
-        Bucket& bucket = bucket_of(key);
-        for (;;) {
-            Sleeper self(key, topics);
-            bucket.add(self);
-            const bool was_ready = ready();
-            const bool sleeps = !was_ready && topics == self.topics;
-            const bool woken = bucket.sleep(self, sleeps ? deadline : no_waiting, reason);
-            if (was_ready || (woken && ready())) return true;
-            if ((sleeps && !woken) || (deadline != no_deadline && waiters_now() >= deadline))
-                return false;
-        }
+    bool wait_until(Key key, const Topics& topics, Deadline deadline, FunctionRef<bool()> ready,
+                    const WaitReason& reason = {}) noexcept;
+
+    // False only if no thread sleeps on `key`.
+    bool may_have_sleeper(Key key) noexcept {
+        const Key found = bucket_of(key).key.load(std::memory_order_seq_cst);
+        return found == key || found == several;
     }
 
     void unpark(Key key) noexcept {
-        Bucket& bucket = bucket_of(key);
-        const Key found = bucket.key.load(std::memory_order_seq_cst);
-        if (found == key || found == several) bucket.wake(key, 0);
+        if (may_have_sleeper(key)) bucket_of(key).wake(key, 0);
     }
 
     // For a wakeup that may be missed. It never takes a lock for another key's sake.
@@ -165,5 +155,21 @@ private:
     std::array<Bucket, tuned(256) / 2> buckets_;
     Atomic<std::uint64_t> broadcasts_{0};
 };
+
+// These three are for a condition whose changes are not sequentially consistent, such as one on
+// the task counts. `event` is any address that the two sides agree on. Each side has a fence
+// between its write and its read. Without that, each could miss the other's write.
+
+// Returns false if the deadline passed first. `condition` runs under no lock.
+bool await_event(const void* event, Deadline deadline, FunctionRef<bool()> condition,
+                 const WaitReason& reason = {}) noexcept;
+
+// For a notifier that would rather not wake anyone while the condition is still false.
+inline bool has_waiters(const void* event) noexcept {
+    full_fence();
+    return ParkingLot::instance().may_have_sleeper(ParkingLot::key_of(event));
+}
+
+void notify_event(const void* event) noexcept;
 
 }  // namespace threadpool::detail

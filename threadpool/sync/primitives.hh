@@ -1,12 +1,10 @@
 // Everything that the scheduler synchronises or tells time with. The model checker replaces this
 // file's contents and so runs the shipped code; see tests/model/relacy_primitives.hh.
-//
-// A plain std::atomic elsewhere in the library holds a statistic, a hint or a reference count.
 #pragma once
 
-#ifdef THREADPOOL_DETAIL_PRIMITIVES
-#include THREADPOOL_DETAIL_PRIMITIVES
-#else
+#include "../base/atomic.hh"
+
+#ifndef THREADPOOL_DETAIL_PRIMITIVES
 
 #include <atomic>
 #include <chrono>
@@ -23,8 +21,6 @@
 
 namespace threadpool::detail {
 
-template <typename T>
-using Atomic = std::atomic<T>;
 using RawMutex = std::mutex;
 using Clock = std::chrono::steady_clock;
 using os::block_signals;
@@ -47,8 +43,8 @@ T& per_thread() noexcept {
     return value;
 }
 
-// The process's one T, which is never destroyed. T is constant-initialised, and pool/pool.ipp
-// gives a forked child a new one.
+// The process's one T, which is never destroyed. T is constant-initialised, and its folder
+// calls renew_after_fork() for it.
 template <typename T>
 T& per_process() noexcept {
     static NoDestructor<T> one;
@@ -115,3 +111,14 @@ inline void nap(std::chrono::nanoseconds duration) noexcept {
 }  // namespace threadpool::detail
 
 #endif
+
+namespace threadpool::detail {
+
+// Gives each forked child a new per_process<T>(), since the parent's other threads may have been
+// inside the old one.
+template <typename... T>
+void renew_after_fork() noexcept {
+    os::at_fork(nullptr, nullptr, [] { (::new (&per_process<T>()) T(), ...); });
+}
+
+}  // namespace threadpool::detail

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "../base/deadline.hh"
+#include "parking_lot.hh"
 #include "sleep.hh"
 #include "timing.hh"
 
@@ -45,6 +46,42 @@ Deadline deadline_after(std::chrono::duration<double> timeout, Deadline start) n
 Deadline soon_enough(Deadline expected, Deadline now) noexcept {
     return std::clamp<Deadline>(expected, now + timing::soonest_clock_check,
                                 now + timing::latest_clock_check);
+}
+
+bool ParkingLot::wait_until(Key key, const Topics& topics, Deadline deadline,
+                            FunctionRef<bool()> ready, const WaitReason& reason) noexcept {
+    const Blocking blocking;
+    Bucket& bucket = bucket_of(key);
+    for (;;) {
+        Sleeper self(key, topics);
+        bucket.add(self);
+        const bool was_ready = ready();
+
+        // A topic that `ready` has just added is not published, so its broadcast could be missed.
+        const bool sleeps = !was_ready && topics == self.topics;
+        const bool was_woken = bucket.sleep(self, sleeps ? deadline : no_waiting, reason);
+        if (was_ready) return true;
+        if (was_woken && ready()) return true;
+        if (sleeps && !was_woken) return false;
+        if (deadline != no_deadline && waiters_now() >= deadline) return false;
+    }
+}
+
+bool await_event(const void* event, Deadline deadline, FunctionRef<bool()> condition,
+                 const WaitReason& reason) noexcept {
+    if (condition()) return true;
+    if (deadline == no_waiting) return false;
+    const auto look = [&condition] {
+        full_fence();
+        return condition();
+    };
+    const ParkingLot::Key key = ParkingLot::key_of(event);
+    return ParkingLot::instance().wait_until(key, 0, deadline, look, reason) || condition();
+}
+
+void notify_event(const void* event) noexcept {
+    full_fence();
+    ParkingLot::instance().unpark(ParkingLot::key_of(event));
 }
 
 bool sleep_for_event(const WaitReason& reason, Deadline deadline, Block block) noexcept {

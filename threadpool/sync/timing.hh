@@ -75,11 +75,6 @@ inline constexpr milliseconds longest_standby{2};
 // A group's last tasks are usually about to end, and a sleep would add more than this.
 inline constexpr microseconds join_spin{40};
 
-// A thread that waits for a borrowing pool yields this long, which covers a few short tasks. After
-// a lost time slice it does not for a while, which is short since each try risks only one more.
-inline constexpr microseconds brief_wait{50};
-inline constexpr milliseconds brief_wait_pause{50};
-
 // wait() gives idle workers this long to park. One that takes longer is in a user's hook, or in a
 // destructor, and that may be waiting for the caller.
 inline constexpr milliseconds longest_settling{200};

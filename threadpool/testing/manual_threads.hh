@@ -19,7 +19,7 @@
 #include "../timers/alarm.hh"
 #include "../timers/timer_queue.hh"
 #include "../waiting/frame.hh"
-#include "../waiting/limiter.hh"
+#include "../waiting/turn.hh"
 #include "../workload/account.hh"
 
 namespace threadpool::detail {

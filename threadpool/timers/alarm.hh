@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "../base/heap.hh"
 #include "../executor.hh"
 #include "../future/future_state.hh"
 #include "../future/traceable.hh"
@@ -62,7 +63,7 @@ ReadClock reader_of() noexcept {
 class TimerHeap;
 class TimerQueue;
 
-class Alarm {
+class Alarm : private Heap::Node {
 public:
     Alarm(const Alarm&) = delete;
     Alarm& operator=(const Alarm&) = delete;
@@ -71,7 +72,7 @@ protected:
     enum class Kind : std::uint8_t {
         once,
 
-        // It stays in its queue when it rings, due never. So set_again() needs no memory.
+        // It stays in its queue when it rings, due never, until set_again() or unset().
         repeating,
 
         // The thread does not wake early and spin for it. A deadline comes when CPUs are short, and
@@ -83,7 +84,7 @@ protected:
     Alarm(std::shared_ptr<TimerQueue> queue, Kind kind, ReadClock clock = nullptr);
     virtual ~Alarm() = default;
 
-    // Throws std::bad_alloc, or std::system_error if there is no thread. Then it is not set.
+    // The first may fail to start the thread. It then throws, and the alarm is not set.
     void set(Ticks time);
 
     // Each is false if the alarm was not in its queue. It must leave that before it is destroyed.
@@ -106,11 +107,9 @@ private:
     // The Timers is being destroyed. A deadline does not hear of that, since it still rings.
     virtual void on_close() noexcept {}
 
-    static constexpr std::size_t nowhere = SIZE_MAX;
-
     const std::shared_ptr<TimerQueue> queue_;
     TimerHeap& heap_;
-    std::size_t position_ = nowhere;  // The heap's lock guards it.
+    bool is_in_heap_ = false;  // The heap's lock guards it.
     const Kind kind_;
 };
 
@@ -186,9 +185,10 @@ private:
     void destroy_function() noexcept;
     void destroy_function_here() noexcept;
 
-    SharedWord references_{1};
-    SharedWord stage_;
-    SharedWord caller_;  // It stands for the thread that is running or destroying the function.
+    Atomic<std::uintptr_t> references_{1};
+    Atomic<std::uintptr_t> stage_{0};
+    Atomic<const void*> caller_{
+        nullptr};  // It stands for the thread that is running or destroying the function.
     const Ticks period_;
     Ticks beat_ = 0;  // The last time that it was due, or the first.
 };

@@ -8,11 +8,10 @@
 #include "../base/utility.hh"
 #include "../future/completion.hh"
 #include "../os/intrinsics.hh"
+#include "../pool/limiter.hh"
 #include "../pool/scheduler.hh"
-#include "../pool/subqueue.hh"
 #include "../sync/offloader.hh"
 #include "../sync/parking_lot.hh"
-#include "../waiting/shared_word_inline.hh"
 #include "alarm.hh"
 #include "timer_queue.hh"
 
@@ -139,11 +138,11 @@ TimerState::TimerState(std::shared_ptr<TimerQueue> queue, ReadClock clock, Ticks
 TimerState::~TimerState() = default;
 
 void TimerState::retain() noexcept {
-    references_->fetch_add(1, std::memory_order_relaxed);
+    references_.fetch_add(1, std::memory_order_relaxed);
 }
 
 void TimerState::release() noexcept {
-    if (references_->fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
+    if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
 }
 
 void TimerState::start(const Executor& where, Ticks time) {
@@ -163,7 +162,7 @@ bool TimerState::cancel(bool waits) noexcept {
 }
 
 bool TimerState::try_end() noexcept {
-    const std::uintptr_t before = stage_->fetch_or(timer_stage::ended, std::memory_order_acq_rel);
+    const std::uintptr_t before = stage_.fetch_or(timer_stage::ended, std::memory_order_acq_rel);
     if ((before & timer_stage::ended) != 0) return false;
     const bool was_set = end();
     if (before == timer_stage::running) return was_set;
@@ -172,9 +171,9 @@ bool TimerState::try_end() noexcept {
 }
 
 void TimerState::await_destruction() noexcept {
-    if (caller_->load(std::memory_order_relaxed) == this_thread_word()) return;
+    if (caller_.load(std::memory_order_relaxed) == this_thread_id()) return;
     const auto is_destroyed = [this] {
-        return (stage_->fetch_or(timer_stage::awaited, std::memory_order_seq_cst) &
+        return (stage_.fetch_or(timer_stage::awaited, std::memory_order_seq_cst) &
                 timer_stage::destroyed) != 0;
     };
     if (!is_destroyed())
@@ -204,14 +203,14 @@ void TimerState::on_closed() noexcept {
 }
 
 bool TimerState::change(std::uintptr_t from, std::uintptr_t to) noexcept {
-    return stage_->compare_exchange_strong(from, to, std::memory_order_acq_rel,
-                                           std::memory_order_acquire);
+    return stage_.compare_exchange_strong(from, to, std::memory_order_acq_rel,
+                                          std::memory_order_acquire);
 }
 
 // It is false if the timer has been cancelled.
 bool TimerState::begin_run() noexcept {
     if (!change(timer_stage::submitted, timer_stage::running)) return false;
-    caller_->store(this_thread_word(), std::memory_order_relaxed);
+    caller_.store(this_thread_id(), std::memory_order_relaxed);
     return true;
 }
 
@@ -219,7 +218,7 @@ bool TimerState::begin_run() noexcept {
 void TimerState::end_turn(bool has_run, bool may_repeat) noexcept {
     const std::uintptr_t last = has_run ? timer_stage::running : timer_stage::submitted;
     if (period_ != 0 && may_repeat) {
-        if (has_run) leave_context(), caller_->store(0, std::memory_order_relaxed);
+        if (has_run) leave_context(), caller_.store(nullptr, std::memory_order_relaxed);
         const Ticks now = queue().now();
         const Ticks next = beat_ = later_by(now - (now - beat_) % period_, period_);
         if (change(last, timer_stage::pending)) return set_again(next) ? void() : on_closed();
@@ -238,10 +237,10 @@ void TimerState::destroy_function() noexcept {
 }
 
 void TimerState::destroy_function_here() noexcept {
-    caller_->store(this_thread_word(), std::memory_order_relaxed);
+    caller_.store(this_thread_id(), std::memory_order_relaxed);
     destroy_call();
     const std::uintptr_t before =
-        stage_->fetch_or(timer_stage::destroyed, std::memory_order_seq_cst);
+        stage_.fetch_or(timer_stage::destroyed, std::memory_order_seq_cst);
     if ((before & timer_stage::awaited) != 0)
         ParkingLot::instance().unpark(ParkingLot::key_of(this));
 }

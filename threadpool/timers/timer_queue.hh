@@ -12,13 +12,12 @@
 #include <vector>
 
 #include "../base/deadline.hh"
-#include "../queue/sift.hh"
 #include "../sync/mutex.hh"
 #include "../sync/per_cpu.hh"
 #include "../sync/pool_clock.hh"
 #include "../sync/timing.hh"
 #include "alarm.hh"
-#include "offload_threads.hh"
+#include "callback_pool.hh"
 
 namespace threadpool::detail {
 
@@ -41,86 +40,74 @@ private:
 
 inline constexpr Ticks never = INT64_MAX;
 
-// Alarms of one clock, earliest first and equals in the order added. Each knows its position, so it
-// can leave from the middle.
+// Alarms of one clock, earliest first and equals in the order added.
 class TimerHeap {
 public:
-    // It is `never` if there is none. It takes no lock.
+    // Returns `never` if there is none. It takes no lock.
     Ticks first_time() const noexcept { return first_time_.load(std::memory_order_seq_cst); }
 
-    // Returns true if the alarm is now the first. Throws std::bad_alloc, and then nothing has
-    // changed.
-    bool push(Alarm& alarm, Ticks time) {
+    // Returns true if the alarm is now the first.
+    bool push(Alarm& alarm, Ticks time) noexcept {
         const Lock lock(mutex_);
-        entries_.emplace_back();
-        settle(entries_.size() - 1, {time, arrivals_++, &alarm});
-        return alarm.position_ == 0;
+        alarm.is_in_heap_ = true;
+        heap_.add(alarm, {time, arrivals_++});
+        publish();
+        return heap_.top() == &alarm;
     }
 
-    // The rest need no memory. These two are false if the alarm is not here.
+    // These two return false if the alarm is not here.
 
     bool move(Alarm& alarm, Ticks time) noexcept {
         const Lock lock(mutex_);
-        if (alarm.position_ == Alarm::nowhere) return false;
-        settle(alarm.position_, {time, entries_[alarm.position_].arrival, &alarm});
+        if (!alarm.is_in_heap_) return false;
+        reschedule(alarm, time);
         return true;
     }
 
     bool remove(Alarm& alarm) noexcept {
         const Lock lock(mutex_);
-        if (alarm.position_ == Alarm::nowhere) return false;
+        if (!alarm.is_in_heap_) return false;
         erase(alarm);
         return true;
     }
 
-    // Returns the first alarm, pinned, if it is due by `now`. Otherwise it is null. With `never`
-    // for the time, it takes any alarm, and takes a repeating one out for good.
+    // Returns the first alarm, pinned, if it is due by `now`. Otherwise it returns null. With
+    // `never` for the time, it takes any alarm, and takes a repeating one out for good.
     Alarm* pop(Ticks now) noexcept {
         const Lock lock(mutex_);
-        while (!entries_.empty() && entries_.front().time <= now) {
-            Alarm& alarm = *entries_.front().alarm;
-            const bool stays = alarm.kind_ == Alarm::Kind::repeating && now != never;
-            stays ? settle(0, {never, entries_.front().arrival, &alarm}) : erase(alarm);
+        while (heap_.top() && heap_.top()->rank().key <= now) {
+            auto& alarm = static_cast<Alarm&>(*heap_.top());
+            if (alarm.kind_ == Alarm::Kind::repeating && now != never) {
+                reschedule(alarm, never);
+            } else {
+                erase(alarm);
+            }
             if (alarm.try_pin()) return &alarm;
         }
         return nullptr;
     }
 
 private:
-    struct Entry {
-        bool operator<(const Entry& other) const noexcept {
-            return time != other.time ? time < other.time : arrival < other.arrival;
-        }
-
-        Ticks time;
-        std::uint64_t arrival;
-        Alarm* alarm;
-    };
-
-    void erase(Alarm& alarm) noexcept THREADPOOL_REQUIRES(mutex_) {
-        assert(entries_[alarm.position_].alarm == &alarm);
-        const Entry last = entries_.back();
-        entries_.pop_back();
-        if (last.alarm != &alarm) settle(alarm.position_, last);
-        alarm.position_ = Alarm::nowhere;
-        if (entries_.empty()) store_if_changed(first_time_, never);
-        if (entries_.capacity() > 256 && entries_.size() < entries_.capacity() / 4) {
-            entries_.shrink_to_fit();  // If there is no memory this does nothing.
-        }
+    void reschedule(Alarm& alarm, Ticks time) noexcept THREADPOOL_REQUIRES(mutex_) {
+        heap_.remove(alarm);
+        heap_.add(alarm, {time, alarm.rank().arrival});
+        publish();
     }
 
-    void settle(std::size_t hole, const Entry& entry) noexcept THREADPOOL_REQUIRES(mutex_) {
-        Entry* const all = entries_.data();
-        sift(entries_, hole, entry, [all](std::size_t position, const Entry& moved) {
-            all[position] = moved;
-            moved.alarm->position_ = position;
-        });
-        store_if_changed(first_time_, all->time);
+    void erase(Alarm& alarm) noexcept THREADPOOL_REQUIRES(mutex_) {
+        heap_.remove(alarm);
+        alarm.is_in_heap_ = false;
+        publish();
+    }
+
+    void publish() noexcept THREADPOOL_REQUIRES(mutex_) {
+        const Heap::Node* const first = heap_.top();
+        store_if_changed(first_time_, first ? first->rank().key : never);
     }
 
     Mutex mutex_;
     Atomic<Ticks> first_time_{never};
-    std::vector<Entry> entries_ THREADPOOL_GUARDED_BY(mutex_);
+    Heap heap_ THREADPOOL_GUARDED_BY(mutex_);
     std::uint64_t arrivals_ THREADPOOL_GUARDED_BY(mutex_) = 0;
 };
 
@@ -137,7 +124,7 @@ inline Ticks later_by(Ticks time, Ticks delay) noexcept {
 
 class TimerQueue : public std::enable_shared_from_this<TimerQueue> {
 public:
-    TimerQueue() : thread_parts_(std::in_place) {}
+    TimerQueue() : callbacks_(std::in_place) {}
 
     // For a manual clock. The queue then has no thread, and its owner calls ring_one().
     explicit TimerQueue(PoolClock manual) : clock_(std::move(manual)), deadlines_(1) {}
@@ -191,14 +178,6 @@ private:
         Ticks time;
     };
 
-    struct ThreadParts {
-        ThreadParts()
-            : settings(Options{1}), offloader(std::make_shared<OffloadThreads>(settings)) {}
-
-        const ThreadSettings settings;
-        const std::shared_ptr<OffloadThreads> offloader;
-    };
-
     void start_thread();
     void on_new_first(const Alarm& alarm, Ticks time) noexcept;
     void drop_timers() noexcept;
@@ -222,7 +201,7 @@ private:
 
     const os::ProcessStamp process_;
     const PoolClock clock_;
-    const std::optional<ThreadParts> thread_parts_;
+    std::optional<CallbackPool> callbacks_;  // A manual clock has none.
 
     // A server sets a deadline for each request, and those promise no order.
     PerCpu<TimerHeap> deadlines_;

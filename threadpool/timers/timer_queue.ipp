@@ -41,9 +41,11 @@ public:
     explicit Thread(std::shared_ptr<TimerQueue> queue) noexcept : queue_(std::move(queue)) {}
 
     void run() override {
-        queue_->thread_parts_->settings.apply_without_signals();
+        queue_->callbacks_->settings().apply_without_signals();
         ThreadSettings::sharpen_timeouts();
-        run_named("timers", [this] { queue_->serve(); });
+        reporting_errors([] { setup_thread("timers", ThreadPolicyType::regular); });
+        queue_->serve();
+        reporting_errors([] { teardown_thread(ThreadPolicyType::regular); });
     }
 
     void exited(os::ExitedThread& self) noexcept override {
@@ -68,7 +70,7 @@ TimerHeap& TimerQueue::heap_for(Alarm::Kind kind, ReadClock clock) {
 }
 
 void TimerQueue::add(Alarm& alarm, Ticks time) {
-    if (!has_thread_.load(std::memory_order_relaxed) && thread_parts_) start_thread();
+    if (!has_thread_.load(std::memory_order_relaxed) && callbacks_) start_thread();
     if (alarm.heap_.push(alarm, time)) on_new_first(alarm, time);
 }
 
@@ -112,12 +114,12 @@ void TimerQueue::close() noexcept {
     set_state(State::closing);
     await_thread(false);
     drop_timers();
-    if (thread_parts_) thread_parts_->offloader->close();
+    if (callbacks_ && Offloader::current() != &*callbacks_) callbacks_->wait();
     drop_timers();
     set_state(State::closed);
-    if (!thread_parts_ || !is_spent()) return;
-    await_thread(true);
-    thread_parts_->offloader->close();
+
+    // The thread joins the callbacks before it exits, so none of those can wait for it.
+    if (callbacks_ && is_spent() && !callbacks_->is_own_thread()) await_thread(true);
 }
 
 void TimerQueue::set_state(State next) noexcept {
@@ -128,7 +130,7 @@ void TimerQueue::set_state(State next) noexcept {
 
 // Waits until the thread is ringing no alarm, or has exited. The thread cannot wait for itself.
 void TimerQueue::await_thread(bool until_exit) noexcept {
-    if (!thread_parts_ || Offloader::current() == thread_parts_->offloader.get()) return;
+    if (!callbacks_ || Offloader::current() == &*callbacks_) return;
     os::ExitedThread exited;
     const Blocking blocking;
     const Lock lock(mutex_);
@@ -184,14 +186,15 @@ bool TimerQueue::ring_one() noexcept {
 }
 
 void TimerQueue::serve() noexcept {
-    Offloader::current() = thread_parts_->offloader.get();
-    while (!is_forked_child() && sleep(thread_parts_->offloader->supervise())) {
+    Offloader::current() = &*callbacks_;
+    while (!is_forked_child() && sleep(callbacks_->supervise())) {
         ring_steady();
         OtherClock* clock = nullptr;
         for (std::size_t index = 0; is_open() && (clock = other_clock(index)); ++index)
             ring_other(*clock);
     }
     Offloader::current() = nullptr;
+    if (!is_forked_child()) callbacks_->join();
 }
 
 bool TimerQueue::is_open() const noexcept {

@@ -16,7 +16,6 @@
 #include "timer_queue.hh"
 
 #include "alarm.ipp"
-#include "offload_threads.ipp"
 #include "timer_queue.ipp"
 
 // What is behind Timers::sleep().

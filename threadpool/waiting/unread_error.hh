@@ -16,10 +16,10 @@ class UnreadError {
 public:
     enum class Counted : bool { no, yes };  // Whether it is already among the pool's `failed`.
 
-    // Call it on the thread that caught `error`. `pool` and `subqueue` may be null. Out of memory,
+    // Call it on the thread that caught `error`. `pool` and `limiter` may be null. Out of memory,
     // it reports the error now and returns null.
     static std::shared_ptr<UnreadError> make(const std::exception_ptr& error, Scheduler* pool,
-                                             Subqueue* subqueue, Counted counted) noexcept;
+                                             Limiter* limiter, Counted counted) noexcept;
 
     UnreadError(std::exception_ptr error, const SchedulerHandle& where, Counted counted);
     UnreadError(const UnreadError&) = delete;

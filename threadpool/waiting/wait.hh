@@ -20,8 +20,8 @@
 #include "../os/os.hh"
 #include "../sync/parking_lot.hh"
 #include "frame.hh"
-#include "limiter.hh"
 #include "task_clock.hh"
+#include "turn.hh"
 
 namespace threadpool::detail {
 

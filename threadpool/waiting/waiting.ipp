@@ -7,28 +7,18 @@
 
 #include "../../thread.hh"
 #include "../os/os.hh"
-#include "../pool/features.hh"
-#include "../pool/subqueue.hh"
-#include "shared_word_inline.hh"
+#include "../pool/limiter.hh"
 #include "unread_error.hh"
 #include "wait.hh"
 
 namespace threadpool::detail {
 
-SharedWord::SharedWord(std::uintptr_t value) noexcept {
-    ::new (storage_) Atomic<std::uintptr_t>(value);
-}
-
-SharedWord::~SharedWord() {
-    std::destroy_at(operator->());
-}
-
 std::shared_ptr<UnreadError> UnreadError::make(const std::exception_ptr& error, Scheduler* pool,
-                                               Subqueue* subqueue, Counted counted) noexcept {
+                                               Limiter* limiter, Counted counted) noexcept {
     SchedulerHandle where(pool ? pool->shared_from_this() : nullptr);
-    if (subqueue) {
-        subqueue->retain();
-        where = SchedulerHandle(where, *subqueue);
+    if (limiter) {
+        limiter->retain();
+        where = SchedulerHandle(where, *limiter);
     }
     THREADPOOL_DETAIL_TRY {
         return std::make_shared<UnreadError>(error, where, counted);
@@ -55,7 +45,7 @@ void UnreadError::report(const std::exception_ptr& error, const SchedulerHandle&
     if (!pool) return log_error(error, nullptr, thread);
     if (counted == Counted::no) {
         pool->reporter().count(Event::failed);
-        if (where.subqueue()) where.subqueue()->count_failure();
+        if (where.limiter()) where.limiter()->count_failure();
     }
     pool->report_unhandled(error, thread);
 }
@@ -173,8 +163,8 @@ Wait* WaitGraph::search(FunctionRef<bool(const Turn&)> accept) noexcept {
     return lender;
 }
 
-void renew_waiting() noexcept {
-    renew<WaitGraph>();
+THREADPOOL_DETAIL_AT_START void prepare_waiting_for_fork() {
+    renew_after_fork<WaitGraph>();
 }
 
 }  // namespace threadpool::detail

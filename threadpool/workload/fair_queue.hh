@@ -20,7 +20,7 @@ namespace threadpool::detail {
 
 // One workload's part in a FairQueue. Any thread may charge it, and its tree's lock guards the
 // rest.
-class Share : private ClaimHeap::Node {
+class Share : private Heap::Node {
 public:
     explicit Share(double weight) noexcept : weight_(within_range(weight)) {}
 
@@ -165,9 +165,9 @@ private:
     // Doubles that are not negative have the order of their bits.
     void insert(Share& share) noexcept {
         share.key_ = key_of(share);
-        Claim claim{};
-        std::memcpy(&claim.key, &share.key_, sizeof claim.key);
-        heap_.add(share, claim);
+        Rank rank{0, arrivals_++};
+        std::memcpy(&rank.key, &share.key_, sizeof rank.key);
+        heap_.add(share, rank);
     }
 
     // Of two calls at once, the lesser may win. The next puts that right.
@@ -177,7 +177,9 @@ private:
 
     const std::chrono::nanoseconds slice_;
     Relaxed<std::size_t> size_;
-    ClaimHeap heap_;
+    Heap heap_;
+    std::uint64_t arrivals_ = 0;
+    [[maybe_unused]] Padding before_time_{};
     Relaxed<double> time_;
 };
 

@@ -28,7 +28,7 @@ void check_max_running(std::size_t count) {
 
 // It is null if the handle has no pool, or if an Executor that is no workload was assigned to it.
 Limit* workload_of(const Executor& handle) noexcept {
-    auto* const limit = static_cast<Limit*>(scheduler_of(handle).subqueue());
+    auto* const limit = static_cast<Limit*>(scheduler_of(handle).limiter());
     return limit && limit->is_workload() ? limit : nullptr;
 }
 
@@ -43,7 +43,7 @@ Executor make_workload(const Executor& where, const WorkloadOptions& options) {
             "target_wait must not be negative, or above nanoseconds::max()");
     const SchedulerHandle& handle = scheduler_of(where);
     if (!handle.live()) return where;
-    Limit& made = Limit::make_workload(*handle.live(), static_cast<Limit*>(handle.subqueue()),
+    Limit& made = Limit::make_workload(*handle.live(), static_cast<Limit*>(handle.limiter()),
                                        where.priority(), options);
     return Executor(SchedulerHandle(handle, made)).with(where.priority());
 }
@@ -110,7 +110,7 @@ bool Limit::admits_tasks() noexcept {
 }
 
 // A task is new to the workloads that its submitter is not running in.
-std::optional<Subqueue::Pass> Limit::admit(const Applicant& applicant) noexcept {
+std::optional<Limiter::Pass> Limit::admit(const Applicant& applicant) noexcept {
     Scheduler& pool = tree().pool();
     Pass pass;
     if (has_pool_bound()) {
@@ -172,7 +172,7 @@ void Limit::on_bound_change() noexcept {
 }
 
 // A fork's waiter would run it in any case, so it waits for no room.
-Subqueue::Pass Limit::admit_fork() noexcept {
+Limiter::Pass Limit::admit_fork() noexcept {
     for (WorkloadAccount* each = account_; each; each = each->outer) each->bound.overfill();
     return {Pass::nowhere, ChargedTask::next_generation()};
 }

@@ -16,13 +16,19 @@
 
 namespace threadpool::detail {
 
-// How a feature puts a queue of its own between an Executor and the pool.
+class Awaited;
+struct Runner;
+class Turn;
 
-// The pool admits and counts a task as it would any other, and then pushes it here. The subqueue
+// What the rest of the library knows of a limit: a queue that lets only a few of its tasks run at
+// once, each with a *permit*. Limiters nest, and a task needs a permit of its own limiter and of
+// each one outside that.
+//
+// The pool admits and counts a task as it would any other, and then pushes it here. The limiter
 // gets it run through proxies or a TaskSource, and dropped through TaskSource::clear().
 //
-// Whoever has a reference to a subqueue also keeps its pool alive.
-class Subqueue {
+// Whoever has a reference to a limiter also keeps its pool alive.
+class Limiter {
 public:
     // A thread that wants a place for one task.
     struct Applicant {
@@ -33,18 +39,18 @@ public:
         const Stoppable* stop;           // Its stop ends a wait for room. It may be null.
     };
 
-    // What the subqueue has noted of an applicant, since another thread may push its task.
+    // What the limiter has noted of an applicant, since another thread may push its task.
     struct Pass {
         static constexpr std::uint32_t nowhere = UINT32_MAX;
 
         std::uint32_t new_from = nowhere;  // The task is new work at this depth, and further in.
         std::uint8_t generation = 0;
         bool has_place =
-            false;  // The task counts towards the bound that the subqueue has from its pool.
+            false;  // The task counts towards the bound that the limiter has from its pool.
     };
 
-    Subqueue(const Subqueue&) = delete;
-    Subqueue& operator=(const Subqueue&) = delete;
+    Limiter(const Limiter&) = delete;
+    Limiter& operator=(const Limiter&) = delete;
 
     void retain() noexcept { references_.fetch_add(1, std::memory_order_relaxed); }
     void release() noexcept {
@@ -59,7 +65,7 @@ public:
     virtual void withdraw(Pass pass) noexcept = 0;
 
     // The caller wakes a worker if this says `queued`. Out of memory, the task is still the
-    // caller's. Otherwise the subqueue may be gone when this returns.
+    // caller's. Otherwise the limiter may be gone when this returns.
     virtual PushResult push(Priority priority, const QueuedTask& task, Pass pass) noexcept = 0;
 
     // A hint that a new task would take no place in the pool's queue, and so need not wait for one.
@@ -72,10 +78,69 @@ public:
     // The most tasks that it lets run at once.
     virtual std::size_t width() const noexcept = 0;
 
+    // The rest are for threads that wait for one of its tasks.
+
+    // A task that has been taken, with its permits.
+    struct Taken;
+
+    enum class Pick : std::uint8_t {
+        own,           // The oldest task of the awaited work, wherever it is in line.
+        own_if_first,  // That task, only if no other is ahead of it.
+        first,         // Whichever task is first, if the awaited work has one in line.
+    };
+
+    struct Request {
+        Pick pick;
+
+        // The waiter has the permits of this limiter and of those outside it. It may be null.
+        const Limiter* held = nullptr;
+
+        // The waiter takes nothing while the workers could get all the permits themselves.
+        bool only_if_full = false;
+
+        bool is_to_drop = false;
+    };
+
+    // Queues a task of `work`, and is otherwise as push(). That treats an AwaitedProxy so.
+    virtual PushResult push_for(Awaited& work, Priority priority,
+                                const QueuedTask& task) noexcept = 0;
+
+    // Returns null if the work has no task here, or the request cannot be met now. In the second
+    // case, the pool's topic is broadcast when that may have changed. It runs no user code.
+    virtual Taken* take(Awaited& work, const Request& request) noexcept = 0;
+
+    // Runs the task, or drops it if `runner` is null, and gives its permits back. `held` is the
+    // request's, and `lender` is the turn that has those permits.
+    virtual void finish(Taken& task, Runner* runner, const Limiter* held, const Turn* lender) = 0;
+
+    // Whether the calling thread's task, which is one of this limiter's, has had a workload's time
+    // for long enough that it should give way if it can.
+    virtual bool has_had_its_time() noexcept = 0;
+
+    // As take() and finish(), for a task that is to be dropped, which needs no permit.
+    Taken* take_to_drop(Awaited& work) noexcept {
+        return take(work, {Pick::own, this, false, true});
+    }
+    void drop(Taken& task) noexcept { finish(task, nullptr, this, nullptr); }
+
+    // The innermost limiter that is, or is outside, both this one and `other`. It may be null.
+    const Limiter* shared_with(const Limiter* other) const noexcept {
+        const Limiter* one = this;
+        while (one && other && one != other) {
+            const Limiter*& inner = one->depth > other->depth ? one : other;
+            inner = inner->outer;
+        }
+        return one == other ? one : nullptr;
+    }
+
+    Limiter* const outer;
+    const std::uint32_t depth;  // This many are outside it.
+
 protected:
     // It starts with one reference.
-    Subqueue() = default;
-    ~Subqueue() = default;
+    explicit Limiter(Limiter* parent) noexcept
+        : outer(parent), depth(parent ? parent->depth + 1 : 0) {}
+    ~Limiter() = default;
 
     // Returns true if that was the last.
     bool drop_reference() noexcept {
@@ -91,7 +156,6 @@ private:
 // How a feature sets conditions on all that one Executor and its copies submit.
 
 class Scheduler;
-class Subqueue;
 
 // Once they have stopped, the handle's tasks are to be discarded.
 class Terms : public Stoppable {
@@ -109,7 +173,7 @@ public:
 
     // Gives `submit` the task or a proxy for it, and returns its result. Out of memory, it is false
     // without that call. If it is false, the task is still the caller's.
-    virtual bool pass(Scheduler& pool, Subqueue* subqueue, QueuedTask& task,
+    virtual bool pass(Scheduler& pool, Limiter* limiter, QueuedTask& task,
                       FunctionRef<bool(QueuedTask&)> submit) noexcept = 0;
 
 protected:
