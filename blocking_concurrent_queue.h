@@ -7,7 +7,7 @@
 
 #include "concurrent_queue.h"
 
-/// This is a ConcurrentQueue whose consumers can sleep until an item comes. The newest sleeper
+/// A ConcurrentQueue whose consumers can sleep until an item comes. The newest sleeper
 /// wakes first.
 template <typename T>
 class BlockingConcurrentQueue : public ConcurrentQueue<T> {

@@ -20,7 +20,7 @@ struct ConcurrentQueueDefaultTraits {
 };
 #pragma pop_macro("BLOCK_SIZE")
 
-/// This is an unbounded queue for any number of producers and consumers. If one enqueue returns
+/// An unbounded queue for any number of producers and consumers. If one enqueue returns
 /// before another starts, its item comes out first. Empty is exact. No constructor, assignment or
 /// destructor of T runs under a lock, and T may be incomplete until an item is added or taken.
 ///
@@ -51,10 +51,10 @@ public:
     /// Exchanges the two queues' items.
     friend void swap(ConcurrentQueue& one, ConcurrentQueue& other) noexcept { one.swap(other); }
 
-    /// Copies `item` to the back. It is false only if out of memory.
+    /// Copies `item` to the back. Returns false only if out of memory.
     bool enqueue(const T& item) { return add(item); }
 
-    /// Moves `item` to the back. It is false only if out of memory.
+    /// Moves `item` to the back. Returns false only if out of memory.
     bool enqueue(T&& item) { return add(std::move(item)); }
 
     /// Moves from the iterator (copies from a const one), and adds all of the items or none.
@@ -66,7 +66,8 @@ public:
         const auto store = [this, block](auto&& source) {
             Item item;
             if (!item.emplace<Value>(items_, std::forward<decltype(source)>(source))) return false;
-            return *block->end++ = item, true;
+            *block->end++ = item;
+            return true;
         };
         if (!threadpool::detail::store_each<T>(std::move(first), count, block != nullptr, store)) {
             return false;
@@ -101,7 +102,7 @@ public:
     bool empty() const noexcept { return size() == 0; }
 
 protected:
-    /// Takes the oldest item. It is false if none has come by the deadline.
+    /// Takes the oldest item. Returns false if none has come by the deadline.
     template <typename U>
     bool dequeue_until(U& into, threadpool::detail::Deadline deadline) {
         const auto assign = [&into](Value& item) noexcept(std::is_nothrow_assignable_v<U&, Value>) {

@@ -1,5 +1,5 @@
 /// @file
-/// This has named threads. Link thread.cc.
+/// Named threads. Link thread.cc.
 #pragma once
 
 #ifndef _WIN32
@@ -23,7 +23,7 @@
 
 using namespace std::chrono_literals;
 
-/// This is a tag for the user's own purposes. It has no effect.
+/// A tag for the user's own purposes. It has no effect.
 enum class ThreadPolicyType {
     regular,
     wal_writer,

@@ -1,5 +1,5 @@
 /// @file
-/// This is a thread pool that keeps strict order. Link thread.cc. The reference is
+/// A thread pool that keeps strict order. Link thread.cc. The reference is
 /// docs/reference.md.
 #pragma once
 
@@ -42,7 +42,7 @@
 #include "threadpool/task_wrapper.hh"
 #include "threadpool_trace.h"
 
-/// This is the workers of a ThreadPool<TaskType, policy>: how they report errors and events.
+/// The workers of a ThreadPool<TaskType, policy>: how they report errors and events.
 template <typename TaskType, ThreadPolicyType policy = ThreadPolicyType::regular>
 class ThreadPoolThread {
 public:
@@ -93,7 +93,7 @@ public:
 
     // Submitting. A bounded queue makes other threads wait for room.
 
-    /// Submits `task`. It is false if the pool has stopped, or is out of memory or threads; the
+    /// Submits `task`. Returns false if the pool has stopped, or is out of memory or threads; the
     /// task is then destroyed.
     template <typename Function, typename = threadpool::detail::CarriedContext>
     bool enqueue(Function&& task) {
@@ -120,7 +120,7 @@ public:
                                                           count);
     }
 
-    /// Submits `task` if there is room. It is false if the queue is full or the pool has stopped,
+    /// Submits `task` if there is room. Returns false if the queue is full or the pool has stopped,
     /// and the caller's task is then untouched.
     template <typename Function, typename = threadpool::detail::CarriedContext>
     [[nodiscard]] bool try_enqueue(Function&& task) {
@@ -313,7 +313,7 @@ public:
     std::optional<std::size_t> worker_index() const noexcept { return scheduler().worker_index(); }
 
 protected:
-    /// This is for ManualPool, which makes its own scheduler.
+    /// Used by ManualPool, which makes its own scheduler.
     explicit ThreadPool(const threadpool::detail::SchedulerHandle& made) noexcept
         : executor_(made) {}
 

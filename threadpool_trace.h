@@ -1,5 +1,5 @@
 /// @file
-/// These are the hooks and their defaults. Define any of them before including the library, or in
+/// The hooks and their defaults. Define any of them before including the library, or in
 /// the header that THREADPOOL_TRACE_HEADER names. No hook runs under a lock of the library's.
 #pragma once
 
@@ -16,7 +16,7 @@
 #endif
 
 #ifndef L_EXC
-/// This is called inside a catch block, for each exception that nobody can read.
+/// Called inside a catch block, for each exception that nobody can read.
 #define L_EXC(...) ((void)0)
 #define THREADPOOL_DETAIL_LOG_HOOK nullptr
 #else
@@ -24,7 +24,7 @@
 #endif
 
 #ifndef THREADPOOL_THREAD_REGISTER
-/// This is called on a thread, each time it is named. `name` stays valid until the process ends.
+/// Called on a thread, each time it is named. `name` stays valid until the process ends.
 #define THREADPOOL_THREAD_REGISTER(pthread, name) ((void)0)
 #define THREADPOOL_DETAIL_REGISTER_HOOK nullptr
 #else
@@ -36,7 +36,7 @@
 #endif
 
 #ifndef THREADPOOL_THREAD_UNREGISTER
-/// This is called on a thread, as it exits, before `join` returns.
+/// Called on a thread, as it exits, before `join` returns.
 #define THREADPOOL_THREAD_UNREGISTER() ((void)0)
 #define THREADPOOL_DETAIL_UNREGISTER_HOOK nullptr
 #else
@@ -44,7 +44,7 @@
 #endif
 
 #ifndef THREADPOOL_THREAD_NAME_PREFIX
-/// This goes before the name that the operating system shows.
+/// Goes before the name that the operating system shows.
 #define THREADPOOL_THREAD_NAME_PREFIX ""
 #define THREADPOOL_DETAIL_PREFIX_HOOK nullptr
 #else
@@ -52,7 +52,7 @@
 #endif
 
 #ifndef THREADPOOL_TRACE_EVENT
-/// This is called on every count, with a threadpool::Event and a std::uint64_t. It must not throw.
+/// Called on every count, with a threadpool::Event and a std::uint64_t. It must not throw.
 #define THREADPOOL_TRACE_EVENT(event, amount) ((void)0)
 #define THREADPOOL_DETAIL_TRACE_HOOK nullptr
 #else

@@ -69,15 +69,15 @@ def pools():
             yield node.address.cast(registration)["pool_"].cast(scheduler).dereference()
 
 
-def threads_by_slot():
-    """gdb's numbers for the threads, by the address of each one's WorkerSlot."""
+def threads_by_record():
+    """gdb's numbers for the threads, by the address of each one's WorkerRecord."""
     found = {}
     selected, frame = gdb.selected_thread(), gdb.selected_frame()
     try:
         for thread in gdb.selected_inferior().threads():
             thread.switch()
             context = gdb.parse_and_eval(f"'{DETAIL}per_thread<{DETAIL}ThreadContext>()::value'")
-            found[int(context["slot"])] = thread.num
+            found[int(context["worker"])] = thread.num
     except gdb.error:
         pass  # It cannot read thread-local variables here.
     finally:
@@ -109,19 +109,19 @@ def describe_counts(tasks):
 
 
 def describe_workers(workers, threads):
-    for slot in map(pointer_in, elements(workers["slots_"]["all_"])):
-        state = word(atomic(slot["state"]))
-        begun, ended = started_and_completed(slot["runner"]["counts"])
+    for record in map(pointer_in, elements(workers["records_"]["all_"])):
+        state = word(atomic(record["state"]))
+        begun, ended = started_and_completed(record["runner"]["counts"])
         if state != "vacant":
-            thread = f", thread {threads[int(slot)]}" if int(slot) in threads else ""
-            yield f"worker {int(slot['index'])}{thread}: {'running' if begun != ended else state}"
+            thread = f", thread {threads[int(record)]}" if int(record) in threads else ""
+            yield f"worker {int(record['index'])}{thread}: {'running' if begun != ended else state}"
 
 
-def describe_task(submission):
-    label = submission["label"]
+def describe_task(header):
+    label = header["label"]
     name = (f"{text(label['name'])} ({label['file'].string()}:{int(label['line'])})" if label
             else "(no label)")
-    return f"task {int(submission['id'])} {name}, priority {int(submission['priority'])}"
+    return f"task {int(header['id'])} {name}, priority {int(header['priority'])}"
 
 
 def describe_watched(watch):
@@ -131,15 +131,15 @@ def describe_watched(watch):
             for record in array(chunk["records_"])[:int(chunk["used_"])]:
                 stage, track = word(atomic(record["stage"])), int(record["track"])
                 if stage == "queued":
-                    queued.append(record["submission"])
+                    queued.append(record["header"])
                 elif stage == "running":
                     place = f"worker {track}" if track < FIRST_OUTSIDE_TRACK else "a waiter"
-                    yield f"{describe_task(record['submission'])}: running on {place}"
+                    yield f"{describe_task(record['header'])}: running on {place}"
     for row in elements(watch["suspended_"]["rows_"]["rows_"]):
         for entry in nodes(row["entries"]):
-            yield f"{describe_task(entry['details']['submission'])}: suspended"
-    for submission in queued[:MOST_QUEUED_SHOWN]:
-        yield f"{describe_task(submission)}: queued"
+            yield f"{describe_task(entry['details']['header'])}: suspended"
+    for header in queued[:MOST_QUEUED_SHOWN]:
+        yield f"{describe_task(header)}: queued"
     if len(queued) > MOST_QUEUED_SHOWN:
         yield f"and {len(queued) - MOST_QUEUED_SHOWN} more queued"
 
@@ -177,7 +177,7 @@ class InfoThreadpool(gdb.Command):
             found = list(pools())
         except gdb.error as error:
             raise gdb.GdbError(f"Cannot find the pools. Was thread.cc compiled with -g? {error}")
-        threads = threads_by_slot()
+        threads = threads_by_record()
         for pool in found:
             print(f"Pool {text(pool['config_']['format'])} at {int(pool.address):#x}: "
                   f"{word(atomic(pool['life_']['phase_']))}")

@@ -1,5 +1,5 @@
 /// @file
-/// This makes a pool an executor for Asio: Boost 1.74 or standalone 1.18, or later. See
+/// Makes a pool an executor for Asio: Boost 1.74 or standalone 1.18, or later. See
 /// docs/asio.md.
 ///
 /// The two cannot always be included together, so this includes neither. It knows their types by
@@ -16,7 +16,7 @@
 
 namespace threadpool {
 
-/// This is an executor for asio::post, make_strand, bind_executor and co_spawn. It never waits: it
+/// An executor for asio::post, make_strand, bind_executor and co_spawn. It never waits: it
 /// goes over a queue's bound, and a pool that has stopped destroys the handler.
 ///
 /// It behaves as asio::thread_pool's does. A work guard or pending I/O holds the pool's wait() and
@@ -56,14 +56,14 @@ public:
 
     // The rest are for Asio's properties.
 
-    /// This is execution::context.
+    /// Answers Asio's execution::context query.
     template <typename Property,
               std::enable_if_t<std::is_same_v<detail::QueryResult<Property>, std::any>, int> = 0>
     detail::AsioContext query(Property /*context*/) const noexcept {
         return {where_};
     }
 
-    /// This is execution::occupancy.
+    /// Answers Asio's execution::occupancy query.
     template <typename Property,
               std::enable_if_t<std::is_same_v<detail::QueryResult<Property>, std::size_t>, int> = 0>
     std::size_t query(Property /*occupancy*/) const noexcept {
@@ -111,7 +111,7 @@ public:
 
 private:
     Executor where_;
-    detail::Hold work_;
+    detail::KeepAlive work_;
     bool may_block_ = true;
 };
 

@@ -1,5 +1,5 @@
 /// @file
-/// This is for a task that is about to wait. See docs/waiting.md.
+/// Lets a task wait without holding its pool up. See docs/waiting.md.
 #pragma once
 
 namespace threadpool {

@@ -1,5 +1,5 @@
 /// @file
-/// This lets a coroutine move onto a pool, and await a Future. It needs C++20. See
+/// Lets a coroutine move onto a pool, and await a Future. It needs C++20. See
 /// docs/coroutines.md.
 #pragma once
 
@@ -23,14 +23,14 @@ namespace detail {
 class TaskPromiseBase;
 }  // namespace detail
 
-/// This is what schedule() returns, to be awaited.
+/// What schedule() returns, to be awaited.
 class [[nodiscard]] Schedule {
 public:
     /// Behaves as schedule().
     Schedule(const Executor& executor, Priority priority) noexcept
         : executor_(executor), priority_(priority) {}
 
-    /// This is for `co_await`. It is true if the executor will not take the coroutine.
+    /// Called by `co_await`. Returns true if the executor will not take the coroutine.
     bool await_ready() noexcept {
         on_worker_ = false;
         return !executor_.accepting() || scheduler_of(executor_).is_stopped();
@@ -54,7 +54,7 @@ public:
         return false;
     }
 
-    /// This is for `co_await`. It throws unless the coroutine is on a worker.
+    /// Called by `co_await`. Throws unless the coroutine is on a worker.
     void await_resume() const {
         if (!on_worker_ && scheduler_of(executor_).is_stopped()) detail::throw_error(Cancelled());
         if (!on_worker_)

@@ -1,5 +1,5 @@
 /// @file
-/// This has totals over several pools.
+/// Totals over several pools.
 #pragma once
 
 #include "base/intrusive_list.hh"
@@ -20,7 +20,7 @@ struct StatsNode : ListLinks<StatsNode> {
 
 }  // namespace detail
 
-/// This is the total of every pool that names this as its parent, directly or through other
+/// The total of every pool that names this as its parent, directly or through other
 /// Counters, dead pools included. Thread-safe. If it is destroyed first, its children pass to its
 /// own parent.
 class Counters {

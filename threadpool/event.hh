@@ -1,5 +1,5 @@
 /// @file
-/// This includes nothing of the library's, so a trace header may include it.
+/// It includes nothing of the library's, so a trace header may include it.
 #pragma once
 
 #include <array>
@@ -9,7 +9,7 @@
 
 namespace threadpool {
 
-/// This is what THREADPOOL_TRACE_EVENT reports: one for each count in Stats. The amounts of
+/// What THREADPOOL_TRACE_EVENT reports: one for each count in Stats. The amounts of
 /// lock_wait, thread_creation and busy_time are nanoseconds, and that of queue_wait is one sampled
 /// task's wait in nanoseconds.
 enum class Event : std::uint8_t {
@@ -31,7 +31,7 @@ enum class Event : std::uint8_t {
     shed,
 };
 
-/// This many events exist, and their values run from 0.
+/// The number of events. Their values run from 0.
 inline constexpr std::size_t event_count = static_cast<std::size_t>(Event::shed) + 1;
 
 /// Returns the name of the event's field in Stats.

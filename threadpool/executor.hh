@@ -17,7 +17,7 @@ namespace threadpool {
 
 class StopToken;
 
-/// This is a copyable handle for submitting any callable to a pool. A ThreadPool converts to one.
+/// A copyable handle for submitting any callable to a pool. A ThreadPool converts to one.
 /// It may outlive the pool, and then refuses everything. Its methods behave as ThreadPool's do.
 class Executor {
 public:
@@ -52,7 +52,8 @@ public:
     /// until() does.
     [[nodiscard]] StopToken stop_token() const;
 
-    /// Two are equal if they submit to the same place, at the same priority and on the same terms.
+    /// Two are equal if they submit to the same place, at the same priority and on the same
+    /// conditions.
     friend bool operator==(const Executor& one, const Executor& other) noexcept {
         return one.scheduler_ == other.scheduler_ && one.priority_.value == other.priority_.value;
     }
@@ -62,8 +63,8 @@ public:
         return !(one == other);
     }
 
-    /// Submits `task`, and waits for room in a bounded queue. It is false if the pool has stopped,
-    /// or is out of memory or threads; the task is then destroyed.
+    /// Submits `task`, and waits for room in a bounded queue. Returns false if the pool has
+    /// stopped, or is out of memory or threads; the task is then destroyed.
     template <typename Function, typename = detail::CarriedContext>
     bool enqueue(Function&& task) const {
         return enqueue(priority_, std::forward<Function>(task));

@@ -1,5 +1,5 @@
 /// @file
-/// This has futures that compose. See docs/futures.md.
+/// Futures that compose. See docs/futures.md.
 #pragma once
 
 #include <chrono>
@@ -27,7 +27,7 @@ namespace threadpool {
 template <typename T>
 class SharedFuture;
 
-/// This is a value or an exception that is to come. T may be void, move-only or an lvalue
+/// A value or an exception that is to come. T may be void, move-only or an lvalue
 /// reference.
 ///
 /// One thread at a time may use it. get(), then(), recover() and share() use it up, and any later
@@ -241,20 +241,20 @@ auto spawn(const Executor& where, Function&& function, Args&&... args) {
     }
 }
 
-/// This is what when_any() gives: which future was first, and its value.
+/// What when_any() gives: which future was first, and its value.
 template <typename T>
 struct Indexed {
-    /// This is the future's place in the vector.
+    /// The future's place in the vector.
     std::size_t index;
 
-    /// This is its result.
+    /// Its result.
     T value;
 };
 
-/// This is what when_any() gives for futures that have no value.
+/// What when_any() gives for futures that have no value.
 template <>
 struct Indexed<void> {
-    /// This is the future's place in the vector.
+    /// The future's place in the vector.
     std::size_t index;
 };
 
@@ -264,7 +264,10 @@ namespace detail {
 template <typename T, typename ForEach, typename Collect>
 Future<T> gather(Gather::Mode mode, ForEach for_each, Collect collect) {
     std::size_t count = 0;
-    for_each([&count](auto& future) { FutureAccess::state(future), ++count; });
+    for_each([&count](auto& future) {
+        FutureAccess::state(future);  // It throws for a future that has been used up.
+        ++count;
+    });
     auto state = make_state<GatherOf<T, Collect>>(Cells{}, mode, count, collect);
     std::size_t index = 0;
     for_each(

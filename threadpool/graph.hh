@@ -1,5 +1,5 @@
 /// @file
-/// This has functions that run after those that they depend on. See docs/data.md.
+/// Functions that run after those that they depend on. See docs/data.md.
 #pragma once
 
 #include <cstddef>
@@ -24,7 +24,7 @@ namespace detail {
 struct GraphNodes;
 }  // namespace detail
 
-/// This is what became of a node in its graph's last run.
+/// What became of a node in its graph's last run.
 enum class NodeStatus : std::uint8_t {
     done,     ///< It returned.
     failed,   ///< It threw.
@@ -58,7 +58,7 @@ private:
 /// std::logic_error. A call that throws either leaves it as it was.
 class Graph {
 public:
-    /// This is threadpool::Node.
+    /// Another name for threadpool::Node.
     using Node = threadpool::Node;
 
     Graph() noexcept;
@@ -97,7 +97,7 @@ public:
     /// Returns what became of the node. During a run, a node may ask this and error() only of those
     /// that it depends on.
     NodeStatus status(Node node) const;
-    std::exception_ptr error(Node node) const;  ///< It is null unless the node failed.
+    std::exception_ptr error(Node node) const;  ///< Null unless the node failed.
 
     /// Names the node. The name is the node's label in an Inspector, and appears in errors and in
     /// write_dot().

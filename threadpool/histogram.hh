@@ -11,14 +11,14 @@
 
 namespace threadpool {
 
-/// This counts durations in buckets a quarter of an octave wide, from 1 ns to 37 minutes and over.
+/// Counts durations in buckets a quarter of an octave wide, from 1 ns to 37 minutes and over.
 struct Histogram {
     /// There are this many buckets.
     static constexpr std::size_t bucket_count = 160;
 
     /// Each has the number of durations from its bucket_start() up to the next one's.
     std::array<std::uint64_t, bucket_count> buckets{};
-    std::chrono::duration<double> sum{};  ///< This is their total, which could overflow an integer.
+    std::chrono::duration<double> sum{};  ///< Their total, which could overflow an integer.
 
     /// Returns the bucket that counts `duration`.
     static constexpr std::size_t bucket_of(std::chrono::nanoseconds duration) noexcept {

@@ -1,5 +1,5 @@
 /// @file
-/// This shows what a pool is doing. See docs/inspecting.md.
+/// Shows what a pool is doing. See docs/inspecting.md.
 #pragma once
 
 #include <cstddef>
@@ -18,7 +18,7 @@
 
 namespace threadpool {
 
-/// These say what an Inspector records, beyond each task's label and times.
+/// What an Inspector records, beyond each task's label and times.
 struct InspectorOptions {
     bool stacks = false;  ///< If it is true, each submission records its call stack.
     std::size_t timeline_events = 10'000;  ///< The timeline keeps this many of the last tasks.

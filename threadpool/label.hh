@@ -1,5 +1,5 @@
 /// @file
-/// This gives tasks a name, which an Inspector shows. See docs/inspecting.md.
+/// Gives tasks a name, which an Inspector shows. See docs/inspecting.md.
 #pragma once
 
 #include <memory>

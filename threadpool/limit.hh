@@ -1,5 +1,5 @@
 /// @file
-/// This has executors that run only a few of their tasks at once. See docs/sharing.md.
+/// Executors that run only a few of their tasks at once. See docs/sharing.md.
 #pragma once
 
 #include <cstddef>

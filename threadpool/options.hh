@@ -29,7 +29,7 @@ enum class OnError : std::uint8_t {
     finish,   ///< It does as `rethrow`, and the pool finishes.
 };
 
-/// This is what a worker does when it runs out of tasks.
+/// What a worker does when it runs out of tasks.
 enum class Waiting : std::uint8_t {
     adaptive,  ///< It spins, then yields if that has been paying, then sleeps.
     sleep,     ///< It sleeps at once.
@@ -42,7 +42,7 @@ std::size_t available_cpus() noexcept;
 /// Returns the calling worker's index in its own pool, or nothing on any other thread.
 std::optional<std::size_t> worker_index() noexcept;
 
-/// These are for a pool that starts its workers on demand. What a thread would inherit from its
+/// Settings for a pool that starts its workers on demand. What a thread would inherit from its
 /// creator, they get from the thread that made the pool.
 struct Options {
     /// At most this many workers run tasks at once, apart from spares. It is at least 1.
@@ -62,7 +62,7 @@ struct Options {
     /// What happens at an unhandled exception.
     OnError on_error = OnError::log;
 
-    /// This says whether an idle worker may spin before it sleeps.
+    /// Whether an idle worker may spin before it sleeps.
     Waiting waiting = Waiting::adaptive;
 
     /// A task can use this many bytes of stack. With 0, it has the system's default, or 2 MB if

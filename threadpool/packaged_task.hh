@@ -10,7 +10,7 @@
 
 #include "base/errors.hh"
 
-/// This is a std::packaged_task that std::function accepts. It counts as copyable, but a copy
+/// A std::packaged_task that std::function accepts. It counts as copyable, but a copy
 /// throws std::logic_error.
 template <typename Signature>
 class PackagedTask : public std::packaged_task<Signature> {

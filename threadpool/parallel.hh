@@ -1,5 +1,5 @@
 /// @file
-/// These share work between the caller and a pool's workers. See docs/loops.md.
+/// Loops that share work between the caller and a pool's workers. See docs/loops.md.
 ///
 /// `where` is a pool or an Executor. These may be nested, and finish even if the pool is busy, full
 /// or stopped. On a limit they wait their turn, and throw std::runtime_error if the pool has
@@ -29,7 +29,7 @@
 
 namespace threadpool {
 
-/// This is the optional last argument of a loop.
+/// The optional last argument of a loop.
 struct LoopOptions {
     std::size_t grain = 0;  ///< A chunk has at least this many positions; 0 chooses for you.
     StopToken stop{};       ///< It skips the chunks that have not begun.
@@ -93,7 +93,7 @@ void sort_within(const Executor& where, First first, Last last, const Less& less
 }  // namespace detail
 
 /// Calls `body(index)` or `body(element)` once for each position, from several threads at once.
-/// It is false if `options.stop` skipped any.
+/// Returns false if `options.stop` skipped any.
 template <typename First, typename Last, typename Body, typename = detail::CarriedContext>
 bool parallel_for(const Executor& where, First first, Last last, Body&& body,
                   const LoopOptions& options) {
@@ -126,7 +126,7 @@ void parallel_for(const Executor& where, First first, Last last, Body&& body,
 }
 
 /// Calls `body(begin, end)` or `body(begin, end, slot)` for each chunk. A slot is below
-/// `options.slots`, and no two calls under way share one. It is false if `options.stop` skipped
+/// `options.slots`, and no two calls under way share one. Returns false if `options.stop` skipped
 /// any.
 template <typename First, typename Last, typename Body, typename = detail::CarriedContext>
 bool parallel_for_chunks(const Executor& where, First first, Last last, Body&& body,

@@ -1,5 +1,5 @@
 /// @file
-/// This has one value for each thread that asks. See docs/data.md.
+/// One value for each thread that asks. See docs/data.md.
 #pragma once
 
 #include <array>
@@ -83,10 +83,10 @@ public:
     /// Each thread has one of these.
     using value_type = T;
 
-    /// This is a forward iterator over the threads' values.
+    /// A forward iterator over the threads' values.
     using iterator = Iterator<T>;
 
-    /// This is the same, for reading only.
+    /// The same, for reading only.
     using const_iterator = Iterator<const T>;
 
     /// Each thread's value starts as T().

@@ -1,5 +1,5 @@
 /// @file
-/// This writes the counters in Prometheus's text format. Serve it as `text/plain; version=0.0.4`.
+/// Writes the counters in Prometheus's text format. Serve it as `text/plain; version=0.0.4`.
 #pragma once
 
 #include <algorithm>
@@ -29,7 +29,9 @@ namespace detail::prometheus {
 inline std::string label_of(const char* key, std::string_view value) {
     const auto escape = [](std::string_view character) -> std::string_view {
         if (character == "\n") return "\\n";
-        return character == "\"" ? "\\\"" : character == "\\" ? "\\\\" : character;
+        if (character == "\"") return "\\\"";
+        if (character == "\\") return "\\\\";
+        return character;
     };
     return key + ("=\"" + text::escaped(value, escape)) + '"';
 }

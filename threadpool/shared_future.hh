@@ -1,5 +1,5 @@
 /// @file
-/// This has a future that any number may read. threadpool/future.hh includes this. See
+/// A future that any number may read. threadpool/future.hh includes this. See
 /// docs/futures.md.
 #pragma once
 
@@ -15,7 +15,7 @@
 
 namespace threadpool {
 
-/// This is what Future::share() returns. Copies share one result, which no call uses up. Threads
+/// What Future::share() returns. Copies share one result, which no call uses up. Threads
 /// may call the const methods at once. On one that is not valid, they throw std::future_error.
 template <typename T>
 class SharedFuture {

@@ -1,5 +1,5 @@
 /// @file
-/// This has one budget of threads for many pools. See docs/sharing.md.
+/// One budget of threads for many pools. See docs/sharing.md.
 #pragma once
 
 #include <cstddef>

@@ -15,32 +15,32 @@ struct Metric {
     /// A counter and a duration only rise, and a gauge is a present value.
     enum class Kind : std::uint8_t { counter, duration, histogram, gauge };
 
-    /// This is the field's name.
+    /// The field's name.
     const char* name;
 
-    /// This says how the field behaves.
+    /// How the field behaves.
     Kind kind;
 
-    /// This describes it in one sentence.
+    /// One sentence that describes it.
     const char* help;
 };
 
-/// This is a reading of the counters. While tasks run, the fields are read at slightly different
+/// A reading of the counters. While tasks run, the fields are read at slightly different
 /// moments. At rest they are exact, and submitted == completed + discarded.
 struct Stats {
-    /// This many tasks were accepted.
+    /// Tasks that were accepted.
     std::uint64_t submitted = 0;
 
-    /// This many tasks have run, failed ones included.
+    /// Tasks that have run, failed ones included.
     std::uint64_t completed = 0;
 
-    /// This many tasks threw an exception that reached the pool.
+    /// Tasks that threw an exception that reached the pool.
     std::uint64_t failed = 0;
 
-    /// This many tasks were refused.
+    /// Tasks that were refused.
     std::uint64_t rejected = 0;
 
-    /// This many tasks were accepted, and then dropped without running.
+    /// Tasks that were accepted, and then dropped without running.
     std::uint64_t discarded = 0;
 
     /// A sleeping worker was woken for work this many times.
@@ -49,16 +49,16 @@ struct Stats {
     /// A worker went to sleep this many times.
     std::uint64_t parks = 0;
 
-    /// This many waits for a task ended while the worker was spinning.
+    /// Waits for a task that ended while the worker was spinning.
     std::uint64_t spin_hits = 0;
 
-    /// This many ended while it was yielding.
+    /// Waits that ended while it was yielding.
     std::uint64_t yield_hits = 0;
 
-    /// This many workers have started.
+    /// Workers that have started.
     std::uint64_t threads_started = 0;
 
-    /// This many workers have left.
+    /// Workers that have left.
     std::uint64_t threads_retired = 0;
 
     /// Threads have waited this long for the queue's locks.
@@ -67,23 +67,23 @@ struct Stats {
     /// Making threads has taken this long.
     std::chrono::nanoseconds thread_creation{};
 
-    /// This estimates the tasks' times in the queue, from samples.
+    /// Estimates the tasks' times in the queue, from samples.
     Histogram queue_wait;
 
-    /// This many tasks are waiting now.
+    /// Tasks that are waiting now.
     std::uint64_t queued = 0;
 
-    /// This many tasks are running now.
+    /// Tasks that are running now.
     std::uint64_t running = 0;
 
-    /// This many workers are alive.
+    /// Workers that are alive.
     std::uint64_t workers = 0;
 
-    /// This many of those have no task.
+    /// Workers that have no task.
     std::uint64_t idle_workers = 0;
     std::chrono::nanoseconds busy_time{};  ///< The tasks of Workloads have run this long.
 
-    /// This many of the discarded tasks were shed by a Workload.
+    /// Discarded tasks that were shed by a Workload.
     std::uint64_t shed = 0;
 
     /// Calls `visitor(name, value)` for each field, or `visitor(name, value, metric)` if it takes a

@@ -1,5 +1,5 @@
 /// @file
-/// This has requests to stop, and what hears of them. See docs/stopping.md.
+/// Requests to stop, and what hears of them. See docs/stopping.md.
 #pragma once
 
 #include <functional>
@@ -20,7 +20,7 @@
 
 namespace threadpool {
 
-/// This is thrown in place of a result that a stop has cut short.
+/// Thrown in place of a result that a stop has cut short.
 class Cancelled : public std::runtime_error {
 public:
     Cancelled() : std::runtime_error("threadpool: cancelled") {}
@@ -57,7 +57,7 @@ private:
     std::shared_ptr<detail::StopState> state_;
 };
 
-/// This makes a request to stop. Copies share one flag, which is never cleared.
+/// Makes a request to stop. Copies share one flag, which is never cleared.
 class StopSource {
 public:
     StopSource() : StopSource(StopToken()) {}
@@ -94,7 +94,7 @@ private:
 template <typename Callback>
 class [[nodiscard]] StopCallback final : private detail::CallbackBase {
 public:
-    /// This is the callback's type.
+    /// The callback's type.
     using callback_type = Callback;
 
     /// Throws std::invalid_argument for a null callback.
@@ -132,7 +132,7 @@ StopCallback(StopToken, Callback) -> StopCallback<Callback>;
 /// refuses the caller, the result is `where` as it is. It throws std::bad_alloc.
 [[nodiscard]] Executor keep_alive(const Executor& where);
 
-/// This is what or_else() returns. It is called as its task is.
+/// What or_else() returns. It is called as its task is.
 template <typename Task, typename Dropped>
 class [[nodiscard]] OrElse {
     static constexpr bool moves_safely =

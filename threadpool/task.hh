@@ -1,5 +1,5 @@
 /// @file
-/// This has coroutines that stay on their executor. It needs C++20. See docs/coroutines.md.
+/// Coroutines that stay on their executor. It needs C++20. See docs/coroutines.md.
 #pragma once
 
 #ifndef __cpp_impl_coroutine
@@ -18,7 +18,7 @@
 
 namespace threadpool {
 
-/// This is the return type of a coroutine that starts when it is spawned, or awaited by another
+/// The return type of a coroutine that starts when it is spawned, or awaited by another
 /// Task. Either uses it up, and a second use throws std::future_error. T may be void, move-only or
 /// an lvalue reference.
 ///

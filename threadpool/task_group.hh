@@ -16,7 +16,7 @@
 
 namespace threadpool {
 
-/// This has tasks to wait for or cancel together. Every method may be called from any thread, and
+/// Tasks to wait for or cancel together. Every method may be called from any thread, and
 /// run() and cancel() from the group's own tasks. The group may outlive its pool, which then
 /// refuses its tasks. They start in no particular order.
 class TaskGroup {
@@ -69,7 +69,7 @@ public:
     /// that.
     [[nodiscard]] GroupStatus wait_status() { return group_.wait_status(); }
 
-    /// Behaves as wait(), but runs no task, since one could outlast the timeout. It is false if
+    /// Behaves as wait(), but runs no task, since one could outlast the timeout. Returns false if
     /// time ran out.
     template <typename Rep, typename Period>
     [[nodiscard]] bool wait_for(std::chrono::duration<Rep, Period> timeout) {

@@ -1,5 +1,5 @@
 /// @file
-/// This is what an Inspector reports. See docs/inspecting.md.
+/// What an Inspector reports. See docs/inspecting.md.
 #pragma once
 
 #include <chrono>
@@ -14,21 +14,21 @@
 
 namespace threadpool {
 
-/// These are return addresses, innermost first.
+/// Return addresses, innermost first.
 using CallStack = std::vector<const void*>;
 
-/// This describes one watched task, at one moment.
+/// Describes one watched task, at one moment.
 struct TaskInfo {
-    std::uint64_t id = 0;      ///< It is unique in the process, and never 0.
+    std::uint64_t id = 0;      ///< Unique in the process, and never 0.
     std::uint64_t parent = 0;  ///< That watched task submitted it, unless this is 0.
-    std::string label;         ///< It is empty if the task has none.
+    std::string label;         ///< Empty if the task has none.
 
     /// It was submitted at this priority.
     Priority priority;
 
-    /// This is true once it has started.
+    /// True once it has started.
     bool running = false;
-    std::optional<std::size_t> worker;  ///< It is empty while it is queued, or if a waiter runs it.
+    std::optional<std::size_t> worker;  ///< Empty while it is queued, or if a waiter runs it.
 
     /// It waited this long to start, or has so far.
     std::chrono::nanoseconds queued_for{};
@@ -45,32 +45,32 @@ struct TaskInfo {
     /// Its Label is on this line of `file`.
     int line = 0;
 
-    /// This says what it is waiting for in the library, in words. It is empty if nothing, or if it
+    /// What it is waiting for in the library, in words. It is empty if nothing, or if it
     /// is queued.
     std::string waits_for{};
 
-    /// It is a Task coroutine at a co_await. It is then neither running nor queued.
+    /// Whether it is a Task coroutine at a co_await. It is then neither running nor queued.
     bool suspended = false;
 
-    /// It has been suspended this long, or this is 0.
+    /// How long it has been suspended, or 0.
     std::chrono::nanoseconds suspended_for{};
 };
 
-/// This sums up the tasks of one label that have ended. The counts mean what those of Stats do.
+/// Sums up the tasks of one label that have ended. The counts mean what those of Stats do.
 struct LabelStats {
-    /// This many have run, failed ones included.
+    /// Tasks that have run, failed ones included.
     std::uint64_t completed = 0;
 
-    /// This many threw an exception that reached the pool.
+    /// Tasks that threw an exception that reached the pool.
     std::uint64_t failed = 0;
 
-    /// These are their times from submission to start.
+    /// Their times from submission to start.
     Histogram queue_wait;
     Histogram run_time;  ///< It leaves out the library's waits, and tasks that were run in them.
 
-    /// This many were dropped without running.
+    /// Tasks that were dropped without running.
     std::uint64_t discarded = 0;
-    Histogram cpu_time{};  ///< This is the same in CPU time. It is empty without
+    Histogram cpu_time{};  ///< The same in CPU time. It is empty without
                            ///< InspectorOptions::cpu_time.
 };
 

@@ -12,7 +12,7 @@
 template <typename Task>
 class TaskQueue;
 
-/// This keeps callbacks to be run later, oldest first, by whoever calls. It is thread-safe, except
+/// Keeps callbacks to be run later, oldest first, by whoever calls. It is thread-safe, except
 /// for moving and swapping. A callback may enqueue or call again. An unused TaskQueue allocates
 /// nothing.
 template <typename Result, typename... Args>
@@ -31,7 +31,7 @@ public:
         return future;
     }
 
-    /// Runs the oldest callback with those arguments. It is false if there is none.
+    /// Runs the oldest callback with those arguments. Returns false if there is none.
     bool call(Args&&... args) { return call<Args...>(std::forward<Args>(args)...); }
 
     /// Does the same, for arguments that convert.

@@ -1,5 +1,5 @@
 /// @file
-/// This has a pool for unit tests, with no thread and a clock of its own. See docs/testing.md.
+/// A pool for unit tests, with no thread and a clock of its own. See docs/testing.md.
 #pragma once
 
 #include <chrono>
@@ -14,7 +14,7 @@
 
 namespace threadpool {
 
-/// This is what a wait throws on a ManualPool's thread, if nothing is left that could end it.
+/// What a wait throws on a ManualPool's thread, if nothing is left that could end it.
 class Deadlock : public std::logic_error {
 public:
     Deadlock()
@@ -23,7 +23,7 @@ public:
               "ManualPool's thread would never end") {}
 };
 
-/// This is a ThreadPool whose tasks run on the thread that made it, when that thread asks or waits.
+/// A ThreadPool whose tasks run on the thread that made it, when that thread asks or waits.
 /// Any wait of that thread's runs tasks, and moves the clock to the next timer when none is ready.
 ///
 /// `Timers timers(pool)` follows its clock. Destroy the pool on the thread that made it.

@@ -1,5 +1,5 @@
 /// @file
-/// This has tasks for later, sleeps and timeouts. See docs/futures.md.
+/// Tasks for later, sleeps and timeouts. See docs/futures.md.
 #pragma once
 
 #include <chrono>
@@ -20,13 +20,13 @@ namespace detail {
 class ManualHandle;
 }  // namespace detail
 
-/// This is what a future fails with when its timeout has come first.
+/// What a future fails with when its timeout has come first.
 class TimedOut : public Cancelled {
 public:
     TimedOut() : Cancelled("threadpool: timed out") {}
 };
 
-/// This is a copyable handle. It may outlive its Timers, and dropping it cancels nothing.
+/// A copyable handle. It may outlive its Timers, and dropping it cancels nothing.
 class Timer {
 public:
     Timer() noexcept = default;  ///< Makes a handle of no timer.

@@ -1,5 +1,5 @@
 /// @file
-/// This has fair shares for tenants, and shedding under overload. See docs/workloads.md.
+/// Fair shares for tenants, and shedding under overload. See docs/workloads.md.
 #pragma once
 
 #include <chrono>
@@ -12,16 +12,16 @@
 
 namespace threadpool {
 
-/// This is the error in the future of a task that a workload has shed.
+/// The error in the future of a task that a workload has shed.
 class Overloaded : public std::runtime_error {
 public:
     Overloaded() : std::runtime_error("threadpool: overloaded") {}
 };
 
-/// This is how a Workload shares its pool, and when it turns work away.
+/// How a Workload shares its pool, and when it turns work away.
 struct WorkloadOptions {
     /// Workloads under one executor that all have work get the workers' time in this proportion.
-    /// It is finite, and above 0.
+    /// Finite, and above 0.
     double weight = 1;
 
     /// At most this many of its tasks run at once. It is at least 1.
@@ -36,7 +36,7 @@ struct WorkloadOptions {
     std::chrono::nanoseconds target_wait{0};
 };
 
-/// This is an Executor with a share of its pool, a queue and counters of its own. Copies share all
+/// An Executor with a share of its pool, a queue and counters of its own. Copies share all
 /// those, and its tasks still run when the last copy has gone. Its limits and counters cover the
 /// limits, strands and workloads that are made from it too.
 class Workload : public Executor {

@@ -102,9 +102,10 @@ TEST_CASE("a stop against the submission of a task or a step, and against the po
 }
 
 TEST_CASE("a cancel, or the consumer's going, against a function that returns its next turn") {
-    struct Turn {
+    struct Permits {
         Future<void> operator()() const {
-            return left == 0 ? end->future() : threadpool::spawn(*pool, Turn{pool, end, left - 1});
+            return left == 0 ? end->future()
+                             : threadpool::spawn(*pool, Permits{pool, end, left - 1});
         }
 
         Pool* pool;
@@ -114,7 +115,7 @@ TEST_CASE("a cancel, or the consumer's going, against a function that returns it
     CHECK(holds_in_random_schedules([] {
         Promise<void> end;
         Pool pool("W", 2);
-        Future<void> future = Turn{&pool, &end, 3}();
+        Future<void> future = Permits{&pool, &end, 3}();
         for (unsigned i = choose(40); i != 0; --i) yield();
         const unsigned way = choose(3);
         if (way == 0) future.cancel(), require(ending_of(future) == Ending::cancelled);

@@ -23,7 +23,7 @@ bool offer_handler(const Executor& where, QueuedTask& handler) noexcept;
 bool is_running_on(const Executor& where) noexcept;
 
 // It holds wait() and end() back. Throws std::bad_alloc.
-Hold track_work(const Executor& where);
+KeepAlive track_work(const Executor& where);
 
 // Asio's types, as far as they can be known by their members.
 

@@ -13,8 +13,8 @@ namespace threadpool::detail {
 // A cell is the storage of one value that cannot travel inside a queue. A pool or a queue allocates
 // it, and it may outlive them. See queue/arena.hh.
 
-// True if copying a T's bytes, and forgetting the original, is a valid move. Such a T, if it is
-// small, needs no cell.
+// Returns true if copying a T's bytes, and forgetting the original, is a valid move. Such a T, if
+// it is small, needs no cell.
 template <typename T>
 inline constexpr bool is_relocatable =
     std::conjunction_v<std::is_trivially_move_constructible<T>, std::is_trivially_destructible<T>>;

@@ -47,8 +47,6 @@
 
 namespace threadpool::detail {
 
-// What GCC, Clang and MSVC spell differently. scripts/layers keeps extensions out of other files.
-
 // Counting from 0. `bits` is not 0.
 constexpr unsigned highest_bit(std::uint64_t bits) noexcept {
 #ifdef __GNUC__

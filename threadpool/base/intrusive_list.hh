@@ -27,29 +27,31 @@ public:
     void push(Node& node) noexcept { link(newest_, node, nullptr); }
 
     // After null, it is the oldest.
-    void insert_after(Node* older, Node& node) noexcept {
-        link(older, node, older ? older->newer : oldest_);
-    }
+    void insert_after(Node* older, Node& node) noexcept { link(older, node, link_after(older)); }
 
     void remove(Node& node) noexcept {
         assert(contains(node));
-        (node.older ? node.older->newer : oldest_) = node.newer;
-        (node.newer ? node.newer->older : newest_) = node.older;
-        node.older = node.newer = nullptr;
+        link_after(node.older) = node.newer;
+        link_before(node.newer) = node.older;
+        node.older = nullptr;
+        node.newer = nullptr;
         --size_;
     }
 
-    // Null if empty.
+    // Returns null if empty.
     Node* pop_newest() noexcept { return pop(newest_); }
     Node* pop_oldest() noexcept { return pop(oldest_); }
 
 private:
+    // Null stands for the list's own ends.
+    Node*& link_after(Node* node) noexcept { return node ? node->newer : oldest_; }
+    Node*& link_before(Node* node) noexcept { return node ? node->older : newest_; }
     void link(Node* older, Node& node, Node* newer) noexcept {
         assert(!contains(node));
         node.older = older;
         node.newer = newer;
-        (older ? older->newer : oldest_) = &node;
-        (newer ? newer->older : newest_) = &node;
+        link_after(older) = &node;
+        link_before(newer) = &node;
         ++size_;
     }
 

@@ -1,4 +1,9 @@
 // Tasks, which are coroutines that run on an Executor.
+//
+// Each stretch of a Task between two suspensions is a step, so it is queued, counted, limited and
+// waited for as a future's is. A co_await only says what it waits for, and the TaskRun attaches to
+// that once the frames have returned. Another library's awaiter gets a small coroutine of ours to
+// resume, in the Task's place; see task_awaiters.hh.
 
 #include <cstddef>
 #include <exception>
@@ -12,7 +17,7 @@
 #include "../future/future_step.hh"
 #include "../pool/submit.hh"
 #include "../stop/pending_set.hh"
-#include "../stop/stop_terms.hh"
+#include "../stop/stop_conditions.hh"
 #include "../sync/offloader.hh"
 #include "../sync/sleep.hh"
 #include "running_task.hh"
@@ -77,9 +82,13 @@ void TaskRun::start(const Executor& where) {
     priority_ = where.priority();
     const bool is_accepted = try_hold(scheduler_of(where));
     retain();
-    if (is_accepted) return attach_to(scheduler_of(where)), submit(true);
-    state().error = refused_error();
-    conclude();
+    if (is_accepted) {
+        attach_to(scheduler_of(where));
+        submit(true);
+    } else {
+        state().error = refused_error();
+        conclude();
+    }
 }
 
 bool TaskRun::is_interrupted() const noexcept {
@@ -103,24 +112,26 @@ void TaskRun::move_to(const Executor& where, Priority priority) {
 // Counts the Task as rejected if it is false. After it, attach_to() needs no memory.
 bool TaskRun::try_hold(const SchedulerHandle& where) {
     Scheduler* const pool = where.live();
-    return (pool && where.accepting() && PendingSet::of(*pool).try_take(Hold::Kind::alive, true)) ||
-           where.reject(1);
+    const bool is_welcome = pool && where.accepting();
+    if (is_welcome && PendingSet::of(*pool).try_take(KeepAlive::Kind::alive, true)) return true;
+    where.reject(1);
+    return false;
 }
 
 void TaskRun::attach_to(const SchedulerHandle& where) {
     bind(where, Lifetime::coroutine);
-    follows_token_.store(StopTerms::with_token(where) != nullptr, std::memory_order_relaxed);
-    if (lapse()) interrupt();
+    follows_token_.store(StopConditions::with_token(where) != nullptr, std::memory_order_relaxed);
+    if (stop_cause()) interrupt();
     end_use();
 }
 
 // It does nothing for a Task that was refused.
 void TaskRun::detach_from_pool() noexcept {
     if (Scheduler* const pool = handle().live())
-        unbind([pool] { PendingSet::of(*pool).release(Hold::Kind::alive); });
+        unbind([pool] { PendingSet::of(*pool).release(KeepAlive::Kind::alive); });
 }
 
-void TaskRun::on_lapse(Cause /*cause*/) noexcept {
+void TaskRun::on_stopped(Cause /*cause*/) noexcept {
     interrupt();
 }
 
@@ -131,7 +142,10 @@ void TaskRun::on_cancelled() noexcept {
 void TaskRun::interrupt() noexcept {
     seems_interrupted_.store(true, std::memory_order_relaxed);
     StatePointer<FutureState> input;
-    request(expired, [&input](FutureState& found) { found.retain(), input.reset(&found); });
+    request(expired, [&input](FutureState& found) {
+        found.retain();
+        input.reset(&found);
+    });
     if (input) input->cancel();
 }
 
@@ -147,11 +161,13 @@ Traceable::Progress TaskRun::set_input(FutureState* input) noexcept {
 }
 
 Continuation* TaskRun::resume() noexcept {
-    return submit(false), nullptr;
+    submit(false);
+    return nullptr;
 }
 
 bool TaskRun::try_submit() noexcept {
-    return submit(false), true;
+    submit(false);
+    return true;
 }
 
 // Only the first step can be cancelled. The others must run, for the frames to be unwound.
@@ -162,8 +178,15 @@ void TaskRun::submit(bool is_first) noexcept {
     if (pool && pool->shutdown().is_closing() && !is_inside(pool)) interrupt();
     const bool may_run = pool && (is_first || !pool->life().is_finished());
     void* const cell = may_run ? pool->allocate(sizeof(Resumption), alignof(Resumption)) : nullptr;
-    if (!cell && is_first) return handle().reject(1), on_not_run(refused_error(), true);
-    if (!cell) return offload([this] { go_on_here(true); });
+    if (!cell && is_first) {
+        handle().reject(1);
+        on_not_run(refused_error(), true);
+        return;
+    }
+    if (!cell) {
+        offload([this] { go_on_here(true); });
+        return;
+    }
     Resumption& step = *::new (cell) Resumption(*this);
     if (!is_first) step.shield();
     if (set_input(&step).is_stopped() && is_first) step.cancel();
@@ -175,10 +198,15 @@ void TaskRun::on_not_run(const std::exception_ptr& error, bool was_refused) noex
     set_input(nullptr);
     if (!has_started_) {
         state().error = error;
-        return conclude();
+        conclude();
+        return;
     }
     interrupt();
-    was_refused || handle().finished() ? go_on_here(false) : submit(false);
+    if (was_refused || handle().finished()) {
+        go_on_here(false);
+    } else {
+        submit(false);
+    }
 }
 
 // The executor will not have the Task, so it is cancelled, and unwinds on the calling thread.
@@ -187,21 +215,29 @@ void TaskRun::go_on_here(bool must_count) noexcept {
     interrupt();
     const SchedulerHandle where = handle();
     const auto unwind = [this] { run(nullptr); };
-    if (std::exchange(is_stranded_, true) || !must_count || !where.live()) return unwind();
-    count_as_discarded(*where.live(), priority_, origin_.get(), unwind);
+    const bool was_stranded = is_stranded_;
+    is_stranded_ = true;
+    if (must_count && !was_stranded && where.live()) {
+        count_as_discarded(*where.live(), priority_, origin_.get(), unwind);
+    } else {
+        unwind();
+    }
 }
 
 void TaskRun::run(Step* step) {
-    if (!std::exchange(has_started_, true) && (is_interrupted() || handle().is_stopped())) {
+    const bool is_first = !has_started_;
+    has_started_ = true;
+    if (is_first && (is_interrupted() || handle().is_stopped())) {
         state().error = cancelled_error();
-        return conclude();
+        conclude();
+        return;
     }
     UnwindGuard if_unwound([this] {
         state().error = dropped_error();
         conclude();
     });
     BlockingListener* const listener = BlockingListener::current();
-    for (;; set_input(step ? &step->state() : nullptr)) {
+    for (;;) {
         if (is_interrupted()) seems_interrupted_.store(true, std::memory_order_relaxed);
         THREADPOOL_DETAIL_TRY {
             const RunningTask running(handle().live());
@@ -213,9 +249,17 @@ void TaskRun::run(Step* step) {
         }
         if (listener && !BlockingListener::current()) listener->end_scope();
         FutureState* const awaited = std::exchange(awaited_, nullptr);
-        if (!awaited) return if_unwound.cancel(), submit(false);
+        if (!awaited) {
+            if_unwound.cancel();
+            submit(false);
+            return;
+        }
         if (set_input(awaited).is_stopped()) awaited->cancel();
-        if (suspend(step, *awaited)) return if_unwound.cancel();
+        if (suspend(step, *awaited)) {
+            if_unwound.cancel();
+            return;
+        }
+        set_input(step ? &step->state() : nullptr);
     }
     if_unwound.cancel();
     conclude();
@@ -237,7 +281,9 @@ bool TaskRun::suspend(const Step* step, FutureState& awaited) noexcept {
         suspension_ = handle().live()->watch_point().suspend(state(), origin_.get());
         if (suspension_) suspended_id_.store(step->watched_id(), std::memory_order_relaxed);
     }
-    return awaited.attach(*this) || (end_suspension(), false);
+    if (awaited.attach(*this)) return true;
+    end_suspension();
+    return false;
 }
 
 void TaskRun::end_suspension() noexcept {

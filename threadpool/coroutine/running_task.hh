@@ -35,13 +35,15 @@ public:
 
     static void* allocate(std::size_t size) {
         Spare* const spare = spare_for(size);
-        return spare && spare->frame && spare->size == size ? std::exchange(spare->frame, nullptr)
-                                                            : ::operator new(size);
+        if (!spare || !spare->frame || spare->size != size) return ::operator new(size);
+        return std::exchange(spare->frame, nullptr);
     }
 
     static void free(void* frame, std::size_t size) noexcept {
-        if (Spare* const spare = spare_for(size))
-            frame = std::exchange(*spare, {frame, size}).frame;
+        if (Spare* const spare = spare_for(size)) {
+            std::swap(frame, spare->frame);
+            spare->size = size;
+        }
         if (frame) ::operator delete(frame);
     }
 

@@ -19,7 +19,7 @@ namespace threadpool {
 template <typename T>
 class Task;
 
-/// This is what current_executor() returns, to be awaited in a Task.
+/// What current_executor() returns, to be awaited in a Task.
 struct [[nodiscard]] CurrentExecutor {};
 
 namespace detail {
@@ -147,12 +147,16 @@ public:
 
     bool await_ready() const {
         const std::coroutine_handle<> child = child_.promise_->self;
-        if (frames_.depth == deepest) return frames_.next = child, false;
+        if (frames_.depth == deepest) {
+            frames_.next = child;
+            return false;
+        }
         ++frames_.depth;
         child.resume();
         --frames_.depth;
         if (!child.done()) return false;
-        return frames_.next = nullptr, true;
+        frames_.next = nullptr;
+        return true;
     }
 
     T await_resume() const { return child_.promise_->take(); }

@@ -39,7 +39,7 @@ public:
     // co_await that it is in throws too.
     bool is_stranded() const noexcept { return is_stranded_; }
 
-    // The same, but it may come true a little later. It costs no call.
+    // As is_interrupted(), but it may come true a little later. It costs no call.
     bool seems_interrupted() const noexcept {
         return seems_interrupted_.load(std::memory_order_relaxed);
     }
@@ -70,7 +70,7 @@ private:
     void retain() noexcept final;
     void release() noexcept final;
     void on_cancelled() noexcept final;
-    void on_lapse(Cause cause) noexcept final;
+    void on_stopped(Cause cause) noexcept final;
     void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) final;
     void add_details(Stage stage, Dependency& into) const final;
     Continuation* resume() noexcept final;
@@ -90,8 +90,8 @@ private:
     void end_suspension() noexcept;
     void conclude() noexcept;
 
-    Atomic<FutureState*> input_{
-        nullptr};  // It is the awaited state, or the current step, or null. It has no reference.
+    // The awaited state, or the current step, or null. It has no reference.
+    Atomic<FutureState*> input_{nullptr};
     FutureState* awaited_ = nullptr;
     Priority priority_;
     std::shared_ptr<const Origin> origin_;

@@ -53,7 +53,7 @@ inline ErasedTask stand_in(Scheduler& pool, Priority priority, const Origin* ori
     return task;
 }
 
-// The caller has a Hold. With no memory for a runner, the work is left out of the counts.
+// The caller has a KeepAlive. With no memory for a runner, the work is left out of the counts.
 inline void count_as_completed(Scheduler& pool, Priority priority, const Origin* origin) noexcept {
     const Visit visit(pool);
     if (!visit.runner()) return;
@@ -69,7 +69,11 @@ inline void count_as_discarded(Scheduler& pool, Priority priority, const Origin*
                                FunctionRef<void()> destroy,
                                InsidePool::Reason reason = nullptr) noexcept {
     ErasedTask task = stand_in(pool, priority, origin);
-    pool.shutdown().accept_and_discard([&] { task.destroy(), destroy(); }, reason);
+    const auto destroy_both = [&] {
+        task.destroy();
+        destroy();
+    };
+    pool.shutdown().accept_and_discard(destroy_both, reason);
 }
 
 }  // namespace threadpool::detail

@@ -93,7 +93,8 @@ Continuation* FutureState::publish() noexcept {
     if (consumer == state_flags::abandoned) {
         retain();  // The value may own the promise.
         clear_result();
-        return release(), nullptr;
+        release();
+        return nullptr;
     }
     auto* const continuation = as_pointer<Continuation>(consumer);
     if (continuation) continuation->source_failed = failed;
@@ -108,7 +109,12 @@ Continuation* FutureState::publish_and_release() noexcept {
 
 void FutureState::take_result(FutureState& source, FunctionRef<void()> move_value) noexcept {
     THREADPOOL_DETAIL_TRY {
-        source.error ? (std::swap(error, source.error), take_report(source)) : move_value();
+        if (source.error) {
+            std::swap(error, source.error);
+            take_report(source);
+        } else {
+            move_value();
+        }
     }
     THREADPOOL_DETAIL_CATCH(...) {
         fail_with(std::current_exception(), InsidePool::current_pool(), nullptr);
@@ -184,7 +190,11 @@ void FutureState::abandon() noexcept {
            !word_.compare_exchange_strong(seen, state_flags::abandoned, std::memory_order_acq_rel,
                                           std::memory_order_acquire)) {
     }
-    (seen & state_flags::ready) != 0 ? clear_result() : on_abandon();
+    if ((seen & state_flags::ready) != 0) {
+        clear_result();
+    } else {
+        on_abandon();
+    }
     release();
 }
 
@@ -244,8 +254,11 @@ void run_chain_and_deferred(Continuation* next) noexcept {
 
 void run_continuations(Continuation* first) noexcept {
     if (!first) return;
-    per_thread<ContinuationStack>().depth < deepest_continuation ? run_chain_and_deferred(first)
-                                                                 : defer_continuation(*first);
+    if (per_thread<ContinuationStack>().depth < deepest_continuation) {
+        run_chain_and_deferred(first);
+    } else {
+        defer_continuation(*first);
+    }
 }
 
 void defer_continuation(Continuation& continuation) noexcept {
@@ -269,8 +282,10 @@ Cancellation::Cancellation(FutureState& root) noexcept {
         state.retain();
         state.next_cancelled_ = std::exchange(unvisited, &state);
     };
-    for (mark(root); unvisited;) {
-        FutureState& state = *std::exchange(unvisited, unvisited->next_cancelled_);
+    mark(root);
+    while (unvisited) {
+        FutureState& state = *unvisited;
+        unvisited = state.next_cancelled_;
         state.next_cancelled_ = std::exchange(marked_, &state);
         state.begin_cancel(mark);
     }
@@ -278,7 +293,8 @@ Cancellation::Cancellation(FutureState& root) noexcept {
 
 void Cancellation::finish() const noexcept {
     for (FutureState* next = marked_; next;) {
-        FutureState& state = *std::exchange(next, next->next_cancelled_);
+        FutureState& state = *next;
+        next = state.next_cancelled_;
         state.end_cancel();
         state.release();
     }
@@ -302,7 +318,10 @@ void FutureState::begin_cancel(FunctionRef<void(FutureState&)> visit) noexcept {
 }
 
 void FutureState::end_cancel() noexcept {
-    if (Traceable* const node = traceable()) return node->on_cancelled();
+    if (Traceable* const node = traceable()) {
+        node->on_cancelled();
+        return;
+    }
     error = cancelled_error();
     run_continuations(publish());
 }

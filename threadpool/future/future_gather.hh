@@ -68,10 +68,11 @@ private:
 
     const Mode mode_;
     std::vector<Input> inputs_;
-    Atomic<std::uintptr_t> pending_{
-        0};  // It counts the inputs, and the threads that are using them.
-    Atomic<std::uintptr_t> first_{
-        0};  // It is 0, or one more than the index of the first input to be ready.
+    // The inputs, and the threads that are using them.
+    Atomic<std::uintptr_t> pending_{0};
+
+    // One more than the index of the first input to be ready, or 0.
+    Atomic<std::uintptr_t> first_{0};
 };
 
 // `Collect` is `T(const Gather&, size_t first)`.

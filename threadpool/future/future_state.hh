@@ -93,7 +93,7 @@ public:
 
     bool is_ready() const noexcept;
 
-    // False if it is ready, and then nobody will resume `continuation`.
+    // Returns false if it is ready, and then nobody will resume `continuation`.
     bool attach(Continuation& continuation) noexcept;
 
     // The same for a step that only passes the result on. The producer may take that step, to
@@ -101,7 +101,7 @@ public:
     bool attach_forwarder(Continuation& step) noexcept;
     Continuation* take_forwarder() noexcept;
 
-    // Undoes attach(). It is false if the continuation is not attached, or is being resumed.
+    // Undoes attach(). Returns false if the continuation is not attached, or is being resumed.
     bool detach(Continuation& continuation) noexcept;
 
     // As Future's. Any thread that has a reference may call it.
@@ -130,8 +130,7 @@ public:
     void take_result(FutureState& source, FunctionRef<void()> move_value) noexcept;
 
     // Stores an exception that user code has thrown. It is reported as unhandled if nobody reads
-    // it,
-    // here or where it is passed on. `pool` and `limiter` may be null.
+    // it, here or where it is passed on. `pool` and `limiter` may be null.
     void fail_with(std::exception_ptr thrown, Scheduler* pool, Limiter* limiter) noexcept;
 
     // The same for a Promise's. Setting a Cancelled there is how its owner cancels.
@@ -175,9 +174,8 @@ private:
 
     void release_unread() noexcept;
 
-    Atomic<std::uintptr_t> word_{0};  // It holds the continuation, and flags.
-    Atomic<std::uintptr_t> references_{
-        0};  // Its lowest bits say that the state is claimed, and cancelled.
+    Atomic<std::uintptr_t> word_{0};        // The continuation, and flags.
+    Atomic<std::uintptr_t> references_{0};  // The count, and flags.
     FutureState* next_cancelled_ = nullptr;
     bool has_forwarder_ = false;
 };

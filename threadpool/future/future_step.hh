@@ -24,6 +24,7 @@ class Future;
 
 namespace detail {
 
+class Submission;
 class Unwrapper;
 
 // Submits a call when its source is ready, and completes a state with the result. Whoever claims
@@ -104,6 +105,8 @@ private:
     bool is_completed_inside(FutureState& source) const noexcept;
     bool is_triggered() const noexcept;
     bool offer_proxy(const SchedulerHandle& where, IfFull if_full) noexcept;
+    bool push_counted_proxy(Submission& submission) noexcept;
+    void cancel_and_release() noexcept;
     Kept take_kept() noexcept;
     QueuedTask make_proxy() noexcept;
     Unwrapper wrap_if_watched(const SchedulerHandle& where, const Origin* origin) noexcept;
@@ -116,7 +119,6 @@ private:
     FutureState* source() const noexcept;
     void set_source(FutureState* source) noexcept;
 
-    // These are defined in future/future_step.ipp.
     bool listen(const SchedulerHandle& where) noexcept;
     void stop_listening() noexcept;
     bool excuses(const std::exception_ptr& error) const noexcept;

@@ -7,13 +7,13 @@
 #include <utility>
 
 #include "../base/errors.hh"
-#include "../pool/producer.hh"
 #include "../pool/scheduler.hh"
+#include "../pool/submission.hh"
+#include "../stop/stop_conditions.hh"
 #include "../stop/stop_state.hh"
-#include "../stop/stop_terms.hh"
 #include "../sync/offloader.hh"
 #include "../waiting/frame.hh"
-#include "../waiting/turn.hh"
+#include "../waiting/permits.hh"
 #include "future_step.hh"
 #include "tracer.hh"
 
@@ -26,7 +26,10 @@ public:
     TokenListener(Step& step, std::shared_ptr<StopState> state) noexcept
         : token(std::move(state)), step_(step) {}
 
-    bool pin() noexcept override { return step_.state().retain(), true; }
+    bool pin() noexcept override {
+        step_.state().retain();
+        return true;
+    }
 
     void on_stop() noexcept override {
         step_.request(expired, no_visit);
@@ -83,12 +86,12 @@ void Step::submit(const Executor& where) noexcept {
     const SchedulerHandle& handle = scheduler_of(where);
     state().retain();
     aim_at(handle, where.priority());
-    if (unlikely(handle.terms())) {
-        if (!listen(handle))
-            handle.reject(1);
-        else if (offer(handle, IfFull::wait, nullptr))
-            return;
-        return run_continuations(refuse());
+    if (unlikely(handle.conditions())) {
+        const bool is_listening = listen(handle);
+        if (is_listening && offer(handle, IfFull::wait, nullptr)) return;
+        if (!is_listening) handle.reject(1);
+        run_continuations(refuse());
+        return;
     }
     advance(submitted);
     QueuedTask proxy = make_proxy();
@@ -104,23 +107,27 @@ void Step::follow(const Executor& where, FutureState& source, Trigger trigger) n
     state().retain();
     aim_at(handle, where.priority());
     std::shared_ptr<const Origin> origin = pool_ ? pool_->watch_point().capture_origin() : nullptr;
-    if (origin || limiter_ || handle.terms() || !is_completed_inside(source)) {
+    if (origin || limiter_ || handle.conditions() || !is_completed_inside(source)) {
         ::new (room_to_keep()) Kept{handle, std::move(origin)};
         has_kept_ = true;
     }
     set_source(&source);
     trigger_ = trigger;
-    if (unlikely(handle.terms()) && !listen(handle)) {
+    if (unlikely(handle.conditions()) && !listen(handle)) {
         handle.reject(1);
         take_kept();
-        return run_continuations(refuse());
+        run_continuations(refuse());
+        return;
     }
-    if (!source.attach(*this)) return run_continuations(this);
+    if (!source.attach(*this)) {
+        run_continuations(this);
+        return;
+    }
     if (listener_ && progress().is_stopped()) on_cancelled();
 }
 
-// Whether `source` is sure to be completed by a thread that has a share of this step's pool. Then
-// the step takes no share of its own, since all threads would meet at that count.
+// Whether `source` is sure to be completed by a thread that has a reference to this step's pool.
+// Then the step takes no reference of its own, since all threads would meet at that count.
 bool Step::is_completed_inside(FutureState& source) const noexcept {
     Traceable* const node = source.traceable();
     const Stage stage = node ? node->stage() : waiting;
@@ -177,14 +184,12 @@ Step::Kept Step::take_kept() noexcept {
 }
 
 Continuation* Step::submit_late() noexcept {
-    const Kept kept =
-        has_kept_
-            ? take_kept()
-            : Kept{SchedulerHandle(std::shared_ptr<Scheduler>(std::shared_ptr<void>(), pool_)),
-                   nullptr};
+    // With nothing kept, the caller's reference to the pool will do. This handle owns none.
+    const std::shared_ptr<Scheduler> borrowed(std::shared_ptr<void>(), pool_);
+    const Kept kept = has_kept_ ? take_kept() : Kept{SchedulerHandle(borrowed), nullptr};
     if (offer(kept.where, IfFull::overfill, kept.origin.get())) return nullptr;
 
-    // The next step may have counted on this one's share of the pool, which ends here.
+    // The next step may have counted on this one's reference to the pool, which ends here.
     const auto refuse_and_keep_pool = [this] {
         Continuation* const next = refuse();
         if (next) next->on_delayed();
@@ -209,27 +214,42 @@ bool Step::offer(const SchedulerHandle& where, IfFull if_full, const Origin* ori
 // deadlock.
 bool Step::offer_proxy(const SchedulerHandle& where, IfFull if_full) noexcept {
     QueuedTask proxy = make_proxy();
-    std::optional<bool> is_accepted;
-    bool is_stopped = false;
-    if (where.live() && !limiter_ && !where.terms() && if_full == IfFull::overfill &&
-        !pool_->clock().is_manual()) {
-        const auto show = [this, &is_stopped] {
-            is_stopped = advance(submitted).is_stopped();
-            if (is_stopped) state().retain();  // The step's own reference has yet to be pushed.
-        };
-        const auto take_back = [this] {
-            return !advance(claimed).has(claimed) || (state().release(), false);
-        };
-        is_accepted = Producer(*pool_, priority_).try_submit_proxy(proxy, show, take_back);
+    const bool is_plain = where.live() && !limiter_ && !where.conditions();
+    if (is_plain && if_full == IfFull::overfill && !pool_->clock().is_manual()) {
+        Submission submission(where, priority_, if_full);
+        if (submission.try_enter(proxy)) return push_counted_proxy(submission);
     }
-    if (!is_accepted) {
-        state().retain();
-        is_accepted = where.offer(priority_, proxy, if_full);
-        is_stopped = *is_accepted && advance(submitted).is_stopped();
-        if (!is_stopped) state().release();
+    state().retain();
+    const bool is_accepted = where.offer(priority_, proxy, if_full);
+    const bool is_stopped = is_accepted && advance(submitted).is_stopped();
+    if (is_stopped) {
+        cancel_and_release();
+    } else {
+        state().release();
     }
-    if (is_stopped) offload([this] { on_cancelled(), state().release(); });
-    return *is_accepted;
+    return is_accepted;
+}
+
+// Others may take the step before the push. If the push fails, the step is refused only if they
+// have not.
+bool Step::push_counted_proxy(Submission& submission) noexcept {
+    const bool is_stopped = advance(submitted).is_stopped();
+    if (is_stopped) state().retain();
+    PushResult result = submission.push();
+    if (result == PushResult::out_of_memory && advance(claimed).has(claimed)) {
+        state().release();
+        result = PushResult::handed_off;
+    }
+    const bool is_accepted = submission.conclude(result);
+    if (is_stopped) cancel_and_release();
+    return is_accepted;
+}
+
+void Step::cancel_and_release() noexcept {
+    offload([this] {
+        on_cancelled();
+        state().release();
+    });
 }
 
 QueuedTask Step::make_proxy() noexcept {
@@ -261,19 +281,27 @@ Continuation* Step::refuse() noexcept {
 
 ErasedTask Step::take_task() noexcept {
     ErasedTask task;
-    if (!watched_) return task.emplace<Task>(Cells{}, *this), task;
-    task = *watched_;
-    release_cell(std::exchange(watched_, nullptr));
+    if (watched_) {
+        task = *watched_;
+        release_cell(std::exchange(watched_, nullptr));
+    } else {
+        task.emplace<Task>(Cells{}, *this);
+    }
     return task;
 }
 
 void Step::run(Runner& runner, ErasedTask& /*proxy*/) {
     const Progress before = advance(claimed);
-    if (before.has(claimed)) return state().release();
+    if (before.has(claimed)) {
+        state().release();
+        return;
+    }
     if (unlikely(listener_)) stop_listening();
     if (before.is_stopped() || pool_->life().is_finished() ||
-        (listener_ && progress().is_stopped()))
-        return discard(nullptr);
+        (listener_ && progress().is_stopped())) {
+        discard(nullptr);
+        return;
+    }
     ErasedTask task = take_task();
     pool_->run_nested(runner.counts, task);
 }
@@ -283,7 +311,11 @@ void Step::drop(ErasedTask& proxy) noexcept {
 }
 
 void Step::shed(ErasedTask& /*proxy*/, InsidePool::Reason reason) noexcept {
-    advance(claimed).has(claimed) ? state().release() : discard(reason);
+    if (advance(claimed).has(claimed)) {
+        state().release();
+    } else {
+        discard(reason);
+    }
 }
 
 void Step::discard(InsidePool::Reason reason) noexcept {
@@ -297,7 +329,10 @@ void Step::run_for_waiter(Runner* runner) {
     Scheduler& pool = *pool_;
     ErasedTask none;
     state().retain();
-    if (!runner) return drop(none);
+    if (!runner) {
+        drop(none);
+        return;
+    }
     run(*runner, none);
     after_helping(pool, *runner);
 }
@@ -331,7 +366,8 @@ Continuation* Step::unwrap(FutureState& inner) noexcept {
         outer->set_source(&inner);
         outer->advance(unwrapping);
         last->advance(concluded);
-        FutureState& skipped = std::exchange(last, outer)->state();
+        FutureState& skipped = last->state();
+        last = outer;
         skipped.release();  // These are the step's reference and its consumer's.
         skipped.release();
     }
@@ -375,18 +411,19 @@ void Step::visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) {
 
 // Returns false if out of memory.
 bool Step::listen(const SchedulerHandle& where) noexcept {
-    StopTerms* const terms = pool_ ? StopTerms::with_token(where) : nullptr;
-    if (!terms) return true;
+    StopConditions* const conditions = pool_ ? StopConditions::with_token(where) : nullptr;
+    if (!conditions) return true;
     void* const cell = pool_->allocate(sizeof(TokenListener), alignof(TokenListener));
     if (!cell) return false;
-    listener_ = ::new (cell) TokenListener(*this, terms->local_state());
+    listener_ = ::new (cell) TokenListener(*this, conditions->local_state());
     if (!listener_->token->listen(*listener_)) request(expired, no_visit);
     return true;
 }
 
 // The token may have stopped, and not yet told the step.
 void Step::stop_listening() noexcept {
-    if (!std::exchange(listener_->is_listening, false)) return;
+    if (!listener_->is_listening) return;
+    listener_->is_listening = false;
     listener_->token->unlisten(*listener_);
     if (listener_->token->is_stopped()) request(expired, no_visit);
 }
@@ -409,12 +446,18 @@ void Step::on_cancelled() noexcept {
         is_detached = now == waiting && source() && source()->detach(*this);
         if (now == submitted) found.emplace(*this, false);
     }
-    if (is_detached) return run_continuations(this);
+    if (is_detached) {
+        run_continuations(this);
+        return;
+    }
     if (!found || found->pool.is_forked_child() ||
         InsidePool::find(&found->pool, InsidePool::Kind::finishing)) {
         return;
     }
-    if (!found->limiter) return run_for_waiter(nullptr);
+    if (!found->limiter) {
+        run_for_waiter(nullptr);
+        return;
+    }
     if (Limiter::Taken* const taken = found->limiter->take_to_drop(*this))
         found->limiter->drop(*taken);
 }

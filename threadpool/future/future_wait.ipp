@@ -176,21 +176,27 @@ private:
                 return;
             case Job::run:
                 wait_.open();
-                return found->step.run_for_waiter(runner_inside(&found->pool));
+                found->step.run_for_waiter(runner_inside(&found->pool));
+                return;
             case Job::run_limited:
-                return limited_.run();
+                limited_.run();
+                return;
             case Job::drop:
-                return found->step.run_for_waiter(nullptr);
+                found->step.run_for_waiter(nullptr);
+                return;
             case Job::drop_limited:
-                return found->limiter->drop(*doomed_);
+                found->limiter->drop(*doomed_);
+                return;
             case Job::clear_own_pool:
-                return std::exchange(own_pool_, nullptr)->shutdown().clear();
+                std::exchange(own_pool_, nullptr)->shutdown().clear();
+                return;
         }
     }
 
     FutureState& root_;
     const Help help_;
-    Scheduler* own_pool_ = ThreadContext::current().slot ? ThreadContext::current().owner : nullptr;
+    Scheduler* own_pool_ =
+        ThreadContext::current().worker ? ThreadContext::current().owner : nullptr;
     Tracer tracer_;
     DestroyOnExit tracer_on_exit_{tracer_};
     SharedSearch shared_;
@@ -216,7 +222,7 @@ void FutureState::wait() {
         Step* const step =
             node && node->stage() == Traceable::submitted ? static_cast<Step*>(node) : nullptr;
         Runner* const runner = step && !step->limiter() ? runner_inside(step->pool()) : nullptr;
-        if (!runner || Turn::current() || step->pool()->is_forked_child()) {
+        if (!runner || Permits::current() || step->pool()->is_forked_child()) {
             FutureWait(*this, Help::eager).wait_until(no_deadline);
             return;
         }

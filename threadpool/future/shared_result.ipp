@@ -105,7 +105,11 @@ void SharedResult::complete_subscribers() noexcept {
         Continuation* const next = static_cast<Subscriber*>(subscriber)->complete();
         if (next) next->next_deferred = std::exchange(newest, next);
     }
-    while (newest) defer_continuation(*std::exchange(newest, newest->next_deferred));
+    while (newest) {
+        Continuation& continuation = *newest;
+        newest = continuation.next_deferred;
+        defer_continuation(continuation);
+    }
 }
 
 void SharedResult::count_down() noexcept {

@@ -7,7 +7,7 @@
 #include "../base/utility.hh"
 #include "../os/os.hh"
 #include "../sync/parking_lot.hh"
-#include "../waiting/turn.hh"
+#include "../waiting/permits.hh"
 #include "future_step.hh"
 #include "traceable.hh"
 
@@ -55,7 +55,8 @@ public:
     const bool is_optional;  // It is one of several, of which the waiter needs only the first.
 
 private:
-    std::shared_ptr<Scheduler> share_;  // It is null if the thread has a runner of the pool.
+    std::shared_ptr<Scheduler>
+        pool_reference_;  // It is null if the thread has a runner of the pool.
     DestroyOnExit on_exit_{*this};
 };
 
@@ -121,7 +122,7 @@ private:
     Traceable* unseen_ = nullptr;  // It is the first of the submitted that next() has not given.
 };
 
-THREADPOOL_DETAIL_ALWAYS_INLINE Traceable::Progress Traceable::advance(Stage next) noexcept {
+inline Traceable::Progress Traceable::advance(Stage next) noexcept {
     const Progress before{progress_.fetch_or(next, std::memory_order_seq_cst)};
     if (unlikely(before.bits >= cancelled)) const Lock barrier(RequestLocks::of(*this));
     if (tracer()) Tracer::tell(*this);

@@ -22,12 +22,12 @@ QueuedStep::QueuedStep(Step& found, bool optional) noexcept
     : step(found), pool(*found.pool()), limiter(found.limiter()), is_optional(optional) {
     step.state().retain();
     if (limiter) limiter->retain();
-    if (!runner_for(&pool)) share_ = pool.shared_from_this();
+    if (!runner_for(&pool)) pool_reference_ = pool.shared_from_this();
 }
 
 QueuedStep::~QueuedStep() {
     if (pool.is_forked_child()) {
-        keep_for_ever(std::move(share_));
+        keep_for_ever(std::move(pool_reference_));
     } else if (limiter) {
         limiter->release();
     }
@@ -141,7 +141,10 @@ void Tracer::trace(FutureState& first, bool is_optional, News& news) noexcept {
 
 void Tracer::on_advance(Traceable& node, News& news) noexcept {
     const Traceable::Stage stage = node.stage();
-    if (stage == Traceable::concluded) return unmark_with_inputs(node);
+    if (stage == Traceable::concluded) {
+        unmark_with_inputs(node);
+        return;
+    }
     if (node.is_listed_as_submitted_ != (stage == Traceable::submitted)) {
         unlist(node);
         list(node, stage, news);

@@ -1,4 +1,8 @@
-// Graphs and pipelines.
+// Graphs and pipelines, which are both jobs that bring more jobs.
+//
+// A thread goes on with one job that it has made ready, and offers the rest to the pool as forks.
+// If the pool refuses or drops such a fork, its job goes back to the caller. shared_jobs.hh has
+// that part. graph_nodes.ipp builds and runs a Graph, and pipeline.ipp runs a pipeline.
 
 #include <new>
 #include <utility>
@@ -23,30 +27,42 @@ void JobHelper::operator()() {
 
 void SharedJobs::run(Job& first) {
     if (must_skip()) throw_error(Cancelled());
-    if (Scheduler* const pool = scheduler_of(where_).live()) {
-        const bool has_turn = !lacks_turn(where_);
-        const Visit self(*pool);
-        if (!self.runner() && !has_turn) throw_error(std::bad_alloc());
-        self.runner() ? share(first, *pool, *self.runner(), has_turn) : serve(&first, false);
-    } else {
-        serve(&first, false);
-    }
+    if (!try_with_helpers(first)) serve(&first, false);
     if (process_.is_forked_child()) throw_failure(nullptr);
     if (error_.has_failed()) error_.rethrow();
     if (is_cut_short_.get()) throw_error(Cancelled());
 }
 
-// A caller that lacks the limit's turn takes part only as a waiter. It asks again for as long as
+// Returns false if there is no pool, or no memory to take part in it.
+bool SharedJobs::try_with_helpers(Job& first) {
+    Scheduler* const pool = scheduler_of(where_).live();
+    if (!pool) return false;
+    const bool has_permit = !lacks_permit(where_);
+    const Visit self(*pool);
+    if (!self.runner() && !has_permit) throw_error(std::bad_alloc());
+    if (!self.runner()) return false;
+    run_with_helpers(first, *pool, *self.runner(), has_permit);
+    return true;
+}
+
+// A caller that lacks the limit's permit takes part only as a waiter. It asks again for as long as
 // the pool runs any of what it asks for.
-void SharedJobs::share(Job& first, Scheduler& pool, Runner& runner, bool has_turn) {
+void SharedJobs::run_with_helpers(Job& first, Scheduler& pool, Runner& runner, bool has_permit) {
     Helpers helpers(pool, runner, where_);
     const DestroyOnExit helpers_on_exit(helpers);
     helpers_ = &helpers;
     for (Job* job = &first; job; job = take_left()) {
-        has_been_helped_.set(has_turn);
-        has_turn ? serve(job, false) : offer(*job);
+        has_been_helped_.set(has_permit);
+        if (has_permit) {
+            serve(job, false);
+        } else {
+            offer(*job);
+        }
         helpers.join();
-        if (!has_been_helped_.get()) return abort(nullptr);
+        if (!has_been_helped_.get()) {
+            abort(nullptr);
+            return;
+        }
     }
 }
 
@@ -75,9 +91,10 @@ void SharedJobs::offer(Job& job, const Origin* origin) noexcept {
     THREADPOOL_DETAIL_CATCH(...) {
         report_caught_exception(nullptr);  // The task context threw. The job needs no helper.
     }
-    if (!is_packed) return leave(job);
-    const Terms* const terms = scheduler_of(where_).terms();
-    const Invitation invitation(*pool(), terms && terms->keeps_alive());
+    if (!is_packed) {
+        leave(job);
+        return;
+    }
     helpers_->insist(task, origin);
 }
 

@@ -66,8 +66,7 @@ struct GraphNodes {
 
     const std::uint32_t id;
     std::vector<Vertex> vertices;
-    std::vector<std::uint32_t>
-        predecessors;  // These counts are apart, since a run begins by reading all.
+    std::vector<std::uint32_t> predecessors;  // Apart, since a run begins by reading them all.
     std::vector<Edge> edges;
     std::map<std::uint32_t, Name> names;
     std::vector<Progress> progress;  // It is as of the last run.
@@ -102,7 +101,8 @@ void make_room_in(std::vector<Element>& elements, std::size_t more) {
 // There is room for it.
 void add_edge(GraphNodes& nodes, std::uint32_t from, std::uint32_t to) noexcept {
     const auto edge = static_cast<std::uint32_t>(nodes.edges.size());
-    nodes.edges.push_back({to, std::exchange(nodes.vertices[from].first_edge, edge)});
+    nodes.edges.push_back({to, nodes.vertices[from].first_edge});
+    nodes.vertices[from].first_edge = edge;
     ++nodes.predecessors[to];
 }
 
@@ -112,7 +112,8 @@ std::string dot_string(std::string_view name) {
     constexpr std::size_t longest_part = 1000;
     std::size_t count = 0;
     const auto escape = [&count](std::string_view character) {
-        std::string written = ++count % longest_part == 0 ? "\" + \"" : "";
+        ++count;
+        std::string written = count % longest_part == 0 ? "\" + \"" : "";
         if (character == "\n") return written + "\\n";
         if (character == "&") return written + "&amp;";
         if (character == "\"" || character == "\\") written += '\\';
@@ -231,8 +232,8 @@ public:
             Progress& progress = nodes.progress[node];
             const std::uint32_t predecessors = nodes.predecessors[node];
             progress.awaited.store(predecessors, std::memory_order_relaxed);
-            if (std::exchange(progress.status, NodeStatus::skipped) == NodeStatus::failed)
-                progress.error = nullptr;
+            if (progress.status == NodeStatus::failed) progress.error = nullptr;
+            progress.status = NodeStatus::skipped;
             if (predecessors == 0) progress.next = std::exchange(roots_, &progress);
         }
         if (Scheduler* const pool = scheduler_of(where).live())
@@ -247,14 +248,20 @@ private:
         while (node && !must_skip()) {
             node = call(*node) ? release_successors(*node) : nullptr;
             offer_one_left();
-            if (node && may_give_way && should_give_way()) return offer_node(*node);
+            if (node && may_give_way && should_give_way()) {
+                offer_node(*node);
+                return;
+            }
         }
     }
 
     Progress* offer_roots() noexcept {
         Progress* kept = nullptr;
-        for (Job* root = roots_; root;)
-            keep(kept, static_cast<Progress&>(*std::exchange(root, root->next)));
+        for (Job* next = roots_; next;) {
+            auto& root = static_cast<Progress&>(*next);
+            next = root.next;  // A node that has been offered may be linked elsewhere.
+            keep(kept, root);
+        }
         return kept;
     }
 
@@ -286,8 +293,9 @@ private:
 
     // The thread keeps one ready node for itself. An inspector must see each as a task of its own.
     void keep(Progress*& kept, Progress& ready) noexcept {
-        if (Progress* const other = origin_ ? &ready : std::exchange(kept, &ready))
-            offer_node(*other);
+        Progress* offered = &ready;
+        if (!origin_) std::swap(offered, kept);
+        if (offered) offer_node(*offered);
     }
 
     // A node with no name has the label of the run's caller.
@@ -346,9 +354,13 @@ void require_no_cycle(const GraphNodes& nodes) {
         path.push_back({node, nodes.vertices[node].first_edge});
     };
     for (std::uint32_t start = 0; start < marks.size(); ++start) {
-        for (visit(start); !path.empty();) {
-            if (PathStep& step = path.back(); step.edge != GraphNodes::none) {
-                visit(nodes.edges[std::exchange(step.edge, nodes.edges[step.edge].next)].to);
+        visit(start);
+        while (!path.empty()) {
+            PathStep& step = path.back();
+            if (step.edge != GraphNodes::none) {
+                const GraphNodes::Edge& edge = nodes.edges[step.edge];
+                step.edge = edge.next;
+                visit(edge.to);
             } else {
                 marks[step.node] = Mark::clear;
                 path.pop_back();

@@ -28,7 +28,7 @@ private:
 template <>
 inline constexpr bool is_relocatable<JobHelper> = true;
 
-// False if out of memory. It is from the user's own file, where the task context is known.
+// Returns false if out of memory. It is from the user's own file, where the task context is known.
 using PackJobHelper = bool (*)(const Cells& cells, ErasedTask& into, SharedJobs& jobs, Job& job);
 
 template <typename = CarriedContext>

@@ -156,7 +156,12 @@ private:
 
     template <std::size_t... stages>
     void run([[maybe_unused]] PipelineItem& item, std::index_sequence<stages...> /*all*/) {
-        static_cast<void>(((item.stage == stages && (run<stages>(value_of(item)), true)) || ...));
+        (run_if_next<stages>(item), ...);
+    }
+
+    template <std::size_t stage>
+    void run_if_next(PipelineItem& item) {
+        if (item.stage == stage) run<stage>(value_of(item));
     }
 
     template <std::size_t stage>

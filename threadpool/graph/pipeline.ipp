@@ -28,7 +28,7 @@ public:
 
     explicit operator bool() const noexcept { return cells_ != nullptr; }
 
-    // False if the item has been left here, for the thread that brings its turn.
+    // Returns false if the item has been left here, for the thread that brings its turn.
     bool enter(PipelineItem& item) noexcept { return meet(item.number, &item) != nullptr; }
 
     // Returns the next item, if that was left here. It then has its turn.
@@ -113,13 +113,19 @@ private:
         const Deadline end =
             may_give_way ? pool()->clock().now() + timing::pipeline_slice : no_deadline;
         Item* spare = nullptr;
-        for (Item* item = nullptr; item || (item = take(std::exchange(spare, nullptr)));) {
+        Item* item = nullptr;
+        do {
+            if (!item) item = take(std::exchange(spare, nullptr));
+            if (!item) return;
             item = carry(*item, spare);
             offer_one_left();
-            if (may_give_way && (pool()->clock().now() >= end || should_give_way())) {
-                if (spare) release(*spare);
-                return item ? make_ready(*item) : invite();
-            }
+        } while (!may_give_way || (pool()->clock().now() < end && !should_give_way()));
+
+        if (spare) release(*spare);
+        if (item) {
+            make_ready(*item);
+        } else {
+            invite();
         }
     }
 
@@ -153,17 +159,23 @@ private:
     }
 
     // Returns the item to go on with, or null. If this one has left the last stage, its place may
-    // become `spare`. A thread stays at an ordered stage that has a line, since that sets the pace.
+    // become `spare`. A thread stays at an ordered stage where items wait, since that sets the
+    // pace.
     Item* carry(Item& item, Item*& spare) {
         while (item.stage != gates_.size()) {
             OrderGate& gate = gates_[item.stage];
             if (must_skip_item(item.number)) return nullptr;
-            if (gate && !std::exchange(item.has_turn, false) && !gate.enter(item)) return nullptr;
+            if (gate && !item.has_turn && !gate.enter(item)) return nullptr;
+            item.has_turn = false;
             if (!attempt(item.number, [&] { stages_.run(item); })) return nullptr;
             ++item.stage;
             if (Item* const next = gate ? gate.leave(item) : nullptr) {
                 next->has_turn = true;
-                item.stage == gates_.size() ? release(item) : make_ready(item);
+                if (item.stage == gates_.size()) {
+                    release(item);
+                } else {
+                    make_ready(item);
+                }
                 return next;
             }
         }
@@ -183,7 +195,10 @@ private:
     // If the source is busy, its holder will look for free places once it has let go.
     Item* read(Item* item) {
         do {
-            if (!lock_source()) return item ? release(*item) : void(), nullptr;
+            if (!lock_source()) {
+                if (item) release(*item);
+                return nullptr;
+            }
             if (!item && !attempt(next_number_, [&] { item = take_place(); })) {
                 source_.store(Source::closed, std::memory_order_relaxed);
                 return nullptr;
@@ -213,13 +228,13 @@ private:
 
     bool lock_source() noexcept {
         Source seen = Source::free;
-        const auto settle = [this, &seen] {
+        const auto is_decided = [this, &seen] {
             if (seen != Source::free) seen = source_.load(std::memory_order_seq_cst);
             if (seen != Source::free) return seen == Source::closed;
             return source_.compare_exchange_strong(seen, Source::busy, std::memory_order_seq_cst,
                                                    std::memory_order_seq_cst);
         };
-        return (settle() || spin_until(Clock::now() + timing::source_spin, settle)) &&
+        return (is_decided() || spin_until(Clock::now() + timing::source_spin, is_decided)) &&
                seen == Source::free;
     }
 
@@ -227,7 +242,9 @@ private:
     Item* take_place() {
         if (!places_) places_ = freed_.exchange(nullptr, std::memory_order_seq_cst);
         if (places_) return std::exchange(places_, places_->next);
-        return unmade_ == 0 ? nullptr : (--unmade_, &stages_.add_item());
+        if (unmade_ == 0) return nullptr;
+        --unmade_;
+        return &stages_.add_item();
     }
 
     void release(Item& item) noexcept {
@@ -243,7 +260,11 @@ private:
         {
             const Lock lock(mutex_);
             item.next = nullptr;
-            (first_ready_ ? last_ready_->next : first_ready_) = &item;
+            if (first_ready_) {
+                last_ready_->next = &item;
+            } else {
+                first_ready_ = &item;
+            }
             last_ready_ = &item;
             store_if_changed(has_ready_, true);
         }

@@ -1,8 +1,9 @@
 // What graphs and pipelines share: work that brings more work, for the caller and the workers.
 //
-// A job that its maker will not do next is offered to the pool, as a fork. One that the pool
-// refuses or drops is *left*. A thread does those when it has no other, and the caller does what is
-// left when no fork remains. So the work ends on a busy, cleared or stopped pool.
+// A job that a thread makes ready, and will not do next, is offered to the pool, as a fork. One
+// that the pool refuses or drops is *left*. A thread does those when it has no other, and the
+// caller does what is left when no fork remains. So the work ends on a busy, cleared or stopped
+// pool.
 #pragma once
 
 #include "../group/join.hh"
@@ -64,7 +65,8 @@ protected:
 private:
     friend class JobHelper;
 
-    void share(Job& first, Scheduler& pool, Runner& runner, bool has_turn);
+    bool try_with_helpers(Job& first);
+    void run_with_helpers(Job& first, Scheduler& pool, Runner& runner, bool has_permit);
     void help(Job& job);
     void serve(Job* job, bool may_give_way);
     void offer_left() noexcept;

@@ -65,7 +65,8 @@ public:
     void add(Member& deque) {
         if (last_->count == width) {
             auto* const block = new Block;
-            std::exchange(last_, block)->next.store(block, std::memory_order_seq_cst);
+            last_->next.store(block, std::memory_order_seq_cst);
+            last_ = block;
         }
         deque.block_ = last_;
         deque.number_ = size_++;
@@ -120,7 +121,7 @@ private:
 // A fork in the InjectionQueue. It lives in a cell.
 struct Injected : Awaited::Link {
     Fork fork;
-    Claim claim;
+    Precedence precedence;
     std::uint64_t stamp;  // See QueuedTask.
     bool holds_place;     // See Admission::try_hold_place().
 };
@@ -134,7 +135,7 @@ public:
     void push(Injected& task) noexcept {
         TaskSet& set = *task.fork.set;
         const TimedLock lock(mutex_);
-        if (set.queued.empty()) sets_.add(set, task.claim);
+        if (set.queued.empty()) sets_.add(set, task.precedence);
         set.queued.push(task);
         store_if_changed(set.has_injected, true);
         sets_.publish(size() + 1);
@@ -144,7 +145,7 @@ public:
     Injected* pop_best(std::int64_t key) noexcept {
         const TimedLock lock(mutex_);
         auto* const best = static_cast<TaskSet*>(sets_.top());
-        return best && oldest(*best).claim.key <= key ? pop_locked(*best) : nullptr;
+        return best && oldest(*best).precedence.key <= key ? pop_locked(*best) : nullptr;
     }
 
     // Returns null if the set has none.
@@ -156,7 +157,7 @@ public:
 
     // These take no lock.
     std::size_t size() const noexcept { return sets_.size(); }
-    std::optional<Claim> best() const noexcept { return sets_.best(); }
+    std::optional<Precedence> best() const noexcept { return sets_.best(); }
 
 private:
     static Injected& oldest(const TaskSet& set) noexcept {
@@ -169,14 +170,14 @@ private:
         if (set.queued.empty()) {
             set.has_injected.store(false, std::memory_order_relaxed);
         } else {
-            sets_.add(set, oldest(set).claim);
+            sets_.add(set, oldest(set).precedence);
         }
         sets_.publish(size() - 1);
         return task;
     }
 
     Mutex mutex_;
-    ClaimHeap sets_;
+    PrecedenceHeap sets_;
 };
 
 }  // namespace threadpool::detail

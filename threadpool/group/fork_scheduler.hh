@@ -9,7 +9,7 @@
 #include "../pool/scheduler.hh"
 #include "../sync/parking_lot.hh"
 #include "../waiting/frame.hh"
-#include "../waiting/turn.hh"
+#include "../waiting/permits.hh"
 #include "fork_queues.hh"
 #include "work_deque.hh"
 
@@ -81,7 +81,7 @@ public:
     std::size_t runnable(std::size_t enough) const noexcept override;
     std::size_t backlog() const noexcept override { return runnable(SIZE_MAX); }
     bool has_task_before(std::int64_t key) const noexcept override;
-    std::optional<Claim> peek(Runner& runner, bool had_turn) noexcept override;
+    std::optional<Precedence> peek(Runner& runner, bool was_last) noexcept override;
     bool take(Runner& runner, bool insists, QueuedTask& proxy) noexcept override;
     void clear() noexcept override;
 
@@ -113,7 +113,7 @@ private:
     static void wake_helpers() noexcept;
     bool has_sleepers() const noexcept { return sleepers_.load(std::memory_order_seq_cst) != 0; }
 
-    PushGuard enter(Runner* runner) noexcept;
+    PushGuard enter(Runner* runner, const TaskSet& set) noexcept;
     Spawned inject(PushGuard guard, TaskSet& set, const ErasedTask& task) noexcept;
     Spawned spawn_limited(PushGuard guard, TaskSet& set, const ErasedTask& task) noexcept;
     Spawned withdraw(PushGuard guard, TaskSet& set) noexcept;
@@ -129,10 +129,9 @@ private:
     alignas(false_sharing_range) InjectionQueue injected_;
 };
 
-THREADPOOL_DETAIL_ALWAYS_INLINE ForkScheduler::Spawned ForkScheduler::spawn(
-    TaskSet& set, const ErasedTask& task) noexcept {
+inline ForkScheduler::Spawned ForkScheduler::spawn(TaskSet& set, const ErasedTask& task) noexcept {
     Runner* const runner = runner_for(&pool_);
-    const PushGuard guard = enter(runner);
+    const PushGuard guard = enter(runner, set);
     if (unlikely(!guard)) return Spawned::refused;
     const bool is_first = set.count_up();
     if (unlikely(set.limiter)) return spawn_limited(guard, set, task);
@@ -152,16 +151,15 @@ THREADPOOL_DETAIL_ALWAYS_INLINE ForkScheduler::Spawned ForkScheduler::spawn(
 }
 
 // A fork never waits for room.
-THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard ForkScheduler::enter(Runner* runner) noexcept {
+inline PushGuard ForkScheduler::enter(Runner* runner, const TaskSet& set) noexcept {
     if (likely(runner && runner->counts.is_running())) {
         return pool_.life().is_finished() ? PushGuard() : runner->counts.enter(1);
     }
-    return Producer(pool_).enter_from_outside(1);
+    return Producer(pool_, set.keeps_alive).enter_from_outside(1);
 }
 
 // `set` is only an address by now.
-THREADPOOL_DETAIL_ALWAYS_INLINE void ForkScheduler::announce(PushGuard guard,
-                                                             const TaskSet* set) noexcept {
+inline void ForkScheduler::announce(PushGuard guard, const TaskSet* set) noexcept {
     if (has_sleepers()) ParkingLot::instance().unpark(key_of(set, true));
     pool_.waker().on_queued(1);
     guard.accept();
@@ -171,8 +169,11 @@ THREADPOOL_DETAIL_ALWAYS_INLINE void ForkScheduler::announce(PushGuard guard,
 
 // A waiter that sees the set done finds the task counted as completed, and one that sees the pool
 // quiescent finds the set counted down.
-THREADPOOL_DETAIL_ALWAYS_INLINE void ForkScheduler::run(Runner& runner, Fork& fork) {
-    if (fork.set->cancelled() || pool_.life().is_finished()) return drop(fork);
+inline void ForkScheduler::run(Runner& runner, Fork& fork) {
+    if (fork.set->cancelled() || pool_.life().is_finished()) {
+        drop(fork);
+        return;
+    }
     runner.counts.start_nested();
     fork.set->add_deque(deque_of(runner).bit());
     const Frame frame(&pool_, fork.set);

@@ -10,11 +10,9 @@
 #include "../base/errors.hh"
 #include "../pool/producer.hh"
 #include "../waiting/frame.hh"
-#include "../waiting/turn.hh"
+#include "../waiting/permits.hh"
 #include "fork_scheduler.hh"
 
-// A fork's life: it is spawned, taken by a waiter, and then run or dropped. fork_source.ipp has the
-// workers' side.
 namespace threadpool::detail {
 void TaskSet::run(Runner& runner, ErasedTask& task) {
     Fork fork{this, task};
@@ -28,14 +26,15 @@ void TaskSet::drop(ErasedTask& task) noexcept {
 
 THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned ForkScheduler::inject(
     PushGuard guard, TaskSet& set, const ErasedTask& task) noexcept {
-    const auto share = pool_.shared_from_this();  // The task may destroy the set, and the pool.
+    const auto alive = pool_.shared_from_this();  // The task may destroy the set, and the pool.
     void* const cell = pool_.allocate(sizeof(Injected), alignof(Injected));
     if (!cell) return withdraw(guard, set);
-    const Claim claim = pool_.backlog().claim_of(pool_.ageing().key({set.priority}).value);
+    const Precedence precedence =
+        pool_.backlog().precedence_of(pool_.ageing().key({set.priority}).value);
     const bool holds_place = pool_.admission().try_hold_place(set.priority);
-    pool_.sources().expect(claim.key);
+    pool_.sources().expect(precedence.key);
     injected_.push(*::new (cell)
-                       Injected{{}, {&set, task}, claim, guard.next_stamp(), holds_place});
+                       Injected{{}, {&set, task}, precedence, guard.next_stamp(), holds_place});
     announce(guard, &set);
     pool_.reporter().count_lock_wait();
     return Spawned::yes;
@@ -43,7 +42,7 @@ THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned ForkScheduler::inject(
 
 THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned ForkScheduler::spawn_limited(
     PushGuard guard, TaskSet& set, const ErasedTask& task) noexcept {
-    const auto share = pool_.shared_from_this();
+    const auto alive = pool_.shared_from_this();
     const PushResult result = set.limiter->push_for(set, {set.priority}, {task});
     if (result == PushResult::out_of_memory) return withdraw(guard, set);
     announce(guard, &set);
@@ -107,10 +106,8 @@ THREADPOOL_DETAIL_NOINLINE void ForkScheduler::drop(Fork& fork) noexcept {
     });
 }
 
-}  // namespace threadpool::detail
+// The rest is the ForkScheduler as a TaskSource: which fork a worker takes next.
 
-// The ForkScheduler as a TaskSource: which fork a worker takes next.
-namespace threadpool::detail {
 namespace {
 
 constexpr auto any_set = [](const TaskSet& /*set*/) { return true; };
@@ -133,31 +130,32 @@ std::size_t ForkScheduler::runnable(std::size_t enough) const noexcept {
 }
 
 bool ForkScheduler::has_task_before(std::int64_t key) const noexcept {
-    const std::optional<Claim> injected = injected_.best();
+    const std::optional<Precedence> injected = injected_.best();
     return (injected && injected->key < key) ||
            deques_.find(DequeSet::all_bits, 0, [key](const WorkDeque& deque) {
                return deque.key() < key && deque.size() != 0;
            });
 }
 
-// Among equals, the deques go first unless they had the last turn, and the worker's own goes before
-// the others. Thieves start at different deques, so that they do not all meet at one.
-std::optional<Claim> ForkScheduler::peek(Runner& runner, bool had_turn) noexcept {
+// Among equals, the deques go first unless the last task was theirs, and the worker's own goes
+// before the others. Thieves start at different deques, so that they do not all meet at one.
+std::optional<Precedence> ForkScheduler::peek(Runner& runner, bool was_last) noexcept {
     Local& self = local_of(runner);
-    Claim claim{INT64_MAX, had_turn && !self.last_was_injected ? UINT64_MAX : 0};
+    Precedence precedence{INT64_MAX, was_last && !self.last_was_injected ? UINT64_MAX : 0};
     self.victim = nullptr;
-    const auto consider = [&self, &claim](WorkDeque& deque) {
-        if ((!self.victim || deque.key() < claim.key) && deque.size() != 0) {
+    const auto consider = [&self, &precedence](WorkDeque& deque) {
+        if ((!self.victim || deque.key() < precedence.key) && deque.size() != 0) {
             self.victim = &deque;
             self.level = deque.priority();
-            claim.key = deque.key();
+            precedence.key = deque.key();
         }
         return false;
     };
     consider(self.deque);
-    deques_.find(DequeSet::all_bits, self.deque.number() + 37 * ++self.searches, consider);
-    const std::optional<Claim> injected = injected_.best();
-    if (self.victim && !(injected && *injected < claim)) return claim;
+    ++self.searches;
+    deques_.find(DequeSet::all_bits, self.deque.number() + 37 * self.searches, consider);
+    const std::optional<Precedence> injected = injected_.best();
+    if (self.victim && !(injected && *injected < precedence)) return precedence;
     self.victim = nullptr;
     self.level = injected ? injected->key : 0;
     return injected;
@@ -193,15 +191,13 @@ bool ForkScheduler::take_from_deque(Local& self, bool insists) noexcept {
 }
 
 // A deque has the key of its oldest fork. If a new fork of that priority would have had to wait,
-// the turn belongs to the oldest.
+// only the oldest has earned its place.
 bool ForkScheduler::has_won_by_age(std::int64_t priority) const noexcept {
     if (!pool_.ageing().is_on()) return false;
     const std::int64_t key = pool_.ageing().key({priority}).value;
-    const std::optional<Claim> injected = injected_.best();
+    const std::optional<Precedence> injected = injected_.best();
     return pool_.queue().has_task_before(key, false) || (injected && injected->key < key) ||
-           pool_.sources().find([this, key](const TaskSource& other) {
-               return &other != this && other.has_task_before(key);
-           });
+           pool_.sources().has_task_before(key, this);
 }
 
 // Each deque of the chosen priority comes up in turn, however busy the others are.

@@ -11,7 +11,7 @@
 
 #include "../base/errors.hh"
 #include "../stop.hh"
-#include "../stop/stop_terms.hh"
+#include "../stop/stop_conditions.hh"
 #include "../waiting/unread_error.hh"
 #include "group_handle.hh"
 #include "join.hh"
@@ -27,12 +27,11 @@ class Group final : public TaskSet, private StopListener {
 public:
     // `owner` is null if there is no pool in this process. `home` is the calling thread's deque if
     // the group is on the stack of one of the pool's tasks, and else null.
-    THREADPOOL_DETAIL_ALWAYS_INLINE Group(Scheduler* owner, Limiter* limit,
-                                          const DequeSet::Member* home, Priority rank) noexcept
+    Group(Scheduler* owner, Limiter* limit, const DequeSet::Member* home, Priority rank) noexcept
         : TaskSet(owner, rank.value, limit, home ? Frame::innermost() : nullptr, home) {
         if (limit) limit->retain();
         if (home) start_with_deque(home->bit());
-        if (owner && !home) share_ = owner->shared_from_this();
+        if (owner && !home) pool_reference_ = owner->shared_from_this();
     }
 
     void follow(const StopToken& token) noexcept {
@@ -42,17 +41,18 @@ public:
         state_of(parent_)->listen(*this);
     }
 
-    // The terms are those of the group's Executor.
-    THREADPOOL_DETAIL_NOINLINE void accept(StopTerms& terms) noexcept {
+    // The conditions are those of the group's Executor.
+    THREADPOOL_DETAIL_NOINLINE void accept(StopConditions& conditions) noexcept {
         is_plain_ = false;
-        terms.retain();
-        terms_.emplace(*this, terms);
-        if (terms_->token) terms_->token->listen(*terms_);
+        keeps_alive = conditions.keeps_alive();
+        conditions.retain();
+        conditions_.emplace(*this, conditions);
+        if (conditions_->token) conditions_->token->listen(*conditions_);
     }
 
     ~Group() {
         if (process_.is_forked_child()) {
-            keep_for_ever(std::move(share_));
+            keep_for_ever(std::move(pool_reference_));
             keep_for_ever(state_of(parent_));
             if (source_) keep_for_ever(state_of(source_->token()));
             return;
@@ -61,22 +61,30 @@ public:
         if (limiter) limiter->release();
     }
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE void submit(ErasedTask& task) {
-        if (!has_pool()) return refuse(task);
+    void submit(ErasedTask& task) {
+        if (!has_pool()) {
+            refuse(task);
+            return;
+        }
         const Unwrapper unwrap = pool->watch_point().wrap({priority}, task);
-        if (cancelled()) return discard(task);
-        const auto spawned =
-            unlikely(terms_) ? spawn_on_terms(task) : ForkScheduler::of(*pool).spawn(*this, task);
+        if (cancelled()) {
+            discard(task);
+            return;
+        }
+        const auto spawned = ForkScheduler::of(*pool).spawn(*this, task);
         if (spawned == ForkScheduler::Spawned::yes) return;
         unwrap(task);
         pool->reporter().count(Event::rejected);
-        if (spawned == ForkScheduler::Spawned::refused) return refuse(task);
+        if (spawned == ForkScheduler::Spawned::refused) {
+            refuse(task);
+            return;
+        }
         task.destroy();
         throw_error(std::bad_alloc());
     }
 
     // Throws what a task has, or std::runtime_error for one that the pool has refused or dropped.
-    THREADPOOL_DETAIL_ALWAYS_INLINE Outcome::Result wait() {
+    Outcome::Result wait() {
         const Outcome::Round round = outcome_.round();
         if (!is_done() && has_pool()) {
             refuse_own_task();
@@ -109,7 +117,7 @@ public:
     }
 
     bool follows_token() const noexcept override {
-        return state_of(parent_) || (terms_ && terms_->token);
+        return state_of(parent_) || (conditions_ && conditions_->token);
     }
 
     StopToken stop_token() {
@@ -125,33 +133,31 @@ public:
     }
 
 private:
-    struct OnTerms final : StopListener {
-        OnTerms(Group& owner, StopTerms& accepted) noexcept
+    struct Followed final : StopListener {
+        Followed(Group& owner, StopConditions& accepted) noexcept
             : group(owner),
-              terms(accepted),
-              token(terms.state ? terms.local_state().get() : nullptr) {}
+              conditions(accepted),
+              token(conditions.state ? conditions.local_state().get() : nullptr) {}
 
         bool pin() noexcept override { return group.pin(); }
         void on_stop() noexcept override { group.on_stop(); }
 
         Group& group;
-        StopTerms& terms;
+        StopConditions& conditions;
         StopState* const token;
     };
 
     THREADPOOL_DETAIL_NOINLINE bool is_stopped() const noexcept {
         return (state_of(parent_) && parent_.stop_requested()) ||
-               (terms_ && terms_->terms.is_stopped());
-    }
-
-    THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned spawn_on_terms(ErasedTask& task) noexcept {
-        const Invitation invitation(*pool, terms_->terms.keeps_alive());
-        return ForkScheduler::of(*pool).spawn(*this, task);
+               (conditions_ && conditions_->conditions.is_stopped());
     }
 
     bool has_pool() const noexcept { return pool && !process_.is_forked_child(); }
 
-    bool pin() noexcept override { return count_up(), true; }
+    bool pin() noexcept override {
+        count_up();
+        return true;
+    }
     void on_stop() noexcept override { stop(Outcome::token_stopped); }
 
     bool on_thrown(const std::exception_ptr& error) noexcept override {
@@ -194,7 +200,7 @@ private:
             count_down();
             return;
         }
-        const auto share = pool ? pool->shared_from_this() : nullptr;
+        const auto alive = pool ? pool->shared_from_this() : nullptr;
         const Frame frame(nullptr, this);
         std::optional<StopSource> source;
         bool is_first = false;
@@ -206,8 +212,8 @@ private:
             source = source_;
         }
         if (source) source->request_stop();
-        if (is_first && share && frame.work() &&
-            !InsidePool::find(share.get(), InsidePool::Kind::finishing)) {
+        if (is_first && alive && frame.work() &&
+            !InsidePool::find(alive.get(), InsidePool::Kind::finishing)) {
             drop_pending(frame);
         }
         failure = {};
@@ -222,7 +228,8 @@ private:
             while (Limiter::Taken* task = frame.work() ? limit->take_to_drop(*this) : nullptr) {
                 limit->drop(*task);
             }
-            return limit->release();
+            limit->release();
+            return;
         }
         ForkScheduler& forks = ForkScheduler::of(*pool);
         ForkScheduler::Cursor cursor;
@@ -249,7 +256,7 @@ private:
     }
 
     // With no memory to run tasks, waiting for them could hang, so they are dropped.
-    THREADPOOL_DETAIL_ALWAYS_INLINE void help() {
+    void help() {
         const Visit self(*pool);
         if (likely(self.runner())) {
             Join(*this).help(*self.runner());
@@ -263,7 +270,7 @@ private:
         Join(*this).abandon();
     }
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE Outcome::Result conclude(Outcome::Round round) {
+    Outcome::Result conclude(Outcome::Round round) {
         const bool plain = outcome_.is_clean(round) && is_plain_ && !process_.is_forked_child();
         return plain ? Outcome::Result::complete : conclude_slowly(round);
     }
@@ -293,9 +300,9 @@ private:
         if (!is_done() && pool && std::uncaught_exceptions() <= uncaught_exceptions_)
             help_quietly();
         if (state_of(parent_)) state_of(parent_)->unlisten(*this);
-        if (terms_ && terms_->token) terms_->token->unlisten(*terms_);
+        if (conditions_ && conditions_->token) conditions_->token->unlisten(*conditions_);
         if (!is_done() || source_) abandon();
-        if (terms_) terms_->terms.release();
+        if (conditions_) conditions_->conditions.release();
     }
 
     // The group cannot wait for a task of its own that is destroying it.
@@ -319,7 +326,10 @@ private:
 
     void abandon() noexcept {
         cancel();
-        if (pool) return static_cast<void>(Join(*this).abandon());
+        if (pool) {
+            Join(*this).abandon();
+            return;
+        }
 
         // With no pool, only another thread's stop() can be pending.
         ParkingLot::instance().wait_until(ForkScheduler::key_of(this, false), 0, no_deadline,
@@ -328,10 +338,10 @@ private:
 
     const os::ProcessStamp process_;
     const int uncaught_exceptions_ = std::uncaught_exceptions();
-    bool is_plain_ = true;              // It has neither a token to follow nor terms.
-    std::shared_ptr<Scheduler> share_;  // It is null if the group is on a task's stack.
+    bool is_plain_ = true;                       // It has neither a token to follow nor conditions.
+    std::shared_ptr<Scheduler> pool_reference_;  // It is null if the group is on a task's stack.
     StopToken parent_;
-    std::optional<OnTerms> terms_;
+    std::optional<Followed> conditions_;
 
     // A forked child does without it, since it may be held for ever there.
     Mutex mutex_;

@@ -1,4 +1,14 @@
 // Task groups, and the work stealing that loops and graphs use too.
+//
+// Their tasks are called forks. Those promise no order, and so stay out of the pool's queue.
+//
+//  - Each runner has a deque (work_deque.hh). A spawn is a push, a wait pops, and an idle worker
+//    steals the oldest. Now and then the owner takes its oldest too, or that could starve.
+//  - A thread with no runner spawns into the injection queue (fork_queues.hh). That lists forks by
+//    group, so that a waiter or cancel() can take its own.
+//  - A waiter whose forks were stolen helps the thieves (join.hh). It takes only what they must
+//    finish before they can return. Anything else might wait for the waiter.
+//  - Forks are counted as other tasks are, and wake workers by the same protocol.
 
 #include <new>
 
@@ -10,8 +20,6 @@
 #include "fork_scheduler.ipp"
 
 namespace threadpool::detail {
-
-// The door to a Group, which lives inside its handle.
 
 inline Group& GroupHandle::group() const noexcept {
     static_assert(sizeof(Group) <= sizeof(storage_) && alignof(Group) <= alignof(GroupHandle));
@@ -26,8 +34,8 @@ THREADPOOL_DETAIL_NOINLINE GroupHandle::GroupHandle(const Executor& where,
     ::new (storage_)
         Group(pool, pool ? scheduler_of(where).limiter() : nullptr,
               is_scoped ? &ForkScheduler::deque_of(*runner_for(pool)) : nullptr, priority);
-    if (unlikely(scheduler_of(where).terms()) && pool)
-        group().accept(*StopTerms::of(scheduler_of(where)));
+    if (unlikely(scheduler_of(where).conditions()) && pool)
+        group().accept(*StopConditions::of(scheduler_of(where)));
 }
 
 GroupHandle::~GroupHandle() {
@@ -71,9 +79,9 @@ StopToken GroupHandle::stop_token() const {
     return group().stop_token();
 }
 
-bool lacks_turn(const Executor& where) noexcept {
+bool lacks_permit(const Executor& where) noexcept {
     const SchedulerHandle& handle = scheduler_of(where);
-    return handle.limiter() && handle.live() && !Turn::covers(*handle.limiter());
+    return handle.limiter() && handle.live() && !Permits::covers(*handle.limiter());
 }
 
 void Helpers::insist(ErasedTask& task, const Origin* origin) noexcept {

@@ -12,7 +12,7 @@
 
 namespace threadpool {
 
-/// This says how a group's wait ended: with all its tasks run, or cancelled.
+/// How a group's wait ended: with all its tasks run, or cancelled.
 enum class GroupStatus : std::uint8_t { complete, cancelled };
 
 namespace detail {
@@ -50,8 +50,8 @@ private:
     alignas(std::uint64_t) mutable std::byte storage_[448 + sizeof(std::mutex)];
 };
 
-// True if `where` is a limit, and the calling thread is not running in one of its turns.
-bool lacks_turn(const Executor& where) noexcept;
+// Returns true if `where` is a limit, and the calling thread is not running with its permit.
+bool lacks_permit(const Executor& where) noexcept;
 
 }  // namespace detail
 }  // namespace threadpool

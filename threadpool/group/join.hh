@@ -17,11 +17,11 @@ namespace threadpool::detail {
 // they give up, and are false.
 class Join {
 public:
-    THREADPOOL_DETAIL_ALWAYS_INLINE explicit Join(TaskSet& set) noexcept
+    explicit Join(TaskSet& set) noexcept
         : pool_(*set.pool), set_(set), wait_(&set, set.scope() == Frame::innermost()) {}
 
     // Runs the set's tasks, and those that they are waiting for, until it is done.
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool help(Runner& runner) {
+    bool help(Runner& runner) {
         if (set_.limiter) return wait(Help::eager, no_deadline);
         ForkScheduler& forks = ForkScheduler::of(pool_);
         WorkDeque& deque = ForkScheduler::deque_of(runner);
@@ -44,7 +44,7 @@ public:
         return wait(Help::timed, no_deadline);
     }
 
-    // Leaves the tasks to the workers, but drops those that will never run. It is false if the
+    // Leaves the tasks to the workers, but drops those that will never run. Returns false if the
     // deadline passed first.
     bool watch(Deadline deadline) {
         pool_.waker().retry();
@@ -58,7 +58,8 @@ private:
     }
 
     bool take_fork(bool nested) noexcept {
-        return has_fork_ = ForkScheduler::of(pool_).take_for(set_, nested, cursor_, fork_);
+        has_fork_ = ForkScheduler::of(pool_).take_for(set_, nested, cursor_, fork_);
+        return has_fork_;
     }
 
     // Returns false if the set is done first.
@@ -83,8 +84,10 @@ private:
             Limiter::Taken* doomed = nullptr;
             has_fork_ = false;
             const auto take = [&] {
-                if (drops && set_.limiter)
-                    return (doomed = set_.limiter->take_to_drop(set_)) != nullptr;
+                if (drops && set_.limiter) {
+                    doomed = set_.limiter->take_to_drop(set_);
+                    return doomed != nullptr;
+                }
                 if (drops) return take_fork(false);
                 if (deadline == no_waiting) return false;
                 if (set_.limiter) {
@@ -97,8 +100,10 @@ private:
             };
             const auto ready = [&] { return set_.is_done() || drops != is_doomed() || take(); };
             if (!ready()) {
-                if (is_late || waiters_now() >= deadline)
-                    return require_no_deadlock(deadline), false;
+                if (is_late || waiters_now() >= deadline) {
+                    require_no_deadlock(deadline);
+                    return false;
+                }
                 wait_.open();
                 const bool wants_tasks = drops || set_.limiter || help != Help::timed;
                 is_late =
@@ -106,9 +111,8 @@ private:
             }
             if (doomed) set_.limiter->drop(*doomed);
             if (limited) limited.run();
-            if (has_fork_) {
-                drops ? set_.drop(fork_.task) : set_.run(*runner_for(&pool_), fork_.task);
-            }
+            if (has_fork_ && drops) set_.drop(fork_.task);
+            if (has_fork_ && !drops) set_.run(*runner_for(&pool_), fork_.task);
         }
         return true;
     }
@@ -127,12 +131,12 @@ private:
 class Helpers final : public TaskSet {
 public:
     // The calling thread has that runner of the pool.
-    THREADPOOL_DETAIL_ALWAYS_INLINE Helpers(Scheduler& owner, Runner& runner,
-                                            const Executor& where) noexcept
+    Helpers(Scheduler& owner, Runner& runner, const Executor& where) noexcept
         : TaskSet(&owner, where.priority().value, scheduler_of(where).limiter(), Frame::innermost(),
                   &ForkScheduler::deque_of(runner)),
           runner_(runner) {
         start_with_deque(ForkScheduler::deque_of(runner).bit());
+        if (scheduler_of(where).conditions()) keeps_alive = scheduler_of(where).keeps_alive();
     }
 
     // Some may be left if the thread is being unwound by pthread_exit.
@@ -142,7 +146,7 @@ public:
 
     // Takes the task, and is true if an inspector watches it. A helper may call this too. It gives
     // up where the deque would have to grow.
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool offer(ErasedTask& task) noexcept {
+    bool offer(ErasedTask& task) noexcept {
         const Unwrapper unwrap = pool->watch_point().wrap({priority}, task);
         if ((!limiter && ForkScheduler::deque_of(*runner_for(pool)).is_full()) ||
             ForkScheduler::of(*pool).spawn(*this, task) != ForkScheduler::Spawned::yes) {
@@ -164,10 +168,10 @@ public:
                !pool->life().is_finished();
     }
 
-    // For a set of one offer, which is not watched and has nothing to destroy. It is true if nobody
-    // had taken that. A guest runs it through join() instead, which puts the thread inside the pool
-    // meanwhile.
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool take_back() noexcept {
+    // For a set of one offer, which is not watched and has nothing to destroy. Returns true if
+    // nobody had taken that. A guest runs it through join() instead, which puts the thread inside
+    // the pool meanwhile.
+    bool take_back() noexcept {
         Fork fork;
         if (pool->is_forked_child() || !runner_.counts.is_running()) return false;
         if (!ForkScheduler::deque_of(runner_).pop(this, fork)) return false;
@@ -182,11 +186,11 @@ public:
     // Throws std::runtime_error in a forked child, where the helpers' work is lost.
     void join();
 
-    // For a helper on a limit, once no work is left. The rest end in its turn, so that the caller
-    // does not wait for each to come to the front of the line.
+    // For a helper on a limit, once no work is left. The rest end under its permit, so that the
+    // caller does not wait for each to come to the front of the limit's queue.
     void finish_the_rest() {
         while (Limiter::Taken* const other = limiter->take(*this, {Limiter::Pick::own, limiter})) {
-            limiter->finish(*other, runner_for(pool), limiter, Turn::current());
+            limiter->finish(*other, runner_for(pool), limiter, Permits::current());
         }
     }
 

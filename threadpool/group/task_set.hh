@@ -7,7 +7,7 @@
 
 #include "../base/compiler.hh"
 #include "../waiting/awaited.hh"
-#include "../waiting/claim_heap.hh"
+#include "../waiting/precedence_heap.hh"
 
 namespace threadpool::detail {
 
@@ -24,7 +24,7 @@ struct Fork {
 
 // Tasks that are joined together: a group's, or the helpers of a loop. It lives for as long as any
 // is pending, so whoever has one of its forks may use it.
-class TaskSet : public Awaited, public ClaimHeap::Node {
+class TaskSet : public Awaited, public PrecedenceHeap::Node {
 public:
     // Bounds on where the set's forks are in its home deque. Only that deque's owner writes them.
     struct Span {
@@ -49,7 +49,7 @@ public:
 
     virtual bool follows_token() const noexcept { return false; }
 
-    // A task has thrown. It is false if that is no failure, since the task has only obeyed a
+    // A task has thrown. Returns false if that is no failure, since the task has only obeyed a
     // cancel.
     virtual bool on_thrown(const std::exception_ptr& /*error*/) noexcept { return true; }
 
@@ -66,13 +66,13 @@ public:
 
     // The bits of the deques whose owners have spawned or run its tasks. A waiter looks only there.
     std::uint64_t deques() const noexcept { return deques_.load(std::memory_order_seq_cst); }
-    THREADPOOL_DETAIL_ALWAYS_INLINE void add_deque(std::uint64_t bit) noexcept {
+    void add_deque(std::uint64_t bit) noexcept {
         if ((deques() & bit) == 0) deques_.fetch_or(bit, std::memory_order_seq_cst);
     }
 
     // Most sets fork on one deque, their *home*, where the span spares a waiter a search through
-    // other sets' forks. Call this before a push. It is true if `deque` is the home.
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool settle_on(const WorkDeque& deque) noexcept {
+    // other sets' forks. Call this before a push. Returns true if `deque` is the home.
+    bool claim_home(const WorkDeque& deque) noexcept {
         const WorkDeque* found = home();
         if (found == &deque ||
             (!found && home_.compare_exchange_strong(found, &deque, std::memory_order_seq_cst,
@@ -87,7 +87,8 @@ public:
 
     Scheduler* const pool;
     const std::int64_t priority;
-    Limiter* const limiter;  // If it is not null, all the set's tasks wait there.
+    Limiter* const limiter;    // If it is not null, all the set's tasks wait there.
+    bool keeps_alive = false;  // As its Executor does. It is set before the first task.
     Span span;
     Atomic<bool> has_injected{false};  // The InjectionQueue writes it, under its lock.
 

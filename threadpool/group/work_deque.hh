@@ -28,7 +28,6 @@ namespace threadpool::detail {
 // `frozen_`. So either the thief stays off the entry, or the owner waits for the lock.
 //
 // An entry that was taken is a *hole*. The head never rests on one.
-
 class WorkDeque {
 public:
     using Index = std::uint64_t;
@@ -36,7 +35,7 @@ public:
     // For the owner.
 
     // All the tasks in a deque have one priority. This is false if it has tasks of another.
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool adopt(std::int64_t wanted, std::int64_t its_key) noexcept {
+    bool adopt(std::int64_t wanted, std::int64_t its_key) noexcept {
         const bool is_same = priority() == wanted;
         if (is_same && key() == its_key) return true;
         if (size() != 0) return is_same;
@@ -45,17 +44,16 @@ public:
         return true;
     }
 
-    // True if a push might allocate.
+    // Returns true if a push might allocate.
     bool is_full() const noexcept {
         return own_tail() - head_.load(std::memory_order_acquire) == capacity_;
     }
 
     // `is_first` says that the set has no other task. Returns false if out of memory.
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool push(TaskSet& set, const ErasedTask& task,
-                                              std::int64_t its_key, bool is_first) noexcept {
+    bool push(TaskSet& set, const ErasedTask& task, std::int64_t its_key, bool is_first) noexcept {
         if (is_full() && !make_room()) return false;
         const Index tail = own_tail();
-        if (set.settle_on(*this)) {
+        if (set.claim_home(*this)) {
             if (is_first || tail < set.span.first.get()) set.span.first.set(tail);
             set.span.last.set(tail);
         }
@@ -67,7 +65,7 @@ public:
     }
 
     // Takes the newest entry if it is a task of `only`, or of any set if that is null.
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool pop(const TaskSet* only, Fork& fork) noexcept {
+    bool pop(const TaskSet* only, Fork& fork) noexcept {
         const Index last = own_tail() - 1;
         Entry& entry = at(last);
         const TaskSet* const set = entry.owner();
@@ -116,7 +114,7 @@ public:
     }
 
     // It counts holes too. It is 0 only if each task pushed before the call has been taken.
-    THREADPOOL_DETAIL_ALWAYS_INLINE std::size_t size() const noexcept {
+    std::size_t size() const noexcept {
         const Index tail = tail_.load(std::memory_order_seq_cst);
         return distance(head_.load(std::memory_order_seq_cst), tail);
     }
@@ -130,7 +128,7 @@ private:
     struct Entry {
         TaskSet* owner() const noexcept { return set.load(std::memory_order_relaxed); }
 
-        THREADPOOL_DETAIL_ALWAYS_INLINE void move_to(Fork& fork) noexcept {
+        void move_to(Fork& fork) noexcept {
             fork = {owner(), task};
             set.store(nullptr, std::memory_order_relaxed);
         }
@@ -238,16 +236,17 @@ private:
 // Says when a thread that takes the newest fork should take the oldest instead, so that none waits
 // for ever behind a task that keeps forking its successor.
 //
-// In a recursion the oldest fork opens a large subtree, and makes the deque grow. Then such turns
-// get rarer, so that memory still follows the depth.
+// In a recursion the oldest fork opens a large subtree, and makes the deque grow. Then it is taken
+// more rarely, so that memory still follows the depth.
 class OldestFirst {
 public:
     // Call it for each fork that is to be taken.
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool is_due(const WorkDeque& own) noexcept {
+    bool is_due(const WorkDeque& own) noexcept {
         if (--countdown_ != 0) return false;
         const std::size_t size = own.size();
-        const bool has_grown = size > std::exchange(last_size_, size);
-        countdown_ = period_ = std::clamp(has_grown ? 4 * period_ : period_ / 2, least, most);
+        period_ = std::clamp(size > last_size_ ? 4 * period_ : period_ / 2, least, most);
+        countdown_ = period_;
+        last_size_ = size;
         return true;
     }
 

@@ -28,7 +28,7 @@ namespace threadpool::detail {
 using Generation = std::uint32_t;
 
 // What is known of a task from its submission on.
-struct Submission {
+struct TaskHeader {
     std::uint64_t id;
     std::uint64_t parent;
     const LabelText* label;
@@ -40,7 +40,7 @@ struct Submission {
 
 // A task as it has ended, or as it is now. One that has not started has `started == ended`.
 struct TaskEvent {
-    Submission submission;
+    TaskHeader header;
     Clock::time_point started;
     Clock::time_point ended;
     Track track;
@@ -73,9 +73,9 @@ public:
         const LabelText* label = nullptr;
         LabelStats* stats = nullptr;
         for (const TaskEvent* event = events; event != events + size; ++event) {
-            if (event->submission.generation < generation) continue;
-            if (!stats || label != event->submission.label) {
-                label = event->submission.label;
+            if (event->header.generation < generation) continue;
+            if (!stats || label != event->header.label) {
+                label = event->header.label;
                 stats = &stats_of(LabelText::name_of(label));
             }
             add(*stats, *event);
@@ -141,7 +141,7 @@ private:
         }
         ++stats.completed;
         if (event.stage == TaskStage::failed) ++stats.failed;
-        add(stats.queue_wait, event.started - event.submission.time);
+        add(stats.queue_wait, event.started - event.header.time);
         add(stats.run_time, event.run_time);
         if (cpu_time && event.has_cpu_time) add(stats.cpu_time, event.cpu_time);
     }

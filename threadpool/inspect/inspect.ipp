@@ -1,4 +1,13 @@
 // Labels and the Inspector.
+//
+// Each way into a pool reads one flag (pool/watch_point.hh). If it is set, the task is replaced by
+// a wrapper that points to a record, and the scheduler carries that like any other task. watch.hh
+// follows those to their end, and history.hh keeps what an inspector has seen.
+//
+// While there is an inspector, each thread that sleeps in the library is listed, with its reason. A
+// report holds that list still, and builds a graph of who waits for whom (wait_map.hh).
+//
+// The formats are in headers, so that a program that does not use them does not compile them.
 
 #include <algorithm>
 #include <array>
@@ -45,7 +54,7 @@ public:
             return std::tie(one.started, other.ended) < std::tie(other.started, one.ended);
         });
         Clock::time_point zero = Clock::time_point::max();
-        for (const TaskEvent& event : events_) zero = std::min(zero, event.submission.time);
+        for (const TaskEvent& event : events_) zero = std::min(zero, event.header.time);
         timeline.begin = std::max(zero, last_missing) - zero;
         timeline.end = timeline.begin;
         for (const TaskEvent& event : events_) add_to(timeline, event, zero);
@@ -58,11 +67,10 @@ private:
 
     void drop_repeats() {
         std::sort(events_.begin(), events_.end(), [](const TaskEvent& one, const TaskEvent& other) {
-            return std::tie(one.submission.id, other.stage) <
-                   std::tie(other.submission.id, one.stage);
+            return std::tie(one.header.id, other.stage) < std::tie(other.header.id, one.stage);
         });
         const auto is_same = [](const TaskEvent& one, const TaskEvent& other) {
-            return one.submission.id == other.submission.id;
+            return one.header.id == other.header.id;
         };
         events_.erase(std::unique(events_.begin(), events_.end(), is_same), events_.end());
     }
@@ -84,7 +92,7 @@ private:
     }
 
     void add_to(Timeline& timeline, const TaskEvent& event, Clock::time_point zero) {
-        const Submission& from = event.submission;
+        const TaskHeader& from = event.header;
         timeline.end = std::max<Time>(timeline.end, event.ended - zero);
         changes_.emplace_back(from.time - zero, true);
         if (event.stage != TaskStage::queued) changes_.emplace_back(event.started - zero, false);
@@ -110,7 +118,8 @@ private:
         for (const auto& [time, joins] : changes_) {
             if (time > depths.back().first)
                 depths.emplace_back(time, std::size_t{depths.back().second});
-            joins ? ++depths.back().second : --depths.back().second;
+            std::size_t& depth = depths.back().second;
+            depth = joins ? depth + 1 : depth - 1;
         }
     }
 
@@ -128,7 +137,7 @@ namespace threadpool::detail {
 namespace {
 
 TaskInfo info_of(const TaskEvent& event, const Ancestry* ancestry) {
-    const Submission& from = event.submission;
+    const TaskHeader& from = event.header;
     TaskInfo info;
     info.id = from.id;
     info.parent = from.parent;
@@ -209,7 +218,7 @@ std::vector<TaskInfo> InspectorHandle::tasks(WaitMap& waits) const {
     std::vector<TaskInfo> found;
     std::vector<std::tuple<Clock::time_point, std::uint64_t, std::size_t>> order;
     const auto add = [&](const TaskEvent& event, const Ancestry* ancestry) -> TaskInfo& {
-        order.emplace_back(event.submission.time, event.submission.id, found.size());
+        order.emplace_back(event.header.time, event.header.id, found.size());
         return found.emplace_back(info_of(event, ancestry));
     };
 
@@ -219,9 +228,9 @@ std::vector<TaskInfo> InspectorHandle::tasks(WaitMap& waits) const {
     std::vector<FutureState*> states;
     std::set<std::uint64_t> suspended_ids;
     for (const SuspendedTasks::Found& task : suspended) {
-        const Clock::time_point submitted = task.submission.time;
+        const Clock::time_point submitted = task.header.time;
         TaskInfo& info =
-            add({task.submission, submitted, submitted, 0, TaskStage::queued}, task.ancestry.get());
+            add({task.header, submitted, submitted, 0, TaskStage::queued}, task.ancestry.get());
         info.suspended = true;
         info.suspended_for = std::max(now, task.since) - task.since;
         states.push_back(task.state.get());
@@ -230,9 +239,9 @@ std::vector<TaskInfo> InspectorHandle::tasks(WaitMap& waits) const {
     std::set<std::tuple<Track, Clock::time_point, std::uint64_t, std::size_t>> stacks;
     watch_->live().for_each(
         history_->generation, now, [&](const TaskEvent& event, const TaskRecord& record) {
-            if (suspended_ids.count(event.submission.id) != 0) return;
+            if (suspended_ids.count(event.header.id) != 0) return;
             if (add(event, record.ancestry).running)
-                stacks.emplace(event.track, event.started, event.submission.id, found.size() - 1);
+                stacks.emplace(event.track, event.started, event.header.id, found.size() - 1);
         });
 
     waits.read(states);
@@ -263,14 +272,14 @@ Timeline InspectorHandle::timeline() const {
     std::vector<std::shared_ptr<const LabelText>> labels;
     watch_->live().for_each(history_->generation, watch_->clock().now(),
                             [&](const TaskEvent& event, const TaskRecord& /*record*/) {
-                                const LabelText* const label = event.submission.label;
+                                const LabelText* const label = event.header.label;
                                 if (label) labels.push_back(label->shared_from_this());
                                 builder.add(event);
                             });
     const History::Batches batches = watch_->read_histories([this] { return history_->batches(); });
     for (const auto& batch : batches) {
         for (const TaskEvent& event : batch->events) {
-            if (event.submission.generation >= history_->generation) builder.add(event);
+            if (event.header.generation >= history_->generation) builder.add(event);
         }
     }
     return std::move(builder).build(history_->timeline_events, pool_.workers());

@@ -35,14 +35,14 @@ struct alignas(64) TaskRecord {
     // As of `now`. The stage is beyond `running` if the task has ended.
     TaskEvent read(Clock::time_point now) const noexcept {
         const TaskStage seen = stage.load(std::memory_order_acquire);
-        now = std::max(now, submission.time);
-        if (seen != TaskStage::running) return {submission, now, now, 0, seen};
-        return {submission, started, std::max(now, started), track, seen};
+        now = std::max(now, header.time);
+        if (seen != TaskStage::running) return {header, now, now, 0, seen};
+        return {header, started, std::max(now, started), track, seen};
     }
 
     ErasedTask task;
     const Ancestry* ancestry = nullptr;
-    Submission submission{};
+    TaskHeader header{};
     Clock::time_point started;  // This and `track` are published by `stage`.
     Track track = 0;
     std::atomic<TaskStage> stage{TaskStage::queued};
@@ -83,7 +83,7 @@ public:
         // Under the row's lock.
         Row* row_ = nullptr;
         std::size_t used_ = 0;
-        LabelShares<capacity> labels_;
+        LabelReferences<capacity> labels_;
         std::vector<std::shared_ptr<const Ancestry>> ancestries_;
 
         // One for each record that has not ended or is not used yet, and one for each reader.
@@ -99,7 +99,7 @@ public:
 
     // It gives the submission its id and generation. No place if it is closed, or out of memory.
     template <typename ShareWatch>
-    Place add(const Submission& submission, const std::shared_ptr<const Ancestry>& ancestry,
+    Place add(const TaskHeader& header, const std::shared_ptr<const Ancestry>& ancestry,
               const ErasedTask& task, ShareWatch share_watch) noexcept {
         THREADPOOL_DETAIL_TRY {
             Row& row = rows_.local();
@@ -108,14 +108,14 @@ public:
             if (!row.open) open_chunk(row, share_watch());
             Chunk& chunk = *row.open;
             if (ancestry) chunk.ancestries_.push_back(ancestry);
-            chunk.labels_.keep(submission.label);
+            chunk.labels_.keep(header.label);
             TaskRecord& record = chunk.records_[chunk.used_++];
             if (chunk.used_ == Chunk::capacity) row.open = nullptr;
             record.task = task;
             record.ancestry = ancestry.get();
-            record.submission = submission;
-            record.submission.id = next_id(row);
-            record.submission.generation = row.generation;
+            record.header = header;
+            record.header.id = next_id(row);
+            record.header.generation = row.generation;
             record.outcome = TaskStage::discarded;
             record.stage.store(TaskStage::queued, std::memory_order_relaxed);
             return {&chunk, &record};
@@ -158,8 +158,7 @@ public:
         for (const auto& [chunk, used] : pinned) {
             for (std::size_t i = 0; i < used; ++i) {
                 const TaskEvent event = chunk->records_[i].read(now);
-                if (event.stage > TaskStage::running || event.submission.generation < oldest)
-                    continue;
+                if (event.stage > TaskStage::running || event.header.generation < oldest) continue;
                 visit(event, chunk->records_[i]);
             }
         }
@@ -221,7 +220,7 @@ private:
 class SuspendedTasks {
 public:
     struct Details {
-        Submission submission;  // It is that of the task which suspended.
+        TaskHeader header;  // It is that of the task which suspended.
         Clock::time_point since;
         std::shared_ptr<const LabelText> label;
         std::shared_ptr<const Ancestry> ancestry;
@@ -242,7 +241,7 @@ public:
         for (Row& row : rows_) {
             const Lock lock(row.mutex);
             for (const Entry* entry = row.entries.oldest(); entry; entry = entry->newer) {
-                if (entry->details.submission.generation < oldest) continue;
+                if (entry->details.header.generation < oldest) continue;
                 found.emplace_back(Found{entry->details, nullptr}).state.reset(&entry->state);
                 entry->state.retain();
             }

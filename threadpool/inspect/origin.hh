@@ -49,7 +49,7 @@ private:
 // shares each, and passes over those that have ended.
 class LabelStack {
 public:
-    // Null if there is none.
+    // Returns null if there is none.
     const LabelText* top() noexcept {
         while (top_ && top_->has_ended_.load(std::memory_order_relaxed)) unlink(top_);
         return top_;
@@ -92,38 +92,38 @@ private:
     }
 
     static void unlink(LabelText*& link) noexcept {
-        const std::shared_ptr<LabelText> last_share = std::move(link->self_);
+        const std::shared_ptr<LabelText> last_reference = std::move(link->self_);
         link = link->outer_;
     }
 
     LabelText* top_ = nullptr;
 };
 
-// Keeps the labels of a batch of tasks alive. It takes one share of each, and not one for each
+// Keeps the labels of a batch of tasks alive. It takes one reference to each, and not one for each
 // task, since many threads would meet at that count.
 template <std::size_t most>
-class LabelShares {
+class LabelReferences {
 public:
     // Null is ignored.
     void keep(const LabelText* label) noexcept {
         if (!label) return;
         for (std::size_t i = count_; i-- != 0;) {
-            if (shares_[i].get() == label) return;
+            if (references_[i].get() == label) return;
         }
         assert(count_ < most);
-        shares_[count_++] = label->shared_from_this();
+        references_[count_++] = label->shared_from_this();
     }
 
-    const std::shared_ptr<const LabelText>* begin() const noexcept { return shares_.data(); }
+    const std::shared_ptr<const LabelText>* begin() const noexcept { return references_.data(); }
     const std::shared_ptr<const LabelText>* end() const noexcept { return begin() + count_; }
 
     void clear() noexcept {
-        while (count_ != 0) shares_[--count_].reset();
+        while (count_ != 0) references_[--count_].reset();
     }
 
 private:
     std::size_t count_ = 0;
-    std::array<std::shared_ptr<const LabelText>, most> shares_;
+    std::array<std::shared_ptr<const LabelText>, most> references_;
 };
 
 // The call stacks of the submissions that led to a task, newest first. It shares its parent's
@@ -157,7 +157,7 @@ struct Origin {
     const LabelText* label = nullptr;
     std::uint64_t parent = 0;
     std::shared_ptr<const Ancestry> ancestry;
-    std::shared_ptr<const LabelText> label_share;  // Only if it is kept for later.
+    std::shared_ptr<const LabelText> label_reference;  // Only if it is kept for later.
 };
 
 struct TaskRecord;

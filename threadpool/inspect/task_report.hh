@@ -162,7 +162,9 @@ inline std::string report_cycle(const char* title, const Cycle& cycle,
 }
 
 inline std::string report(const PoolState& pool) {
-    const char* const state = pool.finished ? ", finished" : pool.paused ? ", paused" : "";
+    const char* state = "";
+    if (pool.paused) state = ", paused";
+    if (pool.finished) state = ", finished";
     return "Pool: workers " + std::to_string(pool.workers) + ", running " +
            std::to_string(pool.running) + ", queued " + std::to_string(pool.queued) + state + '\n' +
            report_cycle("There is a deadlock among:\n", pool.deadlock, pool.tasks) +

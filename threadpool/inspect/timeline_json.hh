@@ -108,9 +108,9 @@ private:
     // An arrow must start from something. Where no task was running, that is a mark.
     void write_slice(const Timeline::Slice& slice) const {
         const std::string id = std::to_string(slice.id);
-        const char* const outcome = slice.stage == TaskStage::running  ? "running"
-                                    : slice.stage == TaskStage::failed ? "failed"
-                                                                       : "completed";
+        const char* outcome = "completed";
+        if (slice.stage == TaskStage::running) outcome = "running";
+        if (slice.stage == TaskStage::failed) outcome = "failed";
         if (from_task_.count(&slice) == 0) {
             event("i", slice.submitter, slice.submitted,
                   R"("name":"submit","cat":"submit","s":"t")");

@@ -40,7 +40,10 @@ public:
         text::write(out_, "<rect x=\"", number(x), "\" y=\"", number(y), "\" width=\"",
                     number(width), "\" height=\"", number(height), "\" fill=\"", fill, "\"",
                     attributes);
-        if (words.empty()) return text::write(out_, "/>\n");
+        if (words.empty()) {
+            text::write(out_, "/>\n");
+            return;
+        }
         text::write(out_, "><title>", text::xml_text(words), "</title></rect>\n");
     }
 
@@ -73,7 +76,6 @@ private:
 
 // A timeline as a picture: a lane for each worker, the queue's depth, and a legend. Its size
 // follows its width in pixels, and not the number of tasks.
-
 class TimelinePicture {
 public:
     explicit TimelinePicture(const Timeline& timeline)
@@ -159,9 +161,9 @@ private:
     }
 
     std::string name_of(const Slice& slice) const {
-        const char* const state = slice.stage == TaskStage::running  ? ", still running"
-                                  : slice.stage == TaskStage::failed ? ", failed"
-                                                                     : "";
+        const char* state = "";
+        if (slice.stage == TaskStage::running) state = ", still running";
+        if (slice.stage == TaskStage::failed) state = ", failed";
         return name_of(slice.label) + ", " + text::duration(slice.length()) + state;
     }
 

@@ -41,8 +41,10 @@ public:
             const Id node = pop(next);
             if (!stuck[node] || kept[node]) continue;
             kept[node] = true;
-            for (const Id awaited : nodes[node].awaited)
-                ++waiters[awaited], next.push_back(awaited);
+            for (const Id awaited : nodes[node].awaited) {
+                ++waiters[awaited];
+                next.push_back(awaited);
+            }
         }
 
         // What no other stuck node waits for is only behind a cycle.
@@ -50,8 +52,10 @@ public:
             const Id node = pop(next);
             if (!kept[node] || waiters[node] != 0) continue;
             kept[node] = false;
-            for (const Id awaited : nodes[node].awaited)
-                --waiters[awaited], next.push_back(awaited);
+            for (const Id awaited : nodes[node].awaited) {
+                --waiters[awaited];
+                next.push_back(awaited);
+            }
         }
         return kept;
     }
@@ -80,12 +84,15 @@ private:
             if (!stuck[id]) continue;
             stuck[id] = false;
             for (const Id waiter : waiters[id]) {
-                if (--stuck_awaited[waiter] < nodes[waiter].enough) freed.push_back(waiter);
+                --stuck_awaited[waiter];
+                if (stuck_awaited[waiter] < nodes[waiter].enough) freed.push_back(waiter);
             }
         }
         return stuck;
     }
 };
+
+class Limiter;
 
 // Who is waiting for what, across the process's pools.
 //
@@ -93,9 +100,6 @@ private:
 // seen. So futures may be read one at a time. Permits and workers do change hands, and are read
 // while no sleeper can move. Whatever is not known is taken to go on. So a cycle here is a
 // deadlock, once the edges that the rule of waiting removes have been left out.
-
-class Limiter;
-
 class WaitMap {
 public:
     // Call it once, with the suspended coroutines' own states. Throws std::bad_alloc.

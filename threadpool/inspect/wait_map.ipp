@@ -1,3 +1,5 @@
+// Builds the graph of who waits for whom, and puts its findings into words.
+
 #include <algorithm>
 #include <iterator>
 
@@ -93,8 +95,8 @@ WaitMap::Id WaitMap::add(std::size_t enough) {
 void WaitMap::add_sleeper(const Sleeper& sleeper) {
     const Id thread = threads_.emplace_back(add(sleeper.is_timed ? StuckNodes::never : 1));
     subjects_[thread].sleeper = &sleeper;
-    if (sleeper.task) subjects_[thread].task = sleeper.task->submission.id;
-    const auto add_turns = [&](const Turn* turn) {
+    if (sleeper.task) subjects_[thread].task = sleeper.task->header.id;
+    const auto add_turns = [&](const Permits* turn) {
         for (; turn; turn = turn->outer())
             turn->for_each_own_permit(
                 [&](const Limiter& own) { holders_[&own].push_back(thread); });
@@ -131,7 +133,7 @@ WaitMap::Id WaitMap::add_forks(const WaitReason& reason) {
     const auto [first, last] = running_.equal_range(&set);
     for (auto running = first; running != last; ++running)
         nodes_[forks].awaited.push_back(running->second);
-    if (set.limiter && !set.cancelled() && !reason.pool->life().is_held() &&
+    if (set.limiter && !set.cancelled() && !reason.pool->life().is_halted() &&
         static_cast<Limit*>(set.limiter)->has_task_of(set)) {
         const Id queued = add(1);
         nodes_[queued].may_be_stopped = set.follows_token() || !reason.pool->life().is_open();
@@ -161,7 +163,7 @@ void WaitMap::expand(Id future) {
     if (found.kind == Kind::timeout || found.kind == Kind::moving) node.enough = StuckNodes::never;
     if (const auto running = running_.find(found.work); running != running_.end())
         node.awaited.push_back(running->second);
-    if (Scheduler* const pool = found.where.live(); pool && !pool->life().is_held()) {
+    if (Scheduler* const pool = found.where.live(); pool && !pool->life().is_halted()) {
         node.may_be_stopped = node.may_be_stopped || !pool->life().is_open();
         queued_.push_back({future, pool, found.where.limiter()});
     }
@@ -209,7 +211,8 @@ WaitMap::Id WaitMap::permits_of(const Limiter& limiter) {
     if (const auto found = known_.find(&limiter); found != known_.end()) return found->second;
     const Id permits = add(static_cast<const Limit&>(limiter).permits());
     nodes_[permits].awaited = holders_[&limiter];
-    return known_[&limiter] = permits;
+    known_.emplace(&limiter, permits);
+    return permits;
 }
 
 WaitMap::Id WaitMap::workers_of(Scheduler& pool) {
@@ -219,7 +222,8 @@ WaitMap::Id WaitMap::workers_of(Scheduler& pool) {
         if (subjects_[thread].sleeper->worker_of == &pool)
             nodes_[workers].awaited.push_back(thread);
     }
-    return known_[&pool] = workers;
+    known_.emplace(&pool, workers);
+    return workers;
 }
 
 // The work that those threads wait for. That may wait for more, on threads of its own.
@@ -286,8 +290,10 @@ std::string WaitMap::describe_inputs(const std::vector<Id>& first) const {
         }
     }
     std::string words = names.empty() ? "a future" : "";
-    for (const std::string& name : names)
-        words += (words.empty() ? "" : has_choice ? " or " : " and ") + name;
+    for (const std::string& name : names) {
+        if (!words.empty()) words += has_choice ? " or " : " and ";
+        words += name;
+    }
     return has_timeout ? words + ", with a timeout" : words;
 }
 

@@ -21,7 +21,7 @@ namespace threadpool::detail {
 
 class Frame;
 struct TaskRecord;
-class Turn;
+class Permits;
 
 // A thread that sleeps in the library, inside some task. Each pointer may be null.
 struct Sleeper : ListLinks<Sleeper> {
@@ -30,7 +30,7 @@ struct Sleeper : ListLinks<Sleeper> {
     const TaskRecord* task;  // It is the innermost that is watched.
     const Scheduler* worker_of;
     const Frame* frame;
-    const Turn* turn;
+    const Permits* turn;
 };
 
 // The process's sleepers, while it has an inspector. None can leave its wait while the lock is
@@ -46,6 +46,8 @@ struct Sleepers {
     IntrusiveList<Sleeper> all THREADPOOL_GUARDED_BY(mutex);
 };
 
+class Scheduler;
+
 // What a pool's inspectors share. It is made for the first, and lasts as long as the pool and its
 // watched tasks do.
 //
@@ -54,9 +56,6 @@ struct Sleepers {
 // threads share is taken once for a batch, and not for each task.
 //
 // Locks are taken in this order: attaching_, a CPU's, histories_mutex_.
-
-class Scheduler;
-
 class Watch final : public Observer, public std::enable_shared_from_this<Watch> {
 public:
     explicit Watch(const Scheduler& pool);
@@ -64,7 +63,7 @@ public:
     // The pool's one Watch, which is made at first use.
     static std::shared_ptr<Watch> of(Scheduler& pool);
 
-    // See Features.
+    // See WatchPoint::capture_label.
     static std::shared_ptr<const Origin> capture_label() noexcept;
 
     Unwrapper wrap(Priority priority, ErasedTask& task, const Origin* origin) noexcept override;
@@ -99,8 +98,8 @@ private:
     struct Buffer {
         Mutex mutex;
         std::size_t size THREADPOOL_GUARDED_BY(mutex) = 0;
-        std::size_t turn THREADPOOL_GUARDED_BY(mutex) = 0;  // It is flushed when this comes round.
-        LabelShares<EventBatch::capacity> labels THREADPOOL_GUARDED_BY(mutex);
+        std::size_t beat THREADPOOL_GUARDED_BY(mutex) = 0;  // It is flushed when this comes round.
+        LabelReferences<EventBatch::capacity> labels THREADPOOL_GUARDED_BY(mutex);
         std::array<TaskEvent, EventBatch::capacity> events THREADPOOL_GUARDED_BY(mutex);
     };
 

@@ -12,7 +12,7 @@
 #include "../pool/scheduler.hh"
 #include "../pool/scheduler_handle.hh"
 #include "../waiting/frame.hh"
-#include "../waiting/turn.hh"
+#include "../waiting/permits.hh"
 #include "live_tasks.hh"
 #include "origin.hh"
 #include "watch.hh"
@@ -38,14 +38,14 @@ bool sleep_in(const TaskRecord& task, FunctionRef<bool()> sleep) noexcept {
 // Nothing can be waiting for a thread that is in no task.
 bool sleep_listed(const WaitReason& reason, bool is_timed, FunctionRef<bool()> sleep) noexcept {
     const ThreadContext& context = ThreadContext::current();
-    const bool is_at_work = context.slot && context.slot->runner.counts.is_running();
+    const bool is_at_work = context.worker && context.worker->runner.counts.is_running();
     Sleeper self{{},
                  reason,
                  is_timed,
                  Submitter::current().task,
                  is_at_work ? context.owner : nullptr,
                  Frame::innermost(),
-                 Turn::current()};
+                 Permits::current()};
     if (!self.task && !self.worker_of && !self.frame) return sleep();
     Sleepers& sleepers = Sleepers::instance();
     const os::ProcessStamp process;
@@ -86,7 +86,8 @@ public:
         TaskRecord& record = *place_.record;
         record.task.destroy();
         if (record.outcome != TaskStage::discarded) {
-            std::exchange(Submitter::current(), outer_).labels.clear();
+            Submitter own = std::exchange(Submitter::current(), outer_);
+            own.labels.clear();
         }
         Watch& watch = place_.chunk->watch();
         if (watch.is_forked_child()) return;
@@ -114,7 +115,7 @@ public:
         record.outcome = TaskStage::completed;
     }
 
-    std::uint64_t id() const noexcept { return place_.record->submission.id; }
+    std::uint64_t id() const noexcept { return place_.record->header.id; }
 
     // In place of the destructor.
     ErasedTask unwrap() noexcept {
@@ -127,12 +128,14 @@ private:
     void add_times(TaskEvent& event) const noexcept {
         using std::chrono::nanoseconds;
         SpentTime& spent = SpentTime::current();
-        spent.wall += event.run_time =
-            std::max<nanoseconds>(event.ended - event.started - (spent.wall - at_start_.wall), {});
+        const nanoseconds spent_inside = spent.wall - at_start_.wall;
+        event.run_time = std::max<nanoseconds>(event.ended - event.started - spent_inside, {});
+        spent.wall += event.run_time;
         event.has_cpu_time = place_.record->has_cpu_time;
         if (!event.has_cpu_time) return;
-        spent.cpu += event.cpu_time =
+        event.cpu_time =
             std::max<nanoseconds>(os::thread_cpu_time() - (spent.cpu - at_start_.cpu), {});
+        spent.cpu += event.cpu_time;
     }
 
     void forget() const noexcept {
@@ -154,7 +157,7 @@ struct OutsideTrack {
     Track track = 0;
 };
 
-// Null if out of memory.
+// Returns null if out of memory.
 std::shared_ptr<const Ancestry> make_ancestry(const Ancestry::Frames& own,
                                               const TaskRecord* parent) noexcept {
     THREADPOOL_DETAIL_TRY {
@@ -170,8 +173,8 @@ THREADPOOL_DETAIL_ALWAYS_INLINE Origin own_origin(bool with_stacks) noexcept {
     const TaskRecord* const parent = submitter.task;
     Origin origin;
     origin.label = submitter.labels.top();
-    if (parent) origin.parent = parent->submission.id;
-    if (parent && !origin.label) origin.label = parent->submission.label;
+    if (parent) origin.parent = parent->header.id;
+    if (parent && !origin.label) origin.label = parent->header.label;
     if (with_stacks) {
         Ancestry::Frames own{};
         own.count = os::capture_call_stack(own.addresses.data(), own.addresses.size());
@@ -182,7 +185,7 @@ THREADPOOL_DETAIL_ALWAYS_INLINE Origin own_origin(bool with_stacks) noexcept {
 
 std::shared_ptr<const Origin> kept_for_later(Origin origin) noexcept {
     THREADPOOL_DETAIL_TRY {
-        if (origin.label) origin.label_share = origin.label->shared_from_this();
+        if (origin.label) origin.label_reference = origin.label->shared_from_this();
         return std::make_shared<Origin>(std::move(origin));
     }
     THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {
@@ -215,7 +218,7 @@ std::uint64_t Watch::id_of(ErasedTask task) const noexcept {
 }
 
 std::unique_ptr<Suspension> Watch::suspend(FutureState& state, const Origin* origin) noexcept {
-    const Submission& from = Submitter::current().task->submission;
+    const TaskHeader& from = Submitter::current().task->header;
     THREADPOOL_DETAIL_TRY {
         return suspended_.add(
             {from, clock_.now(), from.label ? from.label->shared_from_this() : nullptr,
@@ -237,10 +240,9 @@ std::shared_ptr<Watch> Watch::of(Scheduler& pool) {
         pool.watch_point().observer([&pool] { return std::make_shared<Watch>(pool); }));
 }
 
-// Workers that share a load end tasks at one pace. Their turns differ, or all would flush at once.
+// Workers that share a load end tasks at one pace. Their beats differ, or all would flush at once.
 Watch::Watch(const Scheduler& pool) : pool_(&pool), clock_(pool.clock()) {
-    std::size_t turn = 0;
-    for (Buffer& buffer : buffers_) buffer.turn = turn += 39;
+    for (std::size_t cpu = 0; cpu < buffers_.size(); ++cpu) buffers_[cpu].beat = 39 * (cpu + 1);
 }
 
 void Watch::attach(History& history) noexcept {
@@ -272,7 +274,7 @@ void Watch::detach(History& history) noexcept {
 
 Track Watch::own_track() const noexcept {
     const ThreadContext& context = ThreadContext::current();
-    if (context.owner == pool_ && context.slot) return static_cast<Track>(context.slot->index);
+    if (context.owner == pool_ && context.worker) return static_cast<Track>(context.worker->index);
     static std::atomic<Track> outsiders{0};
     Track& track = per_thread<OutsideTrack>().track;
     if (track == 0) {
@@ -285,9 +287,10 @@ Track Watch::own_track() const noexcept {
 void Watch::on_ended(const TaskEvent& event) noexcept {
     Buffer& buffer = buffers_.local();
     const Lock lock(buffer.mutex);
-    buffer.labels.keep(event.submission.label);
+    buffer.labels.keep(event.header.label);
     buffer.events[buffer.size++] = event;
-    if (++buffer.turn % buffer.events.size() == 0) flush(buffer);
+    ++buffer.beat;
+    if (buffer.beat % buffer.events.size() == 0) flush(buffer);
 }
 
 void Watch::flush(Buffer& buffer) noexcept {

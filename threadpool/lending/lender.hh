@@ -1,10 +1,9 @@
 // What is behind a SharedThreads.
+// A borrowing pool's request for a thread waits here, as the record of the worker that is to have
+// it. A thread is *lent*, or *searching* for a request, or *parked*. No request is promised to a
+// thread before that takes it, so a pool can always withdraw its requests and end. The invariant:
 //
-// A borrowing pool spawns a worker as any pool does, but its slot waits here for a thread. A thread
-// is *lent*, or *searching* for a slot, or *parked*. No slot is promised to a thread before that
-// takes it, so a pool can always withdraw its requests and end. The invariant:
-//
-//     While a slot waits and the budget has room, a thread is searching, or none can be made.
+//     While a request waits and the budget has room, a thread is searching, or none can be made.
 //
 // A thread that is being made counts as searching.
 //
@@ -45,15 +44,16 @@ struct Account : ListLinks<Account> {
     Scheduler& pool;
 
     // The lender writes the rest, under its lock.
-    IntrusiveList<WorkerSlot> requests;
+    IntrusiveList<WorkerRecord> requests;
     Relaxed<std::size_t> lent;
     Relaxed<std::size_t> held;  // This many of those count against the budget.
-    Clock::time_point in_line_since;
+    Clock::time_point waiting_since;
     Atomic<bool> has_withdrawn{false};
 };
 
-// Runs a worker of the account's pool in `slot`, and gives the thread back, even if it is unwound.
-void serve_loan(Account& account, WorkerSlot& slot, AdaptiveWait& wait);
+// Runs a worker of the account's pool in `record`, and gives the thread back, even if it is
+// unwound.
+void serve_loan(Account& account, WorkerRecord& record, AdaptiveWait& wait);
 
 class Lender : public std::enable_shared_from_this<Lender> {
 public:
@@ -72,12 +72,13 @@ public:
 
     // For a pool.
 
-    // A thread will call serve_loan(). It is false if the borrower has withdrawn, or if there is no
-    // thread and none can be made. If it is true of one that has withdrawn, call withdraw() again.
-    bool request(Account& account, WorkerSlot& slot) noexcept;
+    // A thread will call serve_loan(). Returns false if the borrower has withdrawn, or if there is
+    // no thread and none can be made. If it is true of one that has withdrawn, call withdraw()
+    // again.
+    bool request(Account& account, WorkerRecord& record) noexcept;
 
     // Refuses its requests from now on. Returns one that was waiting, or null.
-    WorkerSlot* withdraw(Account& account) noexcept;
+    WorkerRecord* withdraw(Account& account) noexcept;
 
     // Tries again to make a thread, if that failed before.
     void retry() noexcept;
@@ -124,7 +125,7 @@ private:
 
     struct Loan {
         Account* account = nullptr;  // It is null if the thread is to exit.
-        WorkerSlot* slot = nullptr;
+        WorkerRecord* record = nullptr;
     };
 
     Loan await_loan(bool is_new) noexcept;
@@ -147,10 +148,10 @@ private:
 
     void lock_as_thread() noexcept THREADPOOL_ACQUIRES(mutex_);
     void collect() noexcept THREADPOOL_REQUIRES(mutex_);
-    void add_request(Account& account, WorkerSlot& slot) noexcept THREADPOOL_REQUIRES(mutex_);
+    void add_request(Account& account, WorkerRecord& record) noexcept THREADPOOL_REQUIRES(mutex_);
     Loan lend() noexcept THREADPOOL_REQUIRES(mutex_);
     void set_held(Account& account, std::size_t held) noexcept THREADPOOL_REQUIRES(mutex_);
-    void join_line(Account& account) noexcept THREADPOOL_REQUIRES(mutex_);
+    void join_queue(Account& account) noexcept THREADPOOL_REQUIRES(mutex_);
     void wake(Waiter& thread, Wakeups& wakeups) noexcept THREADPOOL_REQUIRES(mutex_);
     void wake_surplus(Wakeups& wakeups) noexcept THREADPOOL_REQUIRES(mutex_);
     void begin_exit() noexcept THREADPOOL_REQUIRES(mutex_);
@@ -173,8 +174,8 @@ private:
     [[maybe_unused]] Padding before_can_lend_{};
     Relaxed<bool> can_lend_;
     [[maybe_unused]] Padding before_intake_{};
-    Atomic<WorkerSlot*> intake_{nullptr};  // The newest of the requests that took no lock.
-    Atomic<std::size_t> contenders_{0};    // This many of its threads are waiting for the lock.
+    Atomic<WorkerRecord*> intake_{nullptr};  // The newest of the requests that took no lock.
+    Atomic<std::size_t> contenders_{0};      // This many of its threads are waiting for the lock.
     [[maybe_unused]] Padding before_mutex_{};
 
     Mutex mutex_;

@@ -51,11 +51,14 @@ public:
     void run() override {
         per_thread<const Lender*>() = lender_.get();
         lender_->settings_.apply_without_signals();
-        for (Loan loan; (loan = lender_->await_loan(!std::exchange(is_counted_, true))).account;) {
+        for (;;) {
+            const Loan loan = lender_->await_loan(!is_counted_);
+            is_counted_ = true;
+            if (!loan.account) return;
             UnwindGuard if_unwound([this] {
                 if (!is_forked_child()) lender_->on_thread_unwound();
             });
-            serve_loan(*loan.account, *loan.slot, worker_wait_);
+            serve_loan(*loan.account, *loan.record, worker_wait_);
             if_unwound.cancel();
             if (is_forked_child()) return;
             wait_.spin([this] { return lender_->can_lend_.get(); });
@@ -63,7 +66,11 @@ public:
     }
 
     void exited(os::ExitedThread& self) noexcept override {
-        is_forked_child() ? keep_for_ever(std::move(lender_)) : lender_->on_thread_exit(self);
+        if (is_forked_child()) {
+            keep_for_ever(std::move(lender_));
+        } else {
+            lender_->on_thread_exit(self);
+        }
     }
 
 private:
@@ -109,17 +116,18 @@ void Lender::close(std::shared_ptr<Lender> lender) noexcept {
 
 // The first thread is made under the lock, so that no request is accepted on the strength of one
 // that then fails to start.
-bool Lender::request(Account& account, WorkerSlot& slot) noexcept {
+bool Lender::request(Account& account, WorkerRecord& record) noexcept {
     if (account.has_withdrawn.load(std::memory_order_seq_cst)) return false;
     if (contenders_.load(std::memory_order_relaxed) != 0) {
-        slot.source = &account;
-        slot.older = intake_.load(std::memory_order_relaxed);
-        while (!intake_.compare_exchange_strong(slot.older, &slot, std::memory_order_seq_cst,
+        record.source = &account;
+        record.older = intake_.load(std::memory_order_relaxed);
+        while (!intake_.compare_exchange_strong(record.older, &record, std::memory_order_seq_cst,
                                                 std::memory_order_relaxed)) {
         }
         if (contenders_.load(std::memory_order_seq_cst) != 0) return true;
         const StateGuard guard(*this);
-        return collect(), true;
+        collect();
+        return true;
     }
     const StateGuard guard(*this);
     if (!has_thread()) {
@@ -130,28 +138,29 @@ bool Lender::request(Account& account, WorkerSlot& slot) noexcept {
         count_thread();
         ++searching_;
     }
-    add_request(account, slot);
+    add_request(account, record);
     return true;
 }
 
-WorkerSlot* Lender::withdraw(Account& account) noexcept {
+WorkerRecord* Lender::withdraw(Account& account) noexcept {
     const StateGuard guard(*this);
     account.has_withdrawn.store(true, std::memory_order_seq_cst);
     collect();
-    WorkerSlot* const slot = account.requests.pop_oldest();
-    if (!slot) return nullptr;
+    WorkerRecord* const record = account.requests.pop_oldest();
+    if (!record) return nullptr;
     if (account.requests.empty()) waiting_.remove(account);
     --stats_.queued;
     ++stats_.discarded;
-    return slot;
+    return record;
 }
 
 void Lender::retry() noexcept {
-    if (can_lend_.get()) const StateGuard guard(*this);
+    if (!can_lend_.get()) return;
+    const StateGuard guard(*this);  // Its destructor makes the thread.
 }
 
 void Lender::decline_recall() noexcept {
-    const StateGuard guard(*this);
+    const StateGuard guard(*this);  // Its destructor shows the recall to the others again.
 }
 
 void Lender::give_back(Account& account) noexcept {
@@ -200,7 +209,8 @@ Lender::Loan Lender::await_loan(bool is_new) noexcept {
         Waiter self;
         {
             StateGuard guard(*this, StateGuard::AsThread());
-            if (std::exchange(is_new, false)) count_thread();
+            if (is_new) count_thread();
+            is_new = false;
             assert(searching_ != 0);
             --searching_;
             if (can_lend()) return lend();
@@ -245,31 +255,33 @@ void Lender::lock_as_thread() noexcept THREADPOOL_UNCHECKED {
 
 void Lender::collect() noexcept {
     if (!intake_.load(std::memory_order_seq_cst)) return;
-    IntrusiveList<WorkerSlot> slots;
-    for (WorkerSlot* slot = intake_.exchange(nullptr, std::memory_order_acquire); slot;) {
-        slots.insert_after(nullptr, *std::exchange(slot, slot->older));
+    IntrusiveList<WorkerRecord> records;
+    for (WorkerRecord* record = intake_.exchange(nullptr, std::memory_order_acquire); record;) {
+        WorkerRecord* const older = record->older;
+        records.insert_after(nullptr, *record);
+        record = older;
     }
-    while (WorkerSlot* const slot = slots.pop_oldest())
-        add_request(*static_cast<Account*>(slot->source), *slot);
+    while (WorkerRecord* const record = records.pop_oldest())
+        add_request(*static_cast<Account*>(record->source), *record);
 }
 
-void Lender::add_request(Account& account, WorkerSlot& slot) noexcept {
-    if (account.requests.empty()) join_line(account);
-    account.requests.push(slot);
+void Lender::add_request(Account& account, WorkerRecord& record) noexcept {
+    if (account.requests.empty()) join_queue(account);
+    account.requests.push(record);
     ++stats_.submitted;
     ++stats_.queued;
 }
 
 Lender::Loan Lender::lend() noexcept {
     Account& account = *waiting_.oldest();
-    WorkerSlot* const slot = account.requests.pop_oldest();
+    WorkerRecord* const record = account.requests.pop_oldest();
     if (account.requests.empty()) waiting_.remove(account);
     set_held(account, account.held.get() + 1);
     account.lent.set(account.lent.get() + 1);
     ++lent_;
     --stats_.queued;
     if (max_free() == 0) notify_event(this);  // close() may have been waiting for this searcher.
-    return {&account, slot};
+    return {&account, record};
 }
 
 void Lender::set_held(Account& account, std::size_t held) noexcept {
@@ -279,15 +291,15 @@ void Lender::set_held(Account& account, std::size_t held) noexcept {
     account.held.set(held);
     if (account.requests.empty()) return;
     waiting_.remove(account);
-    join_line(account);
+    join_queue(account);
 }
 
 // It passes only pools that hold a thread, so it takes no more steps than the budget.
-void Lender::join_line(Account& account) noexcept {
+void Lender::join_queue(Account& account) noexcept {
     Account* before = waiting_.newest();
     while (before && before->held.get() > account.held.get()) before = before->older;
     waiting_.insert_after(before, account);
-    if (account.held.get() == 0) account.in_line_since = Clock::now();
+    if (account.held.get() == 0) account.waiting_since = Clock::now();
 }
 
 void Lender::wake(Waiter& thread, Wakeups& wakeups) noexcept {
@@ -310,8 +322,8 @@ void Lender::count_thread() noexcept {
     ++stats_.threads_started;
 }
 
-// Each slot that the budget has room for gets a searcher, as far as there are other CPUs to run
-// them. One at a time is enough here, since each comes here again when it takes a slot. Returns
+// Each record that the budget has room for gets a searcher, as far as there are other CPUs to run
+// them. One at a time is enough here, since each comes here again when it takes a record. Returns
 // true if the caller must make the thread.
 bool Lender::add_searcher(Wakeups& wakeups) noexcept {
     const std::size_t most = std::max(cpu_count() - 1, tuned(1));
@@ -361,10 +373,11 @@ void Lender::publish() noexcept {
     } else if (!waiting_.empty() && searching_ == 0) {
         const std::size_t least = waiting_.oldest()->held.get();
         fair_share = least == 0 ? 0 : least + 1;
-        only_threads_stay_until_.set_if_changed(least == 0 && pools_with_several_ != 0
-                                                    ? waiting_.oldest()->in_line_since +
-                                                          timing::only_thread_stays
-                                                    : Clock::time_point());
+        Clock::time_point stay_until;
+        if (least == 0 && pools_with_several_ != 0) {
+            stay_until = waiting_.oldest()->waiting_since + timing::only_thread_stays;
+        }
+        only_threads_stay_until_.set_if_changed(stay_until);
     }
     is_over_budget_.set_if_changed(held_ > max_threads());
     if (fair_share_.load(std::memory_order_relaxed) != fair_share) {

@@ -1,4 +1,9 @@
 // SharedThreads, and the ThreadSource of a pool that borrows from one.
+//
+// A borrowing pool spawns a worker as any pool does, but then waits for the Lender to give it a
+// thread. To the pool that is a thread which is slow to start, so its wake protocol is unchanged.
+// Where another worker would park, a lent one retires, and its thread goes back. lender.hh says who
+// gets a thread next.
 
 #include <cstddef>
 #include <memory>
@@ -14,7 +19,6 @@
 
 namespace threadpool::detail {
 
-// To the pool, a request that waits at the budget is a thread that is slow to start.
 class BorrowedThreads final : public ThreadSource, public Account {
 public:
     BorrowedThreads(Scheduler& owner, std::shared_ptr<Lender> source) noexcept
@@ -33,8 +37,8 @@ public:
         return std::make_unique<BorrowedThreads>(pool, source);
     }
 
-    std::error_code start(WorkerSlot& slot) override {
-        if (!lender->request(*this, slot)) {
+    std::error_code start(WorkerRecord& record) override {
+        if (!lender->request(*this, record)) {
             return std::make_error_code(std::errc::resource_unavailable_try_again);
         }
         if (has_withdrawn.load(std::memory_order_seq_cst)) withdraw();
@@ -42,7 +46,8 @@ public:
     }
 
     void withdraw() noexcept override {
-        while (WorkerSlot* const slot = lender->withdraw(*this)) pool.waker().end_request(*slot);
+        while (WorkerRecord* const record = lender->withdraw(*this))
+            pool.waker().end_request(*record);
     }
 
     std::size_t threads() const noexcept override { return lent.get(); }
@@ -76,10 +81,10 @@ private:
 
 // The thread is given back before the pool hears that it has left. So the pool's next request, or
 // that of a pool which is made after this one's end, needs no other thread.
-void serve_loan(Account& account, WorkerSlot& slot, AdaptiveWait& wait) {
+void serve_loan(Account& account, WorkerRecord& record, AdaptiveWait& wait) {
     Scheduler& pool = account.pool;
-    const auto share = pool.shared_from_this();
-    const DestroyOnExit share_on_exit(share);
+    const auto alive = pool.shared_from_this();
+    const DestroyOnExit alive_on_exit(alive);
     const bool is_needed = pool.backlog().runnable() != 0 || pool.shutdown().has_tasks_to_drop();
     bool has_dropped = false;
     const UnwindGuard give_back([&] {
@@ -89,19 +94,19 @@ void serve_loan(Account& account, WorkerSlot& slot, AdaptiveWait& wait) {
         if (is_needed) block_signals();  // The loan has given it the pool's mask.
         static_cast<BorrowedThreads&>(account).lender->give_back(account);
         if (is_needed) pool.reporter().counters().add(Event::threads_retired, 1);
-        pool.waker().end_request(slot);
+        pool.waker().end_request(record);
         pool.shutdown().on_worker_resting();
         if (!has_dropped) pool.shutdown().ensure_dropping();
     });
     if (!is_needed) return;  // Other threads were first.
-    Worker worker(share, slot, wait);
+    Worker worker(alive, record, wait);
     const DestroyOnExit worker_on_exit(worker);
     const UnwindGuard leave([&] {
         if (!pool.is_forked_child()) has_dropped = worker.leave();
     });
     pool.reporter().count(Event::threads_started);
     worker.enter();
-    worker.work();
+    worker.work(Worker::State::looking, [&worker] { return worker.retire(); });
 }
 
 }  // namespace threadpool::detail

@@ -25,8 +25,8 @@
 #include <optional>
 
 #include "../sync/mutex.hh"
-#include "../waiting/claim_heap.hh"
-#include "../waiting/turn.hh"
+#include "../waiting/permits.hh"
+#include "../waiting/precedence_heap.hh"
 #include "../workload/account.hh"
 #include "lock_free_line.hh"
 
@@ -58,7 +58,7 @@ struct TaskPlace : LinePlace {
 };
 
 // A task in a line. It lives in a cell. A tree is listed through one of its tasks' heap nodes.
-struct Limiter::Taken : TaskPlace, Awaited::Link, ClaimHeap::Node {
+struct Limiter::Taken : TaskPlace, Awaited::Link, PrecedenceHeap::Node {
     QueuedTask queued;
     LimitNews news;  // A waiter that has taken the task owes this.
 
@@ -91,7 +91,7 @@ public:
     std::size_t width() const noexcept final;
     PushResult push_for(Awaited& work, Priority priority, const QueuedTask& task) noexcept final;
     Entry* take(Awaited& work, const Request& request) noexcept final;
-    void finish(Entry& entry, Runner* runner, const Limiter* held, const Turn* lender) final;
+    void finish(Entry& entry, Runner* runner, const Limiter* held, const Permits* lender) final;
 
     OutermostLimit& tree() noexcept;
 
@@ -239,7 +239,8 @@ private:
     void on_proxy_dropped() noexcept;
 
     // `time` may be null. Otherwise it is the present, which a workload's task moves on.
-    void run(Entry& entry, Runner* runner, const Turn* lender, Clock::time_point* time = nullptr);
+    void run(Entry& entry, Runner* runner, const Permits* lender,
+             Clock::time_point* time = nullptr);
     void run_charged(Entry& entry, Runner& runner, Clock::time_point& time);
     void start(Entry& entry, Runner& runner);
     void give_back(Limit& limit, const Limiter* held) noexcept;

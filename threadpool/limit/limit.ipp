@@ -164,7 +164,7 @@ Limit::Entry* Limit::take(Awaited& work, const Request& request) noexcept {
     return &entry;
 }
 
-void Limit::finish(Entry& entry, Runner* runner, const Limiter* held, const Turn* lender) {
+void Limit::finish(Entry& entry, Runner* runner, const Limiter* held, const Permits* lender) {
     OutermostLimit& root = tree();
     Limit& limit = *entry.limit;
     root.source_.tell(entry.news);
@@ -243,7 +243,10 @@ void Limit::set_demand(bool is_saturated) noexcept {
     const Demand busy = is_saturated ? Demand::saturated : Demand::has_tasks;
     demand_.set_if_changed(is_idle ? Demand::idle : busy);
     if (was_idle == is_idle) return;
-    if (was_idle) return retain();
+    if (was_idle) {
+        retain();
+        return;
+    }
     [[maybe_unused]] const bool was_last = drop_reference();
     assert(!was_last);
 }

@@ -62,9 +62,9 @@ public:
 
     void list(Limit::Entry& entry) noexcept {
         pool.sources().expect(entry.key);
-        const Claim claim = pool.backlog().claim_of(entry.key);
+        const Precedence precedence = pool.backlog().precedence_of(entry.key);
         const TimedLock lock(listed_mutex_);
-        listed_.add(entry, claim);
+        listed_.add(entry, precedence);
         listed_.publish(listed_.size() + 1);
     }
 
@@ -89,11 +89,11 @@ public:
     std::size_t backlog() const noexcept override { return count_.get() != 0 ? SIZE_MAX : 0; }
 
     bool has_task_before(std::int64_t key) const noexcept override {
-        const std::optional<Claim> best = listed_.best();
+        const std::optional<Precedence> best = listed_.best();
         return best && best->key < key;
     }
 
-    std::optional<Claim> peek(Runner& /*runner*/, bool /*had_turn*/) noexcept override {
+    std::optional<Precedence> peek(Runner& /*runner*/, bool /*was_last*/) noexcept override {
         return listed_.best();
     }
 
@@ -149,7 +149,7 @@ private:
 
     [[maybe_unused]] Padding before_listed_{};
     Mutex listed_mutex_;
-    ClaimHeap listed_;
+    PrecedenceHeap listed_;
 };
 
 // How long a worker stays with one tree, before that goes to the back of the pool's queue.
@@ -169,7 +169,7 @@ public:
     // Call it after each task. Any may be the first slow one, so it reads the clock every time that
     // the pool has other work. With none, the limit would be first in the queue again.
     bool allows_another(std::int64_t key) noexcept {
-        if (pool_.life().is_held() || pool_.should_give_way(key)) return false;
+        if (pool_.life().is_halted() || pool_.should_give_way(key)) return false;
         if (fair_)
             return time < end_ && !pool_.clock().is_manual() ? !fair_->wants_this_worker()
                                                              : renew();

@@ -26,7 +26,7 @@ public:
 
     void overfill() noexcept { entered_.fetch_add(1, std::memory_order_relaxed); }
 
-    // It is false if there is no room by the deadline, or if the pool or the token has stopped.
+    // Returns false if there is no room by the deadline, or if the pool or the token has stopped.
     bool enter(Scheduler& pool, const Limiter::Applicant& applicant) noexcept {
         if (!has_waiters_.load(std::memory_order_relaxed) && try_enter()) return true;
         if (applicant.may_overfill) {

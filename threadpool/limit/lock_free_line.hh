@@ -22,7 +22,7 @@
 
 #include "../base/utility.hh"
 #include "../queue/segment_queue.hh"
-#include "../waiting/turn.hh"
+#include "../waiting/permits.hh"
 
 namespace threadpool::detail {
 
@@ -122,9 +122,9 @@ public:
     // Calls `take` for each task, oldest first.
     template <typename Take>
     void take_all(Take take) noexcept {
-        SegmentQueue::Backlog backlog;
-        queue_.detach(backlog);
-        for (QueuedTask task; backlog.take(task);) take(*unwrap(task));
+        SegmentQueue::Detached detached;
+        queue_.detach(detached);
+        for (QueuedTask task; detached.take(task);) take(*unwrap(task));
     }
 
     LockFreeLine* next_in_pool = nullptr;

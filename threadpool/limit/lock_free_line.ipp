@@ -38,7 +38,10 @@ public:
         const LockFreeLine::Before before = line.begin_running();
         if (!before.is_open()) return;
         OutermostLimit& limit = *line.owner();
-        if (before.epoch != epoch_) return void(limit.stop_running(line, before.epoch));
+        if (before.epoch != epoch_) {
+            limit.stop_running(line, before.epoch);
+            return;
+        }
         Slice slice(source_.pool);
         limit.serve_line(line, slice, true);
     }
@@ -68,7 +71,7 @@ std::optional<PushResult> OutermostLimit::push_to_line(Entry& entry) noexcept {
 void OutermostLimit::serve_line(LockFreeLine& line, Slice& slice, bool has_task) {
     LimitSource& source = source_;
     Scheduler& owner = source.pool;
-    Runner& runner = ThreadContext::current().slot->runner;
+    Runner& runner = ThreadContext::current().worker->runner;
     LockFreeLine::Consumer consumer;
     const UnwindGuard leave([&] {
         if (!owner.is_forked_child()) line.leave(consumer);
@@ -81,17 +84,26 @@ void OutermostLimit::serve_line(LockFreeLine& line, Slice& slice, bool has_task)
             if (owner.is_forked_child()) return;
         }
         const LockFreeLine::Before before = line.uncount_task();
-        if (!before.is_open()) return stop_running_under_lock();
-        if (before.count <= permits_.get()) return void(stop_running(line, before.epoch));
+        if (!before.is_open()) {
+            stop_running_under_lock();
+            return;
+        }
+        if (before.count <= permits_.get()) {
+            stop_running(line, before.epoch);
+            return;
+        }
         if (slice.allows_another(line.priority())) continue;
 
         // A proxy would take room from producers, so the limit must be listed.
-        if (owner.admission().max_queued() != 0) return stop_running_under_lock();
+        if (owner.admission().max_queued() != 0) {
+            stop_running_under_lock();
+            return;
+        }
         if (!stop_running(line, before.epoch)) return;
         const PushResult result = LineProxy::send(source, line, before.epoch);
-        return source.tell(result == PushResult::out_of_memory
-                               ? source.close(line)
-                               : News{result == PushResult::queued, true});
+        source.tell(result == PushResult::out_of_memory ? source.close(line)
+                                                        : News{result == PushResult::queued, true});
+        return;
     }
 }
 

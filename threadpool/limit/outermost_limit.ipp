@@ -52,7 +52,7 @@ bool OutermostLimit::take_listing(QueuedTask& proxy) noexcept {
 // It goes on from one task to the next with one turn of the lock.
 void OutermostLimit::serve(bool has_proxy) {
     Scheduler& owner = pool();
-    Runner& runner = ThreadContext::current().slot->runner;
+    Runner& runner = ThreadContext::current().worker->runner;
     Slice slice = account_ ? Slice(owner, source_.fair(), *account_) : Slice(owner);
     Entry* entry = nullptr;
     bool opens_line = false;
@@ -104,7 +104,7 @@ void OutermostLimit::on_proxy_dropped() noexcept {
     source_.tell(news);
 }
 
-void OutermostLimit::run(Entry& entry, Runner* runner, const Turn* lender,
+void OutermostLimit::run(Entry& entry, Runner* runner, const Permits* lender,
                          Clock::time_point* time) {
     const UnwindGuard free_entry([&entry] { release_cell(&entry); });
     entry.limit->leave_pool_bound(entry.pass);
@@ -112,13 +112,15 @@ void OutermostLimit::run(Entry& entry, Runner* runner, const Turn* lender,
     if (!runner) {
         ErasedTask& task = entry.queued.task;
         if (account) account->count(&WorkloadAccount::discarded);
-        return entry.work ? entry.work->drop(task)
-                          : pool().shutdown().discard([&task] { task.destroy(); });
+        entry.work ? entry.work->drop(task)
+                   : pool().shutdown().discard([&task] { task.destroy(); });
+        return;
     }
-    const Turn turn(*entry.limit, lender);
+    const Permits turn(*entry.limit, lender);
     if (account) {
         Clock::time_point now = time ? *time : pool().clock().now();
-        return run_charged(entry, *runner, time ? *time : now);
+        run_charged(entry, *runner, time ? *time : now);
+        return;
     }
     const TaskClock::Pause pause;
     const DestroyOnExit pause_on_exit(pause);
@@ -175,7 +177,7 @@ void OutermostLimit::release_permits(Limit& own, const Limiter* held) noexcept {
 
 // The pool's phase is read after the line, so a task that came after a pause is held.
 Limit::Entry* OutermostLimit::take_first() noexcept {
-    if (line_.empty() || is_full() || pool().life().is_held()) return nullptr;
+    if (line_.empty() || is_full() || pool().life().is_halted()) return nullptr;
     Entry& entry = first();
     remove(entry, nullptr, true);
     return &entry;
@@ -183,7 +185,8 @@ Limit::Entry* OutermostLimit::take_first() noexcept {
 
 // Whether the first task may run straight after one of that priority and key.
 bool OutermostLimit::may_follow(Priority priority, std::int64_t key) noexcept {
-    return !line_.empty() && !pool().life().is_held() && first().priority.value <= priority.value &&
+    return !line_.empty() && !pool().life().is_halted() &&
+           first().priority.value <= priority.value &&
            (first().key <= key || !pool().should_give_way(first().key));
 }
 

@@ -30,8 +30,8 @@ public:
 
     // The offset of the first match, or the range's size.
     std::uint64_t run(const Executor& where) {
-        const std::uint64_t share = range_.size() / automatic_chunks(where);
-        const Chunks chunks(range_.size(), (std::min)(share, longest_chunk), UINT32_MAX);
+        const std::uint64_t even_part = range_.size() / automatic_chunks(where);
+        const Chunks chunks(range_.size(), (std::min)(even_part, longest_chunk), UINT32_MAX);
         const auto search_chunk = [&](std::uint64_t chunk, std::size_t /*slot*/) {
             return search(chunks.begin(chunk), chunks.end(chunk));
         };

@@ -31,7 +31,6 @@ constexpr bool narrows() noexcept {
 
 // These stand in for an argument, to learn the type of its parameter. They are passed in braces, so
 // a parameter that is `auto` rejects them without the function's body being compiled.
-
 struct AnyNumber {
     template <typename To, typename = std::enable_if_t<std::is_arithmetic_v<To>>>
     operator To() const;

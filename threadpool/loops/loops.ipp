@@ -1,4 +1,8 @@
-// Parallel loops.
+// Parallel loops, and parallel_invoke.
+//
+// The templates cut a range into numbered chunks (loop_range.hh), and pass one function for them
+// all to share_chunks(). The caller runs chunks itself, and brings workers in with forks. So a loop
+// ends even if no worker ever comes. Searches and scans are in algorithms.hh, and sorts in sort.hh.
 
 #include <algorithm>
 #include <array>
@@ -21,19 +25,18 @@
 
 namespace threadpool::detail {
 
+inline bool must_stop(const LoopPlan& plan, const SchedulerHandle& where) noexcept {
+    return plan.stop && (plan.stop->stop_requested() || where.is_stopped());
+}
+
 // Runs numbered chunks on the calling thread and on whichever workers come in time.
 //
 // The chunks are dealt into *stripes*, each a run of them with a counter of its own. A thread
 // claims chunks one at a time from its own stripe, and then from the others. So threads meet only
 // where the load is uneven, and no chunk is stranded behind one that blocks.
 //
-// A thread's number is its slot. Each number is with one helper at a time, whatever thread has
-// that.
-
-inline bool must_stop(const LoopPlan& plan, const SchedulerHandle& where) noexcept {
-    return plan.stop && (plan.stop->stop_requested() || where.is_stopped());
-}
-
+// A thread's number is the `slot` that a loop's body may ask for. Each number is with one helper at
+// a time, whatever thread has that.
 class SharedLoop {
 public:
     SharedLoop(const LoopPlan& plan, Scheduler& pool, Runner& runner, const Executor& where,
@@ -76,7 +79,7 @@ private:
         Atomic<std::uint64_t> claimed{0};
     };
 
-    // A caller that lacks the limit's turn takes part only as a waiter. If a helper that gave way
+    // A caller that lacks the limit's permit takes part only as a waiter. If a helper that gave way
     // is dropped, the loop asks again.
     void run_through_helpers() {
         do {
@@ -120,7 +123,6 @@ private:
             ErasedTask task;
             if (first >= last || is_over() || pool_.is_forked_child()) return;
             if (!plan_.pack_helper(Cells{&pool_}, task, {this, first, last})) return;
-            const Invitation invitation(pool_, where_.terms() && where_.terms()->keeps_alive());
             helpers_.offer(task);
         }
         THREADPOOL_DETAIL_CATCH(...) {
@@ -177,12 +179,12 @@ inline bool run_unless_stopped(const Executor& where, const LoopPlan& plan) {
     const std::uint64_t most =
         plan.slots == 0 ? plan.chunks : std::min<std::uint64_t>(plan.chunks, plan.slots);
     const std::uint64_t threads = std::clamp<std::uint64_t>(workers + (is_extra ? 1 : 0), 1, most);
-    const bool has_turn = !lacks_turn(where);
-    if (Scheduler* const pool = threads > 1 || !has_turn ? live : nullptr) {
+    const bool has_permit = !lacks_permit(where);
+    if (Scheduler* const pool = threads > 1 || !has_permit ? live : nullptr) {
         const Visit self(*pool);
         if (self.runner())
-            return SharedLoop(plan, *pool, *self.runner(), where, threads).run(has_turn);
-        if (!has_turn) throw_error(std::bad_alloc());
+            return SharedLoop(plan, *pool, *self.runner(), where, threads).run(has_permit);
+        if (!has_permit) throw_error(std::bad_alloc());
     }
     for (std::uint64_t chunk = 0; chunk < plan.chunks; ++chunk) {
         if (must_stop(plan, scheduler_of(where))) return false;
@@ -204,7 +206,7 @@ namespace threadpool::detail {
 namespace {
 
 struct Call {
-    THREADPOOL_DETAIL_ALWAYS_INLINE void operator()() {
+    void operator()() {
         started = true;
         THREADPOOL_DETAIL_TRY {
             function();

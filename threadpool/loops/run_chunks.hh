@@ -17,8 +17,6 @@
 
 namespace threadpool::detail {
 
-// Runs numbered chunks on the calling thread and on whichever workers come in time.
-
 class SharedLoop;
 
 // The task that brings a worker into a loop, as thread number `first`.
@@ -39,13 +37,14 @@ struct LoopPlan {
     FunctionRef<bool(std::uint64_t chunk, std::size_t slot)> run_chunk;
     const StopToken* stop;  // If it is null, not even the executor's token stops the loop.
 
-    // False if out of memory. It is from the user's own file, where the task context is known.
+    // Returns false if out of memory. It is from the user's own file, where the task context is
+    // known.
     bool (*pack_helper)(const Cells& cells, ErasedTask& into, const LoopHelper& helper);
 };
 
-// False if the plan's token skipped a chunk. Throws Cancelled if the executor's did, or the first
-// chunk's exception, once no chunk is running.
-// On a limit it throws std::runtime_error if the pool refuses or drops the loop.
+// Returns false if the plan's token skipped a chunk. Throws Cancelled if the executor's did, or the
+// first chunk's exception, once no chunk is running. On a limit it throws std::runtime_error if the
+// pool refuses or drops the loop.
 bool share_chunks(const Executor& where, const LoopPlan& plan);
 
 template <typename = CarriedContext>
@@ -71,7 +70,8 @@ bool run_chunks(const Executor& where, const Chunks& chunks, const StopToken& st
     const std::uint64_t rounds = Range::has_packed_bits ? 1 + chunks.covering(64) : 1;
     for (std::uint64_t round = 0; round < (std::min)(rounds, chunks.count()); ++round) {
         const auto run = [&, round](std::uint64_t index, std::size_t slot) {
-            return run_chunk(index * rounds + round, slot), true;
+            run_chunk(index * rounds + round, slot);
+            return true;
         };
         const std::uint64_t count = (chunks.count() - round - 1) / rounds + 1;
         if (!share_chunks(where,
@@ -107,9 +107,12 @@ void invoke_all(const Executor& where, First& first, Rest&... rest) {
 // It throws Cancelled if the handle's token has stopped.
 template <typename Function>
 void within_limit(const Executor& where, const Function& function) {
-    if (scheduler_of(where).terms() && scheduler_of(where).is_stopped())
+    if (scheduler_of(where).conditions() && scheduler_of(where).is_stopped())
         detail::throw_error(Cancelled());
-    if (!scheduler_of(where).limiter() || !lacks_turn(where)) return function();
+    if (!scheduler_of(where).limiter() || !lacks_permit(where)) {
+        function();
+        return;
+    }
     GroupHandle group(where, where.priority());
     ErasedTask task;
     if (!task.emplace<WithContext<std::reference_wrapper<const Function>>>(group, function)) {

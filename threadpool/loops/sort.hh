@@ -44,8 +44,12 @@ public:
 
         const auto sort_left = [&] { sort(first, pivot, bad_splits); };
         const auto sort_right = [&] { sort(right, last, bad_splits); };
-        if (size < shortest_shared_part) return sort_left(), sort_right();
-        detail::invoke_all(where_, sort_left, sort_right);
+        if (size < shortest_shared_part) {
+            sort_left();
+            sort_right();
+        } else {
+            detail::invoke_all(where_, sort_left, sort_right);
+        }
     }
 
 private:
@@ -152,7 +156,8 @@ private:
     template <typename Function>
     void for_each_run(const StopToken* stop, const Function& function) const {
         const auto call = [&](std::uint64_t run, std::size_t /*slot*/) {
-            return function(static_cast<Index>(run)), true;
+            function(static_cast<Index>(run));
+            return true;
         };
         share_chunks(where_,
                      {static_cast<std::uint64_t>(runs_), false, 0, call, stop, pack_loop_helper<>});
@@ -179,7 +184,10 @@ private:
         for (Index run = 0, left = 0, right = 0; run < runs_; ++run) {
             const Index first_run = run - run % (2 * width);
             const Index middle = start_of(first_run + width);
-            if (run == first_run) left = start_of(run), right = middle;
+            if (run == first_run) {
+                left = start_of(run);
+                right = middle;
+            }
             const Index length = start_of(run + 1) - start_of(run);
             const Index taken = cut(at(from, left), middle - left, at(from, right),
                                     start_of(first_run + 2 * width) - right, length);

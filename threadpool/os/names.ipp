@@ -173,7 +173,8 @@ void name_this_thread(const std::string& name, Span index) {
     {
         const std::lock_guard lock(names_mutex());
         own_name = &names().table.set(std::this_thread::get_id(), name, hook != nullptr);
-        is_first = !std::exchange(names().has_any, true);
+        is_first = !names().has_any;
+        names().has_any = true;
     }
     if (is_first) os::at_unload(release_names);
     if (hook) hook(os::current_thread(), own_name->c_str());

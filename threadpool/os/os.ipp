@@ -109,7 +109,10 @@ void log_error(const std::exception_ptr& error, LogException log,
                const std::string& thread) noexcept {
     const os::CancellationDeferred deferred;  // A write is a cancellation point.
     if (!log) log = THREADPOOL_DETAIL_LOG_HOOK;
-    if (!log) return print_error(error, thread);
+    if (!log) {
+        print_error(error, thread);
+        return;
+    }
     try {
         std::rethrow_exception(error);
     } catch (...) {

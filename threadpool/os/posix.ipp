@@ -105,8 +105,9 @@ void on_key_destroyed(void* value) noexcept {
             std::logic_error("threadpool: with glibc, a task can end its thread only if thread.cc "
                              "is built with exceptions"));
     }
-    if (std::exchange(thread->is_second_round, true) || !report_at_exit(thread))
-        report_exit(thread);
+    const bool is_last_round = thread->is_second_round;
+    thread->is_second_round = true;
+    if (is_last_round || !report_at_exit(thread)) report_exit(thread);
 }
 
 void run_body(Started* thread) {
@@ -134,7 +135,11 @@ std::error_code start_body(std::unique_ptr<ThreadBody> body, std::size_t stack_s
     if (!thread) return error_of(ENOMEM);
     if (const std::error_code error = exit_key.acquire()) return error;
     const int error = create_thread(thread_main, thread.get(), stack_size, PTHREAD_CREATE_JOINABLE);
-    error == 0 ? static_cast<void>(thread.release()) : exit_key.release();
+    if (error == 0) {
+        static_cast<void>(thread.release());
+    } else {
+        exit_key.release();
+    }
     return error_of(error);
 }
 

@@ -1,3 +1,4 @@
+// A key for thread-specific data, which is given back to the system when nobody uses it.
 #pragma once
 
 #include <atomic>

@@ -35,7 +35,7 @@ std::error_code last_error() noexcept {
     return {static_cast<int>(GetLastError()), std::system_category()};
 }
 
-// Null if it failed, and then `errno` says why.
+// Returns null if it failed, and then `errno` says why.
 HANDLE create_thread(unsigned(__stdcall* routine)(void*), void* argument,
                      std::size_t stack_size) noexcept {
     errno = EINVAL;

@@ -132,7 +132,8 @@ public:
 
 private:
     THREADPOOL_DETAIL_NOINLINE void count_some_lock_wait() noexcept {
-        count(Event::lock_wait, as_amount(std::exchange(per_thread<LockWait>().uncounted, {})));
+        const std::chrono::nanoseconds waited = std::exchange(per_thread<LockWait>().uncounted, {});
+        count(Event::lock_wait, as_amount(waited));
     }
 
     const PoolHooks hooks_;

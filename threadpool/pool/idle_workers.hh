@@ -1,4 +1,4 @@
-// Workers' slots, the stack of those that are parked, and the wake protocol.
+// Workers' records, the stack of those that are parked, and the wake protocol.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +21,7 @@ namespace threadpool::detail {
 
 // A worker's place in its pool. It lasts as long as the pool, so it outlives any signal aimed at
 // it. A late signal only makes its next sleeper look at `state` again.
-struct alignas(false_sharing_range) WorkerSlot : ListLinks<WorkerSlot> {
+struct alignas(false_sharing_range) WorkerRecord : ListLinks<WorkerRecord> {
     enum class State : std::uint8_t {
         vacant,
         awake,     // Starting, looking for a task or running one.
@@ -29,7 +29,7 @@ struct alignas(false_sharing_range) WorkerSlot : ListLinks<WorkerSlot> {
         retiring,  // Running its stop hook.
     };
 
-    explicit WorkerSlot(std::size_t number) noexcept : index(number) {}
+    explicit WorkerRecord(std::size_t number) noexcept : index(number) {}
 
     // Written under the idle stack's lock.
     Atomic<State> state{State::vacant};
@@ -41,35 +41,35 @@ struct alignas(false_sharing_range) WorkerSlot : ListLinks<WorkerSlot> {
     Runner runner;
 };
 
-// Hands out the vacant slot with the lowest index. Not thread-safe.
-class WorkerSlots {
+// Hands out the vacant record with the lowest index. Not thread-safe.
+class WorkerRecords {
 public:
     // Throws std::bad_alloc.
-    WorkerSlot& occupy(Runners& runners) {
+    WorkerRecord& occupy(Runners& runners) {
         if (vacant_.empty()) {
             if (vacant_.capacity() == all_.size()) vacant_.reserve(2 * all_.size() + 1);
-            WorkerSlot& slot = *all_.emplace_back(std::make_unique<WorkerSlot>(all_.size()));
+            WorkerRecord& record = *all_.emplace_back(std::make_unique<WorkerRecord>(all_.size()));
             ScopeExit if_failed([this] { all_.pop_back(); });
-            runners.add(slot.runner);
+            runners.add(record.runner);
             if_failed.cancel();
-            return slot;
+            return record;
         }
         std::pop_heap(vacant_.begin(), vacant_.end(), std::greater<>());
-        WorkerSlot& slot = *all_[vacant_.back()];
+        WorkerRecord& record = *all_[vacant_.back()];
         vacant_.pop_back();
-        return slot;
+        return record;
     }
 
     // Needs no memory.
-    void release(const WorkerSlot& slot) noexcept {
-        vacant_.push_back(slot.index);
+    void release(const WorkerRecord& record) noexcept {
+        vacant_.push_back(record.index);
         std::push_heap(vacant_.begin(), vacant_.end(), std::greater<>());
     }
 
     std::size_t occupied() const noexcept { return all_.size() - vacant_.size(); }
 
 private:
-    std::vector<std::unique_ptr<WorkerSlot>> all_;
+    std::vector<std::unique_ptr<WorkerRecord>> all_;
     std::vector<std::size_t> vacant_;
 };
 
@@ -95,12 +95,11 @@ private:
 // With nobody parked, a pool may spawn a worker instead. It does not if there are as many workers
 // as outstanding tasks, because then an awake worker is free for each, and will look before it
 // parks. So a task that an earlier proxy is to find still needs its producer to look. Lent workers
-// never park: they retire, and look again when their slot is free.
-
+// never park: they retire, and look again when their record is free.
 class IdleWorkers {
 public:
-    // True if fewer than `wanted` are searching, and a worker could be woken or spawned.
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool needs_wakeup(std::size_t wanted) const noexcept {
+    // Returns true if fewer than `wanted` are searching, and a worker could be woken or spawned.
+    bool needs_wakeup(std::size_t wanted) const noexcept {
         return has_available() && searching() < wanted;
     }
 
@@ -124,10 +123,10 @@ public:
     void end_standby() noexcept { has_standby_.store(false); }
 
     // The stack is in the order in which the workers ran out of tasks, however long each spun.
-    void add_parked(WorkerSlot& slot) noexcept THREADPOOL_REQUIRES(mutex) {
-        WorkerSlot* older = parked.newest();
-        while (older && older->since > slot.since) older = older->older;
-        parked.insert_after(older, slot);
+    void add_parked(WorkerRecord& record) noexcept THREADPOOL_REQUIRES(mutex) {
+        WorkerRecord* older = parked.newest();
+        while (older && older->since > record.since) older = older->older;
+        parked.insert_after(older, record);
     }
 
     void publish(bool available) noexcept THREADPOOL_REQUIRES(mutex) {
@@ -146,7 +145,7 @@ public:
     alignas(false_sharing_range) Mutex mutex;
 
     // The newest is woken for work, since its caches are warm. The oldest is retired.
-    alignas(false_sharing_range) IntrusiveList<WorkerSlot> parked THREADPOOL_GUARDED_BY(mutex);
+    alignas(false_sharing_range) IntrusiveList<WorkerRecord> parked THREADPOOL_GUARDED_BY(mutex);
 };
 
 }  // namespace threadpool::detail

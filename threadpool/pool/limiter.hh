@@ -18,7 +18,7 @@ namespace threadpool::detail {
 
 class Awaited;
 struct Runner;
-class Turn;
+class Permits;
 
 // What the rest of the library knows of a limit: a queue that lets only a few of its tasks run at
 // once, each with a *permit*. Limiters nest, and a task needs a permit of its own limiter and of
@@ -45,8 +45,7 @@ public:
 
         std::uint32_t new_from = nowhere;  // The task is new work at this depth, and further in.
         std::uint8_t generation = 0;
-        bool has_place =
-            false;  // The task counts towards the bound that the limiter has from its pool.
+        bool has_place = false;  // It counts towards the bound that the limiter has from its pool.
     };
 
     Limiter(const Limiter&) = delete;
@@ -110,8 +109,9 @@ public:
     virtual Taken* take(Awaited& work, const Request& request) noexcept = 0;
 
     // Runs the task, or drops it if `runner` is null, and gives its permits back. `held` is the
-    // request's, and `lender` is the turn that has those permits.
-    virtual void finish(Taken& task, Runner* runner, const Limiter* held, const Turn* lender) = 0;
+    // request's, and `lender` has those permits.
+    virtual void finish(Taken& task, Runner* runner, const Limiter* held,
+                        const Permits* lender) = 0;
 
     // Whether the calling thread's task, which is one of this limiter's, has had a workload's time
     // for long enough that it should give way if it can.
@@ -153,15 +153,14 @@ private:
     std::atomic<std::uint32_t> references_{1};
 };
 
-// How a feature sets conditions on all that one Executor and its copies submit.
-
 class Scheduler;
 
-// Once they have stopped, the handle's tasks are to be discarded.
-class Terms : public Stoppable {
+// What until() and keep_alive() add to all that one Executor and its copies submit. Once they have
+// stopped, the handle's tasks are to be discarded.
+class Conditions : public Stoppable {
 public:
-    Terms(const Terms&) = delete;
-    Terms& operator=(const Terms&) = delete;
+    Conditions(const Conditions&) = delete;
+    Conditions& operator=(const Conditions&) = delete;
 
     void retain() noexcept { references_.fetch_add(1, std::memory_order_relaxed); }
     void release() noexcept {
@@ -177,8 +176,8 @@ public:
                       FunctionRef<bool(QueuedTask&)> submit) noexcept = 0;
 
 protected:
-    Terms() = default;  // It starts with one reference.
-    virtual ~Terms() = default;
+    Conditions() = default;  // It starts with one reference.
+    virtual ~Conditions() = default;
 
 private:
     std::atomic<std::size_t> references_{1};

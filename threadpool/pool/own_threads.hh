@@ -17,10 +17,10 @@ public:
         return std::make_unique<OwnThreads>(pool);
     }
 
-    std::error_code start(WorkerSlot& slot) override {
+    std::error_code start(WorkerRecord& record) override {
         const auto start = Clock::now();
         const std::error_code error = detail::start_worker_thread(
-            std::make_unique<Thread>(pool_.shared_from_this(), slot), pool_.config().stack_size);
+            std::make_unique<Thread>(pool_.shared_from_this(), record), pool_.config().stack_size);
         if (error) return error;
         pool_.reporter().count(Event::thread_creation, as_amount(Clock::now() - start));
         pool_.reporter().count(Event::threads_started);
@@ -32,15 +32,23 @@ public:
 private:
     class Thread final : public os::ThreadBody {
     public:
-        Thread(std::shared_ptr<Scheduler> pool, WorkerSlot& slot) noexcept
-            : pool_(*pool), slot_(slot), worker_(std::move(pool), slot, wait_) {}
+        Thread(std::shared_ptr<Scheduler> pool, WorkerRecord& record) noexcept
+            : pool_(*pool),
+              record_(record),
+              starts_parked_(record.state.load(std::memory_order_relaxed) !=
+                             WorkerRecord::State::awake),
+              worker_(std::move(pool), record, wait_) {}
 
         void run() override {
             UnwindGuard if_unwound([this] { replace_self(); });
             worker_.enter();
+            const auto park = [this] { return worker_.yield_or_park(); };
+            Worker::State first = starts_parked_ ? Worker::State::parked : Worker::State::looking;
             do {
-                if (!worker_.work()) return;
-            } while (!release_slot());
+                worker_.work(first, park);
+                if (pool_.is_forked_child()) return;
+                first = Worker::State::looking;
+            } while (!release_record());
             if_unwound.cancel();
             depart();
         }
@@ -52,8 +60,9 @@ private:
         }
 
     private:
-        bool release_slot() noexcept {
-            return pool_.workers().release_slot(slot_, pool_.reporter().counters());
+        // Returns false if this is the last worker, and a task has come meanwhile.
+        bool release_record() noexcept {
+            return pool_.workers().release_record(record_, pool_.reporter().counters());
         }
 
         void depart() noexcept {
@@ -61,20 +70,21 @@ private:
             worker_.leave();
         }
 
-        // A task called pthread_exit or was cancelled. A new thread takes over the slot.
+        // A task called pthread_exit or was cancelled. A new thread takes over the record.
         void replace_self() noexcept {
             if (pool_.is_forked_child()) return;
-            if (pool_.workers().respawn(slot_)) {
+            if (pool_.workers().respawn(record_)) {
                 pool_.reporter().counters().add(Event::threads_retired, 1);
-                pool_.waker().try_start(slot_);
+                pool_.waker().try_start(record_);
             } else {
-                release_slot();
+                release_record();
             }
             depart();
         }
 
         Scheduler& pool_;
-        WorkerSlot& slot_;
+        WorkerRecord& record_;
+        const bool starts_parked_;
         AdaptiveWait wait_;
         Worker worker_;
     };

@@ -1,4 +1,8 @@
-// A pool of plain tasks.
+// A pool of plain tasks, which is all that threadpool.hh needs.
+//
+// scheduler.hh owns the parts of one pool. A task comes in through submission.hh, and is run by
+// worker.hh. idle_workers.hh has the protocol that wakes a worker for it, worker_set.hh decides how
+// many workers there are, and shutdown.ipp has the steps by which a pool stops.
 
 #include "../base/compiler.hh"
 #include "../sync/parking_lot.hh"
@@ -6,9 +10,13 @@
 
 #include "counters.ipp"
 #include "scheduler.ipp"
-#include "scheduler_handle.ipp"
 #include "shutdown.ipp"
+#include "submission.ipp"
 #include "waker.ipp"
+#include "worker.ipp"
+
+// It comes last, since it inlines the fast case of a submission.
+#include "scheduler_handle.ipp"
 
 namespace threadpool::detail {
 

@@ -21,10 +21,10 @@
 #include "../sync/primitives.hh"
 #include "counters.hh"
 #include "scheduler_handle.hh"
-#include "settling.hh"
 #include "shutdown.hh"
 #include "task_source.hh"
 #include "thread_context.hh"
+#include "wake_order.hh"
 #include "waker.hh"
 #include "watch_point.hh"
 
@@ -47,15 +47,15 @@ public:
           stack_size(options.stack_size),
           on_error(options.on_error),
           is_adaptive(options.waiting == Waiting::adaptive),
-          owners_share_(take_callbacks(options)),
-          callbacks_(owners_share_) {}
+          owners_reference_(take_callbacks(options)),
+          callbacks_(owners_reference_) {}
 
     // The pool and its workers own the callbacks, and the scheduler does not, so that destroying
     // that runs no user code. This is null if there are none, or if all those owners have gone.
     std::shared_ptr<const Callbacks> callbacks() const noexcept { return callbacks_.lock(); }
 
     // The pool's destructor calls it.
-    void release_callbacks() noexcept { owners_share_.reset(); }
+    void release_callbacks() noexcept { owners_reference_.reset(); }
 
     const std::string format;
     const ThreadSettings settings;
@@ -72,14 +72,14 @@ private:
                       std::exchange(options.on_exception, nullptr)});
     }
 
-    std::shared_ptr<const Callbacks> owners_share_;
+    std::shared_ptr<const Callbacks> owners_reference_;
     const std::weak_ptr<const Callbacks> callbacks_;
 };
 
-// Owns the parts of one pool, each of which owns its state. docs/architecture.md draws them.
+// Each part owns its state. docs/architecture.md draws them.
 //
 // The pool, its workers, its guests and its executors share ownership, so a task may destroy its
-// pool. A call that goes on after a task could have started holds a share, or a PushGuard.
+// pool. A call that goes on after a task could have started holds a reference, or a PushGuard.
 class Scheduler : public std::enable_shared_from_this<Scheduler> {
 public:
     using MakeThreads = FunctionRef<std::unique_ptr<ThreadSource>(Scheduler& pool)>;
@@ -116,7 +116,7 @@ public:
     ThreadSource& threads() noexcept { return *threads_; }
     const PoolClock& clock() const noexcept { return threads_->clock; }
     Waker& waker() noexcept { return waker_; }
-    Settling& settling() noexcept { return settling_; }
+    WakeOrder& wake_order() noexcept { return wake_order_; }
     Shutdown& shutdown() noexcept { return shutdown_; }
 
     // Returns a cell, or null if out of memory.
@@ -134,7 +134,7 @@ public:
     // Running. Both calls destroy the task and count it, even if it ends its thread.
 
     // For a task from the queue, which the calling worker has counted as started.
-    THREADPOOL_DETAIL_ALWAYS_INLINE void run(WorkerCounts& counts, ErasedTask& task) {
+    void run(WorkerCounts& counts, ErasedTask& task) {
         run_and_then(
             task, [&task] { task.run(); }, [&counts] { counts.complete_task(); });
     }
@@ -167,8 +167,7 @@ public:
     // Whether the calling worker should go back to its loop, before it starts more work with that
     // key. It should if it is to retire or park, or if a better task is waiting.
     bool should_give_way(std::int64_t key) const noexcept {
-        return workers_.should_shrink() || backlog_.has_task_before(key) ||
-               (threads_->lends && threads_->is_recalled());
+        return workers_.should_shrink() || backlog_.has_task_before(key) || threads_->is_recalled();
     }
 
     // Whether a waiter must run a queued task itself, because no worker is left that could. When
@@ -176,7 +175,7 @@ public:
     bool needs_help() const noexcept { return workers_.is_stalled() && !life_.is_paused(); }
 
     // See ThreadSource.
-    THREADPOOL_DETAIL_ALWAYS_INLINE void interleave() const {
+    void interleave() const {
         if (unlikely(clock().is_manual())) threads_->interleave();
     }
 
@@ -192,7 +191,7 @@ public:
 
 private:
     template <typename Run, typename Count>
-    THREADPOOL_DETAIL_ALWAYS_INLINE void run_and_then(ErasedTask& task, Run run, Count count) {
+    void run_and_then(ErasedTask& task, Run run, Count count) {
         const UnwindGuard even_if_unwound([this, &task, &count] {
             task.destroy();
             if (is_forked_child()) return;
@@ -225,7 +224,7 @@ private:
     Runners runners_;
     WorkerSet workers_;
     Waker waker_;
-    Settling settling_{workers_, tasks_};
+    WakeOrder wake_order_{workers_, tasks_};
     Shutdown shutdown_;
 
     // It comes last, since it reads the rest when it is made and destroyed.
@@ -239,7 +238,7 @@ inline Scheduler* SchedulerHandle::live() const noexcept {
     return likely(scheduler_ && !scheduler_->is_forked_child()) ? scheduler_.get() : nullptr;
 }
 
-THREADPOOL_DETAIL_ALWAYS_INLINE void Shutdown::clear_if_finished() noexcept {
+inline void Shutdown::clear_if_finished() noexcept {
     if (unlikely(pool_.life().is_finished())) clear();
 }
 

@@ -27,7 +27,7 @@ Scheduler::Scheduler(const char* format, Options& options, PoolHooks hooks,
       waker_(backlog_, workers_, *threads_, reporter_),
       shutdown_(*this) {
     // Such a pool accepts tasks before it has a worker.
-    if (threads_->lends) workers_.reserve_slot();
+    if (threads_->lends) workers_.reserve_record();
 
     const auto read = [](const void* self) noexcept {
         return static_cast<const Scheduler*>(self)->stats();
@@ -45,7 +45,7 @@ Scheduler::~Scheduler() {
 }
 
 void Scheduler::pause() noexcept {
-    queue_.hold([this] { life_.advance(Phase::paused); });
+    queue_.halt([this] { life_.advance(Phase::paused); });
     sources_.on_phase_change();
 }
 
@@ -101,7 +101,10 @@ Scheduler* InsidePool::current_pool() noexcept {
 void report_caught_exception(LogException log) {
     const std::exception_ptr error = caught_exception();
     Scheduler* const pool = InsidePool::current_pool();
-    if (!pool) return log_error(error, log, get_thread_name());
+    if (!pool) {
+        log_error(error, log, get_thread_name());
+        return;
+    }
     pool->reporter().count(Event::failed);
     pool->report_unhandled(error, get_thread_name());
 }

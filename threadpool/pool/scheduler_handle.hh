@@ -19,7 +19,7 @@ namespace threadpool::detail {
 struct Origin;
 class Scheduler;
 class Limiter;
-class Terms;
+class Conditions;
 
 // It has no values, so only empty braces make a list of these.
 enum class Nothing : std::uint8_t {};
@@ -33,27 +33,27 @@ enum class IfFull : std::uint8_t { wait, overfill };
 
 // Allocates cells for a caller that keeps `pool` alive. That may be null.
 struct Cells {
-    // Null if out of memory.
+    // Returns null if out of memory.
     void* allocate(std::size_t size, std::size_t alignment) const noexcept;
 
     Scheduler* pool;
 };
 
-// A share of a pool's scheduler, and perhaps of a limiter and of Terms. Those are compiled once,
-// in thread.cc, and this is all that the headers know of them. The methods behave as ThreadPool's
-// do, and any of them may lead to the handle's own destruction before it returns.
+// A reference to a pool's scheduler, and perhaps to a limiter and to Conditions. Those are compiled
+// once, in thread.cc, and this is all that the headers know of them. The methods behave as
+// ThreadPool's do, and any of them may lead to the handle's own destruction before it returns.
 class SchedulerHandle {
 public:
     SchedulerHandle() noexcept = default;  // Of no pool. It acts as a finished one.
     SchedulerHandle(const char* format, std::size_t threads, PoolHooks hooks);
     SchedulerHandle(const char* format, Options&& options, PoolHooks hooks);
-    explicit SchedulerHandle(std::shared_ptr<Scheduler> share) noexcept
-        : scheduler_(std::move(share)) {}
+    explicit SchedulerHandle(std::shared_ptr<Scheduler> pool) noexcept
+        : scheduler_(std::move(pool)) {}
     SchedulerHandle(const SchedulerHandle& other) noexcept;
 
     // These are as `other` but for one part, to which they take over a reference.
     SchedulerHandle(const SchedulerHandle& other, Limiter& limiter) noexcept;
-    SchedulerHandle(const SchedulerHandle& other, Terms& terms) noexcept;
+    SchedulerHandle(const SchedulerHandle& other, Conditions& conditions) noexcept;
 
     SchedulerHandle& operator=(const SchedulerHandle& other) noexcept;
     ~SchedulerHandle();
@@ -62,20 +62,23 @@ public:
 
     bool operator==(const SchedulerHandle& other) const noexcept {
         return scheduler_ == other.scheduler_ && limiter_ == other.limiter_ &&
-               terms_ == other.terms_;
+               conditions_ == other.conditions_;
     }
 
-    // Null if there is no pool, and in a forked child.
+    // Returns null if there is no pool, and in a forked child.
     Scheduler* live() const noexcept;
 
-    // Null if tasks go straight to the pool.
+    // Returns null if tasks go straight to the pool.
     Limiter* limiter() const noexcept { return limiter_; }
 
     // Null for most handles.
-    Terms* terms() const noexcept { return terms_; }
+    Conditions* conditions() const noexcept { return conditions_; }
 
     // Whether its tasks are discarded, since its token has stopped.
     bool is_stopped() const noexcept;
+
+    // Whether the pool accepts its tasks while it is ending.
+    bool keeps_alive() const noexcept;
 
     // A cell, or null if out of memory.
     void* allocate(std::size_t size, std::size_t alignment) const noexcept;
@@ -86,7 +89,7 @@ public:
     bool submit(Priority priority, TaskBlock* tasks) const noexcept;
 
     // If it is refused, the task is still the caller's. An observer takes `origin`, if there is
-    // one, in place of the calling thread's. Neither it nor the Terms' token sees a proxy.
+    // one, in place of the calling thread's. Neither it nor the Conditions' token sees a proxy.
     bool offer(Priority priority, QueuedTask& task, IfFull if_full,
                const Origin* origin = nullptr) const noexcept;
 
@@ -123,15 +126,16 @@ public:
     std::optional<std::size_t> worker_index() const noexcept;
 
 private:
-    std::shared_ptr<Scheduler> share() const noexcept;
-    bool offer(Priority priority, QueuedTask& task, const Origin* origin) const noexcept;
-    bool offer_slowly(Priority priority, QueuedTask& task, const Origin* origin) const noexcept;
+    std::shared_ptr<Scheduler> lock() const noexcept;
+    bool try_fast_case(Priority priority, QueuedTask& task) const noexcept;
+    bool offer_in_full(Priority priority, QueuedTask& task, IfFull if_full,
+                       const Origin* origin) const noexcept;
 
     std::shared_ptr<Scheduler> scheduler_;
 
     // The handle has a reference to each of these.
     Limiter* limiter_ = nullptr;
-    Terms* terms_ = nullptr;
+    Conditions* conditions_ = nullptr;
 };
 
 }  // namespace threadpool::detail

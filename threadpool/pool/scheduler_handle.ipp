@@ -18,8 +18,8 @@
 #include "../base/utility.hh"
 #include "../shared_threads.hh"
 #include "own_threads.hh"
-#include "producer.hh"
 #include "scheduler_handle.hh"
+#include "submission.hh"
 #include "submit.hh"
 
 namespace threadpool::detail {
@@ -79,18 +79,18 @@ SchedulerHandle::SchedulerHandle(const char* format, Options&& options, PoolHook
 }
 
 SchedulerHandle::SchedulerHandle(const SchedulerHandle& other) noexcept
-    : scheduler_(other.scheduler_), limiter_(other.limiter_), terms_(other.terms_) {
+    : scheduler_(other.scheduler_), limiter_(other.limiter_), conditions_(other.conditions_) {
     if (limiter_) limiter_->retain();
-    if (terms_) terms_->retain();
+    if (conditions_) conditions_->retain();
 }
 
 SchedulerHandle::SchedulerHandle(const SchedulerHandle& other, Limiter& limiter) noexcept
-    : scheduler_(other.scheduler_), limiter_(&limiter), terms_(other.terms_) {
-    if (terms_) terms_->retain();
+    : scheduler_(other.scheduler_), limiter_(&limiter), conditions_(other.conditions_) {
+    if (conditions_) conditions_->retain();
 }
 
-SchedulerHandle::SchedulerHandle(const SchedulerHandle& other, Terms& terms) noexcept
-    : scheduler_(other.scheduler_), limiter_(other.limiter_), terms_(&terms) {
+SchedulerHandle::SchedulerHandle(const SchedulerHandle& other, Conditions& conditions) noexcept
+    : scheduler_(other.scheduler_), limiter_(other.limiter_), conditions_(&conditions) {
     if (limiter_) limiter_->retain();
 }
 
@@ -102,7 +102,7 @@ SchedulerHandle& SchedulerHandle::operator=(const SchedulerHandle& other) noexce
 void SchedulerHandle::swap(SchedulerHandle& other) noexcept {
     scheduler_.swap(other.scheduler_);
     std::swap(limiter_, other.limiter_);
-    std::swap(terms_, other.terms_);
+    std::swap(conditions_, other.conditions_);
 }
 
 // A forked child keeps all the parts for ever, untouched.
@@ -111,12 +111,12 @@ SchedulerHandle::~SchedulerHandle() {
         keep_for_ever(std::move(scheduler_));
         return;
     }
-    if (terms_) terms_->release();
+    if (conditions_) conditions_->release();
     if (limiter_) limiter_->release();
 }
 
 // For calls whose own effect may lead another thread to destroy the pool before they return.
-std::shared_ptr<Scheduler> SchedulerHandle::share() const noexcept {
+std::shared_ptr<Scheduler> SchedulerHandle::lock() const noexcept {
     return live() ? scheduler_ : nullptr;
 }
 
@@ -125,57 +125,56 @@ void* SchedulerHandle::allocate(std::size_t size, std::size_t alignment) const n
 }
 
 bool SchedulerHandle::is_stopped() const noexcept {
-    return terms_ && terms_->is_stopped();
+    return conditions_ && conditions_->is_stopped();
 }
 
-THREADPOOL_DETAIL_NOINLINE bool SchedulerHandle::offer_slowly(Priority priority, QueuedTask& task,
-                                                              const Origin* origin) const noexcept {
-    Scheduler& pool = *scheduler_;
-    const Unwrapper unwrap =
-        task.is_proxy() ? Unwrapper() : pool.watch_point().wrap(priority, task.task, origin);
-    const Producer producer(pool, priority, limiter_, terms_);
+bool SchedulerHandle::keeps_alive() const noexcept {
+    return conditions_ && conditions_->keeps_alive();
+}
+
+THREADPOOL_DETAIL_ALWAYS_INLINE bool SchedulerHandle::try_fast_case(
+    Priority priority, QueuedTask& task) const noexcept {
+    if (unlikely(!live() || limiter_ || conditions_ || priority.value != 0)) return false;
+    if (unlikely(scheduler_->watch_point().is_watched())) return false;
+    return Submission::try_submit_to_fifo(*scheduler_, task);
+}
+
+THREADPOOL_DETAIL_NOINLINE bool SchedulerHandle::offer_in_full(
+    Priority priority, QueuedTask& task, IfFull if_full, const Origin* origin) const noexcept {
+    if (!live()) return reject(1);
+    Submission submission(*this, priority, if_full);
+    if (task.is_proxy()) return submission.submit(task);
+
+    const Unwrapper unwrap = scheduler_->watch_point().wrap(priority, task.task, origin);
     bool has_tried = false;
     const auto submit_task = [&](QueuedTask& passed) {
         has_tried = true;
-        const Invitation invitation(pool, terms_ && terms_->keeps_alive());
-        return producer.submit_one(passed);
+        return submission.submit(passed);
     };
-    if (terms_ && !task.is_proxy() ? terms_->pass(pool, limiter_, task, submit_task)
-                                   : submit_task(task)) {
-        return true;
-    }
-    if (!has_tried) producer.reject(1);
+    const bool is_accepted = conditions_
+                                 ? conditions_->pass(*scheduler_, limiter_, task, submit_task)
+                                 : submit_task(task);
+    if (is_accepted) return true;
+    if (!has_tried) submission.reject();
     unwrap(task.task);
     return false;
 }
 
-THREADPOOL_DETAIL_ALWAYS_INLINE bool SchedulerHandle::offer(Priority priority, QueuedTask& task,
-                                                            const Origin* origin) const noexcept {
-    if (unlikely(!live())) return reject(1);
-    if (unlikely(terms_) || unlikely(scheduler_->watch_point().is_watched())) {
-        return offer_slowly(priority, task, origin);
-    }
-    return Producer(*scheduler_, priority, limiter_).submit_one(task);
-}
-
 bool SchedulerHandle::offer(Priority priority, QueuedTask& task, IfFull if_full,
                             const Origin* origin) const noexcept {
-    std::optional<InsidePool> has_place;
-    if (if_full == IfFull::overfill && live()) {
-        has_place.emplace(*scheduler_, InsidePool::Kind::reserved);
-    }
-    return offer(priority, task, origin);
+    return try_fast_case(priority, task) || offer_in_full(priority, task, if_full, origin);
 }
 
 bool SchedulerHandle::submit(Priority priority, QueuedTask& task) const noexcept {
-    if (offer(priority, task, nullptr)) return true;
+    if (try_fast_case(priority, task)) return true;
+    if (offer_in_full(priority, task, IfFull::wait, nullptr)) return true;
     task.task.destroy();
     return false;
 }
 
 bool SchedulerHandle::submit(Priority priority, TaskBlock* tasks) const noexcept {
-    assert(!limiter_ && !terms_);
-    const auto pool = share();  // The first task may destroy the pool before the last is in.
+    assert(!limiter_ && !conditions_);
+    const auto pool = lock();  // The first task may destroy the pool before the last is in.
     Unwrapper unwrap;
     if (pool && pool->watch_point().is_watched()) {
         const auto origin = pool->watch_point().capture_origin();
@@ -184,7 +183,11 @@ bool SchedulerHandle::submit(Priority priority, TaskBlock* tasks) const noexcept
             if (its) unwrap = its;
         }
     }
-    if (pool ? Producer(*pool, priority).submit(*tasks) : reject(tasks->size())) return true;
+    if (!pool) {
+        reject(tasks->size());
+    } else if (Submission(*this, priority, IfFull::wait).submit(*tasks)) {
+        return true;
+    }
     for (QueuedTask& one : *tasks) unwrap(one.task);
     TaskBlock::destroy(tasks);
     return false;
@@ -193,68 +196,74 @@ bool SchedulerHandle::submit(Priority priority, TaskBlock* tasks) const noexcept
 bool SchedulerHandle::try_submit(Deadline deadline, Priority priority, Pack pack) const {
     if (!live()) return reject(1);
     const SchedulerHandle alive = *this;
-    const Invitation invitation(*scheduler_, terms_ && terms_->keeps_alive());
-    return Producer(*scheduler_, priority, limiter_, terms_)
-        .try_submit(deadline, [&](ErasedTask& into) { return pack(alive, into); });
+    Submission submission(alive, priority, IfFull::wait);
+    return submission.try_submit(deadline, [&](ErasedTask& into) { return pack(alive, into); });
 }
 
 bool SchedulerHandle::reject(std::size_t count) const noexcept {
-    return scheduler_ && Producer(*scheduler_).reject(count);
+    if (scheduler_) scheduler_->reporter().count(Event::rejected, count);
+    return false;
 }
 
 bool SchedulerHandle::wait(Deadline deadline) const {
-    const auto scheduler = share();
+    const auto scheduler = lock();
     return !scheduler || scheduler->shutdown().wait(deadline);
 }
 
 bool SchedulerHandle::join(Deadline deadline) const noexcept {
-    const auto scheduler = share();
+    const auto scheduler = lock();
     return !scheduler || scheduler->shutdown().join(deadline);
 }
 
 std::size_t SchedulerHandle::drain(Deadline deadline) const {
-    const auto scheduler = share();
+    const auto scheduler = lock();
     return scheduler ? scheduler->shutdown().drain(deadline) : 0;
 }
 
 void SchedulerHandle::end() const noexcept {
-    if (const auto scheduler = share()) scheduler->shutdown().end();
+    if (const auto scheduler = lock()) scheduler->shutdown().end();
 }
 
 void SchedulerHandle::finish() const noexcept {
-    if (const auto scheduler = share()) {
+    if (const auto scheduler = lock()) {
         scheduler->shutdown().finish();
         scheduler->shutdown().ensure_dropping();
     }
 }
 
 void SchedulerHandle::clear() const noexcept {
-    if (const auto scheduler = share()) scheduler->shutdown().clear();
+    if (const auto scheduler = lock()) scheduler->shutdown().clear();
 }
 
 void SchedulerHandle::shut_down() const noexcept {
-    if (const auto scheduler = share()) {
+    if (const auto scheduler = lock()) {
         scheduler->shutdown().on_destruction();
         scheduler->config().release_callbacks();
     }
 }
 
 void SchedulerHandle::set_paused(bool paused) const noexcept {
-    if (const auto scheduler = share()) paused ? scheduler->pause() : scheduler->resume();
+    const auto scheduler = lock();
+    if (!scheduler) return;
+    if (paused) {
+        scheduler->pause();
+    } else {
+        scheduler->resume();
+    }
 }
 
 void SchedulerHandle::set_max_threads(std::size_t count) const {
     check_max_threads(count);
     require(count >= scheduler_->workers().min_threads(), "max_threads is below min_threads");
-    if (const auto scheduler = share()) scheduler->waker().set_max_threads(count);
+    if (const auto scheduler = lock()) scheduler->waker().set_max_threads(count);
 }
 
 void SchedulerHandle::set_max_free_threads(std::size_t count) const noexcept {
-    if (const auto scheduler = share()) scheduler->workers().set_max_free(count);
+    if (const auto scheduler = lock()) scheduler->workers().set_max_free(count);
 }
 
 void SchedulerHandle::set_max_queued(std::size_t count) const noexcept {
-    if (const auto scheduler = share()) {
+    if (const auto scheduler = lock()) {
         scheduler->admission().set_max_queued(count);
         scheduler->sources().on_bound_change();
         scheduler->reporter().count_lock_wait();
@@ -295,9 +304,7 @@ bool SchedulerHandle::finished() const noexcept {
 }
 
 bool SchedulerHandle::accepting() const noexcept {
-    if (!live()) return false;
-    const Invitation invitation(*scheduler_, terms_ && terms_->keeps_alive());
-    return Producer(*scheduler_).is_welcome();
+    return live() && Producer(*scheduler_, keeps_alive()).is_welcome();
 }
 
 Stats SchedulerHandle::stats() const noexcept {
@@ -316,8 +323,10 @@ void throw_task_refused() {
 const std::exception_ptr& broken_promise() {
     static NoDestructor<std::exception_ptr> error(
         std::make_exception_ptr(std::future_error(std::future_errc::broken_promise)));
-    [[maybe_unused]] static const bool is_released =
-        (os::at_unload([]() noexcept { error.value = nullptr; }), true);
+    [[maybe_unused]] static const bool is_registered = [] {
+        os::at_unload([]() noexcept { error.value = nullptr; });
+        return true;
+    }();
     return error.value;
 }
 
@@ -336,6 +345,6 @@ std::exception_ptr drop_reason() noexcept {
 
 std::optional<std::size_t> threadpool::worker_index() noexcept {
     const detail::ThreadContext& context = detail::ThreadContext::current();
-    if (!context.slot || context.owner->is_helper()) return std::nullopt;
-    return context.slot->index;
+    if (!context.worker || context.owner->is_helper()) return std::nullopt;
+    return context.worker->index;
 }

@@ -17,8 +17,6 @@
 
 namespace threadpool::detail {
 
-// How a feature makes work that has yet to come to a pool a part of that pool's shutdown.
-
 // What a thread may wait for a pool to be.
 enum class Goal : std::uint8_t {
     idle,     // It is what wait() waits for.
@@ -28,7 +26,8 @@ enum class Goal : std::uint8_t {
 // Who drops the work that can no longer run, when a pool stops.
 enum class Dropper : std::uint8_t { caller, another_thread };
 
-// The caller of each method keeps the scheduler alive, and holds no lock but where it says so.
+// How a feature makes work that has yet to come to a pool a part of that pool's shutdown. The
+// caller of each method keeps the scheduler alive, and holds no lock but where it says so.
 class Dependents {
 public:
     Dependents() = default;
@@ -101,7 +100,7 @@ public:
     // is unwinding.
     void drain_on_destruction() noexcept;
 
-    // Whether on_destruction() is doing so. Holds then count for nothing, and invite nobody.
+    // Whether on_destruction() is doing so. KeepAlives then count for nothing, and invite nobody.
     bool is_closing() const noexcept { return is_closing_.load(std::memory_order_seq_cst); }
 
     // Finishes the pool, and waits for every worker but the calling one.
@@ -114,7 +113,7 @@ public:
     void accept_and_discard(FunctionRef<void()> destroy,
                             InsidePool::Reason reason = nullptr) noexcept;
 
-    // A worker calls it after its last task. It is true if that dropped a finished pool's tasks.
+    // A worker calls it after its last task. Returns true if that dropped a finished pool's tasks.
     bool on_worker_leaving() noexcept;
 
     // Call it after showing a task or a proxy to the workers, in case the pool has finished and

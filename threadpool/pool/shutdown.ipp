@@ -1,3 +1,5 @@
+// The steps by which a pool stops.
+//
 // After end():
 //  1. The phase is `ending`. Outsiders are refused, those waiting for room too. A pause is over.
 //  2. The workers run what is queued, and what those tasks submit.
@@ -8,12 +10,12 @@
 // dismissed.
 //
 // Then, in both cases:
-//  4. Each worker retires when it has no task. It runs its stop hook and releases its slot.
+//  4. Each worker retires when it has no task. It runs its stop hook and releases its record.
 //  5. Queued tasks are dropped by a worker that leaves, a thread that waits, or a producer that
 //     pushed too late, whichever comes first. finish() itself never runs a destructor. If every
 //     worker is blocked, or a borrowing pool has none, the pool starts one more to do it.
 //  6. Each thread reports its exit after its thread_local destructors, and join() becomes true.
-//  7. The last share frees the scheduler, once no producer has a PushGuard.
+//  7. The last reference frees the scheduler, once no producer has a PushGuard.
 
 #include <exception>
 #include <stdexcept>
@@ -37,7 +39,7 @@ void Shutdown::end(Dropper dropper) noexcept {
 }
 
 void Shutdown::finish(Dropper dropper) noexcept {
-    pool_.queue().hold([this] { pool_.admission().close(Phase::finished); });
+    pool_.queue().halt([this] { pool_.admission().close(Phase::finished); });
     pool_.sources().on_phase_change();
     dismiss_workers();
     notify_event(this);
@@ -56,12 +58,12 @@ void Shutdown::clear() noexcept {
 }
 
 void Shutdown::clear_here() noexcept {
-    RunQueue::Backlog backlog;
-    pool_.queue().detach(backlog);
+    RunQueue::Detached detached;
+    pool_.queue().detach(detached);
     pool_.admission().on_room();  // This comes first, because the destructors may wait for room.
     pool_.reporter().count_lock_wait();
     std::size_t dropped = 0;
-    for (QueuedTask queued; backlog.take(queued);) {
+    for (QueuedTask queued; detached.take(queued);) {
         const InsidePool inside(pool_, InsidePool::Kind::dropping);
         if (!queued.is_proxy()) {
             pool_.tasks().add_discarded();
@@ -74,7 +76,7 @@ void Shutdown::clear_here() noexcept {
         pool_.tasks().add_destroyed(dropped);
         on_tasks_gone();
     }
-    pool_.sources().find([](TaskSource& source) { return source.clear(), false; });
+    for (TaskSource& source : pool_.sources()) source.clear();
     if (pool_.life().is_finished() && pool_.tasks().not_started() == 0) count_as_cleared();
     if (Dependents* const others = dependents()) others->clear_if_unattended();
 }
@@ -91,7 +93,7 @@ void Shutdown::discard(FunctionRef<void()> destroy, InsidePool::Reason reason) n
 }
 
 void Shutdown::accept_and_discard(FunctionRef<void()> destroy, InsidePool::Reason reason) noexcept {
-    const auto share = pool_.shared_from_this();
+    const auto alive = pool_.shared_from_this();
     never_queued_.fetch_add(1, std::memory_order_relaxed);
     pool_.tasks().enter(1).accept();
     pool_.reporter().trace(Event::submitted);
@@ -117,9 +119,13 @@ bool Shutdown::wait(Deadline deadline) {
     refuse_own_wait("wait()");
     pool_.waker().retry();
     const auto await_idle = [this, deadline] { return await(Goal::idle, deadline); };
-    const bool settles = deadline != no_waiting && !pool_.threads().lends;
-    if (!(settles ? pool_.settling().wait(deadline, await_idle) : await_idle()))
-        return require_no_deadlock(deadline), false;
+    const bool has_parked_workers = deadline != no_waiting && !pool_.threads().lends;
+    const bool is_idle =
+        has_parked_workers ? pool_.wake_order().wait(deadline, await_idle) : await_idle();
+    if (!is_idle) {
+        require_no_deadlock(deadline);
+        return false;
+    }
     first_error_.rethrow();
     return true;
 }
@@ -150,10 +156,16 @@ void Shutdown::drain_on_destruction() noexcept {
 
 void Shutdown::on_destruction() noexcept {
     const bool drains = uncaught_exceptions_.has_value();
-    if (drains && std::uncaught_exceptions() > *uncaught_exceptions_) return close();
+    if (drains && std::uncaught_exceptions() > *uncaught_exceptions_) {
+        close();
+        return;
+    }
     if (drains && !pool_.life().is_finished()) run_queued_tasks();
     if (pool_.is_forked_child()) return;
-    if (pool_.life().is_finished()) return close();
+    if (pool_.life().is_finished()) {
+        close();
+        return;
+    }
 
     // Nobody has asked for what is still queued to be dropped.
     const std::uint64_t before = dropped_from_queues();
@@ -219,13 +231,18 @@ void Shutdown::report_dropped(std::uint64_t count) noexcept {
     pool_.reporter().count(Event::failed);
     pool_.report_unhandled(error, get_thread_name());
 }
+
 void Shutdown::close() noexcept {
     finish(Dropper::caller);
     const std::size_t self = pool_.on_own_worker() ? 1 : 0;
     await(&pool_.waker(), no_deadline, [this, self] {
         return pool_.workers().join(self) && (pool_waits_for_caller() || are_dependents_cleared());
     });
-    self == 0 ? on_joined() : void(is_closed_by_worker_ = true);
+    if (self == 0) {
+        on_joined();
+    } else {
+        is_closed_by_worker_ = true;
+    }
 }
 
 void Shutdown::on_joined() noexcept {
@@ -258,8 +275,8 @@ bool Shutdown::has_tasks_to_drop() const noexcept {
 // whichever of those comes last starts the worker.
 void Shutdown::ensure_dropping() noexcept {
     if (!has_tasks_to_drop()) return;
-    WorkerSlot* const slot = pool_.workers().spawn_if_none_is_free(pool_.threads().lends);
-    if (slot) pool_.waker().try_start(*slot);
+    WorkerRecord* const record = pool_.workers().spawn_if_none_is_free(pool_.threads().lends);
+    if (record) pool_.waker().try_start(*record);
 }
 
 void Shutdown::count_as_cleared() noexcept {
@@ -310,14 +327,17 @@ bool Shutdown::has_reached(Goal goal) const noexcept {
 void Shutdown::on_maybe_idle() noexcept {
     if (pool_.is_forked_child()) return;
     const bool awaited = has_waiters(this);
-    if (unlikely(is_closing())) return notify_event(this);
+    if (unlikely(is_closing())) {
+        notify_event(this);
+        return;
+    }
     const bool ending = pool_.life().phase() == Phase::ending;
     if (!(awaited || ending) || !has_reached(Goal::idle)) return;
     if (ending && pool_.admission().end_if([this] { return has_reached(Goal::drained); })) {
         dismiss_workers();
         tell_dependents(Phase::ended, Dropper::another_thread);
     }
-    pool_.settling().on_quiescent();
+    pool_.wake_order().on_quiescent();
     notify_event(this);
 }
 

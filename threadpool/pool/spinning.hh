@@ -26,9 +26,8 @@ public:
     // A spin is worth a few times what a wakeup would cost, so it follows the wakeups of this
     // machine.
     void on_wakeup(std::chrono::nanoseconds latency) noexcept {
-        wakeup_time_ +=
-            (std::clamp(latency, timing::shortest_wakeup, timing::longest_wakeup) - wakeup_time_) /
-            8;
+        const auto seen = std::clamp(latency, timing::shortest_wakeup, timing::longest_wakeup);
+        wakeup_time_ += (seen - wakeup_time_) / 8;
     }
 
     // Returns true if `ready()` came true.
@@ -61,11 +60,9 @@ public:
             yield_cpu();
             const bool flooded = queue.traffic().pushes - earlier >= flood;
             paid = flooded || has_work();
-            const Clock::time_point before = std::exchange(time, Clock::now());
-            if (time - before >= timing::lost_slice && !flooded &&
-                ++lost_slices_ % most_lost_slices == 0) {
-                no_yield_until_ = time + timing::crowded_machine;
-            }
+            const Clock::time_point before = time;
+            time = Clock::now();
+            if (time - before >= timing::lost_slice && !flooded) on_lost_slice(time);
             if (time - before < timing::context_switch || time < no_yield_until_) break;
         }
         yield_credit_.report(paid);
@@ -73,6 +70,11 @@ public:
     }
 
 private:
+    void on_lost_slice(Clock::time_point now) noexcept {
+        ++lost_slices_;
+        if (lost_slices_ % most_lost_slices == 0) no_yield_until_ = now + timing::crowded_machine;
+    }
+
     static constexpr int wakeups_per_spin = 3;
 
     static constexpr std::size_t most_yields = tuned(3);
@@ -105,7 +107,8 @@ public:
 
     // Call it after each task that met another thread in the queue, and each while it is measuring.
     Advice advise(const RunQueue& queue) noexcept {
-        return --countdown_ == 0 ? measure(queue) : Advice::go_on;
+        --countdown_;
+        return countdown_ == 0 ? measure(queue) : Advice::go_on;
     }
 
     bool is_measuring() const noexcept { return measuring_; }
@@ -120,11 +123,12 @@ public:
     void stand_by(const RunQueue& queue) noexcept {
         const Clock::time_point start = time_;
         bool paid = false;
-        for (; time_ - start < timing::longest_standby; paid = true) {
+        while (time_ - start < timing::longest_standby) {
             do {
                 yield_cpu();
             } while (Clock::now() - time_ < timing::standby_step);
             if (take_reading(queue).pops < active_.pops) break;
+            paid = true;
         }
         report(paid);
     }

@@ -21,8 +21,6 @@
 
 namespace threadpool::detail {
 
-// The task behind async().
-
 // Puts a future's state in cells. Only allocate() uses the handle, so a copy may outlive it.
 template <typename T>
 struct CellAllocator {
@@ -52,8 +50,8 @@ const std::exception_ptr& broken_promise();
 // The error for the future of a task that the calling thread is destroying, and that has not run.
 std::exception_ptr drop_reason() noexcept;
 
-// Unlike a std::packaged_task, it keeps the call outside the future's state, so the call is
-// destroyed on the worker and not whenever the future is.
+// The task behind async(). Unlike a std::packaged_task, it keeps the call outside the future's
+// state, so the call is destroyed on the worker and not whenever the future is.
 template <typename Call>
 class PromisedCall {
     using Result = decltype(std::declval<Call&>()());

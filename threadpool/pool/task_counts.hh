@@ -50,20 +50,20 @@ public:
     explicit operator bool() const noexcept { return row_ != nullptr; }
     std::size_t count() const noexcept { return count_; }
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE std::uint64_t next_stamp() const noexcept {
-        return row_->sampler.stamp();
-    }
-    THREADPOOL_DETAIL_ALWAYS_INLINE void stamp(QueuedTask* tasks) const noexcept {
+    std::uint64_t next_stamp() const noexcept { return row_->sampler.stamp(); }
+    void stamp(QueuedTask* tasks) const noexcept {
         for (std::size_t i = 0; i < count_; ++i) {
             tasks[i].stamp = (tasks[i].stamp & QueuedTask::proxy) | next_stamp();
         }
     }
     void notice_lull() const noexcept { row_->sampler.notice_lull(); }
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE void accept() const noexcept {
-        if (likely(row_->has_one_writer))
-            return add_exclusively<std::uint64_t>(row_->accepted, count_);
-        row_->accepted.fetch_add(count_, std::memory_order_release);
+    void accept() const noexcept {
+        if (likely(row_->has_one_writer)) {
+            add_exclusively<std::uint64_t>(row_->accepted, count_);
+        } else {
+            row_->accepted.fetch_add(count_, std::memory_order_release);
+        }
     }
     void withdraw() const noexcept { row_->withdrawn.fetch_add(count_, std::memory_order_release); }
 
@@ -100,7 +100,7 @@ private:
 class WorkerCounts {
 public:
     // For what the running task submits. That task keeps the pool open, so no fence is needed.
-    THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard enter(std::size_t count) noexcept {
+    PushGuard enter(std::size_t count) noexcept {
         assert(is_running());
         add_exclusively<std::uint64_t>(pushes_.entered, count);
         return {pushes_, count};
@@ -120,7 +120,7 @@ public:
     // Tasks that a proxy or a waiter runs may nest. Each is completed before its own waiters hear
     // of that, and is released afterwards, which is when the pool's waiters may.
     void start_nested() noexcept { add_exclusively<std::uint64_t>(nested_started_, 1); }
-    THREADPOOL_DETAIL_ALWAYS_INLINE void complete_nested() noexcept {
+    void complete_nested() noexcept {
         if (unlikely(listener_)) tell(&TaskListener::on_completed);
         add_exclusively<std::uint64_t>(nested_completed_, 1);
     }
@@ -131,9 +131,7 @@ public:
         if (listener_) tell(&TaskListener::on_failed);
     }
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool is_running() const noexcept {
-        return has_plain_task() || is_nested(nested_released_);
-    }
+    bool is_running() const noexcept { return has_plain_task() || is_nested(nested_released_); }
 
     // How many tasks are on the thread's stack.
     std::uint64_t depth() const noexcept { return started() - released(); }
@@ -156,10 +154,8 @@ private:
         return count.load(std::memory_order_acquire);
     }
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool has_plain_task() const noexcept {
-        return read(steps_) % 2 != 0;
-    }
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool is_nested(const Count& ended) const noexcept {
+    bool has_plain_task() const noexcept { return read(steps_) % 2 != 0; }
+    bool is_nested(const Count& ended) const noexcept {
         const std::uint64_t before = read(ended);
         return read(nested_started_) != before;
     }
@@ -195,7 +191,7 @@ public:
     // `tickets` is only ever changed by sequentially consistent read-modify-writes.
     explicit TaskCounts(const Atomic<std::uint64_t>& tickets) : tickets_(tickets) {}
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard enter(std::size_t count) noexcept {
+    PushGuard enter(std::size_t count) noexcept {
         PushCounts& row = rows_.local();
         row.entered.fetch_add(count, std::memory_order_seq_cst);
         return {row, count};
@@ -203,7 +199,7 @@ public:
 
     // For one task, with no locked instruction. The entry holds only once the caller has drawn a
     // ticket. The guard is empty if this thread has no row of its own.
-    THREADPOOL_DETAIL_ALWAYS_INLINE PushGuard enter_before_ticket() noexcept {
+    PushGuard enter_before_ticket() noexcept {
         PushCounts* const row = own_rows_.local();
         if (!row) return {};
         add_exclusively<std::uint64_t>(row->entered, 1);

@@ -17,11 +17,11 @@ namespace threadpool::detail {
 
 struct Runner;
 
-// A task's claim to go next. The lower key goes first; see Ageing. Among equal keys, the task goes
-// before the RunQueue's once that has had `due` pops, which keeps the place that it would have had
-// there.
-struct Claim {
-    bool operator<(const Claim& other) const noexcept {
+// Where a task comes among those that wait. The lower key goes first; see Ageing. Among equal keys,
+// the task goes before the RunQueue's once that has had `due` pops, which keeps the place that it
+// would have had there.
+struct Precedence {
+    bool operator<(const Precedence& other) const noexcept {
         return key != other.key ? key < other.key : due < other.due;
     }
 
@@ -55,9 +55,9 @@ public:
     // Whether a task that could start has a lower key than `key`.
     virtual bool has_task_before(std::int64_t key) const noexcept = 0;
 
-    // The claim of the task that take() would give. `had_turn` says that the runner's last task
-    // came from this source.
-    virtual std::optional<Claim> peek(Runner& runner, bool had_turn) noexcept = 0;
+    // The precedence of the task that take() would give. `was_last` says that the runner's last
+    // task came from this source.
+    virtual std::optional<Precedence> peek(Runner& runner, bool was_last) noexcept = 0;
 
     // Gives a proxy for that task, and is false if another thread was quicker. A worker that
     // `insists` waits for a lock that is contended.
@@ -98,8 +98,10 @@ public:
     // The pool's one `Source`, or null.
     template <typename Source>
     Source* find_as() const noexcept {
-        return static_cast<Source*>(
-            find([](const TaskSource& source) { return source.kind_ == &kind_of<Source>; }));
+        for (TaskSource& source : *this) {
+            if (source.kind_ == &kind_of<Source>) return static_cast<Source*>(&source);
+        }
+        return nullptr;
     }
 
     // The same, but it is made from `pool` at first use. Throws std::bad_alloc.
@@ -121,50 +123,64 @@ public:
         if (unlikely(key < lowest_key_.get())) lowest_key_.set(key);
     }
 
-    // The first source for which `visit(source)` is true, or null.
-    template <typename Visit>
-    TaskSource* find(Visit visit) const noexcept {
-        TaskSource* source = newest();
-        while (source && !visit(*source)) source = next(*source);
-        return source;
-    }
+    // It goes from the newest source to the oldest.
+    class Iterator {
+    public:
+        explicit Iterator(TaskSource* source) noexcept : source_(source) {}
+
+        TaskSource& operator*() const noexcept { return *source_; }
+        void operator++() noexcept { source_ = next(*source_); }
+        bool operator!=(Iterator other) const noexcept { return source_ != other.source_; }
+
+    private:
+        TaskSource* source_;
+    };
+    Iterator begin() const noexcept { return Iterator(newest()); }
+    static Iterator end() noexcept { return Iterator(nullptr); }
 
     // These sum up the methods of the same names.
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool is_active() const noexcept {
-        return unlikely(has_had_task()) &&
-               find([](const TaskSource& source) { return source.is_active(); });
+    bool is_active() const noexcept {
+        if (likely(!has_had_task())) return false;
+        for (const TaskSource& source : *this) {
+            if (source.is_active()) return true;
+        }
+        return false;
     }
 
     std::size_t runnable(std::size_t enough) const noexcept {
+        if (!has_had_task()) return 0;
         std::size_t count = 0;
-        if (!has_had_task()) return count;
-        find([&](const TaskSource& source) {
-            return (count += source.runnable(enough - count)) >= enough;
-        });
+        for (const TaskSource& source : *this) {
+            count += source.runnable(enough - count);
+            if (count >= enough) break;
+        }
         return count;
     }
 
     std::size_t backlog() const noexcept {
         std::size_t count = 0;
-        find([&count](const TaskSource& source) {
-            return (count += std::min(source.backlog(), SIZE_MAX - count)) == SIZE_MAX;
-        });
+        for (const TaskSource& source : *this) {
+            count += std::min(source.backlog(), SIZE_MAX - count);
+        }
         return count;
     }
 
-    bool has_task_before(std::int64_t key) const noexcept {
-        return lowest_key_.get() < key &&
-               find([key](const TaskSource& source) { return source.has_task_before(key); });
+    // It leaves `except` out, which may be null.
+    bool has_task_before(std::int64_t key, const TaskSource* except = nullptr) const noexcept {
+        if (key <= lowest_key_.get()) return false;
+        for (const TaskSource& source : *this) {
+            if (&source != except && source.has_task_before(key)) return true;
+        }
+        return false;
     }
 
     void on_phase_change() const noexcept {
-        find([](TaskSource& source) { return source.on_phase_change(), false; });
+        for (TaskSource& source : *this) source.on_phase_change();
     }
 
     void on_bound_change() const noexcept {
-        for (TaskSource* source = newest(); source; source = next(*source))
-            source->on_bound_change();
+        for (TaskSource& source : *this) source.on_bound_change();
     }
 
 private:
@@ -196,7 +212,7 @@ public:
         return queued >= enough ? queued : queued + runnable_in_sources(enough - queued);
     }
     std::size_t runnable_in_sources(std::size_t enough = 1) const noexcept {
-        return sources_.is_active() && !life_.is_held() ? sources_.runnable(enough) : 0;
+        return sources_.is_active() && !life_.is_halted() ? sources_.runnable(enough) : 0;
     }
 
     // At least as many as are waiting, apart from those that are being handed to a worker.
@@ -210,13 +226,16 @@ public:
         return queue_.has_task_before(key, false) || sources_.has_task_before(key);
     }
 
-    // The claim of a task that joins a source now.
-    Claim claim_of(std::int64_t key) const noexcept { return {key, queue_.end_of_backlog()}; }
+    // The precedence of a task that joins a source now.
+    Precedence precedence_of(std::int64_t key) const noexcept {
+        return {key, queue_.end_of_backlog()};
+    }
 
-    // Whether the queue has a task that goes before a source's task with that claim.
-    bool queue_goes_before(Claim claim) const noexcept {
-        return queue_.has_task_before(claim.key, claim.due != 0) &&
-               (queue_.traffic().pops < claim.due || queue_.has_task_before(claim.key, false));
+    // Whether the queue has a task that goes before a source's task with that precedence.
+    bool queue_goes_before(Precedence precedence) const noexcept {
+        return queue_.has_task_before(precedence.key, precedence.due != 0) &&
+               (queue_.traffic().pops < precedence.due ||
+                queue_.has_task_before(precedence.key, false));
     }
 
 private:

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <exception>
-#include <optional>
 #include <utility>
 
 #include "../sync/primitives.hh"
@@ -14,7 +13,7 @@ namespace threadpool::detail {
 class InsidePool;
 class Scheduler;
 
-// What the calling thread is doing for the pools.
+// Each thread has one.
 struct ThreadContext {
     static ThreadContext& current() noexcept { return per_thread<ThreadContext>(); }
 
@@ -23,7 +22,7 @@ struct ThreadContext {
 
     // These are set from before the worker's start hook until after its stop hook. All its tasks
     // run further in on the stack than `stack_base`.
-    WorkerSlot* slot = nullptr;
+    WorkerRecord* worker = nullptr;
     std::uintptr_t stack_base = 0;
 
     const InsidePool* innermost = nullptr;
@@ -81,23 +80,12 @@ private:
     const InsidePool* outer_;
 };
 
-// Marks the calling thread as invited, or does nothing.
-class Invitation {
-public:
-    explicit Invitation(Scheduler& pool, bool is_invited = true) noexcept {
-        if (is_invited) mark_.emplace(pool, InsidePool::Kind::invited);
-    }
-
-private:
-    std::optional<InsidePool> mark_;
-};
-
 // In these two, `pool` is only compared.
 
 // The calling thread's runner, as a worker or a guest of the pool, or null.
-THREADPOOL_DETAIL_ALWAYS_INLINE Runner* runner_for(const Scheduler* pool) noexcept {
+inline Runner* runner_for(const Scheduler* pool) noexcept {
     const ThreadContext& context = ThreadContext::current();
-    if (context.owner == pool && context.slot) return &context.slot->runner;
+    if (context.owner == pool && context.worker) return &context.worker->runner;
     const InsidePool* const visit = InsidePool::find(pool, InsidePool::Kind::visiting);
     return visit ? visit->runner() : nullptr;
 }

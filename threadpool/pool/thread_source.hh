@@ -9,7 +9,7 @@
 
 namespace threadpool::detail {
 
-struct WorkerSlot;
+struct WorkerRecord;
 
 // The defaults suit a source whose threads belong to the pool.
 class ThreadSource {
@@ -21,8 +21,8 @@ public:
     ThreadSource& operator=(const ThreadSource&) = delete;
     virtual ~ThreadSource() = default;
 
-    // Has some thread run a Worker in `slot`, now or later. Throws std::bad_alloc.
-    [[nodiscard]] virtual std::error_code start(WorkerSlot& slot) = 0;
+    // Has some thread run a Worker in `record`, now or later. Throws std::bad_alloc.
+    [[nodiscard]] virtual std::error_code start(WorkerRecord& record) = 0;
 
     // How many threads the pool has now. It takes no lock.
     virtual std::size_t threads() const noexcept = 0;
@@ -30,10 +30,10 @@ public:
     // Whether start() is sure to succeed, so that a task may be accepted before it is called.
     virtual bool is_assured() const noexcept { return false; }
 
-    // Takes back the slots that are still waiting for a thread, and refuses any more.
+    // Takes back the records that are still waiting for a thread, and refuses any more.
     virtual void withdraw() noexcept {}
 
-    // Tries again to make a thread for such a slot, if that failed before.
+    // Tries again to make a thread for such a record, if that failed before.
     virtual void retry() noexcept {}
 
     // The most threads that the pool shares with others, or 0 if its threads are its own.
@@ -59,10 +59,10 @@ public:
     virtual void on_block() noexcept {}
     virtual void on_unblock() noexcept {}
 
-    // If this is true, a worker with no task retires and does not park.
+    // The threads are not the pool's own, so it has none while it has no task.
     const bool lends;
 
-    // If the clock is manual, the workers take turns on one thread, and the pool makes no other.
+    // If the clock is manual, all the workers run on one thread, and the pool makes no other.
     const PoolClock clock;
 
     // The scheduler's choices suit this many CPUs.

@@ -31,7 +31,7 @@ public:
     };
 
     // For the next task. It is 0 if that task is not sampled.
-    THREADPOOL_DETAIL_ALWAYS_INLINE std::uint64_t stamp() noexcept {
+    std::uint64_t stamp() noexcept {
         const std::uint64_t skip = skip_.get();
         if (unlikely(skip == 0)) return sample();
         skip_.set(skip - 1);

@@ -22,7 +22,7 @@ public:
         : backlog_(backlog), workers_(workers), threads_(threads), reporter_(reporter) {}
 
     // Step 1, for a producer that has queued `tasks`. Returns true if it woke or spawned a worker.
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool on_queued(std::size_t tasks) noexcept {
+    bool on_queued(std::size_t tasks) noexcept {
         if (!workers_.idle().has_available()) return false;
         const std::size_t most_searching = std::max(enough_searchers(), std::min(tasks, cpus_));
         return unlikely(workers_.idle().searching() < most_searching) &&
@@ -36,7 +36,7 @@ public:
     }
 
     // Step 3. Returns the deadline for WorkerSet::wait_while_parked().
-    Deadline park(WorkerSlot& slot, Clock::time_point idle_since) noexcept;
+    Deadline park(WorkerRecord& record, Clock::time_point idle_since) noexcept;
 
     // Step 4, for a thread that has made a task runnable in any other way.
     void look_again() noexcept { wake(1, 1); }
@@ -48,15 +48,15 @@ public:
     void set_max_threads(std::size_t count) noexcept;
     void begin_blocking() noexcept;
 
-    // For a slot whose lent thread has gone back, or never came.
-    void end_request(WorkerSlot& slot) noexcept;
+    // For a record whose lent thread has gone back, or never came.
+    void end_request(WorkerRecord& record) noexcept;
 
-    // For a producer with a PushGuard. It is false if there is no worker, and none can be made.
+    // For a producer with a PushGuard. Returns false if there is no worker, and none can be made.
     bool ensure_first_worker() noexcept;
 
-    // Finds a thread for a slot that the WorkerSet has just spawned, or else cancels the spawn.
-    [[nodiscard]] std::error_code start(WorkerSlot& slot);
-    bool try_start(WorkerSlot& slot) noexcept;
+    // Finds a thread for a record that the WorkerSet has just spawned, or else cancels the spawn.
+    [[nodiscard]] std::error_code start(WorkerRecord& record);
+    bool try_start(WorkerRecord& record) noexcept;
 
     // Call it when a thread has started, failed to start or left. The event is this object.
     void notify_thread_change() const noexcept { notify_event(this); }

@@ -9,8 +9,8 @@
 
 namespace threadpool::detail {
 
-Deadline Waker::park(WorkerSlot& slot, Clock::time_point idle_since) noexcept {
-    const Deadline deadline = workers_.transition_to_parked(slot, idle_since);
+Deadline Waker::park(WorkerRecord& record, Clock::time_point idle_since) noexcept {
+    const Deadline deadline = workers_.transition_to_parked(record, idle_since);
     reporter_.count(Event::parks);
     look_again();
     return deadline;
@@ -31,32 +31,36 @@ void Waker::begin_blocking() noexcept {
     look_again();
 }
 
-void Waker::end_request(WorkerSlot& slot) noexcept {
-    workers_.end_request(slot);
+void Waker::end_request(WorkerRecord& record) noexcept {
+    workers_.end_request(record);
     look_again();
     notify_thread_change();
 }
 
 bool Waker::ensure_first_worker() noexcept {
-    WorkerSlot* spawned = nullptr;
+    WorkerRecord* spawned = nullptr;
     await_event(this, no_deadline, [&] { return workers_.claim_first_worker(spawned); });
     return spawned ? try_start(*spawned) : workers_.has_worker();
 }
 
-std::error_code Waker::start(WorkerSlot& slot) {
+std::error_code Waker::start(WorkerRecord& record) {
     bool has_started = false;
     const ScopeExit even_if_thrown([&] {
-        has_started ? workers_.confirm_spawn() : workers_.cancel_spawn(slot);
+        if (has_started) {
+            workers_.confirm_spawn();
+        } else {
+            workers_.cancel_spawn(record);
+        }
         notify_thread_change();
     });
-    const std::error_code error = threads_.start(slot);
+    const std::error_code error = threads_.start(record);
     has_started = !error;
     return error;
 }
 
-bool Waker::try_start(WorkerSlot& slot) noexcept {
+bool Waker::try_start(WorkerRecord& record) noexcept {
     THREADPOOL_DETAIL_TRY {
-        return !start(slot);
+        return !start(record);
     }
     THREADPOOL_DETAIL_CATCH(const std::exception&) {
         return false;
@@ -79,10 +83,14 @@ bool Waker::wake(std::size_t most, std::size_t most_searching) noexcept {
             continue;
         }
         const WorkerSet::Chosen& chosen = *found;
-        if (chosen.count == 0 && !(chosen.spawned && try_start(*chosen.spawned))) break;
-        if (chosen.count != 0) reporter_.count(Event::wakeups, chosen.count);
+        if (chosen.count == 0) {
+            if (!chosen.spawned || !try_start(*chosen.spawned)) break;
+            ++woken;
+            continue;
+        }
+        reporter_.count(Event::wakeups, chosen.count);
         for (std::size_t i = 0; i < chosen.count; ++i) chosen.woken[i]->parker.unpark();
-        woken += std::max<std::size_t>(chosen.count, 1);
+        woken += chosen.count;
     }
     return woken != 0;
 }

@@ -29,7 +29,7 @@ public:
     Unwrapper() = default;
     explicit Unwrapper(void (*unwrap)(ErasedTask& task) noexcept) noexcept : unwrap_(unwrap) {}
 
-    // False if the pool was not watched.
+    // Returns false if the pool was not watched.
     explicit operator bool() const noexcept { return unwrap_ != nullptr; }
 
     // It leaves a task that was not wrapped as it is.
@@ -73,8 +73,8 @@ public:
 
     // These are as the Observer's, and do nothing if the pool is not watched.
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE Unwrapper wrap(Priority priority, ErasedTask& task,
-                                                   const Origin* origin = nullptr) const noexcept {
+    Unwrapper wrap(Priority priority, ErasedTask& task,
+                   const Origin* origin = nullptr) const noexcept {
         return unlikely(is_watched()) ? observer_->wrap(priority, task, origin) : Unwrapper();
     }
 

@@ -106,11 +106,11 @@ class WorkerSet {
 public:
     static constexpr std::size_t fan_out = 4;  // The most workers that one thread wakes at once.
 
-    // Workers to unpark, or else a slot to start a thread for, or neither.
+    // Workers to unpark, or else a record to start a thread for, or neither.
     struct Chosen {
-        std::array<WorkerSlot*, fan_out> woken{};
+        std::array<WorkerRecord*, fan_out> woken{};
         std::size_t count = 0;
-        WorkerSlot* spawned = nullptr;
+        WorkerRecord* spawned = nullptr;
     };
 
     enum class Verdict : std::uint8_t { work, park, retire };
@@ -130,7 +130,7 @@ public:
 
     IdleWorkers& idle() noexcept { return idle_; }
 
-    // Spawning. confirm_spawn() or cancel_spawn() follows for every slot that these return.
+    // Spawning. confirm_spawn() or cancel_spawn() follows for every record that these return.
 
     // Chooses at most `most`, and no more than bring the searchers up to `wanted`. Unless it
     // `insists`, the result is empty if another thread has the lock.
@@ -166,41 +166,41 @@ public:
 
     // For a producer with a PushGuard. False while another thread's attempt has yet to succeed or
     // fail.
-    bool claim_first_worker(WorkerSlot*& spawned) noexcept {
+    bool claim_first_worker(WorkerRecord*& spawned) noexcept {
         const StateGuard guard(*this);
         if (confirmed_ > 0 || life_.is_over()) return true;
-        if (slots_.occupied() != 0) return false;
+        if (records_.occupied() != 0) return false;
         spawned = try_spawn();
         return true;
     }
 
     // For dropping a finished pool's tasks. It spawns a spare if every worker is blocked, and with
     // `even_if_none`, a worker for a pool that has none.
-    WorkerSlot* spawn_if_none_is_free(bool even_if_none) noexcept {
+    WorkerRecord* spawn_if_none_is_free(bool even_if_none) noexcept {
         const StateGuard guard(*this);
         const bool needs_spare = limits_.allows_spare() && serving() <= limits_.blocked();
-        return needs_spare || (even_if_none && slots_.occupied() == 0) ? try_spawn() : nullptr;
+        return needs_spare || (even_if_none && records_.occupied() == 0) ? try_spawn() : nullptr;
     }
 
     // A pool's first workers begin parked, so starting them does not shuffle the idle stack.
-    WorkerSlot& spawn_parked() {
+    WorkerRecord& spawn_parked() {
         const StateGuard guard(*this);
         return spawn(State::parked);
     }
 
     // After this, a pool that has no worker needs no memory to spawn one. Throws std::bad_alloc.
-    void reserve_slot() {
+    void reserve_record() {
         const Lock lock(idle_.mutex);
-        slots_.release(slots_.occupy(runners_));
+        records_.release(records_.occupy(runners_));
     }
 
-    // For a worker whose thread is being unwound: its slot is for a new thread.
-    bool respawn(WorkerSlot& slot) noexcept {
+    // For a worker whose thread is being unwound: its record is for a new thread.
+    bool respawn(WorkerRecord& record) noexcept {
         const StateGuard guard(*this);
         if (life_.is_over()) return false;
         --confirmed_;
         ++threads_;
-        transition(slot, State::awake);
+        transition(record, State::awake);
         return true;
     }
 
@@ -210,39 +210,40 @@ public:
         retire_unwanted();
     }
 
-    void cancel_spawn(WorkerSlot& slot) noexcept {
+    void cancel_spawn(WorkerRecord& record) noexcept {
         const StateGuard guard(*this);
         --threads_;
         spawn_failed_ = true;
-        transition(slot, State::vacant);
+        transition(record, State::vacant);
     }
 
-    // For a borrowing pool's slot, whose thread has gone back or never came. Look again after it.
-    void end_request(WorkerSlot& slot) noexcept {
+    // For a borrowing pool's record, whose thread has gone back or never came. Look again after it.
+    void end_request(WorkerRecord& record) noexcept {
         const StateGuard guard(*this);
         --confirmed_;
         --threads_;
-        transition(slot, State::vacant);
+        transition(record, State::vacant);
     }
 
     // A worker's transitions, in the order of its life.
 
     // Returns the deadline for wait_while_parked().
-    Deadline transition_to_parked(WorkerSlot& slot, Clock::time_point idle_since) noexcept {
+    Deadline transition_to_parked(WorkerRecord& record, Clock::time_point idle_since) noexcept {
         const StateGuard guard(*this);
-        slot.since = idle_since;
-        transition(slot, State::parked);
-        return review_parked(slot);
+        record.since = idle_since;
+        transition(record, State::parked);
+        return review_parked(record);
     }
 
-    // True if the worker has been claimed for work, and is searching. False if it is to retire.
-    bool wait_while_parked(WorkerSlot& slot, Deadline deadline) noexcept {
+    // Returns `work` or `retire`. A worker that is woken for work has been counted as searching.
+    Verdict wait_while_parked(WorkerRecord& record, Deadline deadline) noexcept {
         for (;;) {
-            slot.parker.idle_until(deadline);
-            const State state = slot.state.load(std::memory_order_acquire);
-            if (state != State::parked) return state == State::awake;
+            record.parker.idle_until(deadline);
+            const State state = record.state.load(std::memory_order_acquire);
+            if (state == State::awake) return Verdict::work;
+            if (state != State::parked) return Verdict::retire;
             const StateGuard guard(*this);
-            deadline = review_parked(slot);
+            deadline = review_parked(record);
         }
     }
 
@@ -260,34 +261,35 @@ public:
     bool should_shrink() const noexcept { return should_shrink_.load(std::memory_order_relaxed); }
 
     // For a worker with no task. Parked workers have been retired before it.
-    Verdict review_awake(WorkerSlot& slot) noexcept {
+    Verdict review_awake(WorkerRecord& record) noexcept {
         const StateGuard guard(*this);
         if (!has_too_many()) return should_park() ? Verdict::park : Verdict::work;
-        transition(slot, State::retiring);
+        transition(record, State::retiring);
         return Verdict::retire;
     }
 
     // For a worker that gives its thread back.
-    void retire(WorkerSlot& slot) noexcept {
+    void retire(WorkerRecord& record) noexcept {
         const StateGuard guard(*this);
-        transition(slot, State::retiring);
+        transition(record, State::retiring);
     }
 
-    // False if this is the last worker and a task came while it was retiring. Then it stays.
+    // Returns false if this is the last worker and a task came while it was retiring. Then it
+    // stays.
     //
     // It clears has_worker() and then reads the task counts. A producer enters those and then reads
     // has_worker(). So no task is accepted into a pool whose last worker has gone.
-    bool release_slot(WorkerSlot& slot, PerCpuCounters& counters) noexcept {
+    bool release_record(WorkerRecord& record, PerCpuCounters& counters) noexcept {
         const StateGuard guard(*this);
         --confirmed_;
         store_if_changed(has_worker_, is_sure_of_worker());
         if (!life_.is_over() && confirmed_ <= 0 && tasks_.outstanding() != 0) {
             ++confirmed_;
-            transition(slot, State::awake);
+            transition(record, State::awake);
             return false;
         }
         counters.add(Event::threads_retired, 1);
-        transition(slot, State::vacant);
+        transition(record, State::vacant);
         return true;
     }
 
@@ -300,7 +302,7 @@ public:
 
     // For the pool's owner.
 
-    // True if no thread is left but `except`, and none will start.
+    // Returns true if no thread is left but `except`, and none will start.
     bool join(std::size_t except) noexcept {
         os::ExitedThread last;
         const Lock lock(idle_.mutex);
@@ -341,8 +343,8 @@ public:
         const StateGuard guard(*this);
         limits_.set_max_free(count);
         if (idle_.parked.size() <= count) return;
-        for (WorkerSlot* slot = idle_.parked.oldest(); slot; slot = slot->newer) {
-            slot->parker.unpark();
+        for (WorkerRecord* record = idle_.parked.oldest(); record; record = record->newer) {
+            record->parker.unpark();
         }
     }
 
@@ -371,7 +373,7 @@ public:
     std::size_t max_free() const noexcept { return limits_.max_free(); }
 
 private:
-    using State = WorkerSlot::State;
+    using State = WorkerRecord::State;
 
     // Holds the lock, and brings the lock-free summaries up to date before releasing it.
     class THREADPOOL_ANNOTATE(scoped_lockable) StateGuard {
@@ -412,7 +414,8 @@ private:
         idle_.publish(can_wake || can_grow);
         store_if_changed(has_worker_, is_sure_of_worker());
         store_if_changed(should_shrink_, has_too_many() || should_park());
-        if (size() != slots_.occupied()) size_.store(slots_.occupied(), std::memory_order_release);
+        if (size() != records_.occupied())
+            size_.store(records_.occupied(), std::memory_order_release);
         const bool stalled =
             awake() <= limits_.blocked() && !can_wake && (!can_grow || spawn_failed_);
         if (stalled == is_stalled_.load(std::memory_order_relaxed)) return false;
@@ -421,7 +424,7 @@ private:
     }
 
     std::size_t serving() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        return slots_.occupied() - retiring_;
+        return records_.occupied() - retiring_;
     }
     bool is_sure_of_worker() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
         return confirmed_ > 0 || max_threads() == 0;
@@ -442,7 +445,7 @@ private:
         return has_too_many_awake() ? 0 : limits_.most_awake() - awake();
     }
     bool can_spawn() const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        return !life_.is_over() && slots_.occupied() < limits_.most_awake();
+        return !life_.is_over() && records_.occupied() < limits_.most_awake();
     }
     // The backlog may be only proxies or abandoned slots, which are not outstanding but take room
     // in a bounded queue. So some worker must be free.
@@ -455,35 +458,35 @@ private:
         return limits_.are_too_many_parked(serving(), idle_.parked.size());
     }
 
-    Deadline retirement_time(const WorkerSlot& slot) const noexcept {
-        return deadline_after(idle_timeout_, slot.since);
+    Deadline retirement_time(const WorkerRecord& record) const noexcept {
+        return deadline_after(idle_timeout_, record.since);
     }
-    bool is_overdue(const WorkerSlot& slot) const noexcept {
-        return retirement_time(slot) <= Clock::now();
+    bool is_overdue(const WorkerRecord& record) const noexcept {
+        return retirement_time(record) <= Clock::now();
     }
 
-    void transition(WorkerSlot& slot, State next) noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        const State last = slot.state.load(std::memory_order_relaxed);
+    void transition(WorkerRecord& record, State next) noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        const State last = record.state.load(std::memory_order_relaxed);
         assert(next != State::parked || last == State::vacant || last == State::awake);
         assert(next != State::retiring || last == State::parked || last == State::awake);
-        if (last == State::parked || last == State::vacant) slot.since = Clock::now();
-        if (last == State::parked) idle_.parked.remove(slot);
+        if (last == State::parked || last == State::vacant) record.since = Clock::now();
+        if (last == State::parked) idle_.parked.remove(record);
         if (last == State::retiring) --retiring_;
-        if (next == State::parked) idle_.add_parked(slot);
+        if (next == State::parked) idle_.add_parked(record);
         if (next == State::retiring) ++retiring_;
-        if (next == State::vacant) slots_.release(slot);
-        slot.state.store(next, std::memory_order_release);
+        if (next == State::vacant) records_.release(record);
+        record.state.store(next, std::memory_order_release);
     }
 
-    WorkerSlot& spawn(State first) THREADPOOL_REQUIRES(idle_.mutex) {
-        WorkerSlot& slot = slots_.occupy(runners_);
+    WorkerRecord& spawn(State first) THREADPOOL_REQUIRES(idle_.mutex) {
+        WorkerRecord& record = records_.occupy(runners_);
         ++threads_;
         spawn_failed_ = false;
-        transition(slot, first);
-        return slot;
+        transition(record, first);
+        return record;
     }
 
-    WorkerSlot* try_spawn() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+    WorkerRecord* try_spawn() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
         THREADPOOL_DETAIL_TRY {
             return &spawn(State::awake);
         }
@@ -495,20 +498,22 @@ private:
 
     // Only a worker that finds too many parked sets a timer, for its own idle_timeout. By then all
     // below it are overdue too, so one timer each is enough, and a pool that has shrunk has none.
-    Deadline review_parked(const WorkerSlot& slot) noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        const bool needs_timer = has_too_many_parked() && !is_overdue(slot);
+    Deadline review_parked(const WorkerRecord& record) noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+        const bool needs_timer = has_too_many_parked() && !is_overdue(record);
         retire_unwanted();
-        return needs_timer && has_too_many_parked() ? retirement_time(slot) : no_deadline;
+        return needs_timer && has_too_many_parked() ? retirement_time(record) : no_deadline;
     }
 
     // The last worker is kept while a task is paused or on its way: it would only be sent back.
-    bool has_idled_enough(const WorkerSlot& slot) const noexcept THREADPOOL_REQUIRES(idle_.mutex) {
+    bool has_idled_enough(const WorkerRecord& record) const noexcept
+        THREADPOOL_REQUIRES(idle_.mutex) {
         const bool is_last = confirmed_ <= static_cast<std::ptrdiff_t>(retiring_) + 1;
-        return has_too_many_parked() && is_overdue(slot) && (!is_last || tasks_.outstanding() == 0);
+        return has_too_many_parked() && is_overdue(record) &&
+               (!is_last || tasks_.outstanding() == 0);
     }
 
     void retire_unwanted() noexcept THREADPOOL_REQUIRES(idle_.mutex) {
-        while (WorkerSlot* oldest = idle_.parked.oldest()) {
+        while (WorkerRecord* oldest = idle_.parked.oldest()) {
             if (!has_too_many() && !has_idled_enough(*oldest)) return;
             transition(*oldest, State::retiring);
             oldest->parker.unpark();
@@ -530,14 +535,14 @@ private:
     WorkerLimits limits_;
 
     IdleWorkers idle_;
-    WorkerSlots slots_ THREADPOOL_GUARDED_BY(idle_.mutex);
+    WorkerRecords records_ THREADPOOL_GUARDED_BY(idle_.mutex);
     std::size_t retiring_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;
     bool spawn_failed_ THREADPOOL_GUARDED_BY(idle_.mutex) = false;  // The last one did.
 
-    // Spawned and not yet exited. A thread outlasts its slot.
+    // Spawned and not yet exited. A thread outlasts its record.
     std::size_t threads_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;
 
-    // Those with a slot that are known to exist. It may be low, but never high: a thread can come
+    // Those with a record that are known to exist. It may be low, but never high: a thread can come
     // and go before its creator confirms it.
     std::ptrdiff_t confirmed_ THREADPOOL_GUARDED_BY(idle_.mutex) = 0;
     os::ExitedThread last_exited_ THREADPOOL_GUARDED_BY(idle_.mutex);

@@ -112,7 +112,7 @@ public:
     const Atomic<std::size_t>& bound() const noexcept { return max_queued_; }
 
     // Returns true if the caller has a place for one task. It calls leave_place() after its push.
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool try_take_place() noexcept {
+    bool try_take_place() noexcept {
         while (places_.is_open()) {
             if (likely(places_.try_take())) return true;
             leave_place();
@@ -121,7 +121,7 @@ public:
         return false;
     }
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE void leave_place() noexcept {
+    void leave_place() noexcept {
         places_.leave();
         on_room();
     }
@@ -134,13 +134,16 @@ public:
     void end_packing() noexcept { places_.end_packing(); }
 
     // Call it after a push that did not ask for room.
-    THREADPOOL_DETAIL_ALWAYS_INLINE void on_overfill(std::size_t count) noexcept {
+    void on_overfill(std::size_t count) noexcept {
         if (likely(!places_.is_open())) return;
-        if (count != 1) return admit_waiters();
+        if (count != 1) {
+            admit_waiters();
+            return;
+        }
         if (!places_.use_one()) renew_places();
     }
 
-    // False if the pool or the request has stopped, or there is no room by the deadline.
+    // Returns false if the pool or the request has stopped, or there is no room by the deadline.
     // `when_full` runs before any wait, under no lock. `pool` is only for the wait's reason.
     //
     // A taker may be counted twice, and then a producer cannot tell whether there is room. One that
@@ -157,7 +160,8 @@ public:
                 return true;
             }
             if (deadline != no_waiting || room == Room::unknown) {
-                waiters_.push(self.emplace(request, deadline != no_waiting));
+                self.emplace(request, deadline != no_waiting);
+                waiters_.push(*self);
                 has_waiters_.store(true, std::memory_order_seq_cst);
             }
         }
@@ -199,7 +203,8 @@ public:
         if (max_queued() == 0) return false;
         const Section section(*this);
         if (!waiters_.empty() || room_for(1, INT64_MAX) != Room::enough) return false;
-        best_holder_ = held_++ == 0 ? priority : std::min(best_holder_, priority);
+        best_holder_ = held_ == 0 ? priority : std::min(best_holder_, priority);
+        ++held_;
         return true;
     }
 
@@ -227,7 +232,8 @@ public:
         Section section(*this);
         life_.advance(next);
         for (Waiter* waiter = waiters_.oldest(); waiter;) {
-            auto& producer = static_cast<WaitingProducer&>(*std::exchange(waiter, waiter->newer));
+            auto& producer = static_cast<WaitingProducer&>(*waiter);
+            waiter = waiter->newer;
             if (producer.request.last_phase < life_.phase())
                 section.wakeups.choose(waiters_, producer);
         }
@@ -240,7 +246,7 @@ public:
         return life_.phase() == Phase::ending;
     }
 
-    // True for the one caller that finds an ending pool drained.
+    // Returns true for the one caller that finds an ending pool drained.
     bool end_if(FunctionRef<bool()> is_drained) noexcept {
         const TimedLock lock(mutex_);
         if (life_.phase() != Phase::ending || !is_drained()) return false;
@@ -302,7 +308,8 @@ private:
             return bound - std::min(bound, kept + takers + queue_.size());
         };
         if (bound < least_offer || !waiters_.empty() || room(places_.takers()) < least_offer) {
-            return places_.close();
+            places_.close();
+            return;
         }
         places_.offer(room);
     }

@@ -30,10 +30,10 @@ public:
     bool is_on() const noexcept { return parts_ != 0; }
 
     // For a task that is queued now. With ageing off, it is the priority.
-    THREADPOOL_DETAIL_ALWAYS_INLINE Priority key(Priority priority) const noexcept {
+    Priority key(Priority priority) const noexcept {
         return is_on() ? aged_key(priority) : priority;
     }
-    THREADPOOL_DETAIL_ALWAYS_INLINE Urgency urgency(Priority priority) const noexcept {
+    Urgency urgency(Priority priority) const noexcept {
         return {key(priority).value, priority.value, true};
     }
 

@@ -19,7 +19,7 @@ public:
     Arena& operator=(const Arena&) = delete;
     ~Arena();
 
-    // Null if out of memory. release_cell() frees it.
+    // Returns null if out of memory. release_cell() frees it.
     void* allocate(std::size_t size, std::size_t alignment) noexcept;
 
     // The same, in an allocation of its own.

@@ -85,7 +85,7 @@ struct QueuedTask {
 // thread-safe.
 class TaskBlock : public Heap::Node {
 public:
-    // Null if out of memory.
+    // Returns null if out of memory.
     static TaskBlock* make(std::size_t capacity) noexcept;
 
     // Frees the block, and destroys the tasks still in it. Null is ignored.

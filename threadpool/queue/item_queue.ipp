@@ -1,4 +1,9 @@
 // The public queues: one strict order for any number of producers and consumers.
+//
+// Items travel in moodycamel's queue: small ones and smart pointers as they are, and others as the
+// address of a cell. moodycamel keeps order only under one token, so producers share one, under a
+// mutex. Consumers take no lock. ThreadSanitizer cannot follow moodycamel's fences, so it is told
+// of each push and pop; see os/sanitizers.hh.
 
 #include <cassert>
 #include <cstddef>
@@ -51,12 +56,14 @@ public:
 
     void pop() noexcept {
         --size_;
-        if (++first_->first == first_->end) release_cell(&take_block());
+        ++first_->first;
+        if (first_->first == first_->end) release_cell(&take_block());
     }
 
     ItemBlock& take_block() noexcept {
         assert(first_);
-        ItemBlock& block = *std::exchange(first_, first_->next);
+        ItemBlock& block = *first_;
+        first_ = block.next;
         if (!first_) last_ = nullptr;
         size_ -= static_cast<std::size_t>(block.end - block.first);
         return block;
@@ -121,7 +128,8 @@ public:
         const Lock lock(mutex_);
         ItemRing* const ring = open(destroy);
         item.position = next_position_++;
-        if (!(ring && overflow_.empty() && ring->push(item)) && !overflow_.push(item)) return false;
+        const bool is_in_ring = ring && overflow_.empty() && ring->push(item);
+        if (!is_in_ring && !overflow_.push(item)) return false;
         publish(1, wakeups);
         return true;
     }
@@ -139,7 +147,8 @@ public:
         for (Backoff backoff(timing::for_lock);;) {
             if (ItemBlock* const block = take_returned()) {
                 item = *block->first;
-                return recycle(*block), true;
+                recycle(*block);
+                return true;
             }
             if (ItemRing* const items = ring(); items && items->pop(item)) return true;
             if (pop_overflow(item)) return true;
@@ -160,7 +169,8 @@ public:
         if (!block) throw_error(std::bad_alloc());
         block->end = block->limit;
         if (try_pop(*block->first)) return block;
-        return recycle(*block), nullptr;
+        recycle(*block);
+        return nullptr;
     }
 
     void put_back(ItemBlock& block) noexcept {
@@ -179,9 +189,11 @@ public:
     // Calls `try_once` until it has an item or the deadline has passed.
     template <typename Try>
     auto try_until(Deadline deadline, Try try_once) {
-        for (bool in_time = deadline != no_waiting;; in_time = wait_while_empty(deadline)) {
+        bool in_time = deadline != no_waiting;
+        for (;;) {
             const auto result = try_once();
             if (result || !in_time) return result;
+            in_time = wait_while_empty(deadline);
         }
     }
 

@@ -26,7 +26,7 @@ public:
     bool is_open() const noexcept { return phase() <= Phase::paused; }
 
     // Whether workers must leave queued tasks where they are.
-    bool is_held() const noexcept {
+    bool is_halted() const noexcept {
         const Phase now = phase();
         return now == Phase::paused || now == Phase::finished;
     }
@@ -37,8 +37,8 @@ public:
     bool is_paused() const noexcept { return phase() == Phase::paused; }
     bool is_finished() const noexcept { return phase() == Phase::finished; }
 
-    // Does nothing if the pool is at `next` or beyond. Enter a phase that holds tasks through
-    // RunQueue::hold().
+    // Does nothing if the pool is at `next` or beyond. Enter a phase that halts the queue through
+    // RunQueue::halt().
     void advance(Phase next) noexcept {
         assert(next != Phase::open);
         for (Phase last = phase(); last < next && !change(last, next);) {

@@ -28,7 +28,7 @@ constexpr std::size_t cell_header = 8;
 // It starts with a reference for every cell that it could have. The cursor drops the unused ones
 // when it moves on, and so need not count each cell atomically.
 struct Arena::Chunk {
-    // True if they were the last.
+    // Returns true if they were the last.
     bool drop(std::size_t count) noexcept {
         return references.fetch_sub(count, std::memory_order_acq_rel) == count;
     }
@@ -44,7 +44,7 @@ void Arena::Cursor::open(void* memory, std::size_t size, std::size_t most_cells)
     sanitizer::poison(next, left);
 }
 
-// Null if it does not fit.
+// Returns null if it does not fit.
 void* Arena::Cursor::cut(std::size_t size, std::size_t alignment) noexcept {
     if (left < cell_header) return nullptr;
     void* cell = next + cell_header;

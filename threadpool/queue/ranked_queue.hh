@@ -132,7 +132,6 @@ private:
 // A consumer takes a task only if it had seen it before it found all the better queues empty. So it
 // cannot pass over a better task that was submitted before that one. Where consumers meet, or the
 // heap is next, the holder of the heap's lock chooses for them all.
-
 class RankedQueue {
     using Node = PriorityHeap::Node;
 
@@ -146,22 +145,25 @@ public:
     };
 
     // Tasks taken out by detach(). Call take() until it is false.
-    class Backlog {
+    class Detached {
     public:
         bool take(QueuedTask& task) noexcept {
-            for (SegmentQueue::Backlog& level : levels_) {
+            for (SegmentQueue::Detached& level : levels_) {
                 if (level.take(task)) return true;
             }
             if (heap_.empty()) return false;
-            heap_.best_is_in_block() ? heap_.pop_from_block(task).reset()
-                                     : unpack(heap_.pop_node(), task);
+            if (heap_.best_is_in_block()) {
+                heap_.pop_from_block(task);
+            } else {
+                unpack(heap_.pop_node(), task);
+            }
             return true;
         }
 
     private:
         friend class RankedQueue;
 
-        std::array<SegmentQueue::Backlog, Levels::most> levels_;
+        std::array<SegmentQueue::Detached, Levels::most> levels_;
         PriorityHeap heap_;
     };
 
@@ -198,9 +200,8 @@ public:
         Request request;
         request.into = &task;
         const bool asks = consumer.was_heap_next || combiner_.is_busy();
-        if (!asks)
-            choose(
-                consumer, [this] { return heap_best(); }, request);
+        const auto shown_best = [this] { return heap_best(); };
+        if (!asks) choose(consumer, shown_best, request);
         if (asks || request.outcome == Outcome::heap_is_next ||
             request.outcome == Outcome::contended) {
             run(Operation::pop, request);
@@ -218,7 +219,8 @@ public:
         if (request.outcome != Outcome::done) {
             return request.outcome == Outcome::empty ? Attempt::empty : Attempt::look_again;
         }
-        request.node ? unpack(*request.node, task) : TaskBlock::destroy(request.emptied);
+        if (request.node) unpack(*request.node, task);
+        if (request.emptied) TaskBlock::destroy(request.emptied);
         return Attempt::taken;
     }
 
@@ -229,15 +231,15 @@ public:
         }
     }
 
-    void detach(Backlog& backlog) noexcept {
+    void detach(Detached& detached) noexcept {
         const TimedLock lock(combiner_.mutex());
-        auto into = backlog.levels_.begin();
+        auto into = detached.levels_.begin();
         for (Levels::Level* level = levels_.best(); level; level = level->next()) {
             level->queue.detach(*into++);
         }
         if (heap_.empty()) return;
         heap_popped_ += heap_.size();
-        std::swap(heap_, backlog.heap_);
+        std::swap(heap_, detached.heap_);
         publish();
     }
 
@@ -283,8 +285,11 @@ private:
     // The lock's holder, with what it has seen of the FIFO and the levels.
     struct Server {
         void apply(Operation operation, Request& request) noexcept {
-            operation == Operation::push ? queue.apply_push(request)
-                                         : queue.apply_pop(*this, request);
+            if (operation == Operation::push) {
+                queue.apply_push(request);
+            } else {
+                queue.apply_pop(*this, request);
+            }
         }
         void end_round() const noexcept { queue.publish(); }
 
@@ -343,7 +348,7 @@ private:
         Sources sources;
         const bool looked_at_all = look(viewer, sources);
         const std::int64_t in_heap = best_in_heap();
-        if (levels_.count() != levels || life_.is_held()) return;
+        if (levels_.count() != levels || life_.is_halted()) return;
         for (std::size_t i = 0; i < sources.count; ++i) {
             const Source& source = sources.list[i];
             if ((source.level ? source.level->priority : 0) > in_heap) {
@@ -376,11 +381,11 @@ private:
     }
 
     void apply_pop(Server& server, Request& request) noexcept {
+        const auto true_best = [this] { return best_in_heap(); };
         do {
-            choose(
-                server, [this] { return best_in_heap(); }, request);
+            choose(server, true_best, request);
         } while (request.outcome == Outcome::contended ||
-                 (request.outcome == Outcome::look_again && !life_.is_held()));
+                 (request.outcome == Outcome::look_again && !life_.is_halted()));
         if (request.outcome != Outcome::heap_is_next) return;
         request.outcome = Outcome::done;
         ++heap_popped_;
@@ -393,7 +398,8 @@ private:
 
     void publish() noexcept {
         const auto show = [](auto& shown, auto& last, auto value) {
-            if (std::exchange(last, value) != value) shown.store(value, std::memory_order_seq_cst);
+            if (last != value) shown.store(value, std::memory_order_seq_cst);
+            last = value;
         };
         show(shown_pushed_, last_pushed_, std::uint64_t{heap_popped_ + heap_.size()});
         show(shown_popped_, last_popped_, heap_popped_);

@@ -6,7 +6,8 @@
 // Consumers draw from the FIFO blindly, which is what lets it scale. A blind draw could get a task
 // that came after the consumer last looked at the ranked queue. Three rules keep the order exact.
 //
-//  1. While the ranked queue has a task of priority 0 or better, or the queue is held, new tasks of
+//  1. While the ranked queue has a task of priority 0 or better, or the queue is halted, new tasks
+//  of
 //     priority 0 go there too. So a blind draw only gets tasks that were submitted before those.
 //  2. Among tasks of priority 0, the FIFO's are therefore older, and go first.
 //  3. While no task is queued, one of any priority may be handed to a consumer that waits in the
@@ -42,15 +43,15 @@ public:
     };
 
     // Tasks taken out by detach(). Call take() until it is false.
-    class Backlog {
+    class Detached {
     public:
         bool take(QueuedTask& task) noexcept { return fifo_.take(task) || ranked_.take(task); }
 
     private:
         friend class RunQueue;
 
-        SegmentQueue::Backlog fifo_;
-        RankedQueue::Backlog ranked_;
+        SegmentQueue::Detached fifo_;
+        RankedQueue::Detached ranked_;
     };
 
     // Throws std::bad_alloc.
@@ -58,31 +59,29 @@ public:
         : life_(life), ranked_(fifo_, life, arenas, priorities_recur) {}
 
     // Out of memory, the task is still the caller's.
-    THREADPOOL_DETAIL_ALWAYS_INLINE PushResult push(Urgency urgency,
-                                                    const QueuedTask& task) noexcept {
+    PushResult push(Urgency urgency, const QueuedTask& task) noexcept {
         return urgency.key == 0 && is_plain() ? fifo_.push(task) : push_by_rank(urgency, task);
     }
 
     // Whether a task of priority 0 would go to the FIFO.
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool fifo_is_open() const noexcept {
-        return likely(is_plain()) || beats_ranked();
-    }
+    bool fifo_is_open() const noexcept { return likely(is_plain()) || beats_ranked(); }
 
     // For a task of priority 0, after fifo_is_open(). See SegmentQueue::try_push.
     template <typename MayGo>
-    THREADPOOL_DETAIL_ALWAYS_INLINE PushResult try_push_to_fifo(const QueuedTask& task,
-                                                                MayGo may_go) noexcept {
+    PushResult try_push_to_fifo(const QueuedTask& task, MayGo may_go) noexcept {
         return fifo_.try_push(task, may_go);
     }
 
     const Atomic<Ticket>& fifo_tickets() const noexcept { return fifo_.tail_counter(); }
 
-    // Pushes the tasks one by one, and after `most_steps`, or when memory runs out, the rest as a
-    // block. So only the first step can fail, and then the block is still the caller's.
+    // This makes a bulk call all or none. It pushes the tasks one by one, and after `most_steps`,
+    // or when memory runs out, the rest as a block. So only the first step can fail, and then the
+    // block is still the caller's.
     PushResult push(Urgency urgency, TaskBlock& block, std::size_t most_steps) noexcept {
         const std::size_t count = block.size();
-        for (; most_steps != 0 && !block.empty(); --most_steps, block.pop()) {
+        for (std::size_t step = 0; step < most_steps && !block.empty(); ++step) {
             if (push(urgency, *block.begin()) == PushResult::out_of_memory) break;
+            block.pop();
         }
         if (block.size() == count) return PushResult::out_of_memory;
         if (block.empty()) {
@@ -94,7 +93,7 @@ public:
         return PushResult::queued;
     }
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE PopResult pop(Consumer& consumer, QueuedTask& task) noexcept {
+    PopResult pop(Consumer& consumer, QueuedTask& task) noexcept {
         return likely(is_plain()) ? fifo_.pop(consumer.fifo, task) : pop_by_rank(consumer, task);
     }
 
@@ -103,11 +102,12 @@ public:
         return fifo_.give_up(consumer.fifo, task);
     }
 
-    // True if a consumer that waits in the FIFO should give its slot up, and pop again. Only as
-    // many go as there are ranked tasks, so that the rest can still be handed the next ones.
+    // Returns true if a consumer that waits in the FIFO should give its slot up, and pop again.
+    // Only as many go as there are ranked tasks, so that the rest can still be handed the next
+    // ones.
     bool has_news(const Consumer& consumer) const noexcept {
         if (is_plain()) return false;
-        if (is_held()) return true;
+        if (is_halted()) return true;
         if (ranked_.empty()) return false;
         const std::size_t ahead = fifo_.waiting_before(consumer.fifo);
         return ahead == 0 || ahead < ranked_size();
@@ -119,14 +119,15 @@ public:
         ranked_.leave(consumer);
     }
 
-    void detach(Backlog& backlog) noexcept {
-        fifo_.detach(backlog.fifo_);
-        ranked_.detach(backlog.ranked_);
+    void detach(Detached& detached) noexcept {
+        fifo_.detach(detached.fifo_);
+        ranked_.detach(detached.ranked_);
     }
 
-    // `advance` moves the pool to a phase that holds tasks, which the plain path does not check.
+    // `advance` moves the pool to a phase that halts the queue, which the plain path does not
+    // check.
     template <typename Advance>
-    void hold(Advance advance) noexcept {
+    void halt(Advance advance) noexcept {
         const Lock lock(mode_mutex_);
         store_if_changed(mode_, Mode::ranked);
         advance();
@@ -142,7 +143,7 @@ public:
 
     // The rest take no lock.
 
-    // True if a task is better than `priority`, or with `or_equal`, as good.
+    // Returns true if a task is better than `priority`, or with `or_equal`, as good.
     bool has_task_before(std::int64_t priority, bool or_equal) const noexcept {
         if (!or_equal && priority == INT64_MIN) return false;
         const std::int64_t worst = or_equal ? priority : priority - 1;
@@ -153,7 +154,7 @@ public:
     // About how many tasks could start now. It is 0 only if none could.
     std::size_t runnable() const noexcept {
         if (is_plain()) return fifo_.size();
-        if (is_held()) return 0;
+        if (is_halted()) return 0;
         return ranked_.empty() ? fifo_.size() : std::max<std::size_t>(size(), 1);
     }
 
@@ -181,7 +182,7 @@ private:
 
     enum class Mode : std::uint8_t { plain, checking, ranked };
 
-    bool is_held() const noexcept { return life_.is_held(); }
+    bool is_halted() const noexcept { return life_.is_halted(); }
     bool is_plain() const noexcept { return mode_.load(std::memory_order_seq_cst) == Mode::plain; }
 
     std::size_t ranked_size() const noexcept {
@@ -190,12 +191,12 @@ private:
     }
 
     THREADPOOL_DETAIL_NOINLINE bool beats_ranked() const noexcept {
-        return !ranked_.has_task_as_good_as(0) && !is_held();
+        return !ranked_.has_task_as_good_as(0) && !is_halted();
     }
 
     THREADPOOL_DETAIL_NOINLINE PushResult push_by_rank(Urgency urgency,
                                                        const QueuedTask& task) noexcept {
-        const auto is_alone = [this] { return is_plain() || (ranked_.empty() && !is_held()); };
+        const auto is_alone = [this] { return is_plain() || (ranked_.empty() && !is_halted()); };
         if (urgency.key == 0) {
             if (beats_ranked()) return fifo_.push(task);
         } else if (is_alone() && fifo_.try_hand_off(task, is_alone)) {
@@ -208,7 +209,7 @@ private:
 
     THREADPOOL_DETAIL_NOINLINE PopResult pop_by_rank(Consumer& consumer,
                                                      QueuedTask& task) noexcept {
-        while (!is_held()) {
+        while (!is_halted()) {
             const Attempt attempt = consumer.was_fifo_next && ranked_.empty()
                                         ? Attempt::empty
                                         : ranked_.try_pop(consumer, task);
@@ -218,7 +219,8 @@ private:
                 return PopResult::task;
             }
             if (attempt != Attempt::empty) continue;
-            if (++consumer.plain_pops % pops_before_plain == 0) try_to_become_plain();
+            ++consumer.plain_pops;
+            if (consumer.plain_pops % pops_before_plain == 0) try_to_become_plain();
             return fifo_.pop(consumer.fifo, task);
         }
         return PopResult::nothing;
@@ -232,7 +234,7 @@ private:
         mode_.store(Mode::checking, std::memory_order_seq_cst);
         Mode checking = Mode::checking;
         mode_.compare_exchange_strong(checking,
-                                      ranked_.empty() && !is_held() ? Mode::plain : Mode::ranked,
+                                      ranked_.empty() && !is_halted() ? Mode::plain : Mode::ranked,
                                       std::memory_order_seq_cst, std::memory_order_relaxed);
     }
 

@@ -68,7 +68,7 @@ struct SegmentRef {
 class alignas(64) SegmentWindow {
 public:
     // The result's segment is null if it is not here, and alive only if the caller holds `ticket`.
-    THREADPOOL_DETAIL_ALWAYS_INLINE SegmentRef find(Ticket ticket) const noexcept {
+    SegmentRef find(Ticket ticket) const noexcept {
         const SegmentRef found = entries_[0].find(ticket);
         return found.segment ? found : entries_[1].find(ticket);
     }
@@ -86,7 +86,7 @@ public:
 
 private:
     struct Entry {
-        THREADPOOL_DETAIL_ALWAYS_INLINE SegmentRef find(Ticket ticket) const noexcept {
+        SegmentRef find(Ticket ticket) const noexcept {
             SegmentRef found{nullptr, first.load(std::memory_order_acquire)};
             if (!found.contains(ticket)) return {};
             found.segment = segment.load(std::memory_order_acquire);
@@ -131,8 +131,7 @@ public:
 
     // In both, the segment is null if the ticket is void.
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE SegmentRef find_for_producer(Ticket ticket,
-                                                                 bool& out_of_memory) noexcept {
+    SegmentRef find_for_producer(Ticket ticket, bool& out_of_memory) noexcept {
         const SegmentRef found = producers_.find(ticket);
         return likely(found.segment) ? found : find_or_add(ticket, out_of_memory);
     }
@@ -165,7 +164,7 @@ private:
         return std::unique_ptr<Segment>(spares_.pop(spare) ? spare.get<Segment*>() : nullptr);
     }
 
-    // Null if out of memory.
+    // Returns null if out of memory.
     std::unique_ptr<Segment> make_segment() noexcept {
         THREADPOOL_DETAIL_TRY {
             std::unique_ptr<Segment> segment = take_spare();
@@ -205,7 +204,11 @@ private:
         std::unique_ptr<Segment> segment = make_segment();
         if (!segment) return false;
         const TimedLock lock(mutex_);
-        ticket < end() ? keep_as_spare(segment) : append(*segment.release());
+        if (ticket < end()) {
+            keep_as_spare(segment);
+        } else {
+            append(*segment.release());
+        }
         return true;
     }
 

@@ -73,15 +73,16 @@ public:
     };
 
     // Tasks taken out by detach(). Call take() until it is false.
-    class Backlog {
+    class Detached {
     public:
         bool take(QueuedTask& task) noexcept {
             while (next_ < end_) {
-                if (queue_->claim(consumer_, next_++) &&
-                    abandon(consumer_, task) == PopResult::task)
-                    return true;
+                const Ticket ticket = next_++;
+                if (!queue_->claim(consumer_, ticket)) continue;
+                if (abandon(consumer_, task) == PopResult::task) return true;
             }
-            if (queue_) std::exchange(queue_, nullptr)->leave(consumer_);
+            if (queue_) queue_->leave(consumer_);
+            queue_ = nullptr;
             return false;
         }
 
@@ -100,7 +101,7 @@ public:
 
     // Producing.
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE PushResult push(const QueuedTask& task) noexcept {
+    PushResult push(const QueuedTask& task) noexcept {
         for (;;) {
             const PushResult result = try_push(task, [] { return true; });
             if (result != PushResult::not_pushed) return result;
@@ -109,8 +110,7 @@ public:
 
     // Draws one ticket, and only then asks `may_go()`. If the answer is no, the slot is abandoned.
     template <typename MayGo>
-    THREADPOOL_DETAIL_ALWAYS_INLINE PushResult try_push(const QueuedTask& task,
-                                                        MayGo may_go) noexcept {
+    PushResult try_push(const QueuedTask& task, MayGo may_go) noexcept {
         const Ticket ticket = tail_.fetch_add(1, std::memory_order_seq_cst);
         if (likely(may_go())) return fill(ticket, task);
         abandon_unfilled(ticket);
@@ -150,9 +150,10 @@ public:
 
     // Consuming.
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE PopResult pop(Consumer& consumer, QueuedTask& task) noexcept {
+    PopResult pop(Consumer& consumer, QueuedTask& task) noexcept {
         const Ticket ticket = head_.fetch_add(1, std::memory_order_seq_cst);
-        consumer.contended |= std::exchange(consumer.next_, ticket + 1) != ticket;
+        consumer.contended |= ticket != consumer.next_;
+        consumer.next_ = ticket + 1;
         return claim(consumer, ticket) ? poll(consumer, task) : PopResult::nothing;
     }
 
@@ -162,12 +163,13 @@ public:
     // consumer must then pass it to take_drawn().
     Attempt try_draw_seen(View& view, Ticket& drawn) noexcept {
         if (view.seen_backlog() == 0) return Attempt::empty;
-        Ticket& ticket = view.next_ = head();
-        if (ticket >= view.tail_seen_) return Attempt::empty;
-        if (!advance(head_, ticket, ticket + 1)) {
-            return ticket < view.tail_seen_ ? Attempt::contended : Attempt::empty;
+        view.next_ = head();
+        if (view.seen_backlog() == 0) return Attempt::empty;
+        drawn = view.next_;
+        if (!advance(head_, view.next_, drawn + 1)) {
+            return view.seen_backlog() == 0 ? Attempt::empty : Attempt::contended;
         }
-        drawn = ticket++;
+        view.next_ = drawn + 1;
         return Attempt::taken;
     }
 
@@ -224,16 +226,17 @@ public:
     // Call it before the consumer sleeps or ends, or its last segment is never recycled.
     void leave(Consumer& consumer) noexcept {
         assert(!consumer.claimed_);
-        Segment* const segment = std::exchange(consumer.current_, {}).segment;
-        if (consumer.taken_ != 0) segments_.release(*segment, std::exchange(consumer.taken_, 0));
+        if (consumer.taken_ != 0) segments_.release(*consumer.current_.segment, consumer.taken_);
+        consumer.current_ = {};
+        consumer.taken_ = 0;
     }
 
     // Draws every ticket that producers have drawn.
-    void detach(Backlog& backlog) noexcept {
-        backlog.queue_ = this;
-        backlog.end_ = tail();
-        backlog.next_ = head();
-        while (backlog.next_ < backlog.end_ && !advance(head_, backlog.next_, backlog.end_)) {
+    void detach(Detached& detached) noexcept {
+        detached.queue_ = this;
+        detached.end_ = tail();
+        detached.next_ = head();
+        while (detached.next_ < detached.end_ && !advance(head_, detached.next_, detached.end_)) {
         }
     }
 
@@ -273,8 +276,7 @@ private:
         }
     }
 
-    THREADPOOL_DETAIL_ALWAYS_INLINE PushResult fill(Ticket ticket,
-                                                    const QueuedTask& task) noexcept {
+    PushResult fill(Ticket ticket, const QueuedTask& task) noexcept {
         bool out_of_memory = false;
         const SegmentRef found = segments_.find_for_producer(ticket, out_of_memory);
         if (unlikely(!found.segment)) {
@@ -291,8 +293,8 @@ private:
         return before == Slot::watched ? PushResult::handed_off : PushResult::queued;
     }
 
-    // False if the ticket is void.
-    THREADPOOL_DETAIL_ALWAYS_INLINE bool claim(Consumer& consumer, Ticket ticket) noexcept {
+    // Returns false if the ticket is void.
+    bool claim(Consumer& consumer, Ticket ticket) noexcept {
         assert(!consumer.claimed_);
         if (unlikely(!consumer.current_.contains(ticket))) {
             leave(consumer);
@@ -305,7 +307,8 @@ private:
 
     static PopResult take(Consumer& consumer, std::uint64_t state, QueuedTask& task) noexcept {
         if (unlikely(state < Slot::abandoned)) return PopResult::claimed;
-        const Slot& slot = *std::exchange(consumer.claimed_, nullptr);
+        const Slot& slot = *consumer.claimed_;
+        consumer.claimed_ = nullptr;
         ++consumer.taken_;
         if (unlikely(state == Slot::abandoned)) return PopResult::nothing;
         task.task = slot.task;

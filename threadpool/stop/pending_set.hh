@@ -20,7 +20,7 @@
 
 namespace threadpool::detail {
 
-// One pool's services.
+// Other libraries' state for one pool; see Service.
 class Services {
 public:
     Services() = default;
@@ -38,6 +38,9 @@ private:
         std::unique_ptr<Service> service;
     };
 
+    bool begin_round() noexcept;
+    Service* service_at(std::size_t index) noexcept;
+
     Mutex mutex_;
     std::list<Entry> entries_ THREADPOOL_GUARDED_BY(mutex_);  // It only grows.
     bool is_due_ THREADPOOL_GUARDED_BY(mutex_) = false;
@@ -51,7 +54,6 @@ private:
 //
 // end() and finish() return at once and destroy nothing, and every worker may be busy. So if they
 // leave work to drop, a HelperPool does that. shutdown() and the destructor need none.
-
 class PendingSet final : public Dependents {
 public:
     explicit PendingSet(Scheduler& pool) : pool_(pool) {}
@@ -65,10 +67,10 @@ public:
     void add(PendingEntry& entry) noexcept;
     void remove(PendingEntry& entry) noexcept;
 
-    // See Hold. The caller of release() keeps the scheduler alive.
-    void take(Hold::Kind kind) noexcept;
-    bool try_take(Hold::Kind kind, bool even_if_ending) noexcept;
-    void release(Hold::Kind kind) noexcept;
+    // See KeepAlive. The caller of release() keeps the scheduler alive.
+    void take(KeepAlive::Kind kind) noexcept;
+    bool try_take(KeepAlive::Kind kind, bool even_if_ending) noexcept;
+    void release(KeepAlive::Kind kind) noexcept;
 
     // Whether the pool is open, or with `even_if_ending`, has yet to end. If so, it will not end
     // before it has seen the holds that the caller has taken.
@@ -111,14 +113,15 @@ private:
     }
 
     // Whether `condition()` was true at a moment with no hold of a kind from `first` to `last`.
-    bool is_unheld(Hold::Kind first, Hold::Kind last, FunctionRef<bool()> condition) const noexcept;
+    bool is_unheld(KeepAlive::Kind first, KeepAlive::Kind last,
+                   FunctionRef<bool()> condition) const noexcept;
 
-    // The first Lifetime that has lapsed, or `kinds`. All the later ones have too.
-    std::size_t first_lapsed() const noexcept;
+    // The first Lifetime that has expired, or `kinds`. All the later ones have too.
+    std::size_t first_expired() const noexcept;
 
     bool has_work_from(std::size_t first) noexcept;
     void drop_from(std::size_t first) noexcept;
-    void drop_lapsed() noexcept { drop_from(first_lapsed()); }
+    void drop_expired() noexcept { drop_from(first_expired()); }
     PendingEntry* pop(Row& row, std::size_t lifetime, bool& is_busy) noexcept;
     void drop_on_helper() noexcept;
     std::optional<HelperPool> helpers() noexcept;

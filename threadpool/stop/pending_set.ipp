@@ -36,33 +36,32 @@ void PendingSet::add(PendingEntry& entry) noexcept {
 void PendingSet::remove(PendingEntry& entry) noexcept {
     Row& row = rows_[entry.row_];
     const Lock lock(row.mutex);
-    if (std::exchange(entry.is_listed_, false)) {
-        row.lists[static_cast<std::size_t>(entry.lifetime_)].remove(entry);
-    }
+    if (entry.is_listed_) row.lists[static_cast<std::size_t>(entry.lifetime_)].remove(entry);
+    entry.is_listed_ = false;
 }
 
-void PendingSet::take(Hold::Kind kind) noexcept {
+void PendingSet::take(KeepAlive::Kind kind) noexcept {
     rows_.local().taken[static_cast<std::size_t>(kind)].fetch_add(1, std::memory_order_seq_cst);
 }
 
-bool PendingSet::try_take(Hold::Kind kind, bool even_if_ending) noexcept {
+bool PendingSet::try_take(KeepAlive::Kind kind, bool even_if_ending) noexcept {
     take(kind);
     if (is_in_time(even_if_ending)) return true;
     release(kind);
     return false;
 }
 
-void PendingSet::release(Hold::Kind kind) noexcept {
+void PendingSet::release(KeepAlive::Kind kind) noexcept {
     rows_.local().released[static_cast<std::size_t>(kind)].fetch_add(1, std::memory_order_seq_cst);
     pool_.shutdown().on_maybe_idle();
-    if (kind == Hold::Kind::busy) pool_.waker().notify_thread_change();
+    if (kind == KeepAlive::Kind::busy) pool_.waker().notify_thread_change();
 }
 
 bool PendingSet::is_in_time(bool even_if_ending) const noexcept {
     return pool_.life().is_open() || (even_if_ending && pool_.admission().is_still_ending());
 }
 
-bool PendingSet::is_unheld(Hold::Kind first, Hold::Kind last,
+bool PendingSet::is_unheld(KeepAlive::Kind first, KeepAlive::Kind last,
                            FunctionRef<bool()> condition) const noexcept {
     const auto sum = [&](Counts Row::*counts) {
         return rows_.sum([&](const Row& row) {
@@ -80,28 +79,29 @@ bool PendingSet::is_unheld(Hold::Kind first, Hold::Kind last,
 
 bool PendingSet::has_reached(Goal goal, FunctionRef<bool()> is_quiescent) const noexcept {
     if (pool_.life().is_over()) return is_quiescent();
-    return goal == Goal::idle ? is_unheld(Hold::Kind::tracked, Hold::Kind::tracked, is_quiescent)
-                              : is_unheld(Hold::Kind::alive, Hold::Kind::busy, is_quiescent);
+    return goal == Goal::idle
+               ? is_unheld(KeepAlive::Kind::tracked, KeepAlive::Kind::tracked, is_quiescent)
+               : is_unheld(KeepAlive::Kind::alive, KeepAlive::Kind::busy, is_quiescent);
 }
 
 // The token's listeners come last, since they may take long.
 void PendingSet::on_stop(Phase phase, Dropper dropper) noexcept {
     const bool stops_token = phase == Phase::finished && token_->begin_stop();
-    if (dropper == Dropper::another_thread && has_work_from(first_lapsed())) drop_on_helper();
+    if (dropper == Dropper::another_thread && has_work_from(first_expired())) drop_on_helper();
     if (stops_token) {
         const InsidePool inside(pool_, InsidePool::Kind::finishing);
         StopState::end_stop(token_);
     }
-    if (dropper == Dropper::caller) drop_lapsed();
+    if (dropper == Dropper::caller) drop_expired();
 }
 
 void PendingSet::clear_if_unattended() noexcept {
-    if (is_unattended_.load(std::memory_order_seq_cst)) drop_lapsed();
+    if (is_unattended_.load(std::memory_order_seq_cst)) drop_expired();
 }
 
 bool PendingSet::clear() noexcept {
-    drop_lapsed();
-    if (!is_unheld(Hold::Kind::busy, Hold::Kind::busy, [] { return true; })) return false;
+    drop_expired();
+    if (!is_unheld(KeepAlive::Kind::busy, KeepAlive::Kind::busy, [] { return true; })) return false;
     const std::optional<HelperPool> made = helpers();
     if (made && pool_.life().is_over()) made->join();
     return true;
@@ -113,10 +113,10 @@ std::optional<HelperPool> PendingSet::helpers() noexcept {
 }
 
 void PendingSet::finish_clearing() noexcept {
-    if (PendingSet* const set = per_thread<PendingSet*>()) set->drop_lapsed();
+    if (PendingSet* const set = per_thread<PendingSet*>()) set->drop_expired();
 }
 
-std::size_t PendingSet::first_lapsed() const noexcept {
+std::size_t PendingSet::first_expired() const noexcept {
     if (pool_.life().is_over()) return 0;
     return pool_.life().is_open() ? kinds : static_cast<std::size_t>(Lifetime::until_end);
 }
@@ -144,7 +144,7 @@ void PendingSet::drop_from(std::size_t first) noexcept {
         }
     }
     per_thread<PendingSet*>() = outer;
-    if (is_busy && !pool_.is_forked_child()) release(Hold::Kind::busy);
+    if (is_busy && !pool_.is_forked_child()) release(KeepAlive::Kind::busy);
 }
 
 // The caller gets one hold, before its first entry leaves the list. So a joiner sees one or the
@@ -156,7 +156,8 @@ PendingEntry* PendingSet::pop(Row& row, std::size_t lifetime, bool& is_busy) noe
     if (!entry) return nullptr;
     entry->is_listed_ = false;
     entry->retain();
-    if (!std::exchange(is_busy, true)) take(Hold::Kind::busy);
+    if (!is_busy) take(KeepAlive::Kind::busy);
+    is_busy = true;
     return entry;
 }
 
@@ -171,7 +172,7 @@ void PendingSet::drop_on_helper() noexcept {
                 if (!helpers_)
                     helpers_.emplace("cleanup", most_threads, 0, pool_.config().stack_size);
             }
-            helpers()->post([this, pool = pool_.shared_from_this()] { drop_lapsed(); });
+            helpers()->post([this, pool = pool_.shared_from_this()] { drop_expired(); });
             return;
         }
         THREADPOOL_DETAIL_CATCH(const std::exception&) {}
@@ -180,25 +181,29 @@ void PendingSet::drop_on_helper() noexcept {
     pool_.waker().notify_thread_change();
 }
 
-Hold Hold::try_take(Scheduler* pool, Kind kind, bool even_if_ending) {
+KeepAlive KeepAlive::try_take(Scheduler* pool, Kind kind, bool even_if_ending) {
     if (!pool) return {};
     const PendingSet& set = PendingSet::of(*pool);
-    Hold hold(*pool, kind);
-    return set.is_in_time(even_if_ending) ? std::move(hold) : Hold();
+    KeepAlive hold(*pool, kind);
+    return set.is_in_time(even_if_ending) ? std::move(hold) : KeepAlive();
 }
 
-Hold::Hold(Scheduler& pool, Kind kind) noexcept : pool_(pool.shared_from_this()), kind_(kind) {
+KeepAlive::KeepAlive(Scheduler& pool, Kind kind) noexcept
+    : pool_(pool.shared_from_this()), kind_(kind) {
     PendingSet::of(pool).take(kind);
 }
 
-Hold::Hold(const Hold& other) noexcept : pool_(other.pool_), kind_(other.kind_) {
+KeepAlive::KeepAlive(const KeepAlive& other) noexcept : pool_(other.pool_), kind_(other.kind_) {
     if (pool_) PendingSet::of(*pool_).take(kind_);
 }
 
-Hold::~Hold() {
+KeepAlive::~KeepAlive() {
     if (!pool_) return;
-    pool_->is_forked_child() ? keep_for_ever(std::move(pool_))
-                             : PendingSet::of(*pool_).release(kind_);
+    if (pool_->is_forked_child()) {
+        keep_for_ever(std::move(pool_));
+    } else {
+        PendingSet::of(*pool_).release(kind_);
+    }
 }
 
 }  // namespace threadpool::detail

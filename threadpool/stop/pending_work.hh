@@ -17,7 +17,7 @@ namespace threadpool::detail {
 class Scheduler;
 
 // Holds a pool back from ending. A copy is one more hold, and a move leaves none behind.
-class Hold {
+class KeepAlive {
 public:
     enum class Kind : std::uint8_t {
         alive,    // end() waits for it.
@@ -25,23 +25,23 @@ public:
         busy,     // end() and join() wait for it, even after finish(). It is for a few steps only.
     };
 
-    Hold() noexcept = default;
+    KeepAlive() noexcept = default;
 
     // It holds nothing if `pool` is null or has stopped. An ending pool counts as stopped unless
     // `even_if_ending`. Throws std::bad_alloc.
-    static Hold try_take(Scheduler* pool, Kind kind, bool even_if_ending);
+    static KeepAlive try_take(Scheduler* pool, Kind kind, bool even_if_ending);
 
     // In any phase, for a pool that has a PendingSet.
-    Hold(Scheduler& pool, Kind kind) noexcept;
+    KeepAlive(Scheduler& pool, Kind kind) noexcept;
 
-    Hold(const Hold& other) noexcept;
-    Hold(Hold&& other) noexcept = default;
-    Hold& operator=(Hold other) noexcept {
+    KeepAlive(const KeepAlive& other) noexcept;
+    KeepAlive(KeepAlive&& other) noexcept = default;
+    KeepAlive& operator=(KeepAlive other) noexcept {
         pool_.swap(other.pool_);
         std::swap(kind_, other.kind_);
         return *this;
     }
-    ~Hold();
+    ~KeepAlive();
 
     explicit operator bool() const noexcept { return pool_ != nullptr; }
 
@@ -118,9 +118,9 @@ protected:
     ~PendingWork() override = default;
 
     // It may be called more than once, on any thread, and after unbind().
-    virtual void on_lapse(Cause cause) noexcept = 0;
+    virtual void on_stopped(Cause cause) noexcept = 0;
 
-    // The caller gets a use. A stop that came first is not told, so call lapse() next. Throws
+    // The caller gets a use. A stop that came first is not told, so call stop_cause() next. Throws
     // std::bad_alloc, and then nothing has changed.
     void bind(const SchedulerHandle& where, Lifetime lifetime);
 
@@ -135,9 +135,9 @@ protected:
     // These two need a use.
     const SchedulerHandle& handle() const noexcept { return handle_; }
 
-    // Why the work can no longer come. If it can, the pool will not end before it sees a Hold that
-    // the caller has already.
-    std::optional<Cause> lapse() const noexcept;
+    // Why the work can no longer come. If it can, the pool will not end before it sees a KeepAlive
+    // that the caller has already.
+    std::optional<Cause> stop_cause() const noexcept;
 
 private:
     bool pin() noexcept final;

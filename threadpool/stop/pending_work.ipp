@@ -12,7 +12,7 @@
 #include "../base/utility.hh"
 #include "pending_set.hh"
 #include "pending_work.hh"
-#include "stop_terms.hh"
+#include "stop_conditions.hh"
 
 namespace threadpool::detail {
 namespace {
@@ -25,11 +25,11 @@ constexpr std::uintptr_t one_use = 2;
 void PendingWork::bind(const SchedulerHandle& where, Lifetime lifetime) {
     assert(uses_.load(std::memory_order_relaxed) < one_use);
     PendingSet* const set = where.live() ? &PendingSet::of(*where.live()) : nullptr;
-    StopTerms* const terms = set ? StopTerms::with_token(where) : nullptr;
+    StopConditions* const conditions = set ? StopConditions::with_token(where) : nullptr;
     retain();
     handle_ = where;
     lifetime_ = lifetime;
-    token_ = terms ? terms->local_state().get() : nullptr;
+    token_ = conditions ? conditions->local_state().get() : nullptr;
     uses_.store(2 * one_use, std::memory_order_relaxed);
     if (set) set->add(*this);
     if (token_) token_->listen(*this);
@@ -59,7 +59,7 @@ void PendingWork::end_use() noexcept {
     release();
 }
 
-std::optional<PendingWork::Cause> PendingWork::lapse() const noexcept {
+std::optional<PendingWork::Cause> PendingWork::stop_cause() const noexcept {
     if (handle_.is_stopped()) return Cause::token;
     Scheduler* const pool = handle_.live();
     if (pool && PendingSet::of(*pool).is_in_time(lifetime_ != Lifetime::until_end))
@@ -75,12 +75,12 @@ bool PendingWork::pin() noexcept {
 }
 
 void PendingWork::on_stop() noexcept {
-    on_lapse(Cause::token);
+    on_stopped(Cause::token);
     release();
 }
 
 void PendingWork::on_pool_stop() noexcept {
-    on_lapse(Cause::pool);
+    on_stopped(Cause::pool);
 }
 
 // Assigning to an Asio strand lets go of the old executor just before the old strand, which then
@@ -111,30 +111,38 @@ Service& Services::find_or_add(const void* key, Service::Make make) {
     const Lock lock(mutex_);
     const auto found = std::find_if(entries_.begin(), entries_.end(),
                                     [key](const Entry& entry) { return entry.key == key; });
-    return *(found != entries_.end() ? *found : entries_.emplace_back(Entry{key, make()})).service;
+    if (found != entries_.end()) return *found->service;
+    entries_.push_back({key, make()});
+    return *entries_.back().service;
 }
 
-// A thread that finds another at it leaves its turn to that one.
+// A thread that finds another at it has that one go round again.
 void Services::shut_down() noexcept {
     {
         const Lock lock(mutex_);
         is_due_ = true;
-        if (std::exchange(is_under_way_, true)) return;
+        if (is_under_way_) return;
+        is_under_way_ = true;
     }
-    std::list<Entry>::iterator next;
-    for (bool is_first = true;; is_first = false) {
-        Service* service = nullptr;
-        {
-            const Lock lock(mutex_);
-            if ((is_first || next == entries_.end()) && std::exchange(is_due_, false)) {
-                next = entries_.begin();
-            }
-            is_under_way_ = next != entries_.end();
-            if (!is_under_way_) return;
-            service = next++->service.get();
+    while (begin_round()) {
+        for (std::size_t index = 0; Service* const service = service_at(index); ++index) {
+            service->shut_down();
         }
-        service->shut_down();
     }
+}
+
+bool Services::begin_round() noexcept {
+    const Lock lock(mutex_);
+    is_under_way_ = is_due_;
+    is_due_ = false;
+    return is_under_way_;
+}
+
+// Returns null past the last.
+Service* Services::service_at(std::size_t index) noexcept {
+    const Lock lock(mutex_);
+    if (index >= entries_.size()) return nullptr;
+    return std::next(entries_.begin(), static_cast<std::ptrdiff_t>(index))->service.get();
 }
 
 Service* service_of(const SchedulerHandle& where, const void* key, Service::Make make) {

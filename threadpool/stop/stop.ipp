@@ -1,4 +1,10 @@
 // Stop tokens, and work that waits outside its pool.
+//
+// stop_state.hh is the tree of tokens. A task that follows a token listens to it, and the queue
+// gets a proxy, so that a stop can claim the task at once (stop_conditions.ipp).
+//
+// Timers and suspended Tasks are in no queue, but must end when their pool does. So they are listed
+// with the pool, in its PendingSet. That also counts the KeepAlives, which hold back a pool's end.
 
 #include <cstdint>
 #include <exception>
@@ -14,7 +20,7 @@
 
 #include "pending_set.ipp"
 #include "pending_work.ipp"
-#include "stop_terms.ipp"
+#include "stop_conditions.ipp"
 
 // Tokens, sources and callbacks.
 namespace threadpool {

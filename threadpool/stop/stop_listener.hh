@@ -45,9 +45,8 @@ private:
     void on_stop() noexcept final;
 
     std::shared_ptr<StopState> state_;
-    Atomic<const void*> caller_{
-        nullptr};                   // It stands for the thread that is in call(), or is null.
-    bool* is_destroyed_ = nullptr;  // It is on that thread's stack.
+    Atomic<const void*> caller_{nullptr};  // The thread that is in call(), or null.
+    bool* is_destroyed_ = nullptr;         // It is on that thread's stack.
 };
 
 // Out of memory, it is a std::bad_alloc.

@@ -116,7 +116,7 @@ private:
 
     bool is_marked() const noexcept { return stopped_.load(std::memory_order_seq_cst); }
 
-    // It is true for one caller, which must tell the listeners and the children.
+    // Returns true for one caller, which must tell the listeners and the children.
     bool mark() noexcept { return !stopped_.exchange(true, std::memory_order_seq_cst); }
 
     void mark_children() noexcept {

@@ -16,7 +16,7 @@ class Backoff {
 public:
     explicit Backoff(timing::Pauses pauses) noexcept : next_(pauses.first), longest_(pauses.last) {}
 
-    // False once the pauses have stopped growing.
+    // Returns false once the pauses have stopped growing.
     bool pause() noexcept {
         spin_for(next_);
         if (next_ >= longest_) return false;
@@ -33,7 +33,11 @@ private:
 // it is still tried now and then.
 class Credit {
 public:
-    bool should_try() noexcept { return value_ > 0 || ++skipped_ % probe_period == 0; }
+    bool should_try() noexcept {
+        if (value_ > 0) return true;
+        ++skipped_;
+        return skipped_ % probe_period == 0;
+    }
 
     void report(bool paid) noexcept { value_ = std::clamp(value_ + (paid ? 3 : -1), 0, most); }
 

@@ -44,8 +44,8 @@ private:
     static constexpr std::size_t most_rows = 64;
 
     // The holder's own work waits for about this many of the others' requests, at most. A new
-    // holder must fetch the data afresh, so the longer share goes to one that no caller is waiting
-    // for.
+    // holder must fetch the data afresh, so the longer stretch goes to one that no caller is
+    // waiting for.
     static constexpr std::size_t most_after_push = tuned(64);
     static constexpr std::size_t most_after_pop = tuned(512);
 
@@ -107,8 +107,10 @@ private:
     // Returns true if the request has been answered. Otherwise the caller has the lock.
     bool ask(Operation operation, Row& row, Bits bit,
              Clock::time_point start) noexcept THREADPOOL_UNCHECKED {
-        const Bits answer = row.answer ^= bit;
-        (operation == Operation::push ? pushes_ : pops_).fetch_xor(bit, std::memory_order_release);
+        row.answer ^= bit;
+        const Bits answer = row.answer;
+        Atomic<Bits>& asked = operation == Operation::push ? pushes_ : pops_;
+        asked.fetch_xor(bit, std::memory_order_release);
         bool is_answered = false;
         const bool is_over = spin_until(start + timing::for_combiner, [&]() THREADPOOL_UNCHECKED {
             is_answered = (answered_.load(std::memory_order_acquire) & bit) == answer;
@@ -143,9 +145,8 @@ private:
         std::size_t count = 0;
         Bits open = asked.load(std::memory_order_acquire) ^ done;
         if (open != 0) done ^= open;
-        for (std::size_t index = 0; open != 0; open >>= 1U, ++index) {
-            if ((open & 1U) == 0) continue;
-            server.apply(operation, rows_[index].request);
+        for (; open != 0; open &= open - 1) {
+            server.apply(operation, rows_[lowest_bit(open)].request);
             ++count;
         }
         return count;

@@ -52,7 +52,7 @@ public:
 
     void unlock() noexcept THREADPOOL_RELEASES() THREADPOOL_UNCHECKED { raw_.unlock(); }
 
-    // False once the deadline has passed. May return early.
+    // Returns false once the deadline has passed. May return early.
     bool wait_until(CondVar& signal, Clock::time_point deadline) noexcept
         THREADPOOL_REQUIRES(this) {
         return signal.wait_until(raw_, deadline);
@@ -63,8 +63,12 @@ private:
         const Clock::time_point start = Clock::now();
 
         // The more CPUs there are, the more contenders may have a turn first.
-        std::size_t more_tries = cpu_count() / 4;
-        for (Backoff backoff(timing::for_lock); backoff.pause() || more_tries-- != 0;) {
+        const std::size_t most_long_pauses = cpu_count() / 4;
+        std::size_t long_pauses = 0;
+        Backoff backoff(timing::for_lock);
+        for (;;) {
+            if (!backoff.pause()) ++long_pauses;
+            if (long_pauses > most_long_pauses) break;
             if (raw_.try_lock()) return Clock::now() - start;
         }
         raw_.lock();
@@ -109,7 +113,7 @@ private:
 
 // For an atomic that has one writer at a time, and so needs no locked instruction.
 template <typename T>
-THREADPOOL_DETAIL_ALWAYS_INLINE void add_exclusively(Atomic<T>& value, T amount) noexcept {
+inline void add_exclusively(Atomic<T>& value, T amount) noexcept {
     value.store(value.load(std::memory_order_relaxed) + amount, std::memory_order_release);
 }
 

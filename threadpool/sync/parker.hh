@@ -13,7 +13,7 @@ namespace threadpool::detail {
 // One thread's own condition variable. An unpark that comes before the park is kept for it.
 class Parker {
 public:
-    // False if the deadline passed first.
+    // Returns false if the deadline passed first.
     bool park_until(Deadline deadline, const WaitReason& reason = {}) noexcept {
         return sleep_for_event(reason, deadline,
                                [this](Deadline real) { return idle_until(real); });
@@ -50,9 +50,8 @@ private:
     CondVar woken_;
 };
 
-// Threads that wait in a list, each to be woken by name.
-
-// It lives on the waiting thread's stack, in a list that some mutex guards.
+// One of several threads that wait, each to be woken by name. It lives on the waiting thread's
+// stack, in a list that some mutex guards.
 class Waiter : public ListLinks<Waiter> {
 public:
     // Call it after joining `list` and unlocking. True if a Wakeups chose this waiter. Otherwise

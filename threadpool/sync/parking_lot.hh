@@ -26,8 +26,8 @@ namespace topic {
 // Some pool has finished with tasks still queued, or one that has workloads is stopping.
 inline constexpr Topics finish = 1;
 
-// Some limit's turn may have become free to borrow.
-inline constexpr Topics turns = 2;
+// Some task's permits may have become free to borrow.
+inline constexpr Topics permits = 2;
 
 // Some shared future has come to depend on a task that is queued.
 inline constexpr Topics shared = 4;
@@ -120,7 +120,8 @@ private:
             Wakeups wakeups;
             const Lock lock(mutex_);
             for (Waiter* next = sleepers_.oldest(); next;) {
-                auto& sleeper = static_cast<Sleeper&>(*std::exchange(next, next->newer));
+                auto& sleeper = static_cast<Sleeper&>(*next);
+                next = next->newer;
                 if (sleeper.key == wanted || (sleeper.topics & changed) != 0) {
                     wakeups.choose(sleepers_, sleeper);
                 }

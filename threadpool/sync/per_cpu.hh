@@ -21,7 +21,7 @@ public:
     explicit PerCpu(std::size_t cpus = cpu_count()) : rows_(cpus) {}
 
     // Any `cpu` is valid.
-    THREADPOOL_DETAIL_ALWAYS_INLINE T& local(int cpu = current_cpu()) noexcept {
+    T& local(int cpu = current_cpu()) noexcept {
         auto row = static_cast<std::size_t>(cpu);
         if (row >= rows_.size()) row %= rows_.size();
         return rows_[row];
@@ -55,8 +55,8 @@ class ThreadRows {
 public:
     static constexpr std::size_t size = tuned(8);
 
-    // Null if other threads have them all.
-    THREADPOOL_DETAIL_ALWAYS_INLINE T* local() noexcept {
+    // Returns null if other threads have them all.
+    T* local() noexcept {
         Thread& self = per_thread<Thread>();
         const std::size_t last_row = self.last_row;
         return likely(owner(last_row) == &self) ? &rows_[last_row] : find_or_claim(self);
@@ -85,9 +85,9 @@ private:
     THREADPOOL_DETAIL_NOINLINE T* find_or_claim(Thread& self) noexcept {
         for (std::size_t row = 0; row < size; ++row) {
             const Thread* seen = owner(row);
-            if (seen ? seen == &self
-                     : owners_[row].compare_exchange_strong(seen, &self,
-                                                            std::memory_order_relaxed)) {
+            const bool is_claimed = !seen && owners_[row].compare_exchange_strong(
+                                                 seen, &self, std::memory_order_relaxed);
+            if (is_claimed || seen == &self) {
                 self.last_row = row;
                 return &rows_[row];
             }

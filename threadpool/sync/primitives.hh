@@ -62,7 +62,8 @@ THREADPOOL_DETAIL_PRAGMA(GCC diagnostic pop)
 
 class CondVar {
 public:
-    // False once the deadline has passed. The largest time point sets no timer. May wake early.
+    // Returns false once the deadline has passed. The largest time point sets no timer. May wake
+    // early.
     bool wait_until(RawMutex& held, Clock::time_point deadline) noexcept {
         const os::CancellationDeferred deferred;
         std::unique_lock lock(held, std::adopt_lock);
@@ -82,7 +83,7 @@ private:
     std::condition_variable condition_;
 };
 
-// False if the time ran out. It is bounded by time, because the cost of cpu_relax() differs
+// Returns false if the time ran out. It is bounded by time, because the cost of cpu_relax() differs
 // several-fold between CPUs.
 template <typename Condition>
 bool spin_until(Clock::time_point end, Condition condition) noexcept {

@@ -35,8 +35,6 @@ private:
     Blocking* scope_ = nullptr;
 };
 
-// Every sleep for some event goes through here, so that a feature can see it or take its place.
-
 class Scheduler;
 
 // What a thread sleeps for. The subject and the pool last as long as the sleep does.
@@ -92,12 +90,13 @@ struct SleepObserver {
     std::atomic<Function> function{nullptr};
 };
 
-// As `block(deadline)`, in a Blocking scope. With no deadline it is false only on a thread that has
-// a Driver, for a deadlock, and never for Kind::other_thread.
+// Every sleep for some event goes through here, so that a feature can see it or take its place.
+//
+// It is as `block(deadline)`, in a Blocking scope. With no deadline it is false only on a thread
+// that has a Driver, for a deadlock, and never for Kind::other_thread.
 bool sleep_for_event(const WaitReason& reason, Deadline deadline, Block block) noexcept;
 
 // How a stop token ends a wait in the core, which knows nothing of tokens.
-
 class Stoppable {
 public:
     virtual bool is_stopped() const noexcept = 0;

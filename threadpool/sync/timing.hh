@@ -77,7 +77,7 @@ inline constexpr microseconds join_spin{40};
 
 // wait() gives idle workers this long to park. One that takes longer is in a user's hook, or in a
 // destructor, and that may be waiting for the caller.
-inline constexpr milliseconds longest_settling{200};
+inline constexpr milliseconds longest_wait_for_parking{200};
 
 // A public queue's consumer lets items gather, so as not to take each cache line as it is written.
 inline constexpr microseconds items_gather{3};

@@ -1,4 +1,4 @@
-// Runs a pool's workers by turns, on the thread that waits.
+// Runs a pool's workers a step at a time, on the thread that waits.
 #pragma once
 
 #include <cstddef>
@@ -19,7 +19,7 @@
 #include "../timers/alarm.hh"
 #include "../timers/timer_queue.hh"
 #include "../waiting/frame.hh"
-#include "../waiting/turn.hh"
+#include "../waiting/permits.hh"
 #include "../workload/account.hh"
 
 namespace threadpool::detail {
@@ -36,10 +36,10 @@ private:
     const std::tuple<Values...> saved_;
 };
 
-// While it lasts, the calling thread is in no task, as far as the library knows. So a worker's turn
+// While it lasts, the calling thread is in no task, as far as the library knows. So a worker's step
 // inside a wait has none of the waiter's permits, labels or time.
 using FreshThread =
-    FreshValues<ThreadContext, BlockingListener*, Offloader*, Frame*, const Turn*, TaskClock*,
+    FreshValues<ThreadContext, BlockingListener*, Offloader*, Frame*, const Permits*, TaskClock*,
                 PendingSet*, ChargedTask::Generation, ContinuationStack, RunningTask*, Submitter>;
 
 // Runs one thread's ManualPools while that thread waits. Time passes for all of them together.
@@ -51,7 +51,7 @@ public:
     ~ManualDriver() { current() = nullptr; }
 
     // The calling thread's, which is made if need be.
-    static std::shared_ptr<ManualDriver> share();
+    static std::shared_ptr<ManualDriver> of_this_thread();
 
     // Whether the pool is one of the calling thread's. It is only compared.
     static bool drives(const Scheduler* pool) noexcept;
@@ -74,12 +74,11 @@ private:
     Deadline now_ = Clock::now();
 };
 
-// The ThreadSource of a ManualPool. Its workers are the real ones, and take turns on one thread.
+// The ThreadSource of a ManualPool. Its workers are the real ones, and all run on one thread.
 //
-// A turn either takes a task or runs the one that was taken. With several workers, the seed says
-// whose turn is next, so tasks start in any order that threads could have given them. A worker that
+// A move either takes a task or runs the one that was taken. With several workers, the seed says
+// which moves next, so tasks start in any order that threads could have given them. A worker that
 // blocks stays on the stack, and the pool makes a spare for it as usual.
-
 class ManualThreads final : public ThreadSource {
 public:
     ManualThreads(Scheduler& pool, std::uint64_t seed, std::shared_ptr<PoolClock::Manual> time)
@@ -93,15 +92,15 @@ public:
     }
 
     // Any thread may call these.
-    std::error_code start(WorkerSlot& slot) override;
+    std::error_code start(WorkerRecord& record) override;
     std::size_t threads() const noexcept override { return 0; }
     bool is_assured() const noexcept override { return true; }
 
-    // The rest are for the pool's own thread. Its caller has a share of the pool.
+    // The rest are for the pool's own thread. Its caller keeps the pool alive.
 
     void add_timers(const std::shared_ptr<TimerQueue>& timers);
 
-    // Rings one timer or runs one task, in a FreshThread. It is false if none is ready.
+    // Fires one timer or runs one task, in a FreshThread. Returns false if none is ready.
     bool step() noexcept;
 
     // It is `never` if no timer is set.
@@ -118,26 +117,21 @@ private:
     static constexpr std::size_t nominal_cpus = 8;
 
     struct Seat {
-        enum class State : std::uint8_t {
-            idle,     // It found no task at its last turn.
-            looking,  // It is new, or has just run a task.
-            has_task,
-            busy,  // Its turn is on the stack.
-        };
+        Seat(Scheduler& pool, WorkerRecord& own) noexcept
+            : record(own), worker(pool.shared_from_this(), own, wait) {}
 
-        Seat(Scheduler& pool, WorkerSlot& own) noexcept
-            : slot(own), worker(pool.shared_from_this(), own, wait) {}
-
-        WorkerSlot& slot;
-        State state = State::looking;
+        WorkerRecord& record;
+        Worker::State state = Worker::State::looking;
+        bool is_moving = false;  // Its move is on the stack.
         AdaptiveWait wait;
         Worker worker;
     };
 
-    bool ring_timer() noexcept;
+    bool fire_timer() noexcept;
     void seat_newcomers() noexcept;
     Seat* choose_seat() noexcept;
-    bool give_turn(Seat& seat) noexcept;
+    bool move(Seat& seat) noexcept;
+    Worker::State take_task(Worker& worker) noexcept;
     void retire(Seat& seat) noexcept;
 
     // A number below `count`. With one worker, it is 0.
@@ -150,7 +144,7 @@ private:
     std::vector<std::weak_ptr<TimerQueue>> timers_;
 
     Mutex mutex_;
-    IntrusiveList<WorkerSlot> newcomers_ THREADPOOL_GUARDED_BY(mutex_);
+    IntrusiveList<WorkerRecord> newcomers_ THREADPOOL_GUARDED_BY(mutex_);
     Relaxed<bool> has_newcomer_;
 };
 

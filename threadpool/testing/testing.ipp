@@ -1,4 +1,9 @@
-// ManualPool.
+// ManualPool, which has no thread and a clock of its own.
+//
+// It is a ThreadSource whose workers all run on the thread that waits (manual_threads.hh). That
+// thread's Driver takes the place of each sleep, and moves the workers until the sleeper is woken
+// in the usual way. For each move the thread forgets the task that it is in. So a new thread-local
+// that describes a task must be listed in FreshThread, or a worker would inherit the waiter's.
 
 #include <algorithm>
 #include <chrono>
@@ -52,7 +57,7 @@ Ticks as_ticks(Clock::duration length) noexcept {
 
 }  // namespace
 
-std::shared_ptr<ManualDriver> ManualDriver::share() {
+std::shared_ptr<ManualDriver> ManualDriver::of_this_thread() {
     auto* const found = static_cast<ManualDriver*>(current());
     return found ? found->shared_from_this() : std::make_shared<ManualDriver>();
 }
@@ -119,7 +124,7 @@ bool ManualDriver::step() noexcept {
     return false;
 }
 
-// Goes to the next timer, or to the deadline. It is false if there is neither ahead.
+// Goes to the next timer, or to the deadline. Returns false if there is neither ahead.
 bool ManualDriver::pass_time(Deadline deadline) noexcept {
     if (deadline <= now_) return false;
     Ticks least = deadline == no_deadline ? never : as_ticks(deadline - now_);
@@ -137,7 +142,7 @@ namespace threadpool {
 namespace detail {
 
 ManualHandle::ManualHandle(std::size_t workers, std::uint64_t seed, PoolHooks hooks)
-    : driver_(ManualDriver::share()) {
+    : driver_(ManualDriver::of_this_thread()) {
     require(workers != 0, "workers must be at least 1");
     Options options{workers};
     options.waiting = Waiting::sleep;

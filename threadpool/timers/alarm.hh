@@ -18,8 +18,6 @@
 
 namespace threadpool::detail {
 
-// An entry of a Timers.
-
 // Nanoseconds since some clock's epoch.
 using Ticks = std::int64_t;
 
@@ -41,7 +39,8 @@ Ticks to_ticks(std::chrono::duration<Rep, Period> time, bool rounds_up) noexcept
     } else {
         const auto whole = static_cast<Ticks>(wide.count());
         const long double rest = wide.count() - static_cast<long double>(whole);
-        return whole + (rounds_up && rest > 0 ? 1 : 0) - (!rounds_up && rest < 0 ? 1 : 0);
+        if (rounds_up) return rest > 0 ? whole + 1 : whole;
+        return rest < 0 ? whole - 1 : whole;
     }
 }
 
@@ -63,6 +62,7 @@ ReadClock reader_of() noexcept {
 class TimerHeap;
 class TimerQueue;
 
+// An entry of a Timers.
 class Alarm : private Heap::Node {
 public:
     Alarm(const Alarm&) = delete;
@@ -72,7 +72,7 @@ protected:
     enum class Kind : std::uint8_t {
         once,
 
-        // It stays in its queue when it rings, due never, until set_again() or unset().
+        // It stays in its queue when it fires, due never, until set_again() or unset().
         repeating,
 
         // The thread does not wake early and spin for it. A deadline comes when CPUs are short, and
@@ -102,9 +102,9 @@ private:
     virtual bool try_pin() noexcept = 0;
 
     // On the timers' thread, so it offloads whatever may run user code.
-    virtual void ring() noexcept = 0;
+    virtual void fire() noexcept = 0;
 
-    // The Timers is being destroyed. A deadline does not hear of that, since it still rings.
+    // The Timers is being destroyed. A deadline does not hear of that, since it still fires.
     virtual void on_close() noexcept {}
 
     const std::shared_ptr<TimerQueue> queue_;
@@ -122,7 +122,7 @@ protected:
     // Throws as set() does, and then the alarm has not started.
     void start(const Executor& executor, Lifetime lifetime, Ticks time);
 
-    // Takes it out of its queue, and lets go of its handle. It is true if it was in the queue.
+    // Takes it out of its queue, and lets go of its handle. Returns true if it was in the queue.
     bool end() noexcept;
 
     // Counts it as discarded, and calls `destroy`. The caller has a use, which may end in that
@@ -135,12 +135,12 @@ protected:
     void count_as_run() const noexcept;
 
 private:
-    // It is called as ring() is. The pool will accept what the caller submits, unless it finishes.
-    virtual void on_due(const Hold& hold) noexcept = 0;
+    // It is called as fire() is. The pool will accept what the caller submits, unless it finishes.
+    virtual void on_due(const KeepAlive& hold) noexcept = 0;
     virtual void on_closed() noexcept = 0;
 
     bool try_pin() noexcept final;
-    void ring() noexcept final;
+    void fire() noexcept final;
     void on_close() noexcept final;
 
     std::shared_ptr<const Origin> origin_;  // For an inspector. It may be null.
@@ -149,7 +149,6 @@ private:
 };
 
 // A timer and its function.
-
 class TimerState : public PoolAlarm {
 public:
     class Task;
@@ -174,21 +173,20 @@ private:
     virtual void leave_context() noexcept = 0;
     virtual void destroy_call() noexcept = 0;
 
-    void on_due(const Hold& hold) noexcept final;
-    void on_lapse(Cause cause) noexcept final;
+    void on_due(const KeepAlive& hold) noexcept final;
+    void on_stopped(Cause cause) noexcept final;
     void on_closed() noexcept final;
     bool try_end() noexcept;
     void await_destruction() noexcept;
     bool change(std::uintptr_t from, std::uintptr_t to) noexcept;
     bool begin_run() noexcept;
-    void end_turn(bool has_run, bool may_repeat) noexcept;
+    void end_run(bool has_run, bool may_repeat) noexcept;
     void destroy_function() noexcept;
     void destroy_function_here() noexcept;
 
     Atomic<std::uintptr_t> references_{1};
     Atomic<std::uintptr_t> stage_{0};
-    Atomic<const void*> caller_{
-        nullptr};  // It stands for the thread that is running or destroying the function.
+    Atomic<const void*> caller_{nullptr};  // The thread that is running or destroying the function.
     const Ticks period_;
     Ticks beat_ = 0;  // The last time that it was due, or the first.
 };
@@ -213,9 +211,8 @@ private:
     std::optional<CallInContext<Function>> call_;
 };
 
-// What is behind Timers::timeout().
-
-// Completes a state with its source's result, or with TimedOut if it can detach from that in time.
+// What is behind Timers::timeout(). It completes a state with its source's result, or with TimedOut
+// if it can detach from that in time.
 class Timeout : public Traceable, private Continuation, private Alarm {
 public:
     // It takes over the source's consumer's reference, unless it throws as Alarm::set() does.
@@ -234,7 +231,7 @@ private:
     Continuation* resume() noexcept final;
     void on_cancelled() noexcept final;
     bool try_pin() noexcept final;
-    void ring() noexcept final;
+    void fire() noexcept final;
     bool try_detach(Request why) noexcept;
     void expire() noexcept;
 

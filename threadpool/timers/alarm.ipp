@@ -24,10 +24,13 @@ void PoolAlarm::start(const Executor& executor, Lifetime lifetime, Ticks time) {
     origin_ = origin_for_later(where);
     priority_ = executor.priority();
     was_accepted_ = where.accepting();
-    bind(where, where.terms() && where.terms()->keeps_alive() ? Lifetime::until_over : lifetime);
+    bind(where, where.keeps_alive() ? Lifetime::until_over : lifetime);
     const ScopeExit when_started([this] { end_use(); });
-    if (const std::optional<Cause> cause = where.live() ? lapse() : std::nullopt)
-        return on_lapse(*cause);
+    const std::optional<Cause> cause = where.live() ? stop_cause() : std::nullopt;
+    if (cause) {
+        on_stopped(*cause);
+        return;
+    }
     ScopeExit if_failed([this] { on_closed(); });
     set(time);
     if_failed.cancel();
@@ -42,7 +45,11 @@ bool PoolAlarm::end() noexcept {
 
 void PoolAlarm::discard(Cause cause, FunctionRef<void()> destroy) noexcept {
     Scheduler* const pool = handle().live();
-    if (!pool || !was_accepted_) return handle().reject(1), destroy();
+    if (!pool || !was_accepted_) {
+        handle().reject(1);
+        destroy();
+        return;
+    }
     const bool is_cancelled = cause == Cause::token || handle().is_stopped();
     count_as_discarded(*pool, priority_, origin_.get(), destroy,
                        is_cancelled ? cancelled_error : nullptr);
@@ -58,21 +65,29 @@ void PoolAlarm::count_as_run() const noexcept {
 
 // While it is in its queue it has a use, since end() takes it out first.
 bool PoolAlarm::try_pin() noexcept {
-    return begin_use(), true;
+    begin_use();
+    return true;
 }
 
-void PoolAlarm::ring() noexcept {
-    if (!handle().live()) return offload([this] { on_lapse(Cause::pool), end_use(); });
-    Scheduler& pool = *handle().live();
-    const Hold hold(pool, Hold::Kind::busy);
-    if (const std::optional<Cause> cause = lapse()) {
-        return offload([this, hold, cause] {
-            const InsidePool inside(*handle().live(), InsidePool::Kind::dropping);
-            on_lapse(*cause);
+void PoolAlarm::fire() noexcept {
+    if (!handle().live()) {
+        offload([this] {
+            on_stopped(Cause::pool);
             end_use();
         });
+        return;
     }
-    const Invitation invitation(pool);
+    Scheduler& pool = *handle().live();
+    const KeepAlive hold(pool, KeepAlive::Kind::busy);
+    if (const std::optional<Cause> cause = stop_cause()) {
+        offload([this, hold, cause] {
+            const InsidePool inside(*handle().live(), InsidePool::Kind::dropping);
+            on_stopped(*cause);
+            end_use();
+        });
+        return;
+    }
+    const InsidePool invited(pool, InsidePool::Kind::invited);
     on_due(hold);
     end_use();
 }
@@ -82,9 +97,6 @@ void PoolAlarm::on_close() noexcept {
     end_use();
 }
 
-}  // namespace threadpool::detail
-
-namespace threadpool::detail {
 namespace timer_stage {
 
 // A timer's life.
@@ -104,7 +116,7 @@ constexpr std::uintptr_t awaited = 16;
 
 }  // namespace timer_stage
 
-// One turn of a timer in its pool.
+// One run of a timer in its pool.
 class TimerState::Task {
 public:
     explicit Task(TimerState& timer) noexcept : timer_(&timer) { timer.retain(); }
@@ -112,7 +124,7 @@ public:
     Task& operator=(const Task&) = delete;
     ~Task() {
         if (timer_->is_in_forked_child()) return;
-        timer_->end_turn(has_run_, may_repeat);
+        timer_->end_run(has_run_, may_repeat);
         timer_->release();
     }
 
@@ -180,8 +192,8 @@ void TimerState::await_destruction() noexcept {
         ParkingLot::instance().wait_until(ParkingLot::key_of(this), 0, no_deadline, is_destroyed);
 }
 
-// A pool that refuses the turn and still accepts tasks was short of memory or threads.
-void TimerState::on_due(const Hold& /*hold*/) noexcept {
+// A pool that refuses the task and still accepts tasks was short of memory or threads.
+void TimerState::on_due(const KeepAlive& /*hold*/) noexcept {
     if (!change(timer_stage::pending, timer_stage::submitted)) return;
     if (period_ == 0) end();
     QueuedTask queued;
@@ -191,15 +203,20 @@ void TimerState::on_due(const Hold& /*hold*/) noexcept {
     queued.task.destroy();
 }
 
-// A turn that is in the pool already shares the fate of the pool's other tasks, and is the last.
-void TimerState::on_lapse(Cause cause) noexcept {
+// A run that is in the pool already shares the fate of the pool's other tasks, and is the last.
+void TimerState::on_stopped(Cause cause) noexcept {
     unset();
     if (!change(timer_stage::pending, timer_stage::ended)) return;
-    discard(cause, [this] { end(), destroy_function(); });
+    discard(cause, [this] {
+        end();
+        destroy_function();
+    });
 }
 
 void TimerState::on_closed() noexcept {
-    if (change(timer_stage::pending, timer_stage::ended)) end(), destroy_function();
+    if (!change(timer_stage::pending, timer_stage::ended)) return;
+    end();
+    destroy_function();
 }
 
 bool TimerState::change(std::uintptr_t from, std::uintptr_t to) noexcept {
@@ -207,7 +224,7 @@ bool TimerState::change(std::uintptr_t from, std::uintptr_t to) noexcept {
                                           std::memory_order_acquire);
 }
 
-// It is false if the timer has been cancelled.
+// Returns false if the timer has been cancelled.
 bool TimerState::begin_run() noexcept {
     if (!change(timer_stage::submitted, timer_stage::running)) return false;
     caller_.store(this_thread_id(), std::memory_order_relaxed);
@@ -215,15 +232,24 @@ bool TimerState::begin_run() noexcept {
 }
 
 // After the task has run, or has been refused or dropped.
-void TimerState::end_turn(bool has_run, bool may_repeat) noexcept {
+void TimerState::end_run(bool has_run, bool may_repeat) noexcept {
     const std::uintptr_t last = has_run ? timer_stage::running : timer_stage::submitted;
     if (period_ != 0 && may_repeat) {
-        if (has_run) leave_context(), caller_.store(nullptr, std::memory_order_relaxed);
+        if (has_run) {
+            leave_context();
+            caller_.store(nullptr, std::memory_order_relaxed);
+        }
         const Ticks now = queue().now();
-        const Ticks next = beat_ = later_by(now - (now - beat_) % period_, period_);
-        if (change(last, timer_stage::pending)) return set_again(next) ? void() : on_closed();
+        const Ticks next = later_by(now - (now - beat_) % period_, period_);
+        beat_ = next;
+        if (change(last, timer_stage::pending)) {
+            if (!set_again(next)) on_closed();
+            return;
+        }
     } else if (change(last, timer_stage::ended)) {
-        return end(), destroy_function();
+        end();
+        destroy_function();
+        return;
     }
     if (has_run) destroy_function();  // It has been cancelled meanwhile.
 }
@@ -231,7 +257,11 @@ void TimerState::end_turn(bool has_run, bool may_repeat) noexcept {
 void TimerState::destroy_function() noexcept {
     if (Offloader::current()) {
         retain();
-        return offload([this] { destroy_function_here(), release(); });
+        offload([this] {
+            destroy_function_here();
+            release();
+        });
+        return;
     }
     destroy_function_here();
 }

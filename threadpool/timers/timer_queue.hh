@@ -1,4 +1,4 @@
-// Keeps alarms in order, and rings them.
+// Keeps alarms in order, and fires them.
 #pragma once
 
 #include <algorithm>
@@ -111,22 +111,21 @@ private:
     std::uint64_t arrivals_ THREADPOOL_GUARDED_BY(mutex_) = 0;
 };
 
-// What is behind a Timers: its alarms, and the thread that rings them. That thread runs no user
+inline Ticks later_by(Ticks time, Ticks delay) noexcept {
+    return delay >= never - time ? never : time + std::max<Ticks>(delay, 0);
+}
+
+// What is behind a Timers: its alarms, and the thread that fires them. That thread runs no user
 // code, so none can delay it.
 //
 // A setter changes a heap, and then reads when the thread will next look. The thread clears that
 // time, and then reads the heaps. So one of them sees the other, and most setters take only their
 // heap's lock.
-
-inline Ticks later_by(Ticks time, Ticks delay) noexcept {
-    return delay >= never - time ? never : time + std::max<Ticks>(delay, 0);
-}
-
 class TimerQueue : public std::enable_shared_from_this<TimerQueue> {
 public:
     TimerQueue() : callbacks_(std::in_place) {}
 
-    // For a manual clock. The queue then has no thread, and its owner calls ring_one().
+    // For a manual clock. The queue then has no thread, and its owner calls fire_one().
     explicit TimerQueue(PoolClock manual) : clock_(std::move(manual)), deadlines_(1) {}
 
     const PoolClock& own_clock() const noexcept { return clock_; }
@@ -135,7 +134,7 @@ public:
     }
 
     // These two are for a manual clock. The first is false if no alarm is due.
-    bool ring_one() noexcept;
+    bool fire_one() noexcept;
     Ticks first_time() noexcept { return next_alarm().time; }
 
     // Throws std::bad_alloc for a clock that it has not had.
@@ -158,7 +157,7 @@ private:
 
     enum class State : std::uint8_t {
         open,
-        closing,  // Only deadlines ring. The code that close() runs may still set more.
+        closing,  // Only deadlines fire. The code that close() runs may still set more.
         closed,   // None will be set any more, so the thread exits when none is left.
     };
 
@@ -172,7 +171,7 @@ private:
         Deadline next_reading = no_waiting;
     };
 
-    // The alarm of the steady clock that is to ring next. With none, the time is `never`.
+    // The alarm of the steady clock that is to fire next. With none, the time is `never`.
     struct NextAlarm {
         TimerHeap* heap;
         Ticks time;
@@ -190,8 +189,8 @@ private:
     // These are for the thread.
     void serve() noexcept;
     bool is_open() const noexcept;
-    void ring_steady() noexcept;
-    void ring_other(OtherClock& clock) noexcept;
+    void fire_steady() noexcept;
+    void fire_other(OtherClock& clock) noexcept;
     std::optional<Ticks> read(OtherClock& clock) noexcept;
     bool sleep(Deadline latest) noexcept;
 
@@ -218,7 +217,7 @@ private:
     CondVar changed_;  // For the thread, and for close() once that has been told to end.
     std::list<OtherClock> other_clocks_ THREADPOOL_GUARDED_BY(mutex_);  // None leaves.
     bool wakes_early_ THREADPOOL_GUARDED_BY(mutex_) = false;  // It does so for the next look.
-    bool is_ringing_ THREADPOOL_GUARDED_BY(mutex_) = false;   // The thread is outside sleep().
+    bool is_firing_ THREADPOOL_GUARDED_BY(mutex_) = false;    // The thread is outside sleep().
     EarlyWakeup early_ THREADPOOL_GUARDED_BY(mutex_);
     os::ExitedThread exited_ THREADPOOL_GUARDED_BY(mutex_);
 };

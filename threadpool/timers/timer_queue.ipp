@@ -49,7 +49,10 @@ public:
     }
 
     void exited(os::ExitedThread& self) noexcept override {
-        if (queue_->is_forked_child()) return keep_for_ever(std::move(queue_));
+        if (queue_->is_forked_child()) {
+            keep_for_ever(std::move(queue_));
+            return;
+        }
         const Lock lock(queue_->mutex_);
         queue_->exited_.swap(self);
         queue_->has_thread_.store(false, std::memory_order_relaxed);
@@ -128,13 +131,13 @@ void TimerQueue::set_state(State next) noexcept {
     changed_.notify_all();
 }
 
-// Waits until the thread is ringing no alarm, or has exited. The thread cannot wait for itself.
+// Waits until the thread is firing no alarm, or has exited. The thread cannot wait for itself.
 void TimerQueue::await_thread(bool until_exit) noexcept {
     if (!callbacks_ || Offloader::current() == &*callbacks_) return;
     os::ExitedThread exited;
     const Blocking blocking;
     const Lock lock(mutex_);
-    while (has_thread_.load(std::memory_order_relaxed) && (until_exit || is_ringing_)) {
+    while (has_thread_.load(std::memory_order_relaxed) && (until_exit || is_firing_)) {
         mutex_.wait_until(changed_, no_deadline);
     }
     exited.swap(exited_);
@@ -149,20 +152,26 @@ TimerQueue::NextAlarm TimerQueue::next_alarm() noexcept {
     return next;
 }
 
-// Whether no alarm will ever ring again.
+// Whether no alarm will ever fire again.
 bool TimerQueue::is_spent() noexcept {
     return state_.load(std::memory_order_seq_cst) == State::closed && first_time() == never;
 }
 
 void TimerQueue::drop_timers() noexcept {
-    for (bool has_dropped = true; std::exchange(has_dropped, false);) {
-        const auto drop_all = [&has_dropped](TimerHeap& heap) {
-            for (; Alarm* const alarm = heap.pop(never); has_dropped = true) alarm->on_close();
-        };
+    bool has_dropped = false;
+    const auto drop_all = [&has_dropped](TimerHeap& heap) {
+        while (Alarm* const alarm = heap.pop(never)) {
+            alarm->on_close();
+            has_dropped = true;
+        }
+    };
+    do {
+        has_dropped = false;
         drop_all(steady_);
-        for (std::size_t index = 0; OtherClock* const clock = other_clock(index); ++index)
+        for (std::size_t index = 0; OtherClock* const clock = other_clock(index); ++index) {
             drop_all(*clock);
-    }
+        }
+    } while (has_dropped);
 }
 
 // It is null past the last.
@@ -173,25 +182,27 @@ TimerQueue::OtherClock* TimerQueue::other_clock(std::size_t index) noexcept {
                : nullptr;
 }
 
-bool TimerQueue::ring_one() noexcept {
+bool TimerQueue::fire_one() noexcept {
     const NextAlarm next = next_alarm();
     Alarm* alarm = next.time <= now() ? next.heap->pop(now()) : nullptr;
-    OtherClock* other = nullptr;
-    for (std::size_t index = 0; !alarm && has_other_clock_.get() && (other = other_clock(index));
-         ++index) {
+    for (std::size_t index = 0; !alarm && has_other_clock_.get(); ++index) {
+        OtherClock* const other = other_clock(index);
+        if (!other) break;
         if (other->first_time() != never) alarm = other->pop(std::min(other->read(), never - 1));
     }
-    if (alarm) alarm->ring();
+    if (alarm) alarm->fire();
     return alarm != nullptr;
 }
 
 void TimerQueue::serve() noexcept {
     Offloader::current() = &*callbacks_;
     while (!is_forked_child() && sleep(callbacks_->supervise())) {
-        ring_steady();
-        OtherClock* clock = nullptr;
-        for (std::size_t index = 0; is_open() && (clock = other_clock(index)); ++index)
-            ring_other(*clock);
+        fire_steady();
+        for (std::size_t index = 0; is_open(); ++index) {
+            OtherClock* const clock = other_clock(index);
+            if (!clock) break;
+            fire_other(*clock);
+        }
     }
     Offloader::current() = nullptr;
     if (!is_forked_child()) callbacks_->join();
@@ -201,8 +212,8 @@ bool TimerQueue::is_open() const noexcept {
     return !is_forked_child() && state_.load(std::memory_order_relaxed) == State::open;
 }
 
-// Even when the thread is late, a timeout and the sleep behind it ring in the order of their times.
-void TimerQueue::ring_steady() noexcept {
+// Even when the thread is late, a timeout and the sleep behind it fire in the order of their times.
+void TimerQueue::fire_steady() noexcept {
     for (const Ticks now = this->now(); !is_forked_child();) {
         const NextAlarm next = next_alarm();
         if (next.time > now) {
@@ -210,15 +221,15 @@ void TimerQueue::ring_steady() noexcept {
             look_by(deadline_of(next.time), next.heap == &steady_);
             return;
         }
-        if (Alarm* const alarm = next.heap->pop(next.time)) alarm->ring();
+        if (Alarm* const alarm = next.heap->pop(next.time)) alarm->fire();
     }
 }
 
-void TimerQueue::ring_other(OtherClock& clock) noexcept {
+void TimerQueue::fire_other(OtherClock& clock) noexcept {
     const std::optional<Ticks> now = read(clock);
     if (!now) return;
     while (Alarm* const alarm = is_open() ? clock.pop(std::min(*now, never - 1)) : nullptr)
-        alarm->ring();
+        alarm->fire();
     if (!is_open()) return;
     const Lock lock(mutex_);
     clock.next_reading = std::min(clock.next_reading, next_reading(clock.first_time(), *now));
@@ -233,8 +244,10 @@ std::optional<Ticks> TimerQueue::read(OtherClock& clock) noexcept {
         if (clock.reading) return std::exchange(clock.reading, std::nullopt);
         if (clock.is_being_read || clock.first_time() == never) return std::nullopt;
         const bool is_system = clock.read == read_system_clock;
-        if (!is_system && Clock::now() < clock.next_reading)
-            return look_by(clock.next_reading, false), std::nullopt;
+        if (!is_system && Clock::now() < clock.next_reading) {
+            look_by(clock.next_reading, false);
+            return std::nullopt;
+        }
         clock.next_reading = no_deadline;
         if (is_system) return read_system_clock();
         clock.is_being_read = true;
@@ -249,24 +262,24 @@ std::optional<Ticks> TimerQueue::read(OtherClock& clock) noexcept {
     return std::nullopt;
 }
 
-// It wakes by `latest` too, though not early. It is false once the queue is spent.
+// It wakes by `latest` too, though not early. Returns false once the queue is spent.
 bool TimerQueue::sleep(Deadline latest) noexcept {
     Deadline due;
     {
         const Lock lock(mutex_);
-        is_ringing_ = false;
+        is_firing_ = false;
         if (!is_open()) changed_.notify_all();
         // The thread is idle here.
         while (!is_spent() && Clock::now() < wakeup()) {
             if (mutex_.wait_until(changed_, std::min(wakeup(), latest))) continue;
             if (latest < wakeup()) {
-                is_ringing_ = true;
+                is_firing_ = true;
                 return true;
             }
             if (wakes_early_) early_.learn(Clock::now() > next_look());
         }
         if (is_spent()) return false;
-        is_ringing_ = true;
+        is_firing_ = true;
         due = next_look();
         next_look_.store(no_deadline.time_since_epoch().count(), std::memory_order_seq_cst);
     }
@@ -278,7 +291,7 @@ Deadline TimerQueue::next_look() const noexcept {
     return Deadline(Deadline::duration(next_look_.load(std::memory_order_seq_cst)));
 }
 
-// True if the thread must be woken for that.
+// Returns true if the thread must be woken for that.
 bool TimerQueue::look_by(Deadline time, bool is_early) noexcept {
     if (time >= next_look()) return false;
     next_look_.store(time.time_since_epoch().count(), std::memory_order_seq_cst);
@@ -324,7 +337,11 @@ namespace threadpool {
 Timers::Timers() : queue_(std::make_shared<detail::TimerQueue>()) {}
 
 Timers::~Timers() {
-    queue_->is_forked_child() ? detail::keep_for_ever(std::move(queue_)) : queue_->close();
+    if (queue_->is_forked_child()) {
+        detail::keep_for_ever(std::move(queue_));
+    } else {
+        queue_->close();
+    }
 }
 
 std::chrono::steady_clock::time_point Timers::now() const noexcept {

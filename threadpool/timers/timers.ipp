@@ -1,4 +1,9 @@
-// Timers.
+// Timers, sleeps, timeouts and stop_after.
+//
+// Each is an alarm in a heap, and knows its place there, so that a cancel takes it out. Timeouts
+// have a heap for each CPU, and the rest one for each clock (timer_queue.hh). One thread fires them
+// all, and so must never run user code. Wherever it would reach some it calls offload(), and the
+// CallbackPool runs that.
 
 #include <exception>
 #include <memory>
@@ -71,18 +76,21 @@ private:
         into.needs_threads = !queue().own_clock().is_manual();
     }
 
-    void on_due(const Hold& hold) noexcept override {
+    void on_due(const KeepAlive& hold) noexcept override {
         if (claim() != Claim::won) return;
         end();
         count_as_run();
         value.emplace();
         next_ = publish();
         if (!next_ || next_->try_submit()) return;
-        if (next_->awaited_by_coroutine()) return submit_coroutine();
+        if (next_->awaited_by_coroutine()) {
+            submit_coroutine();
+            return;
+        }
         begin_use();
         offload([this, hold] {
             const InsidePool inside(*handle().live(), InsidePool::Kind::reserved);
-            const Invitation invitation(*handle().live());
+            const InsidePool invited(*handle().live(), InsidePool::Kind::invited);
             run_continuations(this);
         });
     }
@@ -101,7 +109,7 @@ private:
         if (!offer(queued)) queued.task.destroy();
     }
 
-    void on_lapse(Cause cause) noexcept override {
+    void on_stopped(Cause cause) noexcept override {
         if (claim() != Claim::won) return;
         discard(cause,
                 [this, cause] { fail(cause == Cause::token ? cancelled_error() : drop_reason()); });
@@ -165,9 +173,12 @@ private:
     bool pin() noexcept override { return true; }
     void on_stop() noexcept override { unset(); }
 
-    bool try_pin() noexcept override { return (pinned_ = weak_from_this().lock()) != nullptr; }
+    bool try_pin() noexcept override {
+        pinned_ = weak_from_this().lock();
+        return pinned_ != nullptr;
+    }
 
-    void ring() noexcept override {
+    void fire() noexcept override {
         const auto self = std::move(pinned_);
         if (begin_stop()) offload([self] { end_stop(self); });
     }
@@ -189,7 +200,7 @@ StopSource Timers::add_stop(detail::Ticks time, const StopToken& parent) {
 
 namespace threadpool::detail {
 
-// An alarm that rings before the source is attached can only leave its request.
+// An alarm that fires before the source is attached can only leave its request.
 void Timeout::start(FutureState& source, Ticks time) {
     source_ = &source;
     if (time == already_passed) {
@@ -198,7 +209,10 @@ void Timeout::start(FutureState& source, Ticks time) {
         set(time);
     }
     state().retain();
-    if (!source.attach(*this)) return run_continuations(this);
+    if (!source.attach(*this)) {
+        run_continuations(this);
+        return;
+    }
     if (progress().has(expired)) expire();
 }
 
@@ -233,10 +247,11 @@ void Timeout::on_cancelled() noexcept {
 }
 
 bool Timeout::try_pin() noexcept {
-    return state().retain(), true;
+    state().retain();
+    return true;
 }
 
-void Timeout::ring() noexcept {
+void Timeout::fire() noexcept {
     expire();
     state().release();
 }

@@ -44,7 +44,7 @@ public:
                                                       const Scheduler* pool) noexcept {
         const Frame* const frame = innermost();
         const ThreadContext& context = ThreadContext::current();
-        if (frame ? frame->pool_ != pool : context.owner != pool || !context.slot) return false;
+        if (frame ? frame->pool_ != pool : context.owner != pool || !context.worker) return false;
         const std::uintptr_t top = os::stack_address();
         const std::uintptr_t length = (frame ? frame->base_ : context.stack_base) - top;
         return reinterpret_cast<std::uintptr_t>(object) - top < length && length <= longest;
@@ -118,7 +118,10 @@ private:
 
     // The pool may have been keeping its last worker for a task that the guest has run.
     THREADPOOL_DETAIL_NOINLINE void leave() noexcept {
-        if (guest_->pool->is_forked_child()) return keep_for_ever(std::move(guest_->pool));
+        if (guest_->pool->is_forked_child()) {
+            keep_for_ever(std::move(guest_->pool));
+            return;
+        }
         guest_->runner.release();
         guest_->pool->workers().review();
     }

@@ -43,15 +43,15 @@ public:
         // It is read once, so that the choices below agree.
         const bool is_stalled = help != Help::timed && pool.needs_help();
         const bool is_eager = help == Help::eager || is_stalled;
-        if (Turn::covers(limiter) && take_in_turn(*Turn::current(), work, order, is_eager)) {
+        if (Permits::covers(limiter) && take_in_turn(*Permits::current(), work, order, is_eager)) {
             return true;
         }
         wait.open();
         if (order == Order::any && take_fork_with_free_permits(work, help, is_stalled)) return true;
         if (Wait::is_traceable()) {
-            topics |= topic::turns;
+            topics |= topic::permits;
             lender_ = WaitGraph::instance().borrow(
-                [&](const Turn& turn) { return take_in_turn(turn, work, order, is_eager); });
+                [&](const Permits& turn) { return take_in_turn(turn, work, order, is_eager); });
             if (lender_) return true;
         }
 
@@ -78,8 +78,8 @@ private:
 
     // A turn that has only the outer permits lets no future's task pass. But then no worker can run
     // the tasks ahead either, if those permits are all taken, so the waiter does.
-    bool take_in_turn(const Turn& turn, Awaited& work, Order order, bool is_eager) noexcept {
-        const Limiter* const held = turn.share_of(*limiter_);
+    bool take_in_turn(const Permits& turn, Awaited& work, Order order, bool is_eager) noexcept {
+        const Limiter* const held = turn.innermost_held(*limiter_);
         if (!held) return false;
         const bool may_pass = held == limiter_ || order == Order::any;
         return try_take(work, {may_pass ? Pick::own : Pick::first, held, !may_pass || !is_eager},
@@ -95,7 +95,7 @@ private:
         return try_take(work, {is_insider || is_stalled ? Pick::own : Pick::own_if_first}, nullptr);
     }
 
-    bool try_take(Awaited& work, const Limiter::Request& request, const Turn* turn) noexcept {
+    bool try_take(Awaited& work, const Limiter::Request& request, const Permits* turn) noexcept {
         held_ = request.held;
         turn_ = turn;
         taken_ = limiter_->take(work, request);
@@ -106,8 +106,8 @@ private:
     Scheduler* pool_ = nullptr;
     Limiter* limiter_ = nullptr;
     const Limiter* held_ = nullptr;
-    const Turn* turn_ = nullptr;  // It has the permits that are held.
-    Wait* lender_ = nullptr;      // It has lent that turn, unless that is the thread's own.
+    const Permits* turn_ = nullptr;  // It has the permits that are held.
+    Wait* lender_ = nullptr;         // It has lent that turn, unless that is the thread's own.
 };
 
 }  // namespace threadpool::detail

@@ -56,10 +56,12 @@ private:
     BlockingListener* as_listener() noexcept { return this; }
 
     void pause() noexcept {
-        if (pauses_++ == 0) before_ += source_.now() - since_;
+        if (pauses_ == 0) before_ += source_.now() - since_;
+        ++pauses_;
     }
     void resume() noexcept {
-        if (--pauses_ == 0) since_ = source_.now();
+        --pauses_;
+        if (pauses_ == 0) since_ = source_.now();
     }
 
     void on_block() noexcept override {

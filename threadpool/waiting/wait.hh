@@ -20,8 +20,8 @@
 #include "../os/os.hh"
 #include "../sync/parking_lot.hh"
 #include "frame.hh"
+#include "permits.hh"
 #include "task_clock.hh"
-#include "turn.hh"
 
 namespace threadpool::detail {
 
@@ -29,7 +29,7 @@ namespace threadpool::detail {
 class Wait : public ListLinks<Wait> {
 public:
     // `is_implied` says that the work's scope already leads to the calling thread's frame.
-    THREADPOOL_DETAIL_ALWAYS_INLINE Wait(const void* subject, bool is_implied) noexcept
+    Wait(const void* subject, bool is_implied) noexcept
         : subject_(subject), is_implied_(is_implied) {}
     Wait(const Wait&) = delete;
     Wait& operator=(const Wait&) = delete;
@@ -38,15 +38,15 @@ public:
     }
 
     // Call it before sleeping, and before running a task outside the thread's own turn.
-    THREADPOOL_DETAIL_ALWAYS_INLINE void open() noexcept {
-        if (!opened_ && (Turn::current() || !is_implied_)) open_if_needed();
+    void open() noexcept {
+        if (!opened_ && (Permits::current() || !is_implied_)) open_if_needed();
     }
 
     // Sets the other subjects of a wait that is open. `subjects` gets the ones that it had.
     void swap_other_subjects(std::vector<const void*>& subjects) noexcept;
 
     // The turn that the thread had when it opened this wait, or null.
-    const Turn* turn() const noexcept { return opened_->turn; }
+    const Permits* turn() const noexcept { return opened_->turn; }
 
     // Whether other threads could be waiting for the calling thread's task, or for its turn.
     static bool is_traceable() noexcept;
@@ -56,9 +56,9 @@ private:
 
     struct Opened {
         explicit Opened(Wait& wait) noexcept
-            : turn(std::exchange(Turn::current(), nullptr)), frame(nullptr, nullptr, &wait) {}
+            : turn(std::exchange(Permits::current(), nullptr)), frame(nullptr, nullptr, &wait) {}
 
-        const Turn* const turn;  // It may be null.
+        const Permits* const turn;  // It may be null.
         const Frame frame;
         const os::ProcessStamp process;
         const TaskClock::Pause pause;
@@ -85,9 +85,9 @@ public:
     static WaitGraph& instance() noexcept { return per_process<WaitGraph>(); }
 
     // Offers `accept` each turn that the calling thread could borrow, nearest first, under the
-    // lock. Returns the wait whose turn it accepted, for give_back(), or null. topic::turns is
+    // lock. Returns the wait whose turn it accepted, for give_back(), or null. topic::permits is
     // broadcast when there may be another.
-    Wait* borrow(FunctionRef<bool(const Turn&)> accept) noexcept;
+    Wait* borrow(FunctionRef<bool(const Permits&)> accept) noexcept;
     void give_back(Wait& lender) noexcept;
 
     // Call it when an open wait has come to cover a task that is running already.
@@ -104,7 +104,7 @@ private:
     // Returns once the wait's turn is not lent.
     void remove(Wait& wait) noexcept;
 
-    Wait* search(FunctionRef<bool(const Turn&)> accept) noexcept THREADPOOL_REQUIRES(mutex_);
+    Wait* search(FunctionRef<bool(const Permits&)> accept) noexcept THREADPOOL_REQUIRES(mutex_);
 
     bool has_turns() const noexcept { return turns_.load(std::memory_order_seq_cst) != 0; }
 

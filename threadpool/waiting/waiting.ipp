@@ -42,7 +42,10 @@ UnreadError::~UnreadError() {
 void UnreadError::report(const std::exception_ptr& error, const SchedulerHandle& where,
                          Counted counted, const std::string& thread) noexcept {
     Scheduler* const pool = where.live();
-    if (!pool) return log_error(error, nullptr, thread);
+    if (!pool) {
+        log_error(error, nullptr, thread);
+        return;
+    }
     if (counted == Counted::no) {
         pool->reporter().count(Event::failed);
         if (where.limiter()) where.limiter()->count_failure();
@@ -53,7 +56,7 @@ void UnreadError::report(const std::exception_ptr& error, const SchedulerHandle&
 bool Wait::is_traceable() noexcept {
     const Frame* frame = Frame::innermost();
     while (frame && !frame->work() && !frame->wait()) frame = frame->outer();
-    return frame || Turn::current();
+    return frame || Permits::current();
 }
 
 THREADPOOL_DETAIL_NOINLINE void Wait::open_if_needed() noexcept {
@@ -64,7 +67,7 @@ THREADPOOL_DETAIL_NOINLINE void Wait::open_if_needed() noexcept {
 
 THREADPOOL_DETAIL_NOINLINE void Wait::close() noexcept {
     if (!opened_->process.is_forked_child()) WaitGraph::instance().remove(*this);
-    Turn::current() = opened_->turn;
+    Permits::current() = opened_->turn;
 }
 
 void Wait::swap_other_subjects(std::vector<const void*>& subjects) noexcept {
@@ -101,14 +104,14 @@ void WaitGraph::remove(Wait& wait) noexcept {
         }
         if (!wait.opened_->is_lent) return;
     }
-    ParkingLot::instance().wait_until(ParkingLot::key_of(&wait), topic::turns, no_deadline, [&] {
+    ParkingLot::instance().wait_until(ParkingLot::key_of(&wait), topic::permits, no_deadline, [&] {
         const Lock lock(mutex_);
         return !wait.opened_->is_lent;
     });
 }
 
 void WaitGraph::on_new_edge() noexcept {
-    if (has_turns()) ParkingLot::instance().broadcast(topic::turns);
+    if (has_turns()) ParkingLot::instance().broadcast(topic::permits);
 }
 
 void WaitGraph::forget_work(Frame& frame) noexcept {
@@ -116,7 +119,7 @@ void WaitGraph::forget_work(Frame& frame) noexcept {
     frame.work_.store(nullptr, std::memory_order_relaxed);
 }
 
-Wait* WaitGraph::borrow(FunctionRef<bool(const Turn&)> accept) noexcept {
+Wait* WaitGraph::borrow(FunctionRef<bool(const Permits&)> accept) noexcept {
     if (!has_turns()) return nullptr;
     const Lock lock(mutex_);
     Wait* const lender = search(accept);
@@ -129,13 +132,13 @@ void WaitGraph::give_back(Wait& lender) noexcept {
         const Lock lock(mutex_);
         lender.opened_->is_lent = false;
     }
-    ParkingLot::instance().broadcast(topic::turns);
+    ParkingLot::instance().broadcast(topic::permits);
 }
 
 // It goes breadth first. The frames found form a list whose last one points to itself, so each is
 // visited once even if the waits form a cycle. None can end meanwhile: each is outside either the
 // searcher's own work or a wait that is open.
-Wait* WaitGraph::search(FunctionRef<bool(const Turn&)> accept) noexcept {
+Wait* WaitGraph::search(FunctionRef<bool(const Permits&)> accept) noexcept {
     const Frame* const first = Frame::innermost();
     const Frame* last = first->next_found_ = first;
     const auto reach = [&last](const Frame* frame) {

@@ -14,7 +14,7 @@
 
 #include "../sync/mutex.hh"
 #include "../sync/timing.hh"
-#include "../waiting/claim_heap.hh"
+#include "../waiting/precedence_heap.hh"
 
 namespace threadpool::detail {
 

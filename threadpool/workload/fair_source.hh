@@ -55,12 +55,12 @@ public:
     std::size_t runnable(std::size_t /*enough*/) const noexcept override { return listed_.size(); }
 
     bool has_task_before(std::int64_t key) const noexcept override {
-        const std::optional<Claim> best = listed_.best();
+        const std::optional<Precedence> best = listed_.best();
         return best && best->key < key;
     }
 
-    std::optional<Claim> peek(Runner& /*runner*/, bool /*had_turn*/) noexcept override {
-        std::optional<Claim> best = listed_.best();
+    std::optional<Precedence> peek(Runner& /*runner*/, bool /*was_last*/) noexcept override {
+        std::optional<Precedence> best = listed_.best();
         if (best) best->due = std::max(best->due, deferred_until_.get());
         return best;
     }
@@ -76,7 +76,7 @@ public:
 
 private:
     // The workloads of one priority. While any is listed, they stand in `listed_` together.
-    struct Siblings : FairQueue, ClaimHeap::Node, ListLinks<Siblings> {
+    struct Siblings : FairQueue, PrecedenceHeap::Node, ListLinks<Siblings> {
         Siblings(Priority made_at, std::chrono::nanoseconds length) noexcept
             : FairQueue(length), priority(made_at.value) {}
 
@@ -101,7 +101,7 @@ private:
     Mutex mutex_;  // It is taken after a tree's lock.
     IntrusiveList<Siblings> all_ THREADPOOL_GUARDED_BY(mutex_);
     std::size_t count_ THREADPOOL_GUARDED_BY(mutex_) = 0;
-    ClaimHeap listed_;
+    PrecedenceHeap listed_;
 };
 
 }  // namespace threadpool::detail

@@ -94,7 +94,7 @@ void FairSource::relist(Siblings& siblings, bool goes_to_back) noexcept {
         if (first) {
             const std::int64_t key = first->first_key.get();
             pool_.sources().expect(key);
-            listed_.add(siblings, pool_.backlog().claim_of(key));
+            listed_.add(siblings, pool_.backlog().precedence_of(key));
         }
     }
     listed_.publish(count_);

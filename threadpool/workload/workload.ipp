@@ -125,7 +125,8 @@ std::optional<Limiter::Pass> Limit::admit(const Applicant& applicant) noexcept {
         return std::nullopt;
     }
     if (!account_ || !account_->times_arrivals) return pass;
-    const Limiter* const own = Turn::current() ? Turn::current()->share_of(*this) : nullptr;
+    const Limiter* const own =
+        Permits::current() ? Permits::current()->innermost_held(*this) : nullptr;
     if (!applicant.is_under_way) pass.new_from = own ? own->depth + 1 : 0;
     pass.generation = ChargedTask::next_generation();
     return pass;
@@ -222,7 +223,10 @@ void Limit::note_departure(Entry& entry, bool starts) noexcept {
 void OutermostLimit::run_charged(Entry& entry, Runner& runner, Clock::time_point& time) {
     ErasedTask& task = entry.queued.task;
     ChargedTask charged(*entry.limit->account_, pool(), runner.counts, entry.pass.generation, time);
-    if (!entry.is_shed) return start(entry, runner);
+    if (!entry.is_shed) {
+        start(entry, runner);
+        return;
+    }
     charged.count_as_shed();
     entry.work ? entry.work->shed(task, make_error<Overloaded>)
                : pool().shutdown().discard([&task] { task.destroy(); }, make_error<Overloaded>);

@@ -13,20 +13,20 @@
 namespace threadpool::detail {
 
 // The lowest key goes first, and equals in the order added. One thread at a time may change it.
-class ClaimHeap {
+class PrecedenceHeap {
 public:
     // Its fields mean nothing until it is added.
     class Node : Heap::Node {
-        friend class ClaimHeap;
+        friend class PrecedenceHeap;
 
         std::uint64_t due_;
     };
 
     Node* top() const noexcept { return static_cast<Node*>(heap_.top()); }
 
-    void add(Node& node, Claim claim) noexcept {
-        node.due_ = claim.due;
-        heap_.add(node, {claim.key, arrivals_++});
+    void add(Node& node, Precedence precedence) noexcept {
+        node.due_ = precedence.due;
+        heap_.add(node, {precedence.key, arrivals_++});
     }
 
     void remove(Node& node) noexcept { heap_.remove(node); }
@@ -44,9 +44,9 @@ public:
 
     std::size_t size() const noexcept { return size_.load(std::memory_order_seq_cst); }
 
-    std::optional<Claim> best() const noexcept {
+    std::optional<Precedence> best() const noexcept {
         if (size() == 0) return std::nullopt;
-        return Claim{key_.get(), due_.get()};
+        return Precedence{key_.get(), due_.get()};
     }
 
 private:

@@ -14,24 +14,24 @@
 
 namespace threadpool::detail {
 
-class StopTerms final : public Terms {
+class StopConditions final : public Conditions {
 public:
     // Either may be empty.
-    StopTerms(std::shared_ptr<StopState> token, Hold holding) noexcept
+    StopConditions(std::shared_ptr<StopState> token, KeepAlive holding) noexcept
         : state(std::move(token)), hold(std::move(holding)) {}
-    StopTerms(const StopTerms&) = delete;
-    StopTerms& operator=(const StopTerms&) = delete;
+    StopConditions(const StopConditions&) = delete;
+    StopConditions& operator=(const StopConditions&) = delete;
 
     // These two may be null.
-    static StopTerms* of(const SchedulerHandle& where) noexcept {
-        return static_cast<StopTerms*>(where.terms());
+    static StopConditions* of(const SchedulerHandle& where) noexcept {
+        return static_cast<StopConditions*>(where.conditions());
     }
-    static StopTerms* with_token(const SchedulerHandle& where) noexcept {
+    static StopConditions* with_token(const SchedulerHandle& where) noexcept {
         return of(where) && of(where)->state ? of(where) : nullptr;
     }
 
     // The state to listen to. Once a handle has had many tasks, that is a child for each CPU, so
-    // that they do not all meet at one lock. It lasts as long as the terms.
+    // that they do not all meet at one lock. It lasts as long as the conditions.
     const std::shared_ptr<StopState>& local_state() noexcept;
 
     bool keeps_alive() const noexcept override { return static_cast<bool>(hold); }
@@ -40,7 +40,7 @@ public:
               FunctionRef<bool(QueuedTask&)> submit) noexcept override;
 
     const std::shared_ptr<StopState> state;
-    const Hold hold;
+    const KeepAlive hold;
 
 private:
     struct Child {
@@ -49,7 +49,7 @@ private:
 
     static constexpr std::size_t many_tasks = tuned(64);
 
-    ~StopTerms() override { delete children_.load(std::memory_order_relaxed); }
+    ~StopConditions() override { delete children_.load(std::memory_order_relaxed); }
 
     void listen_during(FunctionRef<void()> wait, FunctionRef<void()> wake) const noexcept override;
     void add_children() noexcept;

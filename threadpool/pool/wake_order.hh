@@ -17,17 +17,17 @@ namespace threadpool::detail {
 // chooses between workers, so no task depends on it.
 //
 // A worker that has just ended a task is not yet where a producer would find it, and others may
-// still be spinning. So wait() lets the pool *settle*, in one of two ways.
+// still be spinning. So wait() does not return until one of these is true.
 //
-//  - All workers park. The stack then has the last one on top.
+//  - All workers have parked. The stack then has the last one on top.
 //  - After that, while tasks come one at a time, only one worker is awake. It counts as searching
 //    from the end of its task until it has the next or has parked, so no other is woken.
 //
 // A caller that waits for one batch after another needs several workers anyway, and is better off
-// if they are still spinning. Then the pool does not settle.
-class Settling {
+// if they are still spinning. Then wait() does neither.
+class WakeOrder {
 public:
-    Settling(WorkerSet& workers, const TaskCounts& tasks) noexcept
+    WakeOrder(WorkerSet& workers, const TaskCounts& tasks) noexcept
         : workers_(workers), tasks_(tasks) {}
 
     // Calls `await_quiescence`, and returns its result.
@@ -41,7 +41,8 @@ public:
         const auto has_searcher = [this] { return workers_.idle().searching() != 0; };
         if (way == Way::park || !spin_until(Clock::now() + timing::short_spin, has_searcher)) {
             workers_.begin_parking_all();
-            workers_.await_all_parked(std::min(deadline, waiters_now() + timing::longest_settling));
+            workers_.await_all_parked(
+                std::min(deadline, waiters_now() + timing::longest_wait_for_parking));
         }
         expects_one_task_.set(true);
         return true;
@@ -54,7 +55,9 @@ public:
 
     // For a worker that has found no task. Returns true if it is to count as searching.
     bool keeps_worker_searching() noexcept {
-        return expects_one_task_.get() && (expects_one_task_.set(false), true);
+        if (!expects_one_task_.get()) return false;
+        expects_one_task_.set(false);
+        return true;
     }
 
 private:

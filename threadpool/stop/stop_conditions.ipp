@@ -9,10 +9,10 @@
 #include "../executor.hh"
 #include "../pool/scheduler.hh"
 #include "../stop.hh"
-#include "../waiting/turn.hh"
+#include "../waiting/permits.hh"
 #include "pending_set.hh"
+#include "stop_conditions.hh"
 #include "stop_state.hh"
-#include "stop_terms.hh"
 
 namespace threadpool::detail {
 
@@ -23,7 +23,7 @@ namespace threadpool::detail {
 // threads, its submitter and the one that stops.
 class GuardedTask final : public Awaited, private StopListener {
 public:
-    // As Terms::pass. `limiter` may be null.
+    // As Conditions::pass. `limiter` may be null.
     static bool submit(Scheduler& pool, Limiter* limiter, const std::shared_ptr<StopState>& token,
                        const ErasedTask& task, FunctionRef<bool(QueuedTask&)> push) noexcept {
         void* const cell = pool.allocate(sizeof(GuardedTask), alignof(GuardedTask));
@@ -61,7 +61,7 @@ private:
           task_(task),
           watched_id_(pool.watch_point().id_of(task)) {}
     ~GuardedTask() {
-        if (share_ && limiter_) limiter_->release();
+        if (pool_reference_ && limiter_) limiter_->release();
     }
 
     std::uint32_t set(std::uint32_t flag) noexcept {
@@ -85,14 +85,18 @@ private:
     void take(Runner* runner, InsidePool::Reason reason = nullptr) {
         std::shared_ptr<StopState> token = claim();
         const DestroyOnExit token_on_exit(token);
-        if (!token) return release();
+        if (!token) {
+            release();
+            return;
+        }
         const bool is_stopped = token->is_stopped();
         Scheduler& pool = pool_;
         ErasedTask task = task_;
         release();
         if (runner && !is_stopped && !pool.life().is_finished()) {
             const auto run_task = [&task, &token] { run_obeying(task, *token); };
-            return pool.run_nested(runner->counts, task, run_task);
+            pool.run_nested(runner->counts, task, run_task);
+            return;
         }
         token = nullptr;
         pool.shutdown().discard([&task] { task.destroy(); }, is_stopped ? cancelled_error : reason);
@@ -111,7 +115,7 @@ private:
 
     // While the task listens, its pool and its limit are alive.
     void keep_pool() noexcept {
-        share_ = pool_.shared_from_this();
+        pool_reference_ = pool_.shared_from_this();
         if (limiter_) limiter_->retain();
     }
 
@@ -130,8 +134,11 @@ private:
 
     // A proxy stays in the pool's queue, and must not keep the pool. One in a limit is taken out.
     void revoke() noexcept {
-        const std::shared_ptr<Scheduler> share = std::move(share_);
-        if (!limiter_) return retain(), take(nullptr);
+        const std::shared_ptr<Scheduler> alive = std::move(pool_reference_);
+        if (!limiter_) {
+            retain(), take(nullptr);
+            return;
+        }
         if (Limiter::Taken* const taken = limiter_->take_to_drop(*this)) limiter_->drop(*taken);
         limiter_->release();
     }
@@ -139,7 +146,8 @@ private:
     Scheduler& pool_;
     Limiter* const limiter_;
     std::shared_ptr<StopState> token_;  // It goes to whoever claims the task.
-    std::shared_ptr<Scheduler> share_;  // With this, it has a reference to the limiter too.
+    std::shared_ptr<Scheduler>
+        pool_reference_;  // With this, it has a reference to the limiter too.
     const ErasedTask task_;
     const std::uint64_t watched_id_;
     Atomic<std::uint32_t> word_{2 * one_reference};  // The proxy has one, and the submitter one.
@@ -151,20 +159,20 @@ namespace threadpool {
 namespace detail {
 namespace {
 
-Executor on_terms(const Executor& where, std::shared_ptr<StopState> token, Hold hold) {
-    auto* const terms = new StopTerms(std::move(token), std::move(hold));
-    return Executor(SchedulerHandle(scheduler_of(where), *terms)).with(where.priority());
+Executor with_conditions(const Executor& where, std::shared_ptr<StopState> token, KeepAlive hold) {
+    auto* const conditions = new StopConditions(std::move(token), std::move(hold));
+    return Executor(SchedulerHandle(scheduler_of(where), *conditions)).with(where.priority());
 }
 
 // It may be null.
 std::shared_ptr<StopState> token_of(const Executor& where) noexcept {
-    const StopTerms* const terms = StopTerms::of(scheduler_of(where));
-    return terms ? terms->state : nullptr;
+    const StopConditions* const conditions = StopConditions::of(scheduler_of(where));
+    return conditions ? conditions->state : nullptr;
 }
 
 }  // namespace
 
-const std::shared_ptr<StopState>& StopTerms::local_state() noexcept {
+const std::shared_ptr<StopState>& StopConditions::local_state() noexcept {
     if (PerCpu<Child>* const children = children_.load(std::memory_order_acquire)) {
         return children->local().state;
     }
@@ -173,13 +181,14 @@ const std::shared_ptr<StopState>& StopTerms::local_state() noexcept {
     return state;
 }
 
-void StopTerms::listen_during(FunctionRef<void()> wait, FunctionRef<void()> wake) const noexcept {
+void StopConditions::listen_during(FunctionRef<void()> wait,
+                                   FunctionRef<void()> wake) const noexcept {
     const StopCallback listener(StopState::token_of(state), wake);
     wait();
 }
 
 // The state's own lock is in demand by now, so the children join it through one parent.
-void StopTerms::add_children() noexcept {
+void StopConditions::add_children() noexcept {
     THREADPOOL_DETAIL_TRY {
         auto children = std::make_unique<PerCpu<Child>>();
         const std::shared_ptr<StopState> parent = StopState::make(state);
@@ -195,8 +204,8 @@ void StopTerms::add_children() noexcept {
     }
 }
 
-bool StopTerms::pass(Scheduler& pool, Limiter* limiter, QueuedTask& task,
-                     FunctionRef<bool(QueuedTask&)> submit) noexcept {
+bool StopConditions::pass(Scheduler& pool, Limiter* limiter, QueuedTask& task,
+                          FunctionRef<bool(QueuedTask&)> submit) noexcept {
     if (!state) return submit(task);
     return GuardedTask::submit(pool, limiter, local_state(), task.task, submit);
 }
@@ -205,11 +214,11 @@ bool StopTerms::pass(Scheduler& pool, Limiter* limiter, QueuedTask& task,
 
 Executor Executor::until(const StopToken& token) const {
     if (!state_of(token)) return *this;
-    const detail::StopTerms* const terms = detail::StopTerms::of(scheduler_);
+    const detail::StopConditions* const conditions = detail::StopConditions::of(scheduler_);
     if (!scheduler_.live()) return *this;
-    return detail::on_terms(*this,
-                            detail::StopState::either(state_of(token), detail::token_of(*this)),
-                            terms ? terms->hold : detail::Hold());
+    return detail::with_conditions(
+        *this, detail::StopState::either(state_of(token), detail::token_of(*this)),
+        conditions ? conditions->hold : detail::KeepAlive());
 }
 
 StopToken Executor::stop_token() const {
@@ -225,10 +234,10 @@ StopToken Executor::stop_token() const {
 
 Executor keep_alive(const Executor& where) {
     const detail::SchedulerHandle& handle = scheduler_of(where);
-    if (handle.terms() && handle.terms()->keeps_alive()) return where;
-    detail::Hold hold =
-        detail::Hold::try_take(handle.live(), detail::Hold::Kind::alive, where.accepting());
-    return hold ? detail::on_terms(where, detail::token_of(where), std::move(hold)) : where;
+    if (handle.keeps_alive()) return where;
+    detail::KeepAlive hold = detail::KeepAlive::try_take(
+        handle.live(), detail::KeepAlive::Kind::alive, where.accepting());
+    return hold ? detail::with_conditions(where, detail::token_of(where), std::move(hold)) : where;
 }
 
 }  // namespace threadpool

@@ -13,22 +13,22 @@ namespace threadpool::detail {
 
 // The permits under which the calling thread runs one task. They are those of a limiter and of all
 // outside it, some of which may be on loan from another turn.
-class Turn {
+class Permits {
 public:
-    Turn(const Limiter& limiter, const Turn* lender) noexcept
+    Permits(const Limiter& limiter, const Permits* lender) noexcept
         : limiter_(limiter), lender_(lender), outer_(std::exchange(current(), this)) {}
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn() { current() = outer_; }
+    Permits(const Permits&) = delete;
+    Permits& operator=(const Permits&) = delete;
+    ~Permits() { current() = outer_; }
 
     // It is null if the thread's task has no turn, or has opened a Wait.
-    static const Turn*& current() noexcept { return per_thread<const Turn*>(); }
+    static const Permits*& current() noexcept { return per_thread<const Permits*>(); }
 
     // The innermost of `wanted` and those outside it whose permit this turn has, or null. A turn
     // is lent whole, so it has all of its lender's.
-    const Limiter* share_of(const Limiter& wanted) const noexcept {
+    const Limiter* innermost_held(const Limiter& wanted) const noexcept {
         const Limiter* best = nullptr;
-        for (const Turn* turn = this; turn && best != &wanted; turn = turn->lender_) {
+        for (const Permits* turn = this; turn && best != &wanted; turn = turn->lender_) {
             const Limiter* const shared = wanted.shared_with(&turn->limiter_);
             if (shared && (!best || shared->depth > best->depth)) best = shared;
         }
@@ -38,22 +38,22 @@ public:
     // Calls `visit` for each limiter whose permit this turn has taken, and not borrowed.
     template <typename Visit>
     void for_each_own_permit(const Visit& visit) const {
-        const Limiter* const borrowed = lender_ ? lender_->share_of(limiter_) : nullptr;
+        const Limiter* const borrowed = lender_ ? lender_->innermost_held(limiter_) : nullptr;
         for (const Limiter* own = &limiter_; own != borrowed; own = own->outer) visit(*own);
     }
 
     // The thread's turn before this one, unless a Wait has that. It may be null.
-    const Turn* outer() const noexcept { return outer_; }
+    const Permits* outer() const noexcept { return outer_; }
 
     // Whether the calling thread has every permit that a task of `limiter` needs.
     static bool covers(const Limiter& limiter) noexcept {
-        return current() && current()->share_of(limiter) == &limiter;
+        return current() && current()->innermost_held(limiter) == &limiter;
     }
 
 private:
     const Limiter& limiter_;
-    const Turn* const lender_;
-    const Turn* const outer_;
+    const Permits* const lender_;
+    const Permits* const outer_;
     DestroyOnExit on_exit_{*this};
 };
 
@@ -69,7 +69,7 @@ public:
 
     void operator()() {
         ErasedTask none;
-        std::exchange(work_, nullptr)->run(ThreadContext::current().slot->runner, none);
+        std::exchange(work_, nullptr)->run(ThreadContext::current().worker->runner, none);
     }
 
     Awaited& work() const noexcept { return *work_; }
