@@ -101,13 +101,14 @@ public:
     /// Returns true once the thread has ended, thread_local destructors and all, or if it never
     /// ran. Rethrows the body's exception, once. On the thread itself it is false at once.
     bool join(std::chrono::steady_clock::time_point deadline) {
-        return thread_handle_.join(deadline);
+        return join<std::chrono::steady_clock::duration>(deadline);
     }
 
     /// Does the same, for a deadline of any precision.
     template <typename Duration>
     bool join(std::chrono::time_point<std::chrono::steady_clock, Duration> deadline) {
-        return thread_handle_.join(threadpool::detail::deadline_at(deadline));
+        using threadpool::detail::TimeBase;
+        return thread_handle_.join(threadpool::detail::deadline_at(deadline, TimeBase::real));
     }
 
     /// Does the same, with a timeout. Any duration's max() waits for ever.

@@ -216,7 +216,8 @@ public:
     template <typename Clock, typename Duration>
     [[nodiscard]] bool wait_until(std::chrono::time_point<Clock, Duration> time) {
         return threadpool::detail::wait_by_clock(
-            time, [pool = scheduler()](auto deadline) { return pool.wait(deadline); });
+            time, scheduler().time_base(),
+            [pool = scheduler()](auto deadline) { return pool.wait(deadline); });
     }
 
     // Stopping.

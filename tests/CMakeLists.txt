@@ -98,7 +98,7 @@ if(THREADPOOL_TEST_FAULTS)
   target_link_options(faults_test PRIVATE ${wrap_resources})
 
   threadpool_program(programs programs/main.cc programs/run.cc programs/calls.cc programs/probes.cc
-    programs/manual.cc faults/injector.cc)
+    programs/manual.cc programs/costs.cc faults/injector.cc)
   target_include_directories(programs PRIVATE .)
   target_compile_definitions(programs PRIVATE THREADPOOL_TRACE_HEADER="programs/trace.hh")
   target_compile_features(programs PRIVATE cxx_std_20)

@@ -1,6 +1,6 @@
 /// @file
 /// Lets a coroutine move onto a pool, and await a Future. It needs C++20. See
-/// docs/coroutines.md.
+/// docs/coroutine.md.
 #pragma once
 
 #ifndef __cpp_impl_coroutine

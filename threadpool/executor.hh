@@ -85,15 +85,16 @@ public:
     /// Behaves as try_enqueue(task), at that priority.
     template <typename Function, typename = detail::CarriedContext>
     [[nodiscard]] bool try_enqueue(Priority priority, Function&& task) const {
-        return try_enqueue_until(detail::no_waiting, priority, std::forward<Function>(task));
+        return detail::try_enqueue<Task>(scheduler_, detail::no_waiting, priority,
+                                         std::forward<Function>(task));
     }
 
     /// Behaves as try_enqueue(), but waits for room until the deadline.
     template <typename Function, typename = detail::CarriedContext>
     [[nodiscard]] bool try_enqueue_until(std::chrono::steady_clock::time_point deadline,
                                          Priority priority, Function&& task) const {
-        return detail::try_enqueue<Task>(scheduler_, deadline, priority,
-                                         std::forward<Function>(task));
+        return try_enqueue_until<std::chrono::steady_clock::duration, Function>(
+            deadline, priority, std::forward<Function>(task));
     }
 
     /// Does the same, for a deadline of any precision.
@@ -101,8 +102,8 @@ public:
     [[nodiscard]] bool try_enqueue_until(
         std::chrono::time_point<std::chrono::steady_clock, Duration> deadline, Priority priority,
         Function&& task) const {
-        return try_enqueue_until(detail::deadline_at(deadline), priority,
-                                 std::forward<Function>(task));
+        const detail::Deadline own = detail::deadline_at(deadline, scheduler_.time_base());
+        return detail::try_enqueue<Task>(scheduler_, own, priority, std::forward<Function>(task));
     }
 
     /// Does the same, at this handle's priority.

@@ -1,5 +1,5 @@
 /// @file
-/// Futures that compose. See docs/futures.md.
+/// Futures that compose. See docs/future.md.
 #pragma once
 
 #include <chrono>
@@ -64,8 +64,10 @@ public:
     /// Behaves as wait_for(), until that time on its own clock.
     template <typename Clock, typename Duration>
     [[nodiscard]] bool wait_until(std::chrono::time_point<Clock, Duration> time) const {
-        return detail::wait_by_clock(
-            time, [this](auto deadline) { return Access::state(*this)->wait_until(deadline); });
+        detail::FutureState& state = *Access::state(*this);
+        return detail::wait_by_clock(time, state.time_base(), [&state](auto deadline) {
+            return state.wait_until(deadline);
+        });
     }
 
     /// Submits `function(value)` when there is one; an exception passes through. If the function

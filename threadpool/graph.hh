@@ -1,5 +1,5 @@
 /// @file
-/// Functions that run after those that they depend on. See docs/data.md.
+/// Functions that run after those that they depend on. See docs/graph.md.
 #pragma once
 
 #include <cstddef>

@@ -1,5 +1,5 @@
 /// @file
-/// Shows what a pool is doing. See docs/inspecting.md.
+/// Shows what a pool is doing. See docs/inspect.md.
 #pragma once
 
 #include <cstddef>

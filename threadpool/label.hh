@@ -1,5 +1,5 @@
 /// @file
-/// Gives tasks a name, which an Inspector shows. See docs/inspecting.md.
+/// Gives tasks a name, which an Inspector shows. See docs/inspect.md.
 #pragma once
 
 #include <memory>

@@ -1,5 +1,5 @@
 /// @file
-/// Executors that run only a few of their tasks at once. See docs/sharing.md.
+/// Executors that run only a few of their tasks at once. See docs/limit.md.
 #pragma once
 
 #include <cstddef>

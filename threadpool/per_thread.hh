@@ -1,5 +1,5 @@
 /// @file
-/// One value for each thread that asks. See docs/data.md.
+/// One value for each thread that asks. See docs/graph.md.
 #pragma once
 
 #include <array>

@@ -1,5 +1,5 @@
 /// @file
-/// Takes a stream of items through stages, with bounded memory. See docs/data.md.
+/// Takes a stream of items through stages, with bounded memory. See docs/graph.md.
 #pragma once
 
 #include <cstddef>

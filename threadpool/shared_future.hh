@@ -1,6 +1,6 @@
 /// @file
 /// A future that any number may read. threadpool/future.hh includes this. See
-/// docs/futures.md.
+/// docs/future.md.
 #pragma once
 
 #include <chrono>

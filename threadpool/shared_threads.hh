@@ -1,5 +1,5 @@
 /// @file
-/// One budget of threads for many pools. See docs/sharing.md.
+/// One budget of threads for many pools. See docs/lending.md.
 #pragma once
 
 #include <cstddef>

@@ -1,5 +1,5 @@
 /// @file
-/// Requests to stop, and what hears of them. See docs/stopping.md.
+/// Requests to stop, and what hears of them. See docs/stop.md.
 #pragma once
 
 #include <functional>

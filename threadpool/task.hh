@@ -1,5 +1,5 @@
 /// @file
-/// Coroutines that stay on their executor. It needs C++20. See docs/coroutines.md.
+/// Coroutines that stay on their executor. It needs C++20. See docs/coroutine.md.
 #pragma once
 
 #ifndef __cpp_impl_coroutine

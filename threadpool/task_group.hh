@@ -1,5 +1,5 @@
 /// @file
-/// A group is some of a pool's tasks, to wait for or cancel together. See docs/groups.md.
+/// A group is some of a pool's tasks, to wait for or cancel together. See docs/group.md.
 #pragma once
 
 #include <chrono>

@@ -1,5 +1,5 @@
 /// @file
-/// What an Inspector reports. See docs/inspecting.md.
+/// What an Inspector reports. See docs/inspect.md.
 #pragma once
 
 #include <chrono>

@@ -20,7 +20,8 @@ public:
     Deadlock()
         : std::logic_error(
               "threadpool: deadlock: no task is ready and no timer is set, so this wait on a "
-              "ManualPool's thread would never end") {}
+              "ManualPool's thread would never end; a pool starts no task while 256 more than its "
+              "workers are waiting") {}
 };
 
 /// A ThreadPool whose tasks run on the thread that made it, when that thread asks or waits.

@@ -1,5 +1,5 @@
 /// @file
-/// Tasks for later, sleeps and timeouts. See docs/futures.md.
+/// Tasks for later, sleeps and timeouts. See docs/timers.md.
 #pragma once
 
 #include <chrono>

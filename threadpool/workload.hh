@@ -1,5 +1,5 @@
 /// @file
-/// Fair shares for tenants, and shedding under overload. See docs/workloads.md.
+/// Fair shares for tenants, and shedding under overload. See docs/workload.md.
 #pragma once
 
 #include <chrono>

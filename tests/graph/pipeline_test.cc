@@ -1,7 +1,9 @@
 #include "threadpool/pipeline.hh"
 
 #include "support/places.hh"
+#include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
+#include "threadpool/workload.hh"
 
 using threadpool::in_order;
 using threadpool::parallel_pipeline;
@@ -211,4 +213,21 @@ TEST_CASE("an item that is in a stage when the source throws is still written") 
     CHECK_THROWS_AS(threadpool::parallel_pipeline(pool, 8, read, hold, threadpool::in_order(write)),
                     Boom);
     CHECK(written == numbers_below(3));
+}
+
+TEST_CASE("the helpers of an endless pipeline leave a pool that finishes") {
+    for (const bool is_workload : {true, false}) {
+        ThreadPool<> pool("W{}", elastic(2));
+        const threadpool::Executor where =
+            is_workload ? threadpool::Workload(pool).executor() : threadpool::limit(pool, 2);
+        std::atomic<bool> has_begun{false};
+        std::thread caller([&] {
+            const auto endless = [] { return std::optional(1); };
+            const auto note = [&has_begun](int /*item*/) { has_begun = true; };
+            CHECK_THROWS_AS(parallel_pipeline(where, 4, endless, note), std::runtime_error);
+        });
+        until([&has_begun] { return has_begun.load(); });
+        pool.shutdown(1ms);
+        caller.join();
+    }
 }

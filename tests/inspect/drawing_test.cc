@@ -134,6 +134,6 @@ TEST_CASE("a task's line says where it came from, and what it has been doing") {
 
 TEST_CASE("a report shows twenty lines that hold tasks back, and counts the rest") {
     threadpool::detail::PoolState pool;
-    pool.lines.assign(23, {0, 1, 1, 1, 0});
+    pool.limits.assign(23, {0, 1, 1, 1, 0});
     CHECK(contains(threadpool::detail::report(pool), "  and 3 more\n"));
 }

@@ -141,6 +141,8 @@ TEST_CASE("strands that wait for each other are a deadlock, by futures or by gro
             CHECK(contains(deadlock_in(report),
                            wait == get_future ? "its turn in a strand" : "the tasks of a group"));
             CHECK(contains(report, "Held back by:\n  a strand: 1 running, 1 in line, first task"));
+            pool.end();
+            until([&inspector] { return !deadlock_in(inspector).empty(); });
             pool.finish();
         });
     }

@@ -25,7 +25,7 @@ struct NumberQueue : threadpool::detail::LifeCycle, Arenas, RunQueue {
     explicit NumberQueue(bool has_levels = true) : RunQueue(*this, arenas, has_levels) {}
 
     void pause() {
-        hold([this] { advance(threadpool::detail::Phase::paused); });
+        halt([this] { advance(threadpool::detail::Phase::paused); });
     }
 
     bool put(std::int64_t priority, std::uint64_t id) {
@@ -54,10 +54,10 @@ struct NumberQueue : threadpool::detail::LifeCycle, Arenas, RunQueue {
     }
 
     Ids drop_all() {
-        Backlog backlog;
-        detach(backlog);
+        Detached detached;
+        detach(detached);
         Ids dropped;
-        for (QueuedTask task; backlog.take(task);) dropped.push_back(task.stamp);
+        for (QueuedTask task; detached.take(task);) dropped.push_back(task.stamp);
         return dropped;
     }
 

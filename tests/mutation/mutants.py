@@ -161,7 +161,7 @@ def find_mutants() -> list[Mutant]:
     mutants: list[Mutant] = []
     for path in sorted(path for pattern in SOURCES for path in ROOT.glob(pattern)):
         file = str(path.relative_to(ROOT))
-        if file.startswith(("threadpool/src/os/", "threadpool/sync/primitives.hh")):
+        if file.startswith(("threadpool/os/", "threadpool/sync/primitives.hh")):
             continue
         code = only_code(path.read_text())
         ends = list(functions(code))

@@ -62,8 +62,10 @@ int run_seeds(std::uint64_t first, std::uint64_t count) {
     std::uint64_t& seed = *static_cast<std::uint64_t*>(shared) = first;
     const int status = in_child([&] {
         std::uint64_t compared = 0;
-        for (; seed - first < count; ++seed)
+        for (; seed - first < count; ++seed) {
             compared += run(generate(seed), seed, patience) ? 1U : 0U;
+            check_costs(seed);
+        }
         std::cout << compared << " had one order on a real worker, and a manual pool kept it.\n";
         if (count >= 100 && compared < count / 5) std::exit(1);
     });

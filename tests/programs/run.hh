@@ -21,4 +21,8 @@ void run_manually(const Program& program, std::uint64_t seed);
 // It is false if that needs a spare, and then a real pool's order is not fixed.
 bool compare_with_real_pool(const Program& program);
 
+// Makes a program of its own, and checks one of its costs: the wakeups for each wait, the memory
+// and the places that are left after cancels, whether a deadline is met, or each tenant's share.
+void check_costs(std::uint64_t seed);
+
 }  // namespace programs

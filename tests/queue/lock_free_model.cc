@@ -1,9 +1,11 @@
 // The paths that go round a lock: the combiner, a bound's free places, the queue's plain mode, and
-// a limit's lock-free line. The model shrinks their thresholds, so that a few tasks reach them.
+// a limit's lock-free queue. The model shrinks their thresholds, so that a few tasks reach them.
 #include "model/number_queue.hh"
+#include "threadpool/future.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/sync/combiner.hh"
 #include "threadpool/task_group.hh"
+#include "threadpool/workload.hh"
 
 namespace model {
 namespace {
@@ -38,7 +40,7 @@ private:
     Word present_{0};
 };
 
-// A limit's first task opens its line.
+// A limit's first task opens its queue.
 Executor busy_limit(Pool& pool) {
     Executor two = threadpool::limit(pool, 2);
     Latch ran;
@@ -48,6 +50,53 @@ Executor busy_limit(Pool& pool) {
 }
 
 }  // namespace
+
+TEST_CASE("a busy workload runs each task once, while a sibling comes or the pool grows") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", options(2));
+        const threadpool::Workload busy(pool);
+        Latch both(2);
+        Latch all(3);
+        for (int i = 0; i < 2; ++i) busy.enqueue([&both] { both.arrive_and_wait(); });
+        both.wait();
+        const bool grows = choose(2) == 0;
+        const auto submit = [&] {
+            for (int i = 0; i < 3; ++i) {
+                busy.enqueue([&all, grows] { grows ? all.arrive_and_wait() : all.count_down(); });
+            }
+        };
+        together(submit, [&] {
+            if (grows) pool.set_max_threads(3);
+            threadpool::Workload(pool).enqueue([] {});
+        });
+        pool.wait();
+        require(busy.stats().completed == 5 && busy.stats().queued == 0);
+    }));
+}
+
+TEST_CASE("dead entries are cleared while a worker draws, and leave their room to a producer") {
+    CHECK(holds_in_random_schedules([] {
+        std::array<Job, 2> jobs;
+        Latch release;
+        Latch entered;
+        Pool pool("W", options(1, 2));
+        pool.enqueue([&] {
+            entered.count_down();
+            release.wait();
+        });
+        entered.wait();
+        const Executor where = pool.executor().with(any_sign());
+        auto first = threadpool::spawn(where, jobs[0].task());
+        auto second = threadpool::spawn(where, jobs[1].task());
+        const bool is_released = choose(2) == 0;
+        together([&] { second.cancel(); }, [&] { require(where.enqueue([] {})); },
+                 [&] { is_released ? release.count_down() : first.cancel(); });
+        if (!is_released) release.count_down();
+        pool.wait();
+        require(jobs[0].destroyed() && jobs[1].destroyed());
+        require_balanced(pool);
+    }));
+}
 
 TEST_CASE("a combiner applies each request once, and ends the round before it answers") {
     const auto scenario = [](auto run_threads) {
@@ -142,7 +191,7 @@ TEST_CASE("a queue that is becoming plain again hides no ranked task, and misses
     }));
 }
 
-TEST_CASE("a lock-free line runs each task once, and never more than its permits") {
+TEST_CASE("a lock-free queue runs each task once, and never more than its permits") {
     CHECK(holds_in_random_schedules([] {
         std::array<Job, 5> jobs;
         TwoAtOnce check;
@@ -160,7 +209,7 @@ TEST_CASE("a lock-free line runs each task once, and never more than its permits
     }));
 }
 
-TEST_CASE("a lock-free line gives blocking tasks a worker each, while a waiter closes it") {
+TEST_CASE("a lock-free queue gives blocking tasks a worker each, while a waiter closes it") {
     CHECK(holds_in_random_schedules([] {
         Latch all(3);
         Pool pool("W", options(2));
@@ -179,7 +228,7 @@ TEST_CASE("a lock-free line gives blocking tasks a worker each, while a waiter c
     }));
 }
 
-TEST_CASE("a lock-free line against pause, clear, end and finish") {
+TEST_CASE("a lock-free queue against pause, clear, end and finish") {
     CHECK(holds_in_random_schedules([] {
         std::array<Job, 4> jobs;
         Pool pool("W", options(2));
@@ -199,7 +248,7 @@ TEST_CASE("a lock-free line against pause, clear, end and finish") {
     }));
 }
 
-TEST_CASE("a limit may take the line of another, which is in use again at that moment") {
+TEST_CASE("a limit may take the queue of another, which is in use again at that moment") {
     CHECK(holds_in_random_schedules([] {
         Pool pool("W", options(2));
         const std::array owners{busy_limit(pool), busy_limit(pool)};

@@ -4,6 +4,7 @@
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
+#include "threadpool/testing.hh"
 #include "threadpool/timers.hh"
 
 using threadpool::Executor;
@@ -153,3 +154,31 @@ TEST_CASE("when end() refuses a batch that waits for room, a holder behind it ge
     first.join(), second.join();
 }
 #endif
+
+TEST_CASE("what follows work that kept its pool alive still runs if that work fails") {
+    for (const int way : {0, 1, 2, 3}) {
+        ThreadPool<> pool("K{}", elastic(1));
+        threadpool::Timers timers;
+        threadpool::Promise<void> promise;
+        const threadpool::StopSource stop;
+        Future<void> work = way == 3 ? promise.future().then(keep_alive(pool), nothing)
+                                     : timers.sleep(keep_alive(pool).until(stop.token()), 1h);
+        bool has_recovered = false;
+        const auto recover = [&has_recovered](const std::exception_ptr& /*error*/) {
+            has_recovered = true;
+        };
+
+        // A manual clock makes the timeout come after end().
+        threadpool::ManualPool manual;
+        threadpool::Timers manual_timers(manual);
+        if (way < 2) work = manual_timers.timeout(std::move(work), 300ms);
+        if (way == 1) work = work.then(pool, nothing);
+        work = work.recover(pool, recover);
+        pool.end();
+        manual.advance(1s);
+        stop.request_stop();
+        if (way == 3) promise.set_exception(std::make_exception_ptr(Boom()));
+        CHECK(pool.join());
+        CHECK(has_recovered);
+    }
+}

@@ -89,7 +89,7 @@ TEST_CASE("a pool's timers keep nothing of it once it has gone") {
     CHECK(allocated_bytes() - before < little);
 }
 
-TEST_CASE("a suspended Task takes under 400 bytes beside its frame") {
+TEST_CASE("a suspended Task takes under 420 bytes beside its frame") {
     constexpr std::size_t count = 100'000;
     ThreadPool<> pool("W", 1);
     std::vector<Promise<void>> events(count);
@@ -102,7 +102,7 @@ TEST_CASE("a suspended Task takes under 400 bytes beside its frame") {
     const std::int64_t before = allocated_bytes();
     for (threadpool::Task<>& task : tasks) spawn(pool, std::move(task));
     pool.wait();
-    CHECK(static_cast<std::size_t>(allocated_bytes() - before) / count < 400);
+    CHECK(static_cast<std::size_t>(allocated_bytes() - before) / count < 420);
     for (Promise<void>& event : events) event.set_value();
     pool.wait();
 }

@@ -365,3 +365,36 @@ TEST_CASE("a producer that waits for room stops waiting when its token stops") {
     CHECK(pool.stats().rejected == 1);
 }
 #endif
+
+TEST_CASE("a chain of until handles stops, and is destroyed, in constant stack") {
+    on_small_stack([](ThreadPool<>& pool) {
+        for (const bool is_own_token : {false, true}) {
+            const StopSource first;
+            Executor chain = pool.until(first.token());
+            for (int i = 0; i < long_chain; ++i) {
+                const threadpool::StopToken next = StopSource().token();
+                chain =
+                    is_own_token ? pool.until(next).until(chain.stop_token()) : chain.until(next);
+            }
+            auto future = threadpool::spawn(chain, nothing);
+            first.request_stop();
+            CHECK(has_failed_with<Cancelled>(future));
+        }
+    });
+}
+
+TEST_CASE("cancelled tasks leave their room, behind a live one too, and let a producer in") {
+    for (const std::size_t live : {0U, 1U}) {
+        ThreadPool<> pool("W", elastic(1, 4));
+        const Gate gate(pool);
+        if (live != 0) pool.enqueue(nothing);
+        std::vector<threadpool::Future<void>> futures(4 - live);
+        for (auto& future : futures) future = threadpool::spawn(pool, nothing);
+        std::thread producer([&pool] { pool.enqueue(nothing); });
+        for (const auto& future : futures) future.cancel();
+        producer.join();
+        std::size_t room = 0;
+        while (pool.try_enqueue(nothing)) ++room;
+        CHECK(room == 3 - live);
+    }
+}

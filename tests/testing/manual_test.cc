@@ -280,3 +280,77 @@ TEST_CASE("a manual pool refuses what cannot be") {
     Timers timers(pool);
     CHECK_THROWS_AS(timers.sleep(pool, std::chrono::hours::max()).get(), Deadlock);
 }
+
+TEST_CASE("timers for one time of the system's clock run in the order set") {
+    ManualPool pool;
+    Timers timers(pool);
+    const auto time = std::chrono::system_clock::now() + 1h;
+    std::vector<int> order;
+    for (int i = 0; i < 5; ++i) timers.at(pool, time, [&order, i] { order.push_back(i); });
+    pool.advance(1h);
+    CHECK(order == numbers_below(5));
+}
+
+TEST_CASE("a manual wait for a time on another clock takes virtual time") {
+    ManualPool pool;
+    Promise<void> promise;
+    const auto start = pool.now();
+    CHECK(!promise.future().wait_until(std::chrono::system_clock::now() + 2h));
+    CHECK(pool.now() - start > 1h);
+}
+
+TEST_CASE("a deadline for real work is on the real clock, however far a manual one has gone") {
+    ManualPool manual;
+    manual.advance(24h);
+    ThreadPool<> real("W", elastic(1, 1));
+    Timers timers;
+    const auto soon = [] { return std::chrono::steady_clock::now() + 1h; };
+    const auto keep_busy = [&] { real.enqueue([&] { timers.sleep(real, 2ms).get(); }); };
+    CHECK(timers.sleep(real, 2ms).then(real, nothing).wait_until(soon()));
+    keep_busy();
+    CHECK(real.wait_until(soon()));
+    real.pause();
+    keep_busy();
+    std::thread other([&real] { real.resume(); });
+    CHECK(real.executor().try_enqueue_until(soon(), nothing));
+    other.join();
+    real.wait();
+}
+
+TEST_CASE("a manual step that follows a real stop_after is cancelled") {
+    ManualPool pool;
+    Timers real;
+    Promise<void> promise;
+    const threadpool::StopSource deadline = real.stop_after(5ms);
+    const threadpool::StopSource child(deadline.token());
+    auto future = promise.future().then(pool.until(child.token()), nothing);
+    CHECK_THROWS_AS(future.get(), threadpool::Cancelled);
+
+    // One that is not needed does not hold the manual clock back.
+    Timers timers(pool);
+    const threadpool::StopSource far = real.stop_after(24h);
+    timers.sleep(pool, 1s).then(pool.until(far.token()), nothing).get();
+}
+
+TEST_CASE("any number of tasks may each wait for a strand") {
+    ManualPool pool;
+    const threadpool::Executor serial = threadpool::strand(pool);
+    constexpr std::size_t count = large(10'000U);
+    for (std::size_t i = 0; i < count; ++i) pool.enqueue([&] { spawn(serial, nothing).get(); });
+    CHECK(pool.run_until_idle() == 2 * count);
+}
+
+TEST_CASE("waits nest 256 deeper than the workers, and a Deadlock says so") {
+    for (const int waiters : {256, 257}) {
+        ManualPool pool;
+        Promise<void> promise;
+        const auto shared = promise.future().share();
+        std::string error;
+        for (int i = 0; i < waiters; ++i) {
+            pool.enqueue([&] { error += message_of<Deadlock>([&shared] { shared.get(); }); });
+        }
+        pool.enqueue([&promise] { promise.set_value(); });
+        pool.run_until_idle();
+        CHECK(contains(error, "256") == (waiters == 257));
+    }
+}

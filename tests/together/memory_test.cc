@@ -5,6 +5,7 @@
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
+#include "threadpool/timers.hh"
 
 namespace {
 
@@ -245,7 +246,7 @@ TEST_CASE("a deque that has grown is freed when it is empty") {
     CHECK(allocated_bytes() - before < 100'000);
 }
 
-TEST_CASE("an idle strand costs a mutex and under 180 bytes, its handle included") {
+TEST_CASE("an idle strand costs a mutex and under 200 bytes, its handle included") {
     constexpr std::int64_t count = 100'000;
     ThreadPool<> pool("W", 1);
     warm_up(pool);
@@ -257,7 +258,7 @@ TEST_CASE("an idle strand costs a mutex and under 180 bytes, its handle included
             strand.enqueue(nothing);
         }
         until_all_asleep(pool);
-        CHECK((allocated_bytes() - before) / count < 180 + std::int64_t{sizeof(std::mutex)});
+        CHECK((allocated_bytes() - before) / count < 200 + std::int64_t{sizeof(std::mutex)});
     }
     CHECK(allocated_bytes() - before < 2'000'000);
 }
@@ -334,4 +335,34 @@ TEST_CASE("the names that no thread has any more take bounded memory") {
         use_names(20'000, 100'000);
         CHECK(allocated_bytes() - before < 10'000);
     }).join();
+}
+
+TEST_CASE("a step that has timed out on a busy pool keeps only its slot") {
+    constexpr std::int64_t count = 20'000;
+    ThreadPool<> pool("W", 1);
+    threadpool::Timers timers;
+    const Gate gate(pool);
+    pool.enqueue(nothing);  // The dead entries stay behind it.
+    const std::int64_t before = allocated_bytes();
+    for (std::int64_t i = 0; i < count; ++i) {
+        auto step = threadpool::spawn(pool, [bulk = std::array<char, 1024>{}] { return bulk[0]; });
+        REQUIRE(timers.timeout(std::move(step), 0s).ready());
+    }
+    CHECK((allocated_bytes() - before) / count < 70);
+}
+
+TEST_CASE("a task gets a retry loop in constant memory, at any priority") {
+    for (const std::int64_t priority : {0, 1, INT32_MAX}) {
+        threadpool::Options options = elastic(1);
+        options.ageing = priority == INT32_MAX ? 1ms : 0ms;
+        ThreadPool<> pool("W", options);
+        const threadpool::Executor where = pool.executor().with(threadpool::Priority{priority});
+        std::int64_t early = 0;
+        std::function<threadpool::Future<std::int64_t>(int)> retry = [&](int left) {
+            if (left == 99'000) early = allocated_bytes();
+            if (left == 0) return spawn(where, [&early] { return allocated_bytes() - early; });
+            return spawn(where, [&retry, left] { return retry(left - 1); });
+        };
+        CHECK(pool.async([&retry] { return retry(100'000).get(); }).get() < 100'000);
+    }
 }

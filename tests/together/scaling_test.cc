@@ -6,7 +6,9 @@
 #include "threadpool/future.hh"
 #include "threadpool/inspector.hh"
 #include "threadpool/limit.hh"
+#include "threadpool/shared_future.hh"
 #include "threadpool/task_group.hh"
+#include "threadpool/testing.hh"
 
 namespace {
 
@@ -95,4 +97,28 @@ TEST_CASE("the only worker waits for many futures on a strand in linear time") {
     });
     pool.wait();
     CHECK(pool.stats().completed == 2 * very_many / 5 + 1);
+}
+
+TEST_CASE("a task gets a chain of shared futures in linear time") {
+    ThreadPool<> pool("W", 1);
+    const auto get_chain = [&pool] {
+        auto last = threadpool::spawn(pool, [] { return std::uint64_t{0}; }).share();
+        for (std::uint64_t i = 0; i < very_many / 5; ++i) {
+            last = last.then(pool, [](std::uint64_t count) { return count + 1; }).share();
+        }
+        return last.get();
+    };
+    CHECK(pool.async(get_chain).get() == very_many / 5);
+}
+
+TEST_CASE("a manual pool waits for many sleeps in linear time") {
+    threadpool::ManualPool pool;
+    threadpool::Timers timers(pool);
+    const auto start = pool.now();
+    std::vector<threadpool::Future<void>> sleeps;
+    while (sleeps.size() < very_many / 5) {
+        sleeps.push_back(timers.sleep(pool, 1ms * (sleeps.size() + 1)).then(pool, nothing));
+    }
+    when_all(std::move(sleeps)).get();
+    CHECK(pool.now() - start == 1ms * (very_many / 5));
 }

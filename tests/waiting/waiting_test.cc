@@ -1,12 +1,14 @@
 // The rule of waiting: a program that would finish with a thread for every task finishes on the
 // pool. A case that breaks it hangs, and the watchdog fails it.
 #include "support/blocked_thread.hh"
+#include "support/sleeps.hh"
 #include "support/support.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/shared_threads.hh"
 #include "threadpool/task_group.hh"
 #include "threadpool/timers.hh"
+#include "threadpool/workload.hh"
 
 namespace {
 
@@ -481,4 +483,60 @@ TEST_CASE("limits nest to any depth") {
         CHECK(threadpool::parallel_reduce(
                   where, 0, 4, 0, [](int n) { return n; }, std::plus<>()) == 6);
     });
+}
+
+TEST_CASE("a waiter leaves to others what a token may make needless") {
+    ThreadPool<> pool("W{}", elastic(1));
+    threadpool::Timers timers;
+    Latch afterwards;
+    pool.async([&] {
+            const threadpool::StopSource deadline = timers.stop_after(5ms);
+            auto slow = spawn(pool, [&afterwards] { afterwards.wait(); });
+            auto guarded = slow.then(pool.until(deadline.token()), nothing);
+            CHECK_THROWS_AS(guarded.get(), threadpool::Cancelled);
+            afterwards.count_down();
+        })
+        .get();
+    pool.wait();
+}
+
+TEST_CASE("handlers that wait for one strand each sleep a few times, however many there are") {
+    constexpr std::size_t handlers = 200;
+    for (const std::size_t max_running : {SIZE_MAX, handlers + 1}) {
+        const SleepCounter counter;
+        ThreadPool<> pool("W{}", elastic(2));
+        const threadpool::Workload tenant(pool, {1, max_running});
+        const Executor serial = strand(tenant);
+        Gate gate(serial);
+        std::atomic<std::size_t> sleeps{0};
+        for (std::size_t i = 0; i < handlers; ++i) {
+            tenant.enqueue([&] {
+                const std::size_t before = SleepCounter::own;
+                for (int request = 0; request < 5; ++request) spawn(serial, nothing).get();
+                sleeps += SleepCounter::own - before;
+            });
+        }
+        until([] { return SleepCounter::sleeping == handlers; });
+        gate.open();
+        pool.wait();
+        CHECK(sleeps <= 3 * 5 * handlers);
+    }
+}
+
+TEST_CASE("several waiters run the steps of one shared future, and lend them a strand") {
+    ThreadPool<> pool("W{}", 3);
+    const Executor serial = strand(pool);
+    Promise<void> start;
+    const auto shared = start.future().then(pool, [&] { return spawn(serial, nothing); }).share();
+    Latch all(4);
+    for (const Executor& where : {serial, pool.executor(), pool.executor()}) {
+        where.enqueue([&] {
+            all.arrive_and_wait();
+            shared.get();
+        });
+    }
+    all.arrive_and_wait();
+    start.set_value();
+    pool.wait();
+    CHECK(pool.stats().completed == 5);
 }

@@ -6,6 +6,7 @@
 #include "support/workloads.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
+#include "threadpool/testing.hh"
 
 namespace {
 
@@ -155,4 +156,75 @@ TEST_CASE("workloads and plain tasks take turns, even against a stream of new wo
     pool.resume();
     pool.wait();
     CHECK((left == 0 && plain_runs >= 19));
+}
+
+TEST_CASE("a workload's urgent tasks pass plain ones, whatever its sibling has") {
+    for (const bool is_nested : {false, true}) {
+        threadpool::ManualPool pool;
+        const Executor parent = is_nested ? Workload(pool).executor() : pool.executor();
+        const Workload idle(parent, {});
+        const Workload urgent(parent, {});
+        std::string order;
+        for (int i = 0; i < 5; ++i) idle.enqueue(Priority{1}, [&order] { order += 'i'; });
+        for (int i = 0; i < 10; ++i) pool.enqueue([&order] { order += 'p'; });
+        for (int i = 0; i < 100; ++i) urgent.enqueue(Priority{-1}, [&order] { order += 'u'; });
+        pool.run_until_idle();
+        CHECK(order == std::string(100, 'u') + std::string(10, 'p') + "iiiii");
+    }
+}
+
+TEST_CASE("a workload that is made from a more urgent executor goes first, at any depth") {
+    threadpool::ManualPool pool;
+    for (const Executor& parent :
+         {pool.executor(), Workload(pool).executor(), threadpool::strand(pool)}) {
+        const Workload usual(parent, {1000});
+        const Workload urgent(parent.with(Priority{-1}), {1});
+        std::string order;
+        for (int i = 0; i < 4; ++i) usual.enqueue([&order] { order += 'w'; });
+        for (int i = 0; i < 4; ++i) urgent.enqueue([&order] { order += 'u'; });
+        pool.run_until_idle();
+        CHECK(order == "uuuuwwww");
+    }
+}
+
+TEST_CASE("a workload owes only for the time that a sibling was waiting") {
+    for (const bool is_nested : {false, true}) {
+        threadpool::ManualPool pool;
+        const Executor parent = is_nested ? Workload(pool).executor() : pool.executor();
+        const Workload first(parent, {});
+        const Workload second(parent, {});
+        std::string order;
+        first.enqueue([&] {
+            pool.advance(2s);
+            for (int i = 0; i < 200; ++i) second.enqueue([&order] { order += 'b'; });
+            pool.advance(10ms);
+            for (int i = 0; i < 200; ++i) first.enqueue([&order] { order += 'a'; });
+        });
+        pool.run_until_idle();
+        CHECK((order.find('a') >= 9 && order.find('a') <= 12));
+        CHECK(std::count(order.begin(), order.begin() + 200, 'a') >= 90);
+    }
+}
+
+TEST_CASE("a busy workload keeps its counts, gives blocked workers spares, and lets a sibling in") {
+    ThreadPool<> pool("W{}", elastic(2));
+    const Workload busy(pool);
+    Latch all(6);
+    std::atomic<bool> has_sibling_run{false};
+    const std::function<void()> again = [&] {
+        if (!has_sibling_run) busy.enqueue(again);
+    };
+    for (int i = 0; i < 100; ++i) busy.enqueue(again);
+    until([&busy] { return busy.stats().completed > 10'000; });
+    for (int i = 0; i < 6; ++i) {
+        busy.enqueue([&all] {
+            const threadpool::Blocking blocking;
+            all.arrive_and_wait();
+        });
+    }
+    all.wait();
+    Workload(pool).enqueue([&has_sibling_run] { has_sibling_run = true; });
+    pool.wait();
+    CHECK(busy.stats().completed + 1 == pool.stats().completed);
+    CHECK(busy.stats().queued + busy.stats().running == 0);
 }

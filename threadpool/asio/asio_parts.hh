@@ -19,7 +19,7 @@ namespace threadpool::detail {
 // handler is still the caller's.
 bool offer_handler(const Executor& where, QueuedTask& handler) noexcept;
 
-// Whether the calling thread is one of the pool's workers, and has the turn of any limit.
+// Whether the calling thread is one of the pool's workers, and has the permits of any limit.
 bool is_running_on(const Executor& where) noexcept;
 
 // It holds wait() and end() back. Throws std::bad_alloc.

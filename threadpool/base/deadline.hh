@@ -23,15 +23,22 @@ void require_no_deadlock(Deadline missed);
 Deadline deadline_after(std::chrono::duration<double> timeout,
                         Deadline start = waiters_now()) noexcept;
 
+// Which clock a time point of the steady clock is on, for a thread that has a ManualPool. It is the
+// virtual one only if that thread is waiting for the manual pool's work.
+enum class TimeBase : bool { real, manual };
+
+Deadline now_on(TimeBase base) noexcept;
+
 template <typename AnyClock, typename Duration>
-Deadline deadline_at(std::chrono::time_point<AnyClock, Duration> time) noexcept {
+Deadline deadline_at(std::chrono::time_point<AnyClock, Duration> time, TimeBase base) noexcept {
     using Seconds = std::chrono::duration<long double>;
     const Seconds until = time.time_since_epoch();
     if constexpr (std::is_same_v<AnyClock, Deadline::clock>) {
-        const Deadline now = waiters_now();
-        return deadline_after(until - Seconds(now.time_since_epoch()), now);
+        const Seconds now = now_on(base).time_since_epoch();
+        return deadline_after(until - now);
     } else {
-        return deadline_after(until - Seconds(AnyClock::now().time_since_epoch()));
+        const Seconds now = AnyClock::now().time_since_epoch();
+        return deadline_after(until - now);
     }
 }
 
@@ -39,23 +46,17 @@ Deadline deadline_at(std::chrono::time_point<AnyClock, Duration> time) noexcept 
 // `expected`.
 Deadline soon_enough(Deadline expected, Deadline now) noexcept;
 
-// When to look at `time`'s clock again, or no_waiting once it has got there.
-template <typename AnyClock, typename Duration>
-Deadline next_look_at(std::chrono::time_point<AnyClock, Duration> time) noexcept {
-    if (time == (decltype(time)::max)()) return no_deadline;
-    const Deadline deadline = deadline_at(time);
-    if (std::is_same_v<AnyClock, Deadline::clock> || deadline == no_waiting) return deadline;
-    return soon_enough(deadline, waiters_now());
-}
-
-// Calls `wait(deadline)` until it is true, or the clock has reached `time`.
+// Calls `wait(deadline)` until it is true, or the clock has reached `time`. No other clock follows
+// a ManualPool's, so there a time on one counts as a delay from the call.
 template <typename TimePoint, typename Wait>
-bool wait_by_clock(TimePoint time, Wait wait) {
+bool wait_by_clock(TimePoint time, TimeBase base, Wait wait) {
+    if (time == (TimePoint::max)()) return wait(no_deadline);
+    const bool is_steady = std::is_same_v<typename TimePoint::clock, Deadline::clock>;
+    if (is_steady || base == TimeBase::manual) return wait(detail::deadline_at(time, base));
     for (;;) {
-        const Deadline deadline = detail::next_look_at(time);
-        if (wait(deadline)) return true;
-        if (deadline == no_waiting || std::is_same_v<typename TimePoint::clock, Deadline::clock>)
-            return false;
+        const Deadline deadline = detail::deadline_at(time, base);
+        if (deadline == no_waiting) return wait(no_waiting);
+        if (wait(soon_enough(deadline, waiters_now()))) return true;
     }
 }
 

@@ -120,7 +120,10 @@ bool TaskRun::try_hold(const SchedulerHandle& where) {
 
 void TaskRun::attach_to(const SchedulerHandle& where) {
     bind(where, Lifetime::coroutine);
-    follows_token_.store(StopConditions::with_token(where) != nullptr, std::memory_order_relaxed);
+    const StopConditions* const conditions = StopConditions::with_token(where);
+    follows_token_.store(conditions != nullptr, std::memory_order_relaxed);
+    has_real_deadline_.store(conditions && conditions->state->has_real_deadline(),
+                             std::memory_order_relaxed);
     if (stop_cause()) interrupt();
     end_use();
 }
@@ -304,7 +307,13 @@ void TaskRun::conclude() noexcept {
     run_continuations(state().publish_and_release());
 }
 
+// Its token may end its co_await while what it awaits goes on.
+bool TaskRun::may_do_without_inputs(Stage /*stage*/) const noexcept {
+    return follows_token_.load(std::memory_order_relaxed);
+}
+
 void TaskRun::add_details(Stage /*stage*/, Dependency& into) const {
+    into.has_real_deadline = has_real_deadline_.load(std::memory_order_relaxed);
     into.task = suspended_id_.load(std::memory_order_relaxed);
     into.may_be_stopped = into.may_be_stopped || follows_token_.load(std::memory_order_relaxed);
 }

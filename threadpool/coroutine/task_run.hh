@@ -72,6 +72,7 @@ private:
     void on_cancelled() noexcept final;
     void on_stopped(Cause cause) noexcept final;
     void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) final;
+    bool may_do_without_inputs(Stage stage) const noexcept final;
     void add_details(Stage stage, Dependency& into) const final;
     Continuation* resume() noexcept final;
     bool try_submit() noexcept final;
@@ -98,6 +99,7 @@ private:
     std::unique_ptr<Suspension> suspension_;  // It is null unless the pool is watched.
     std::atomic<std::uint64_t> suspended_id_{0};
     std::atomic<bool> follows_token_{false};
+    std::atomic<bool> has_real_deadline_{false};
     std::atomic<bool> seems_interrupted_{false};
     bool has_started_ = false;
     bool is_stranded_ = false;

@@ -31,10 +31,11 @@ struct Dependency {
     std::vector<StatePointer<FutureState>> inputs;
     std::vector<FutureState*> unready;  // The inputs that were not ready when `kind` was decided.
     SchedulerHandle where;
-    const Awaited* work = nullptr;  // It is the running task's.
-    std::uint64_t task = 0;         // It is an inspector's id, or 0.
-    bool may_be_stopped = false;    // It follows a token, or has been told to stop.
-    bool needs_threads = false;     // Its task or its timer is not a ManualPool's.
+    const Awaited* work = nullptr;   // It is the running task's.
+    std::uint64_t task = 0;          // It is an inspector's id, or 0.
+    bool may_be_stopped = false;     // It follows a token, or has been told to stop.
+    bool needs_threads = false;      // Its task or its timer is not a ManualPool's.
+    bool has_real_deadline = false;  // A real Timers is to stop its token.
 };
 
 }  // namespace threadpool::detail

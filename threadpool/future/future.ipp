@@ -1,4 +1,14 @@
 // Futures.
+//
+// A future's state, its function and its link to the source are one allocation (future_step.hh).
+// The queue gets a proxy, and whoever claims the step makes the call: the worker that gets the
+// proxy, or a waiter (future_wait.ipp). A completion returns the next continuation and does not
+// call it, so a chain is a loop.
+//
+// A state has one consumer, which may also detach from it or abandon it. That is how a when_any
+// lets go of its losers, and how a timeout beats its source. A shared future is one consumer with a
+// future for each reader (shared_result.hh). A cancel first marks all that the future depends on,
+// which runs no user code, and then fails each state (completion.hh).
 
 #include <cassert>
 #include <cstdint>
@@ -356,7 +366,7 @@ void PromiseStop::end_stop() const noexcept {
 }
 
 THREADPOOL_DETAIL_AT_START void prepare_futures_for_fork() {
-    renew_after_fork<Tracer::Locks, RequestLocks>();
+    renew_after_fork<TracerLocks, RequestLocks>();
 }
 
 }  // namespace threadpool::detail

@@ -114,6 +114,10 @@ public:
     void wait();
     bool wait_until(Deadline deadline);
 
+    // That of the calling thread's wait for it.
+    TimeBase time_base() noexcept;
+    virtual bool sleeps_in_real_time() const noexcept { return false; }
+
     // As is_ready(), after running the continuations that this thread has put off.
     bool is_ready_after_deferred() noexcept;
 

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "../base/errors.hh"
+#include "../base/revocation.hh"
 #include "../executor.hh"
 #include "../pool/task_context.hh"
 #include "../waiting/awaited.hh"
@@ -98,6 +99,7 @@ private:
     Continuation* submit_late() noexcept;
     Continuation* execute();
     Continuation* unwrap(FutureState& inner) noexcept;
+    Continuation* skip_call(const Kept& kept) noexcept;
     Continuation* pass_through() noexcept;
     Continuation* fail(std::exception_ptr error) noexcept;
     Continuation* conclude() noexcept;
@@ -112,7 +114,9 @@ private:
     Unwrapper wrap_if_watched(const SchedulerHandle& where, const Origin* origin) noexcept;
     void unwatch(const Unwrapper& unwrapper) noexcept;
     ErasedTask take_task() noexcept;
-    const void* subject() const noexcept final { return tracer(); }
+    void visit_waits(FunctionRef<void(Wait&)> visit) noexcept final;
+    bool may_do_without_inputs(Stage stage) const noexcept final;
+    bool needs_threads(Stage stage) const noexcept final;
     void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) final;
     void add_details(Stage stage, Dependency& into) const final;
 
@@ -127,11 +131,13 @@ private:
 
     Trigger trigger_ = Trigger::value;
     bool has_kept_ = false;
+    bool is_on_real_pool_ = false;
     Scheduler* pool_ = nullptr;
     Atomic<FutureState*> source_{nullptr};  // The step has its consumer's reference.
     ErasedTask* watched_ = nullptr;         // A cell holds the task if an inspector has wrapped it.
     Limiter* limiter_ = nullptr;
     Priority priority_;
+    Revocation revocation_;
     TokenListener* listener_ = nullptr;  // It is in a cell, if the handle has a token.
     std::uint64_t watched_id_ = 0;
 };

@@ -12,6 +12,7 @@
 #include "../stop/stop_conditions.hh"
 #include "../stop/stop_state.hh"
 #include "../sync/offloader.hh"
+#include "../waiting/awaited_proxy.hh"
 #include "../waiting/frame.hh"
 #include "../waiting/permits.hh"
 #include "future_step.hh"
@@ -24,7 +25,7 @@ namespace threadpool::detail {
 class Step::TokenListener final : public StopListener {
 public:
     TokenListener(Step& step, std::shared_ptr<StopState> state) noexcept
-        : token(std::move(state)), step_(step) {}
+        : has_real_deadline(state->has_real_deadline()), token(std::move(state)), step_(step) {}
 
     bool pin() noexcept override {
         step_.state().retain();
@@ -37,6 +38,7 @@ public:
         step_.state().release();
     }
 
+    const bool has_real_deadline;
     std::shared_ptr<StopState> token;  // It is null once the step has concluded.
     bool is_listening = true;
 
@@ -146,6 +148,7 @@ void Step::aim_at(const SchedulerHandle& where, Priority priority) noexcept {
     priority_ = priority;
     pool_ = where.live();
     limiter_ = where.limiter();
+    is_on_real_pool_ = pool_ && !pool_->clock().is_manual();
 }
 
 // For a step whose source is ready.
@@ -155,10 +158,19 @@ bool Step::is_triggered() const noexcept {
            source_failed == (trigger_ == Trigger::error);
 }
 
-// A step that has been detached from its source comes here too.
+// A step that has been detached from its source comes here too. If it has kept its pool alive, the
+// steps that follow it must be let in before it lets go.
 Continuation* Step::resume() noexcept {
     if (is_triggered()) return submit_late();
-    [[maybe_unused]] const Kept kept = take_kept();
+    const Kept kept = take_kept();
+    Continuation* const next = skip_call(kept);
+    if (!next || !kept.where.keeps_alive() || !kept.where.live()) return next;
+    const InsidePool invited(*kept.where.live(), InsidePool::Kind::invited);
+    run_continuations(next);
+    return nullptr;
+}
+
+Continuation* Step::skip_call(const Kept& kept) noexcept {
     if (stage() == unwrapping) return source()->is_ready() ? pass_through() : conclude();
     if (progress().is_stopped()) return fail(cancelled_error());
     source()->report_through(kept.where.live());
@@ -207,7 +219,7 @@ bool Step::offer(const SchedulerHandle& where, IfFull if_full, const Origin* ori
     return false;
 }
 
-// Another thread may take the task only once the pool has counted it, and its limit has it in line.
+// Another thread may take the task only once the pool has counted it, and its limit has queued it.
 // Where that is not until after the push, a worker may have run it, so the state is retained
 // meanwhile. A stop that came before that has left the task to this thread. A ManualPool's step
 // never counts as submitted before the push, since its thread would take an empty queue for a
@@ -215,7 +227,7 @@ bool Step::offer(const SchedulerHandle& where, IfFull if_full, const Origin* ori
 bool Step::offer_proxy(const SchedulerHandle& where, IfFull if_full) noexcept {
     QueuedTask proxy = make_proxy();
     const bool is_plain = where.live() && !limiter_ && !where.conditions();
-    if (is_plain && if_full == IfFull::overfill && !pool_->clock().is_manual()) {
+    if (is_plain && if_full == IfFull::overfill && is_on_real_pool_) {
         Submission submission(where, priority_, if_full);
         if (submission.try_enter(proxy)) return push_counted_proxy(submission);
     }
@@ -236,9 +248,13 @@ bool Step::push_counted_proxy(Submission& submission) noexcept {
     const bool is_stopped = advance(submitted).is_stopped();
     if (is_stopped) state().retain();
     PushResult result = submission.push();
-    if (result == PushResult::out_of_memory && advance(claimed).has(claimed)) {
-        state().release();
-        result = PushResult::handed_off;
+    if (result == PushResult::out_of_memory) {
+        if (!revocation_.redeem()) {
+            result = PushResult::handed_off;
+        } else if (advance(claimed).has(claimed)) {
+            state().release();
+            result = PushResult::handed_off;
+        }
     }
     const bool is_accepted = submission.conclude(result);
     if (is_stopped) cancel_and_release();
@@ -253,9 +269,7 @@ void Step::cancel_and_release() noexcept {
 }
 
 QueuedTask Step::make_proxy() noexcept {
-    QueuedTask proxy{{}, QueuedTask::proxy};
-    proxy.task.emplace<AwaitedProxy>(Cells{}, *this);
-    return proxy;
+    return AwaitedProxy::make(*this, pool_, limiter_, revocation_);
 }
 
 // The queue gets only a proxy, so an inspector's wrapper is kept here.
@@ -275,7 +289,9 @@ void Step::unwatch(const Unwrapper& unwrapper) noexcept {
     release_cell(std::exchange(watched_, nullptr));
 }
 
+// Its proxy is in no queue, and so gives its word back here.
 Continuation* Step::refuse() noexcept {
+    revocation_.revoke();
     return fail(advance(claimed).is_stopped() ? cancelled_error() : refused_error());
 }
 
@@ -324,17 +340,22 @@ void Step::discard(InsidePool::Reason reason) noexcept {
                               progress().is_stopped() ? cancelled_error : reason);
 }
 
-// The proxy stays in the queue, where it keeps the state and is in none of the counts.
+// The proxy is dead from here on, and the step takes its reference over.
 void Step::run_for_waiter(Runner* runner) {
     Scheduler& pool = *pool_;
-    ErasedTask none;
-    state().retain();
-    if (!runner) {
-        drop(none);
-        return;
+    if (revocation_.revoke()) {
+        AwaitedProxy::clear_dead(pool, runner);
+    } else {
+        state().retain();
     }
-    run(*runner, none);
-    after_helping(pool, *runner);
+    ErasedTask none;
+    if (runner) {
+        run(*runner, none);
+        after_helping(pool, *runner);
+    } else {
+        drop(none);
+    }
+    if (!pool.is_forked_child()) pool.proxies().on_dead_entry();
 }
 
 Continuation* Step::execute() {
@@ -365,6 +386,7 @@ Continuation* Step::unwrap(FutureState& inner) noexcept {
     while (auto* const outer = static_cast<Step*>(last->state().take_forwarder())) {
         outer->set_source(&inner);
         outer->advance(unwrapping);
+        last->set_source(nullptr);
         last->advance(concluded);
         FutureState& skipped = last->state();
         last = outer;
@@ -372,7 +394,7 @@ Continuation* Step::unwrap(FutureState& inner) noexcept {
         skipped.release();
     }
     if (last->advance(unwrapping).has(cancelled)) inner.cancel();
-    const Lock lock(RequestLocks::of(*last));
+    const Lock lock(RequestLocks::of(last));
     return !last->progress().has(abandoned) && inner.attach_forwarder(*last) ? nullptr : last;
 }
 
@@ -403,8 +425,21 @@ Continuation* Step::conclude() noexcept {
 }
 
 void Step::visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) {
-    if (FutureState* const input = stage == waiting || stage == unwrapping ? source() : nullptr)
-        visit(*input);
+    if (stage == submitted || stage == claimed) return;
+    if (FutureState* const input = source()) visit(*input);
+}
+
+void Step::visit_waits(FunctionRef<void(Wait&)> visit) noexcept {
+    Tracer::visit_waits(*this, visit);
+}
+
+// Its token may fail it while its source goes on.
+bool Step::may_do_without_inputs(Stage stage) const noexcept {
+    return stage == waiting && listener_;
+}
+
+bool Step::needs_threads(Stage stage) const noexcept {
+    return is_on_real_pool_ && stage != waiting && stage != unwrapping;
 }
 
 // A step that is cancelled, whose token stops, or whose consumer goes.
@@ -441,7 +476,7 @@ void Step::on_cancelled() noexcept {
     std::optional<QueuedStep> found;
     bool is_detached = false;
     {
-        const Lock lock(RequestLocks::of(*this));
+        const Lock lock(RequestLocks::of(this));
         const Stage now = stage();
         is_detached = now == waiting && source() && source()->detach(*this);
         if (now == submitted) found.emplace(*this, false);

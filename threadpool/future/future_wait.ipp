@@ -1,95 +1,37 @@
 // Waits for a future, by the rule of waiting.
 
-#include <cstddef>
 #include <cstdint>
-#include <map>
-#include <memory>
-#include <new>
 #include <optional>
 #include <utility>
-#include <vector>
 
-#include "../base/errors.hh"
 #include "../stop/pending_set.hh"
 #include "../waiting/limited_task.hh"
 #include "../waiting/wait.hh"
-#include "shared_result.hh"
 #include "tracer.hh"
 
 namespace threadpool::detail {
 
-// One waiter's search through the shared results that its future depends on, at any depth.
-class SharedSearch {
-public:
-    // Calls `find(tracer, is_optional)` with the rewound tracer of each, until that is true. Out of
-    // memory, it leaves their steps to the workers.
-    template <typename Find>
-    bool search(const Tracer& own, Wait& wait, Topics& topics, const Find& find) noexcept {
-        THREADPOOL_DETAIL_TRY {
-            std::vector<Found> found = reach(own);
-            if (found.empty() && found_.empty()) return false;
-            std::vector<const void*> subjects;
-            subjects.reserve(found.size());
-            for (const Found& one : found) subjects.push_back(one.result->subject());
-            wait.open();
-            wait.swap_other_subjects(subjects);
-            found_.swap(found);
-        }
-        THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {}
-        topics |= topic::shared;
-        for (const Found& one : found_) {
-            if (one.result->trace([&](Tracer& tracer) {
-                    return tracer.rewind(), find(tracer, one.is_optional);
-                })) {
-                return true;
-            }
-        }
-        return false;
-    }
-
-private:
-    struct Found {
-        std::shared_ptr<SharedResult> result;
-        bool is_optional;
-    };
-
-    // The vector is also the queue of a breadth-first search.
-    static std::vector<Found> reach(const Tracer& own) {
-        std::vector<Found> found;
-        std::map<const SharedResult*, std::size_t> places;
-        const auto add_from = [&](const Tracer& tracer, bool is_optional) {
-            tracer.visit_shared([&](SharedResult& result, bool is_optional_here) {
-                const auto [place, is_new] = places.emplace(&result, found.size());
-                if (is_new) found.push_back({result.shared_from_this(), true});
-                if (!is_optional && !is_optional_here) found[place->second].is_optional = false;
-            });
-            return false;
-        };
-        add_from(own, false);
-        for (std::size_t next = 0; next < found.size();
-             ++next) {  // NOLINT(modernize-loop-convert): it grows
-            const Found one = found[next];
-            one.result->trace([&](Tracer& tracer) { return add_from(tracer, one.is_optional); });
-        }
-        return found;
-    }
-
-    std::vector<Found> found_;  // They keep the wait's other subjects alive.
-};
-
-// One thread's wait for a future that it could not simply run.
+// One thread's wait for a future that it could not simply run. It takes each queued step that the
+// Tracer gives, and does a *job* for it or passes it over.
+//
+// It is woken only by its result, by one of its own steps, by a limit that could now give it one,
+// or by a change to a whole pool.
 class FutureWait {
 public:
-    FutureWait(FutureState& root, Help help) noexcept : root_(root), help_(help), tracer_(root) {}
+    FutureWait(FutureState& root, Help help) noexcept : root_(root), help_(help) {}
 
-    // A thread that will run no task and can lend no turn traces only if it may have to drop one.
     bool wait_until(Deadline deadline) {
         PendingSet::finish_clearing();
-        if (Wait::is_traceable() || (own_pool_ && help_ != Help::timed)) tracer_.start();
+
+        // A thread that will run no task and can lend no permit has no need to trace.
+        const bool may_run = own_pool_ && help_ != Help::timed;
+        if (may_run || Wait::is_traceable() || Driver::current()) tracer_.start();
         while (!root_.is_ready_after_deferred()) {
             std::optional<QueuedStep> step;
-            if (is_last_resort_ || !find_job(step)) {
-                if (!sleep(deadline, step)) return require_no_deadlock(deadline), false;
+            const bool has_job = !is_last_resort_ && find_job(step);
+            if (!has_job && !sleep(deadline, step)) {
+                require_no_deadlock(deadline);
+                return false;
             }
             do_job(step);
         }
@@ -101,47 +43,37 @@ private:
 
     bool sleep(Deadline deadline, std::optional<QueuedStep>& step) noexcept {
         wait_.open();
-        return ParkingLot::instance().wait_until(
-            ParkingLot::key_of(&root_), topics_, deadline,
-            [&] { return root_.is_ready_for_sleeper() || find_job(step); },
-            {WaitReason::Kind::future, nullptr, &root_});
+        const auto is_over = [&] { return root_.is_ready_for_sleeper() || find_job(step); };
+        WaitReason reason{WaitReason::Kind::future, nullptr, &root_};
+        reason.may_need_threads = &tracer_.may_need_threads;
+        return ParkingLot::instance().wait_until(ParkingLot::key_of(&root_), topics_, deadline,
+                                                 is_over, reason);
     }
 
     // It looks again at the steps that it has passed over only when something may have changed.
     bool find_job(std::optional<QueuedStep>& step) noexcept {
-        if (UnclearedPools::any()) tracer_.start();
+        if (UnclearedPools::any()) tracer_.start();  // It may have to drop a step.
         if (find_among_unseen(step)) return true;
         const std::uint64_t broadcasts = ParkingLot::instance().broadcasts();
-        const bool has_news = std::exchange(broadcasts_, broadcasts) != broadcasts;
-        if (std::exchange(has_run_limited_, false) || has_news) {
+        if (wait_.take_news() || broadcasts != broadcasts_ || must_look_again_) {
+            broadcasts_ = broadcasts;
+            must_look_again_ = false;
+            const Wait::Attempt attempt(wait_);
             tracer_.rewind();
             if (find_among_unseen(step)) return true;
         }
-        if (find_among_shared(step)) return true;
         if (must_clear_own_pool()) job_ = Job::clear_own_pool;
         return job_ != Job::none;
     }
 
-    bool find_among_shared(std::optional<QueuedStep>& step) noexcept {
-        return shared_.search(tracer_, wait_, topics_, [&](Tracer& tracer, bool is_optional) {
-            return find_among_unseen(step, tracer, is_optional);
-        });
-    }
-
     bool find_among_unseen(std::optional<QueuedStep>& step) noexcept {
-        return find_among_unseen(step, tracer_, false);
-    }
-
-    bool find_among_unseen(std::optional<QueuedStep>& step, Tracer& tracer,
-                           bool is_optional) noexcept {
-        while (job_ == Job::none && tracer.next(step))
-            job_ = job_for(*step, is_optional || step->is_optional);
+        while (job_ == Job::none && tracer_.next(step)) job_ = job_for(*step);
         is_last_resort_ = job_ != Job::none && step->pool.needs_help();
         return job_ != Job::none;
     }
 
-    // Of several futures, the one that a waiter chose might not be the first to end.
-    Job job_for(const QueuedStep& found, bool is_optional) noexcept {
+    // A step that the result can do without might outlast the wait, or even be waiting for it.
+    Job job_for(const QueuedStep& found) noexcept {
         Scheduler& pool = found.pool;
         if (pool.is_forked_child()) return Job::none;
         if (pool.life().is_finished()) {
@@ -149,11 +81,11 @@ private:
             doomed_ = found.limiter->take_to_drop(found.step);
             return doomed_ ? Job::drop_limited : Job::none;
         }
-        const Help help = help_ == Help::eager && is_optional ? Help::last_resort : help_;
+        const Help help = help_ == Help::eager && found.is_optional ? Help::last_resort : help_;
         if (found.limiter) {
-            const bool taken = limited_.take(pool, *found.limiter, found.step,
-                                             LimitedTask::Order::strict, help, wait_, topics_);
-            return taken ? Job::run_limited : Job::none;
+            const bool is_taken = limited_.take(pool, *found.limiter, found.step,
+                                                LimitedTask::Order::strict, help, wait_, topics_);
+            return is_taken ? Job::run_limited : Job::none;
         }
         if (help == Help::timed || !runner_inside(&pool)) return Job::none;
         topics_ |= topic::of_pool(&pool);
@@ -170,8 +102,12 @@ private:
     }
 
     void do_job(const std::optional<QueuedStep>& found) {
-        has_run_limited_ = has_run_limited_ || job_ == Job::run_limited;
-        switch (std::exchange(job_, Job::none)) {
+        const Job job = job_;
+        job_ = Job::none;
+
+        // A limit's task may have been one that is ahead of the waiter's own.
+        if (wait_.forget_refusals() || job == Job::run_limited) must_look_again_ = true;
+        switch (job) {
             case Job::none:
                 return;
             case Job::run:
@@ -188,23 +124,29 @@ private:
                 found->limiter->drop(*doomed_);
                 return;
             case Job::clear_own_pool:
-                std::exchange(own_pool_, nullptr)->shutdown().clear();
+                own_pool_->shutdown().clear();
+                own_pool_ = nullptr;
                 return;
         }
     }
 
+    static Scheduler* pool_of_worker() noexcept {
+        const ThreadContext& context = ThreadContext::current();
+        return context.worker ? context.owner : nullptr;
+    }
+
     FutureState& root_;
     const Help help_;
-    Scheduler* own_pool_ =
-        ThreadContext::current().worker ? ThreadContext::current().owner : nullptr;
-    Tracer tracer_;
+    Scheduler* own_pool_ = pool_of_worker();
+
+    // The tracer's marks lead other threads to the wait, so the tracer goes first.
+    Wait wait_{ParkingLot::key_of(&root_), nullptr, false};
+    Tracer tracer_{root_, wait_};
     DestroyOnExit tracer_on_exit_{tracer_};
-    SharedSearch shared_;
-    DestroyOnExit shared_on_exit_{shared_};
-    Wait wait_{&tracer_, false};
+
     Topics topics_ = topic::finish;
     std::uint64_t broadcasts_ = ParkingLot::instance().broadcasts();
-    bool has_run_limited_ = false;  // That may have been a task ahead of the step that it found.
+    bool must_look_again_ = false;
 
     // The last job was one that no worker was left for. A pool counts as stalled only while this
     // thread blocks, so a search before that would pass over every step in vain.
@@ -215,18 +157,28 @@ private:
     Limiter::Taken* doomed_ = nullptr;
 };
 
+namespace {
+
+// The future's own step, if the calling thread can run that with no more ado. Otherwise null.
+Step* runnable_step_of(FutureState& state) noexcept {
+    Traceable* const node = state.traceable();
+    if (!node || node->stage() != Traceable::submitted) return nullptr;
+    auto& step = static_cast<Step&>(*node);
+    if (step.limiter() || Permits::current() || !runner_inside(step.pool())) return nullptr;
+    return step.pool()->is_forked_child() ? nullptr : &step;
+}
+
+}  // namespace
+
 // In the common case the future is one queued step of the waiter's own pool, and needs no tracing.
 void FutureState::wait() {
     while (!is_ready_after_deferred()) {
-        Traceable* const node = traceable();
-        Step* const step =
-            node && node->stage() == Traceable::submitted ? static_cast<Step*>(node) : nullptr;
-        Runner* const runner = step && !step->limiter() ? runner_inside(step->pool()) : nullptr;
-        if (!runner || Permits::current() || step->pool()->is_forked_child()) {
+        Step* const step = runnable_step_of(*this);
+        if (!step) {
             FutureWait(*this, Help::eager).wait_until(no_deadline);
             return;
         }
-        step->run_for_waiter(runner);
+        step->run_for_waiter(runner_inside(step->pool()));
     }
 }
 
@@ -235,6 +187,11 @@ bool FutureState::wait_until(Deadline deadline) {
     if (deadline == no_waiting) return false;
     const Help help = deadline == no_deadline ? Help::last_resort : Help::timed;
     return FutureWait(*this, help).wait_until(deadline);
+}
+
+TimeBase FutureState::time_base() noexcept {
+    const Driver* const driver = Driver::current();
+    return driver && !driver->needs_threads(*this) ? TimeBase::manual : TimeBase::real;
 }
 
 }  // namespace threadpool::detail

@@ -28,25 +28,15 @@ public:
 
     bool is_ready() const noexcept { return is_ready_.load(std::memory_order_acquire); }
 
-    // These three are for a reader of a result that is ready.
+    FutureState& source() const noexcept { return *source_; }
+
+    // These two are for a reader of a result that is ready.
     const std::exception_ptr& error() const noexcept { return error_; }
     const std::shared_ptr<UnreadError>& unread() const noexcept { return unread_; }
-    FutureState& source() const noexcept { return *source_; }
 
     // Each is false if the result is ready. Then the subscriber is not listed.
     bool add(SubscriberLink& subscriber) noexcept;
     bool remove(SubscriberLink& subscriber) noexcept;
-
-    // Returns `use(tracer)`. Waiters take turns with the tracer.
-    template <typename Use>
-    bool trace(const Use& use) {
-        const Lock lock(tracer_mutex_);
-        tracer_.start();
-        return use(tracer_);
-    }
-
-    // A Wait that needs this result has that subject too.
-    const void* subject() const noexcept { return &tracer_; }
 
 private:
     enum class Ending : std::uint8_t { result, abandoned, cancelled };
@@ -66,8 +56,6 @@ private:
 
     Mutex mutex_;
     IntrusiveList<SubscriberLink> subscribers_ THREADPOOL_GUARDED_BY(mutex_);
-    Mutex tracer_mutex_;
-    Tracer tracer_{*source_, true};
 };
 
 }  // namespace threadpool::detail

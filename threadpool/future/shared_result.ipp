@@ -13,7 +13,7 @@ namespace threadpool::detail {
 class Subscriber final : public State<SharedHandle>, public Traceable, public SubscriberLink {
 public:
     explicit Subscriber(const SharedHandle& reader) noexcept
-        : Traceable(Needs::shared), result_(reader.result_) {
+        : Traceable(Needs::all), result_(reader.result_) {
         value.emplace(reader);
     }
 
@@ -50,7 +50,7 @@ private:
     const std::shared_ptr<SharedResult> result_;
 };
 
-// The second reference is for the tracer, which may outlast the consumer's.
+// The second reference is for tracers, which may outlast the consumer's.
 SharedResult::SharedResult(FutureState& source) noexcept : source_(&source) {
     source.retain();
 }

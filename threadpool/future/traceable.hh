@@ -14,7 +14,7 @@ class Tracer;
 
 // The part of a future's state that depends on other futures or on a task. Through it a waiter
 // finds out what it is waiting for, and a cancel finds what to stop.
-class Traceable : public ListLinks<Traceable> {
+class Traceable {
 public:
     // Stages only rise, and some may be skipped. Each is a bit, and the highest one counts.
     enum Stage : std::uint8_t {
@@ -40,7 +40,7 @@ public:
         bool is_stopped() const noexcept { return has(cancelled) || has(expired); }
         Stage stage() const noexcept;
 
-        std::uintptr_t bits;
+        std::uint32_t bits;
     };
 
     Progress progress() const noexcept;
@@ -59,9 +59,8 @@ public:
 
 protected:
     enum class Needs : std::uint8_t {
-        all,     // It needs each of its inputs.
-        any,     // It can do without any one of them.
-        shared,  // It has no input of its own, and waits for shared().
+        all,  // It needs each of its inputs, or else the source of shared().
+        any,  // It can do without any one of them.
     };
 
     explicit Traceable(Needs needs) noexcept : needs_(needs) {}
@@ -70,28 +69,42 @@ protected:
     // Call it before releasing an input. It returns the progress before the call.
     Progress advance(Stage next) noexcept;
 
-    // The Tracer that has marked this, or null.
-    const void* tracer() const noexcept;
+    // Whether its result may come before that of its inputs.
+    virtual bool may_do_without_inputs(Stage /*stage*/) const noexcept {
+        return needs_ == Needs::any;
+    }
+
+    // Whether a real pool or a real Timers may be what moves it on from that stage.
+    virtual bool needs_threads(Stage /*stage*/) const noexcept { return false; }
 
 private:
     friend class Tracer;
 
-    // Visits the futures that it waits for at that stage.
+    // Says that one waiter depends on the node. That waiter's Tracer's lock guards the plain
+    // fields.
+    struct Mark : ListLinks<Mark> {
+        Atomic<Tracer*> tracer{nullptr};
+        Atomic<Mark*> next{nullptr};  // It is another waiter's, on the same node.
+        Traceable* node = nullptr;
+        std::uint32_t users = 0;   // The waiter depends on the node through this many others.
+        std::uint16_t forks = 0;   // It says which process the tracer is in.
+        bool is_optional = false;  // The waiter's result may come without the node's.
+        bool is_submitted = false;
+    };
+
+    // Visits the futures that it waits for at that stage. Once it has concluded, those are the ones
+    // that it has yet to let go of, and only a Tracer may ask.
     virtual void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) = 0;
     virtual SharedResult* shared() const noexcept { return nullptr; }
 
     // It runs under the lock that request() takes.
     virtual void add_details(Stage /*stage*/, Dependency& /*into*/) const {}
 
-    Atomic<std::uintptr_t> progress_{0};
-    Atomic<Tracer*> tracer_{nullptr};
+    bool is_marked() const noexcept;
 
-    // The tracer's lock guards these three.
-    std::uint16_t forks_ = 0;   // It says which process the tracer is in.
-    bool is_optional_ = false;  // The waiter may do without it.
-    bool is_listed_as_submitted_ = false;
-
+    Atomic<std::uint32_t> progress_{0};
     const Needs needs_;
+    Mark own_mark_;
 };
 
 }  // namespace threadpool::detail

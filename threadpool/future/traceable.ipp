@@ -21,13 +21,9 @@ Traceable::Progress Traceable::progress() const noexcept {
 }
 
 void Traceable::request(Request request, FunctionRef<void(FutureState&)> visit) noexcept {
-    const Lock lock(RequestLocks::of(*this));
+    const Lock lock(RequestLocks::of(this));
     const Stage found = Progress{progress_.fetch_or(request, std::memory_order_seq_cst)}.stage();
     if (found != concluded) visit_inputs(found, visit);
-}
-
-const void* Traceable::tracer() const noexcept {
-    return tracer_.load(std::memory_order_seq_cst);
 }
 
 // How each kind of future says what it waits for.
@@ -53,23 +49,28 @@ void Traceable::inspect(Dependency& into) {
         into.inputs.emplace_back().reset(&input);
         input.retain();
     };
-    const Lock lock(RequestLocks::of(*this));
+    const Lock lock(RequestLocks::of(this));
     const Progress found{progress_.fetch_or(inspected, std::memory_order_seq_cst)};
     into.kind = Dependency::Kind::moving;
     if (found.stage() == concluded) return;
     into.kind = needs_ == Needs::any ? Dependency::Kind::any : Dependency::Kind::all;
     into.may_be_stopped = found.is_stopped();
-    shared() ? add(shared()->source()) : visit_inputs(found.stage(), add);
+    into.needs_threads = needs_threads(found.stage());
+    if (shared()) {
+        add(shared()->source());
+    } else {
+        visit_inputs(found.stage(), add);
+    }
     add_details(found.stage(), into);
 }
 
 void Step::add_details(Stage stage, Dependency& into) const {
     into.may_be_stopped = into.may_be_stopped || listener_;
+    into.has_real_deadline = listener_ && listener_->has_real_deadline;
     if (stage != submitted && stage != claimed) return;
     const std::shared_ptr<Scheduler> pool = pool_ ? pool_->weak_from_this().lock() : nullptr;
     if (!pool) return;
     into.task = watched_id_;
-    into.needs_threads = !pool->clock().is_manual();
     into.kind = stage == claimed ? Dependency::Kind::running : Dependency::Kind::queued;
     if (stage == claimed) {
         into.work = this;
@@ -77,7 +78,9 @@ void Step::add_details(Stage stage, Dependency& into) const {
         return;
     }
     into.where = SchedulerHandle(pool);
-    if (limiter_) limiter_->retain(), into.where = SchedulerHandle(into.where, *limiter_);
+    if (!limiter_) return;
+    limiter_->retain();
+    into.where = SchedulerHandle(into.where, *limiter_);
 }
 
 }  // namespace threadpool::detail

@@ -1,45 +1,45 @@
-// Finds the tasks that a future is waiting for.
+// Finds the queued steps that a future is waiting for, and follows them as they come and go.
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <memory>
+#include <optional>
 
 #include "../base/utility.hh"
 #include "../os/os.hh"
 #include "../sync/parking_lot.hh"
-#include "../waiting/permits.hh"
+#include "../waiting/wait.hh"
 #include "future_step.hh"
 #include "traceable.hh"
 
 namespace threadpool::detail {
 
-// How a thread that makes a Request may look at a Traceable's inputs, or at its pool.
-//
-// It sets the request's bit under the node's lock, and reads the stage. A node that advances and
-// finds such a bit passes through that lock before it lets go of anything. So while the lock is
-// held, a node that has had a request keeps whatever its stage says it has.
-
-// Nodes share these, so a thread takes one at a time.
-struct RequestLocks {
+// Locks that many objects share, by address. A thread takes one of each kind at a time.
+template <typename Kind>
+struct StripedLocks {
     struct alignas(false_sharing_range) Stripe : Mutex {};
 
-    static Mutex& of(const Traceable& node) noexcept {
-        auto& all = per_process<RequestLocks>().stripes;
-        return all[place_of(as_word(&node), all.size())];
+    static Mutex& of(const Kind* object) noexcept {
+        auto& all = per_process<StripedLocks>().stripes;
+        return all[place_of(as_word(object), all.size())];
     }
 
     std::array<Stripe, tuned(256) / 2> stripes;
 };
 
+// These let a thread that makes a Request look at a Traceable's inputs, or at its pool.
+//
+// It sets the request's bit under the node's lock, and reads the stage. A node that advances and
+// finds such a bit passes through that lock before it lets go of anything. So while the lock is
+// held, a node that has had a request keeps whatever its stage says it has.
+using RequestLocks = StripedLocks<Traceable>;
+
+// A tracer may be gone by the time that a node looks for it, so its lock is one of these.
+using TracerLocks = StripedLocks<Tracer>;
+
 // For a request that has no need of the inputs.
 inline constexpr auto no_visit = [](FutureState& /*input*/) {};
-
-// Finds the tasks that a future is waiting for, and follows them as they come and go.
-//
-// It *marks* each Traceable that the future depends on. One that advances then reads its mark, and
-// if it has one, tells the tracer under the tracer's lock. The tracer marks and then reads the
-// stage. So one of the two sees the other, and while the lock is held, whatever is marked keeps its
-// inputs, its pool and its own life.
 
 // A step that has been submitted, with what keeps it, its pool and its limit alive.
 class QueuedStep {
@@ -52,27 +52,27 @@ public:
     Step& step;
     Scheduler& pool;
     Limiter* const limiter;
-    const bool is_optional;  // It is one of several, of which the waiter needs only the first.
+    const bool is_optional;  // The waiter's result may come without it.
 
 private:
-    std::shared_ptr<Scheduler>
-        pool_reference_;  // It is null if the thread has a runner of the pool.
+    // It is null if the thread has a runner of the pool.
+    std::shared_ptr<Scheduler> pool_reference_;
     DestroyOnExit on_exit_{*this};
 };
 
+// One waiter's view of all that its future depends on, through shared futures too.
+//
+// It walks that once, and *marks* each Traceable. One that advances then reads its marks, and
+// updates each of their tracers under that tracer's lock. A tracer marks and then reads the stage.
+// So one of the two sees the other, and while the lock is held, whatever is marked keeps its
+// inputs, its pool and its own life.
+//
+// Walking again at each wakeup would make a wait for many futures quadratic. And a running step
+// finds through its marks whose permits it may borrow, even while that waiter is busy.
 class Tracer {
 public:
-    // A tracer may be gone by the time that a step looks for it, so its lock is one of these.
-    struct Locks {
-        struct alignas(false_sharing_range) Stripe : Mutex {};
-
-        std::array<Stripe, tuned(128) / 2> stripes;
-    };
-
-    // It wakes those who sleep on `root` whenever a step is submitted. If the root is a
-    // SharedResult's source, it broadcasts topic::shared instead.
-    explicit Tracer(FutureState& root, bool is_shared = false) noexcept
-        : root_(root), is_shared_(is_shared) {}
+    // It gives `wait` a wakeup whenever a step is submitted.
+    Tracer(FutureState& root, Wait& wait) noexcept : root_(root), wait_(wait) {}
     Tracer(const Tracer&) = delete;
     Tracer& operator=(const Tracer&) = delete;
     ~Tracer();
@@ -84,49 +84,53 @@ public:
     bool next(std::optional<QueuedStep>& found) noexcept;
     void rewind() noexcept;
 
-    // Calls `visit(result, is_optional)`, under the lock, for each shared result that the root
-    // waits for. A node can have only one mark, so each of those has a tracer of its own.
-    void visit_shared(FunctionRef<void(SharedResult&, bool)> visit) const;
-
-    // For a Traceable that has advanced.
+    // These two are for a Traceable.
     static void tell(Traceable& node) noexcept;
+    static void visit_waits(Traceable& node, FunctionRef<void(Wait&)> visit) noexcept;
+
+    // It is set whenever the tracer meets work that needs a real thread. See WaitReason.
+    std::atomic<bool> may_need_threads{true};
 
 private:
-    // What is owed once the lock has been released.
-    struct News {
-        bool has_submitted = false;
-        bool has_running = false;
-    };
+    using Mark = Traceable::Mark;
 
-    static Mutex& mutex_of(std::uintptr_t tracer) noexcept;
-    Mutex& mutex() const noexcept;
-    bool has_marked(const Traceable& node) const noexcept;
+    // The least address above `after` of a tracer that has marked the node, or 0.
+    static std::uintptr_t next_tracer(Traceable& node, std::uintptr_t after) noexcept;
 
-    // The rest need the lock.
-    void trace(FutureState& first, bool is_optional, News& news) noexcept;
-    void on_advance(Traceable& node, News& news) noexcept;
-    void list(Traceable& node, Traceable::Stage stage, News& news) noexcept;
-    void unlist(Traceable& node) noexcept;
-    IntrusiveList<Traceable>& list_of(const Traceable& node) noexcept;
-    void unmark_with_inputs(Traceable& first) noexcept;
+    // The rest need the lock of the tracer.
+    static Mark* find_mark(Traceable& node, std::uintptr_t tracer) noexcept;
+    Mark* add_mark(Traceable& node) noexcept;
+    static void remove_mark(Mark& mark) noexcept;
+
+    void update(Mark& mark) noexcept;
+    void mark_inputs(Mark& of, Traceable::Stage stage, IntrusiveList<Mark>& found) noexcept;
+    void mark(FutureState& state, bool is_optional, IntrusiveList<Mark>& found) noexcept;
+    void trace(IntrusiveList<Mark>& found) noexcept;
+    void unmark_with_inputs(Mark& first) noexcept;
+    void list(Mark& mark, Traceable::Stage stage) noexcept;
+    void unlist(Mark& mark) noexcept;
 
     FutureState& root_;
+    Wait& wait_;
     const os::ProcessStamp process_;
-    const bool is_shared_;
     bool has_started_ = false;
 
-    // Each marked node is in one of these.
-    IntrusiveList<Traceable> submitted_;
-    IntrusiveList<Traceable> subscribers_;
-    IntrusiveList<Traceable> others_;
-    Traceable* unseen_ = nullptr;  // It is the first of the submitted that next() has not given.
+    // Each mark is in one of these.
+    IntrusiveList<Mark> submitted_;
+    IntrusiveList<Mark> others_;
+    Mark* unseen_ = nullptr;  // It is the first of the submitted that next() has not given.
 };
 
 inline Traceable::Progress Traceable::advance(Stage next) noexcept {
     const Progress before{progress_.fetch_or(next, std::memory_order_seq_cst)};
-    if (unlikely(before.bits >= cancelled)) const Lock barrier(RequestLocks::of(*this));
-    if (tracer()) Tracer::tell(*this);
+    if (unlikely(before.bits >= cancelled)) const Lock barrier(RequestLocks::of(this));
+    if (unlikely(is_marked())) Tracer::tell(*this);
     return before;
+}
+
+inline bool Traceable::is_marked() const noexcept {
+    return own_mark_.tracer.load(std::memory_order_seq_cst) ||
+           own_mark_.next.load(std::memory_order_seq_cst);
 }
 
 }  // namespace threadpool::detail

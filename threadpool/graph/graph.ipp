@@ -75,9 +75,13 @@ void SharedJobs::help(Job& job) {
     }
 }
 
+// A finished pool refuses every job. A helper that took those up again would never leave.
 void SharedJobs::serve(Job* job, bool may_give_way) {
     UnwindGuard if_unwound([this] { abort(nullptr); });
-    for (; job; job = take_left()) execute(*job, may_give_way);
+    while (job) {
+        execute(*job, may_give_way);
+        job = may_give_way && pool()->life().is_finished() ? nullptr : take_left();
+    }
     if_unwound.cancel();
 }
 

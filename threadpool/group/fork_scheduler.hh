@@ -129,7 +129,8 @@ private:
     alignas(false_sharing_range) InjectionQueue injected_;
 };
 
-inline ForkScheduler::Spawned ForkScheduler::spawn(TaskSet& set, const ErasedTask& task) noexcept {
+THREADPOOL_DETAIL_ALWAYS_INLINE ForkScheduler::Spawned ForkScheduler::spawn(
+    TaskSet& set, const ErasedTask& task) noexcept {
     Runner* const runner = runner_for(&pool_);
     const PushGuard guard = enter(runner, set);
     if (unlikely(!guard)) return Spawned::refused;
@@ -169,7 +170,7 @@ inline void ForkScheduler::announce(PushGuard guard, const TaskSet* set) noexcep
 
 // A waiter that sees the set done finds the task counted as completed, and one that sees the pool
 // quiescent finds the set counted down.
-inline void ForkScheduler::run(Runner& runner, Fork& fork) {
+THREADPOOL_DETAIL_ALWAYS_INLINE void ForkScheduler::run(Runner& runner, Fork& fork) {
     if (fork.set->cancelled() || pool_.life().is_finished()) {
         drop(fork);
         return;

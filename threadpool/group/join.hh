@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "../base/compiler.hh"
@@ -17,15 +18,14 @@ namespace threadpool::detail {
 // they give up, and are false.
 class Join {
 public:
-    explicit Join(TaskSet& set) noexcept
-        : pool_(*set.pool), set_(set), wait_(&set, set.scope() == Frame::innermost()) {}
+    explicit Join(TaskSet& set) noexcept : pool_(*set.pool), set_(set) {}
 
     // Runs the set's tasks, and those that they are waiting for, until it is done.
     bool help(Runner& runner) {
         if (set_.limiter) return wait(Help::eager, no_deadline);
         ForkScheduler& forks = ForkScheduler::of(pool_);
         WorkDeque& deque = ForkScheduler::deque_of(runner);
-        wait_.open();
+        if (Permits::current() || !is_implied()) own_wait().open();
         for (OldestFirst oldest_first; !set_.is_done();) {
             if (pool_.is_forked_child()) return false;
             pool_.interleave();
@@ -53,6 +53,14 @@ public:
     }
 
 private:
+    bool is_implied() const noexcept { return set_.scope() == Frame::innermost(); }
+
+    // Most joins never need one.
+    Wait& own_wait() noexcept {
+        if (!wait_) wait_.emplace(ForkScheduler::key_of(&set_, true), &set_, is_implied());
+        return *wait_;
+    }
+
     bool is_doomed() const noexcept {
         return is_abandoned_ || set_.cancelled() || pool_.life().is_finished();
     }
@@ -91,8 +99,9 @@ private:
                 if (drops) return take_fork(false);
                 if (deadline == no_waiting) return false;
                 if (set_.limiter) {
+                    const Wait::Attempt attempt(own_wait());
                     return limited.take(pool_, *set_.limiter, set_, LimitedTask::Order::any, help,
-                                        wait_, topics);
+                                        own_wait(), topics);
                 }
                 if (help == Help::timed) return false;
                 topics |= topic::of_pool(&pool_);
@@ -104,11 +113,12 @@ private:
                     require_no_deadlock(deadline);
                     return false;
                 }
-                wait_.open();
+                own_wait().open();
                 const bool wants_tasks = drops || set_.limiter || help != Help::timed;
                 is_late =
                     !ForkScheduler::of(pool_).sleep(set_, wants_tasks, topics, deadline, ready);
             }
+            own_wait().forget_refusals();
             if (doomed) set_.limiter->drop(*doomed);
             if (limited) limited.run();
             if (has_fork_ && drops) set_.drop(fork_.task);
@@ -119,7 +129,7 @@ private:
 
     Scheduler& pool_;
     TaskSet& set_;
-    Wait wait_;
+    std::optional<Wait> wait_;
     ForkScheduler::Cursor cursor_;
     Fork fork_;
     bool has_fork_ = false;
@@ -159,13 +169,14 @@ public:
     // The same, but the deque grows. `origin` is as the Observer's.
     void insist(ErasedTask& task, const Origin* origin) noexcept;
 
-    // For a helper that is inside no other task. A finished pool would not run it again, and has
-    // nothing better to do. A guest would run no other task, but must keep to its workload's share.
+    // For a helper that is inside no other task. A guest would run no other task, but must keep to
+    // its workload's share. A finished pool refuses the helper's next fork, which leaves the rest
+    // to the caller.
     bool should_give_way() const noexcept {
-        const bool is_wanted =
-            pool->on_own_worker() && pool->should_give_way(pool->ageing().key({priority}).value);
-        return (is_wanted || (limiter && limiter->has_had_its_time())) &&
-               !pool->life().is_finished();
+        if (pool->on_own_worker() && pool->should_give_way(pool->ageing().key({priority}).value)) {
+            return true;
+        }
+        return limiter && limiter->has_had_its_time() && !pool->life().is_finished();
     }
 
     // For a set of one offer, which is not watched and has nothing to destroy. Returns true if
@@ -189,7 +200,8 @@ public:
     // For a helper on a limit, once no work is left. The rest end under its permit, so that the
     // caller does not wait for each to come to the front of the limit's queue.
     void finish_the_rest() {
-        while (Limiter::Taken* const other = limiter->take(*this, {Limiter::Pick::own, limiter})) {
+        const Limiter::Request request{Limiter::Pick::own, limiter};
+        while (Limiter::Taken* const other = limiter->take(*this, request, nullptr)) {
             limiter->finish(*other, runner_for(pool), limiter, Permits::current());
         }
     }

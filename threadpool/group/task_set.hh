@@ -41,7 +41,6 @@ public:
 
     void run(Runner& runner, ErasedTask& task) final;
     void drop(ErasedTask& task) noexcept final;
-    const void* subject() const noexcept final { return this; }
     const Frame* scope() const noexcept final { return scope_; }
 
     // Whether its tasks are to be dropped.

@@ -155,18 +155,18 @@ TaskInfo info_of(const TaskEvent& event, const Ancestry* ancestry) {
     return info;
 }
 
-std::vector<LineState> lines_of(Scheduler& pool) {
-    std::vector<LineState> lines;
-    LimitSource* const limits = pool.sources().find_as<LimitSource>();
-    if (!limits) return lines;
-    limits->for_each_with_tasks([&lines](Limit& limit) {
+std::vector<LimitState> limits_of(Scheduler& pool) {
+    std::vector<LimitState> limits;
+    LimitSource* const source = pool.sources().find_as<LimitSource>();
+    if (!source) return limits;
+    source->for_each_with_tasks([&limits](Limit& limit) {
         const Limit::Load load = limit.load();
         const std::size_t permits = limit.permits() < INT32_MAX ? limit.permits() : SIZE_MAX;
-        if (load.in_line == 0 || (load.running < permits && !limit.is_workload())) return;
-        lines.push_back({limit.is_workload() ? limit.account()->weight() : 0, permits, load.running,
-                         load.in_line, load.first_task});
+        if (load.waiting == 0 || (load.running < permits && !limit.is_workload())) return;
+        limits.push_back({limit.is_workload() ? limit.account()->weight() : 0, permits,
+                          load.running, load.waiting, load.first_task});
     });
-    return lines;
+    return limits;
 }
 
 }  // namespace
@@ -199,7 +199,7 @@ PoolState InspectorHandle::pool_state() const {
                     pool_.finished()};
     WaitMap waits;
     state.tasks = tasks(waits);
-    state.lines = lines_of(*pool);
+    state.limits = limits_of(*pool);
     state.budget = pool->threads().budget();
     if (state.budget != 0)
         state.requests = std::max(pool->workers().size(), state.workers) - state.workers;

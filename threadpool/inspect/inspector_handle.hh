@@ -54,12 +54,12 @@ class History;
 class WaitMap;
 class Watch;
 
-// A limit or a workload that has tasks in line.
-struct LineState {
+// A limit or a workload that has tasks waiting.
+struct LimitState {
     double weight;        // It is 0 for a plain limit.
     std::size_t permits;  // It is SIZE_MAX if there is no limit.
     std::size_t running;
-    std::size_t in_line;
+    std::size_t waiting;
     std::uint64_t first_task;  // It is 0 if that is not watched.
 };
 
@@ -73,7 +73,7 @@ struct PoolState {
     bool paused = false;
     bool finished = true;
     std::vector<TaskInfo> tasks{};
-    std::vector<LineState> lines{};
+    std::vector<LimitState> limits{};
     std::size_t budget = 0;    // It is 0 unless the pool borrows its threads.
     std::size_t requests = 0;  // The pool is waiting for that many of those.
     Cycle deadlock{};

@@ -120,36 +120,36 @@ inline std::string report_suspended(const std::vector<TaskInfo>& tasks) {
     return words;
 }
 
-inline std::string report_line(const LineState& line, const std::vector<TaskInfo>& tasks) {
-    const std::string permits = std::to_string(line.permits);
-    std::string words = line.permits == 1 ? "a strand" : "a limit of " + permits;
-    if (line.weight != 0) {
+inline std::string report_line(const LimitState& limit, const std::vector<TaskInfo>& tasks) {
+    const std::string permits = std::to_string(limit.permits);
+    std::string words = limit.permits == 1 ? "a strand" : "a limit of " + permits;
+    if (limit.weight != 0) {
         std::array<char, 32> weight{};
-        std::snprintf(weight.data(), weight.size(), "%g", line.weight);
+        std::snprintf(weight.data(), weight.size(), "%g", limit.weight);
         words = std::string("a workload of weight ") + weight.data() +
-                (line.permits != SIZE_MAX ? " and max_running " + permits : "");
+                (limit.permits != SIZE_MAX ? " and max_running " + permits : "");
     }
-    words += ": " + std::to_string(line.running) + " running, " + std::to_string(line.in_line) +
+    words += ": " + std::to_string(limit.running) + " running, " + std::to_string(limit.waiting) +
              " in line";
-    return line.first_task != 0 ? words + ", first " + name_of(line.first_task, tasks) : words;
+    return limit.first_task != 0 ? words + ", first " + name_of(limit.first_task, tasks) : words;
 }
 
-// It shows the longest lines.
+// It shows those with the longest queues.
 inline std::string report_holdups(const PoolState& pool) {
     constexpr std::size_t most = 20;
-    std::vector<LineState> lines = pool.lines;
-    std::stable_sort(lines.begin(), lines.end(), [](const LineState& one, const LineState& other) {
-        return one.in_line > other.in_line;
-    });
-    lines.resize((std::min)(lines.size(), most));
+    std::vector<LimitState> limits = pool.limits;
+    std::stable_sort(
+        limits.begin(), limits.end(),
+        [](const LimitState& one, const LimitState& other) { return one.waiting > other.waiting; });
+    limits.resize((std::min)(limits.size(), most));
     std::string words;
     if (pool.requests != 0) {
         words = "  the budget of " + std::to_string(pool.budget) +
                 " shared threads: " + std::to_string(pool.requests) + " more wanted\n";
     }
-    for (const LineState& line : lines) words += "  " + report_line(line, pool.tasks) + '\n';
-    if (pool.lines.size() > most)
-        words += "  and " + std::to_string(pool.lines.size() - most) + " more\n";
+    for (const LimitState& limit : limits) words += "  " + report_line(limit, pool.tasks) + '\n';
+    if (pool.limits.size() > most)
+        words += "  and " + std::to_string(pool.limits.size() - most) + " more\n";
     return words.empty() ? words : "Held back by:\n" + words;
 }
 

@@ -96,15 +96,15 @@ void WaitMap::add_sleeper(const Sleeper& sleeper) {
     const Id thread = threads_.emplace_back(add(sleeper.is_timed ? StuckNodes::never : 1));
     subjects_[thread].sleeper = &sleeper;
     if (sleeper.task) subjects_[thread].task = sleeper.task->header.id;
-    const auto add_turns = [&](const Permits* turn) {
-        for (; turn; turn = turn->outer())
-            turn->for_each_own_permit(
+    const auto add_permits = [&](const Permits* permits) {
+        for (; permits; permits = permits->outer())
+            permits->for_each_own_permit(
                 [&](const Limiter& own) { holders_[&own].push_back(thread); });
     };
-    add_turns(sleeper.turn);
+    add_permits(sleeper.permits);
     for (const Frame* frame = sleeper.frame; frame; frame = frame->outer()) {
         if (frame->work()) running_.emplace(frame->work(), thread);
-        if (frame->wait()) add_turns(frame->wait()->turn());
+        if (frame->wait()) add_permits(frame->wait()->permits());
     }
 }
 
@@ -136,7 +136,7 @@ WaitMap::Id WaitMap::add_forks(const WaitReason& reason) {
     if (set.limiter && !set.cancelled() && !reason.pool->life().is_halted() &&
         static_cast<Limit*>(set.limiter)->has_task_of(set)) {
         const Id queued = add(1);
-        nodes_[queued].may_be_stopped = set.follows_token() || !reason.pool->life().is_open();
+        nodes_[queued].may_be_stopped = set.follows_token();
         nodes_[forks].awaited.push_back(queued);
         queued_.push_back({queued, nullptr, set.limiter});
     }
@@ -164,7 +164,6 @@ void WaitMap::expand(Id future) {
     if (const auto running = running_.find(found.work); running != running_.end())
         node.awaited.push_back(running->second);
     if (Scheduler* const pool = found.where.live(); pool && !pool->life().is_halted()) {
-        node.may_be_stopped = node.may_be_stopped || !pool->life().is_open();
         queued_.push_back({future, pool, found.where.limiter()});
     }
     nodes_[future] = std::move(node);
@@ -257,7 +256,7 @@ std::string WaitMap::describe_sleep(Id thread) const {
             return "a pool to run out of tasks" + limit;
         case Kind::room:
             return "room in a pool's queue" + limit;
-        case Kind::line_room:
+        case Kind::limit_room:
             return "room in the queue of a limit or a workload" + limit;
         case Kind::other_thread:
             break;

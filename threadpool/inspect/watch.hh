@@ -30,7 +30,7 @@ struct Sleeper : ListLinks<Sleeper> {
     const TaskRecord* task;  // It is the innermost that is watched.
     const Scheduler* worker_of;
     const Frame* frame;
-    const Permits* turn;
+    const Permits* permits;
 };
 
 // The process's sleepers, while it has an inspector. None can leave its wait while the lock is

@@ -1,201 +1,119 @@
-// How a pool's workers find its limits, and how long they stay with one.
+// How a pool's workers find its limits.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <utility>
 
 #include "../pool/scheduler.hh"
-#include "../sync/parking_lot.hh"
-#include "../sync/timing.hh"
-#include "../workload/fair_source.hh"
-#include "limit.hh"
+#include "outermost_limit.hh"
 
 namespace threadpool::detail {
 
-// A pool's limits, and those among them that are listed as needing a worker.
+// A pool's limits, those among them that are listed as needing a worker, and its LockFreeQueues.
+//
+// The listed workloads share one listing, as inner ones share a place in their limit. A worker that
+// comes for that gets the one that is furthest behind, and stays with it for a slice.
 class LimitSource final : public TaskSource {
 public:
-    explicit LimitSource(Scheduler& owner) noexcept : pool(owner) {}
+    explicit LimitSource(Scheduler& owner) noexcept;
     LimitSource(const LimitSource&) = delete;
     LimitSource& operator=(const LimitSource&) = delete;
     ~LimitSource() override;
 
     // Does what a change to a tree calls for. No lock may be held.
-    void tell(const LimitNews& news) noexcept {
-        if (news.for_waiters) ParkingLot::instance().broadcast(topic::of_pool(&pool));
-        if (news.must_wake) pool.waker().on_queued(1);
-        pool.reporter().count_lock_wait();
-        if (news.has_new_proxy) pool.shutdown().clear_if_finished();
-    }
+    void notify(const Notifications& owed) noexcept;
 
-    // Makes fair() valid for the calling thread, and those that it tells. Throws std::bad_alloc.
-    FairSource& add_fair() {
-        FairSource& source = pool.sources().find_or_add<FairSource>(pool);
-        fair_.set_if_changed(&source);
-        return source;
-    }
-    FairSource& fair() const noexcept { return *fair_.get(); }
+    // Does only that part. It runs no user code.
+    void wake_waiters(const Notifications& owed) const noexcept;
 
-    // The next two are defined in lock_free_line.ipp.
+    void add(Limit& limit) noexcept;
+    void remove(Limit& limit) noexcept;
 
-    // It may find none.
-    void find_line_for(OutermostLimit& limit) noexcept;
+    // It goes from the newest limit to the oldest, so it ends though limits go on being made.
+    void for_each_with_tasks(FunctionRef<void(Limit&)> visit);
 
-    // Has the line's owner take its tasks back, whichever limit that is by now.
-    LimitNews close(LockFreeLine& line) noexcept;
+    // These two are as FairQueue's, for an outermost workload.
+    void join(Share& share, Priority made_at);
+    void leave(Share& share) noexcept;
 
-    void add(Limit& limit) noexcept {
-        const Lock lock(limits_mutex_);
-        limits_.push(limit);
-        count_.set(limits_.size());
-    }
+    // The caller of these holds the lock of the tree. The first of each pair is for a limit.
+    void list(Limit::Entry& entry, std::int64_t key) noexcept;
+    void list(Share& share) noexcept;
+    void unlist(Limit::Entry& entry) noexcept;
+    void unlist(Share& share) noexcept;
+    void reorder(Share& share) noexcept;
 
-    void remove(Limit& limit) noexcept {
-        const Lock lock(limits_mutex_);
-        limits_.remove(limit);
-        count_.set(limits_.size());
-    }
+    // Call it after queueing a proxy for a workload that owes nothing. That then goes before the
+    // listed ones. FQ-CoDel treats sparse flows in the same way.
+    void make_way() noexcept;
 
-    // The caller of these two holds the lock of the entry's tree.
+    // Once this is false, such a workload must be listed too. Otherwise a stream of those proxies
+    // would hold the listed ones back for ever.
+    bool may_make_way() const noexcept;
 
-    void list(Limit::Entry& entry) noexcept {
-        pool.sources().expect(entry.key);
-        const Precedence precedence = pool.backlog().precedence_of(entry.key);
-        const TimedLock lock(listed_mutex_);
-        listed_.add(entry, precedence);
-        listed_.publish(listed_.size() + 1);
-    }
+    // A hint that the pool has a task, outside its limits, that goes before that key.
+    bool is_outranked(std::int64_t key) const noexcept;
 
-    void unlist(Limit::Entry& entry) noexcept {
-        const TimedLock lock(listed_mutex_);
-        listed_.remove(entry);
-        listed_.publish(listed_.size() - 1);
-    }
+    // Gives the limit a LockFreeQueue, if it can find one.
+    void find_queue_for(OutermostLimit& limit) noexcept;
 
-    // Producers may be waiting for room, and waiters for their workload's share.
-    void on_phase_change() noexcept override {
-        ParkingLot::instance().broadcast(topic::finish | topic::of_pool(&pool));
-    }
+    // Has the queue's owner take its tasks back, whichever limit that is by now.
+    Notifications close(LockFreeQueue& queue) noexcept;
 
-    // A producer waits only while its limit has a task, or is about to get one.
-    void on_bound_change() noexcept override {
-        for_each_with_tasks([](Limit& limit) { limit.on_bound_change(); });
-    }
+    void on_phase_change() noexcept override;
+    void on_bound_change() noexcept override;
+    void on_more_workers() noexcept override;
 
     bool is_active() const noexcept override { return listed_.size() != 0; }
     std::size_t runnable(std::size_t /*enough*/) const noexcept override { return listed_.size(); }
     std::size_t backlog() const noexcept override { return count_.get() != 0 ? SIZE_MAX : 0; }
-
-    bool has_task_before(std::int64_t key) const noexcept override {
-        const std::optional<Precedence> best = listed_.best();
-        return best && best->key < key;
-    }
-
-    std::optional<Precedence> peek(Runner& /*runner*/, bool /*was_last*/) noexcept override {
-        return listed_.best();
-    }
-
-    // A limit that is listed has a task, and so is alive.
-    bool take(Runner& /*runner*/, bool /*insists*/, QueuedTask& proxy) noexcept override {
-        Limit* limit = nullptr;
-        {
-            const TimedLock lock(listed_mutex_);
-            if (!listed_.top()) return false;
-            limit = static_cast<Limit::Entry*>(listed_.top())->limit;
-            limit->retain();
-        }
-        const bool taken = limit->tree().take_listing(proxy);
-        limit->release();
-        return taken;
-    }
-
-    void clear() noexcept override {
-        if (pool.tasks().not_started() != 0)
-            for_each_with_tasks([](Limit& limit) { limit.clear(); });
-    }
-
-    // It goes from the newest limit to the oldest, so it ends though limits go on being made.
-    template <typename Visit>
-    void for_each_with_tasks(const Visit& visit) {
-        Limit* limit = retain_next_with_tasks(nullptr);
-        const ScopeExit if_thrown([&limit] { limit ? limit->release() : void(); });
-        for (; limit; std::exchange(limit, retain_next_with_tasks(limit))->release()) visit(*limit);
-    }
+    bool has_task_before(std::int64_t key) const noexcept override;
+    std::optional<Precedence> peek(Runner& runner, bool was_last) noexcept override;
+    bool take(Runner& runner, bool insists, QueuedTask& proxy) noexcept override;
+    void clear() noexcept override;
 
     Scheduler& pool;
 
+    // How long a worker stays with a workload. It is longer on more CPUs, so that the lock here is
+    // taken no more often.
+    const std::chrono::nanoseconds workload_slice;
+
 private:
-    Limit* retain_next_with_tasks(const Limit* last) noexcept {
-        const Lock lock(limits_mutex_);
-        Limit* limit = last ? last->older : limits_.newest();
-        while (limit && !limit->retain_if_it_has_tasks()) limit = limit->older;
-        return limit;
-    }
+    Limit* retain_next_with_tasks(const Limit* last) noexcept;
+    void relist_workloads(bool goes_to_back) noexcept THREADPOOL_REQUIRES(listed_mutex_);
+    void publish() noexcept THREADPOOL_REQUIRES(listed_mutex_);
+    LockFreeQueue* find_for_limit(Notifications& owed) noexcept THREADPOOL_REQUIRES(queues_mutex_);
+    LockFreeQueue* find_for_workload(Notifications& owed) noexcept
+        THREADPOOL_REQUIRES(queues_mutex_);
+    bool try_to_take(LockFreeQueue& queue, Notifications& owed) noexcept
+        THREADPOOL_REQUIRES(queues_mutex_);
+    LockFreeQueue* add_queue() noexcept THREADPOOL_REQUIRES(queues_mutex_);
+    void close_workloads_queue() noexcept;
 
-    bool try_to_take(LockFreeLine& line, LimitNews& news) noexcept
-        THREADPOOL_REQUIRES(lines_mutex_);
-    LockFreeLine* add_line() noexcept THREADPOOL_REQUIRES(lines_mutex_);
+    Relaxed<bool> has_listed_workload_;
+    Relaxed<std::size_t> deferrals_;
+    Relaxed<std::uint64_t> deferred_until_;
 
-    Relaxed<FairSource*> fair_;
+    // No workload is charged for keeping this one's owner waiting, so workloads have only one.
+    Atomic<LockFreeQueue*> workloads_queue_{nullptr};
+
     [[maybe_unused]] Padding before_limits_{};
-    Mutex lines_mutex_;  // It guards each line's owner too, and is taken before a tree's lock.
-    LockFreeLine* lines_ THREADPOOL_GUARDED_BY(lines_mutex_) = nullptr;
-    std::size_t line_count_ THREADPOOL_GUARDED_BY(lines_mutex_) = 0;
+    Mutex queues_mutex_;  // It guards each queue's owner too, and is taken before a tree's lock.
+    LockFreeQueue* queues_ THREADPOOL_GUARDED_BY(queues_mutex_) = nullptr;
+    std::size_t limits_queues_ THREADPOOL_GUARDED_BY(queues_mutex_) = 0;
     Mutex limits_mutex_;  // It is taken before a tree's lock.
     IntrusiveList<Limit> limits_ THREADPOOL_GUARDED_BY(limits_mutex_);
     Relaxed<std::size_t> count_;
 
     [[maybe_unused]] Padding before_listed_{};
     Mutex listed_mutex_;
+    std::size_t listed_limits_ THREADPOOL_GUARDED_BY(listed_mutex_) = 0;
+    FairQueue workloads_ THREADPOOL_GUARDED_BY(listed_mutex_){workload_slice};
+    PrecedenceHeap::Node workloads_listing_ THREADPOOL_GUARDED_BY(listed_mutex_);
+    std::optional<std::int64_t> workloads_priority_ THREADPOOL_GUARDED_BY(listed_mutex_);
     PrecedenceHeap listed_;
-};
-
-// How long a worker stays with one tree, before that goes to the back of the pool's queue.
-class Slice {
-public:
-    explicit Slice(Scheduler& pool) noexcept
-        : time(pool.clock().now()), pool_(pool), end_(time + timing::limit_slice) {}
-
-    // For a tree whose outermost limit is a workload.
-    Slice(Scheduler& pool, FairSource& fair, WorkloadAccount& account) noexcept
-        : time(pool.clock().now()),
-          pool_(pool),
-          fair_(&fair),
-          account_(&account),
-          end_(time + fair.slice) {}
-
-    // Call it after each task. Any may be the first slow one, so it reads the clock every time that
-    // the pool has other work. With none, the limit would be first in the queue again.
-    bool allows_another(std::int64_t key) noexcept {
-        if (pool_.life().is_halted() || pool_.should_give_way(key)) return false;
-        if (fair_)
-            return time < end_ && !pool_.clock().is_manual() ? !fair_->wants_this_worker()
-                                                             : renew();
-        ++tasks_;
-        return pool_.backlog().runnable() == 0 ||
-               (tasks_ < most_tasks && pool_.clock().now() < end_);
-    }
-
-    // A workload's tasks keep it up to date: the end of one is the start of the next.
-    Clock::time_point time;
-
-private:
-    static constexpr std::size_t most_tasks = tuned(64);
-
-    bool renew() noexcept {
-        if (pool_.backlog().runnable() != 0) return false;
-        account_->queue.advance_to(*account_);
-        end_ = time + fair_->slice;
-        return true;
-    }
-
-    Scheduler& pool_;
-    FairSource* const fair_ = nullptr;
-    WorkloadAccount* const account_ = nullptr;
-    Clock::time_point end_;
-    std::size_t tasks_ = 0;
 };
 
 }  // namespace threadpool::detail

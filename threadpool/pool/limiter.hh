@@ -19,6 +19,8 @@ namespace threadpool::detail {
 class Awaited;
 struct Runner;
 class Permits;
+struct Refusal;
+class Wait;
 
 // What the rest of the library knows of a limit: a queue that lets only a few of its tasks run at
 // once, each with a *permit*. Limiters nest, and a task needs a permit of its own limiter and of
@@ -83,12 +85,16 @@ public:
     struct Taken;
 
     enum class Pick : std::uint8_t {
-        own,           // The oldest task of the awaited work, wherever it is in line.
+        own,           // The oldest task of the awaited work, wherever it is in the queue.
         own_if_first,  // That task, only if no other is ahead of it.
-        first,         // Whichever task is first, if the awaited work has one in line.
+        first,         // Whichever task is first, if the awaited work has one in the queue.
     };
 
     struct Request {
+        bool operator==(const Request& other) const noexcept {
+            return pick == other.pick && held == other.held && only_if_full == other.only_if_full;
+        }
+
         Pick pick;
 
         // The waiter has the permits of this limiter and of those outside it. It may be null.
@@ -105,8 +111,10 @@ public:
                                 const QueuedTask& task) noexcept = 0;
 
     // Returns null if the work has no task here, or the request cannot be met now. In the second
-    // case, the pool's topic is broadcast when that may have changed. It runs no user code.
-    virtual Taken* take(Awaited& work, const Request& request) noexcept = 0;
+    // case it leaves a Refusal with `wait`, unless that is null, and gives it news when the request
+    // could be met. It runs no user code.
+    virtual Taken* take(Awaited& work, const Request& request, Wait* wait) noexcept = 0;
+    virtual void forget(Refusal& refusal) noexcept = 0;
 
     // Runs the task, or drops it if `runner` is null, and gives its permits back. `held` is the
     // request's, and `lender` has those permits.
@@ -119,7 +127,7 @@ public:
 
     // As take() and finish(), for a task that is to be dropped, which needs no permit.
     Taken* take_to_drop(Awaited& work) noexcept {
-        return take(work, {Pick::own, this, false, true});
+        return take(work, {Pick::own, this, false, true}, nullptr);
     }
     void drop(Taken& task) noexcept { finish(task, nullptr, this, nullptr); }
 

@@ -55,7 +55,8 @@ private:
     bool is_invited() const noexcept {
         if (InsidePool::find(&pool_, InsidePool::Kind::resuming)) return true;
         if (pool_.shutdown().is_closing()) return false;
-        return keeps_alive_ || InsidePool::find(&pool_, InsidePool::Kind::invited);
+        return keeps_alive_ || InsidePool::find(&pool_, InsidePool::Kind::invited) ||
+               InsidePool::find(InsidePool::any_pool, InsidePool::Kind::invited);
     }
 
     Scheduler& pool_;

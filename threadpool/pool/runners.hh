@@ -29,6 +29,7 @@ struct Runner {
     }
 
     alignas(false_sharing_range) WorkerCounts counts;
+    std::size_t revocations = 0;  // See AwaitedProxy::clear_dead().
     std::unique_ptr<Local> local;
 };
 

@@ -20,6 +20,7 @@
 #include "../queue/arena.hh"
 #include "../sync/primitives.hh"
 #include "counters.hh"
+#include "proxy_table.hh"
 #include "scheduler_handle.hh"
 #include "shutdown.hh"
 #include "task_source.hh"
@@ -109,6 +110,7 @@ public:
     RunQueue& queue() noexcept { return queue_; }
     TaskCounts& tasks() noexcept { return tasks_; }
     Admission& admission() noexcept { return admission_; }
+    ProxyTable& proxies() noexcept { return proxies_; }
     TaskSources& sources() noexcept { return sources_; }
     const Backlog& backlog() const noexcept { return backlog_; }
     Runners& runners() noexcept { return runners_; }
@@ -216,6 +218,7 @@ private:
     TaskSources sources_;
     const std::unique_ptr<ThreadSource> threads_;
     WorkerConfig config_;
+    ProxyTable proxies_{tasks_, admission_};
 
     RunQueue queue_;
     const Backlog backlog_;

@@ -252,10 +252,17 @@ void SchedulerHandle::set_paused(bool paused) const noexcept {
     }
 }
 
+TimeBase SchedulerHandle::time_base() const noexcept {
+    return live() && live()->clock().is_manual() ? TimeBase::manual : TimeBase::real;
+}
+
 void SchedulerHandle::set_max_threads(std::size_t count) const {
     check_max_threads(count);
     require(count >= scheduler_->workers().min_threads(), "max_threads is below min_threads");
-    if (const auto scheduler = lock()) scheduler->waker().set_max_threads(count);
+    if (const auto scheduler = lock()) {
+        scheduler->waker().set_max_threads(count);
+        scheduler->sources().on_more_workers();
+    }
 }
 
 void SchedulerHandle::set_max_free_threads(std::size_t count) const noexcept {

@@ -72,6 +72,10 @@ public:
     // The pool's max_queued has changed. No lock is held.
     virtual void on_bound_change() noexcept {}
 
+    // The pool may have more workers awake than before: it has grown, or one has blocked. No lock
+    // is held.
+    virtual void on_more_workers() noexcept {}
+
 private:
     friend class TaskSources;
 
@@ -181,6 +185,10 @@ public:
 
     void on_bound_change() const noexcept {
         for (TaskSource& source : *this) source.on_bound_change();
+    }
+
+    void on_more_workers() const noexcept {
+        for (TaskSource& source : *this) source.on_more_workers();
     }
 
 private:

@@ -1,6 +1,7 @@
 // What the calling thread is doing for the pools.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <utility>
@@ -49,6 +50,11 @@ public:
     // Makes the error for the future of a dropped task.
     using Reason = std::exception_ptr (*)() noexcept;
 
+    // An invitation may be to whichever pool the thread submits to.
+    static constexpr std::nullptr_t any_pool = nullptr;
+    InsidePool(std::nullptr_t /*any_pool*/, Kind kind) noexcept
+        : kind_(kind), outer_(std::exchange(ThreadContext::current().innermost, this)) {}
+
     InsidePool(Scheduler& pool, Kind kind, Runner* runner = nullptr, Reason why = nullptr) noexcept
         : pool_(&pool),
           kind_(kind),
@@ -73,10 +79,10 @@ public:
     Reason reason() const noexcept { return reason_; }  // Null stands for a broken promise.
 
 private:
-    Scheduler* pool_;
+    Scheduler* pool_ = nullptr;
     Kind kind_;
-    Runner* runner_;
-    Reason reason_;
+    Runner* runner_ = nullptr;
+    Reason reason_ = nullptr;
     const InsidePool* outer_;
 };
 

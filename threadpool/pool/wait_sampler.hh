@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -107,23 +108,49 @@ private:
     Relaxed<std::uint64_t> random_;
 };
 
-// The samples of one writer at a time. Any thread may read them.
+// Any thread may read it.
 class WaitHistogram {
 public:
+    // For a histogram that has one writer at a time.
     void add(const WaitSampler::Sample& sample) noexcept {
-        const double seconds = std::chrono::duration<double>(sample.wait).count();
-        buckets_[Histogram::bucket_of(sample.wait)].add(sample.weight);
-        seconds_.add(seconds * static_cast<double>(sample.weight));
+        add_with(sample, [](Count& count, std::uint64_t amount) {
+            count.store(count.load(relaxed) + amount, relaxed);
+        });
+    }
+
+    void add_concurrently(const WaitSampler::Sample& sample) noexcept {
+        add_with(sample,
+                 [](Count& count, std::uint64_t amount) { count.fetch_add(amount, relaxed); });
     }
 
     void add_to(Histogram& total) const noexcept {
-        for (std::size_t i = 0; i < buckets_.size(); ++i) total.buckets[i] += buckets_[i].get();
-        total.sum += std::chrono::duration<double>(seconds_.get());
+        for (std::size_t i = 0; i < buckets_.size(); ++i) {
+            total.buckets[i] += buckets_[i].load(relaxed);
+        }
+        total.sum += std::chrono::duration<double, std::micro>(microseconds_.load(relaxed));
+        total.sum += std::chrono::duration<double, std::nano>(nanoseconds_.load(relaxed));
     }
 
 private:
-    Relaxed<double> seconds_;
-    std::array<Relaxed<std::uint64_t>, Histogram::bucket_count> buckets_{};
+    using Count = std::atomic<std::uint64_t>;
+
+    static constexpr std::memory_order relaxed = std::memory_order_relaxed;
+
+    // A long queue's waits would overflow a sum of nanoseconds within months.
+    template <typename Add>
+    void add_with(const WaitSampler::Sample& sample, Add add_to_count) noexcept {
+        add_to_count(buckets_[Histogram::bucket_of(sample.wait)], sample.weight);
+        const auto wait = static_cast<std::uint64_t>(sample.wait.count());
+        if (sample.wait < std::chrono::milliseconds(1)) {
+            add_to_count(nanoseconds_, wait * sample.weight);
+        } else {
+            add_to_count(microseconds_, wait / 1000 * sample.weight);
+        }
+    }
+
+    Count nanoseconds_{0};
+    Count microseconds_{0};
+    std::array<Count, Histogram::bucket_count> buckets_{};
 };
 
 }  // namespace threadpool::detail

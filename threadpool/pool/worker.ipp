@@ -340,6 +340,7 @@ void Worker::on_block() noexcept {
     threads_.on_block();
     if (!needs_spare()) return;
     pool_.waker().begin_blocking();
+    pool_.sources().on_more_workers();
     pool_.shutdown().ensure_dropping();
     pool_.shutdown().on_worker_resting();
 }

@@ -311,6 +311,12 @@ public:
         return true;
     }
 
+    // With the spares that are in use.
+    std::size_t most_awake() noexcept {
+        const Lock lock(idle_.mutex);
+        return limits_.most_awake();
+    }
+
     // Whether every worker is parked or blocked.
     bool are_all_resting() noexcept {
         const Lock lock(idle_.mutex);

@@ -82,6 +82,15 @@ private:
     Atomic<std::size_t> packing_{0};
 };
 
+// At least the pool's tasks that have yet to start, wherever they wait.
+class WaitingTasks {
+public:
+    virtual std::size_t count() const noexcept = 0;
+
+protected:
+    ~WaitingTasks() = default;
+};
+
 // Which submissions are let in, by the pool's phase and the queue's bound. An open pool with no
 // bound lets everyone in, and its producers only read the two atomics. While a bounded queue has
 // room and nobody waits, a producer takes one of the FreePlaces. Only the rest take the lock.
@@ -220,6 +229,14 @@ public:
         if (unlikely(has_waiters_.load(std::memory_order_seq_cst))) admit_waiters();
     }
 
+    // An entry of the queue no longer stands for a task. So until the queue is found to have no
+    // such entry, there is also room whenever the pool has few enough tasks waiting.
+    void on_dead_entry(const WaitingTasks& waiting) noexcept {
+        if (max_queued() != 0) full_fence();
+        store_if_changed(waiting_tasks_, &waiting);
+        on_room();
+    }
+
     void set_max_queued(std::size_t bound) noexcept {
         Section section(*this);
         max_queued_.store(bound, std::memory_order_relaxed);
@@ -321,10 +338,21 @@ private:
         const std::size_t most_before = count < bound ? bound - count : 0;
         const std::size_t takers = places_.takers();
         const std::size_t taken = takers + reserved_ + (priority < best_holder_ ? 0 : held_);
-        if (taken <= most_before && queue_.holds_at_most(most_before - taken, head_seen_)) {
-            return Room::enough;
-        }
+        if (taken <= most_before && holds_at_most(most_before - taken)) return Room::enough;
         return takers == 0 || places_.packing() == takers ? Room::none : Room::unknown;
+    }
+
+    // Counting the tasks reads a cache line of every thread's, so it is done only for dead entries.
+    // The flag is cleared before the count, or an entry that died meanwhile could be forgotten.
+    bool holds_at_most(std::size_t count) noexcept THREADPOOL_REQUIRES(mutex_) {
+        if (queue_.holds_at_most(count, head_seen_)) return true;
+        if (!waiting_tasks_.load(std::memory_order_seq_cst)) return false;
+        const WaitingTasks* const tasks =
+            waiting_tasks_.exchange(nullptr, std::memory_order_seq_cst);
+        full_fence();
+        const std::size_t waiting = tasks->count();
+        if (waiting < queue_.size()) waiting_tasks_.store(tasks, std::memory_order_seq_cst);
+        return waiting <= count;
     }
 
     Room room_for_newcomer(const Request& request) noexcept THREADPOOL_REQUIRES(mutex_) {
@@ -360,6 +388,7 @@ private:
     RunQueue& queue_;
     Atomic<std::size_t> max_queued_;
     Atomic<bool> has_waiters_{false};
+    Atomic<const WaitingTasks*> waiting_tasks_{nullptr};  // It is null while no entry is dead.
     FreePlaces places_;
     [[maybe_unused]] Padding before_mutex_{};
 

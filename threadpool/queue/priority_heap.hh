@@ -51,6 +51,11 @@ public:
         return block && (runs_.empty() || block->rank() < runs_.front().rank);
     }
 
+    // Returns null unless the best task is a node's.
+    const Node* best_node() const noexcept {
+        return empty() || best_is_in_block() ? nullptr : runs_.front().first;
+    }
+
     // It does not read the node, whose `next` is null. Returns false if out of memory.
     bool push(Urgency urgency, Node& node) noexcept {
         THREADPOOL_DETAIL_TRY {

@@ -18,7 +18,7 @@ namespace threadpool::detail {
 namespace {
 
 constexpr std::size_t chunk_size = 4096;
-constexpr std::size_t largest_shared_cell = 320;
+constexpr std::size_t largest_shared_cell = 384;
 
 // It points to the cell's chunk. For AddressSanitizer it stays poisoned, and so parts the cells.
 constexpr std::size_t cell_header = 8;

@@ -243,6 +243,20 @@ public:
         publish();
     }
 
+    // See SegmentQueue::drop_first_while.
+    void drop_first_while(IsDead is_dead) noexcept {
+        for (Levels::Level* level = levels_.best(); level; level = level->next()) {
+            level->queue.drop_first_while(is_dead);
+        }
+        if (heap_best() == none) return;
+        const TimedLock lock(combiner_.mutex());
+        while (heap_.best_node() && is_dead(heap_.best_node()->task.task)) {
+            release_cell(&heap_.pop_node());
+            ++heap_popped_;
+        }
+        publish();
+    }
+
     // The rest take no lock. A push under way may count as a task.
 
     bool has_task_as_good_as(std::int64_t key) const noexcept {

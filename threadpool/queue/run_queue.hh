@@ -7,8 +7,7 @@
 // that came after the consumer last looked at the ranked queue. Three rules keep the order exact.
 //
 //  1. While the ranked queue has a task of priority 0 or better, or the queue is halted, new tasks
-//  of
-//     priority 0 go there too. So a blind draw only gets tasks that were submitted before those.
+//     of priority 0 go there too. So a blind draw only gets tasks that were submitted before those.
 //  2. Among tasks of priority 0, the FIFO's are therefore older, and go first.
 //  3. While no task is queued, one of any priority may be handed to a consumer that waits in the
 //     FIFO. So a pool that keeps up with its load uses only the FIFO, whatever the priorities.
@@ -124,6 +123,12 @@ public:
         ranked_.detach(detached.ranked_);
     }
 
+    // See SegmentQueue::drop_first_while. It does so for each priority.
+    void drop_first_while(IsDead is_dead) noexcept {
+        fifo_.drop_first_while(is_dead);
+        ranked_.drop_first_while(is_dead);
+    }
+
     // `advance` moves the pool to a phase that halts the queue, which the plain path does not
     // check.
     template <typename Advance>
@@ -150,6 +155,9 @@ public:
         return (worst >= 0 && fifo_.size() != 0) ||
                (!is_plain() && ranked_.has_task_as_good_as(worst));
     }
+
+    // A hint that the next task would be handed straight to a consumer.
+    bool has_waiting_consumer() const noexcept { return fifo_.has_waiting_consumer(); }
 
     // About how many tasks could start now. It is 0 only if none could.
     std::size_t runnable() const noexcept {

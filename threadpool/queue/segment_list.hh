@@ -141,6 +141,15 @@ public:
         return found.segment ? found : find_or_void(ticket);
     }
 
+    // Returns `test(slot)`, or false if the ticket has no segment. The caller need not hold the
+    // ticket, since the lock keeps the segment from being reused.
+    template <typename Test>
+    bool peek(Ticket ticket, const Test& test) noexcept {
+        const TimedLock lock(mutex_);
+        const SegmentRef found = find_from_oldest(ticket);
+        return found.segment && test(found.slot(ticket));
+    }
+
     // A producer calls it for every ticket that it draws.
     void look_ahead(Ticket ticket) noexcept {
         if (unlikely(ticket % look_period == 0)) add_if_missing(ticket + look_distance);
@@ -224,11 +233,15 @@ private:
     THREADPOOL_DETAIL_NOINLINE SegmentRef find_or_void(Ticket ticket) noexcept {
         const TimedLock lock(mutex_);
         void_if_past_end(ticket);
-        Segment* segment = in_use_.oldest();
-        while (segment && segment->first + Segment::length <= ticket) segment = segment->newer;
-        const SegmentRef found = if_it_contains(segment, ticket);
+        const SegmentRef found = find_from_oldest(ticket);
         if (found.segment) consumers_.advance_to(*found.segment);
         return found;
+    }
+
+    SegmentRef find_from_oldest(Ticket ticket) const noexcept THREADPOOL_REQUIRES(mutex_) {
+        Segment* segment = in_use_.oldest();
+        while (segment && segment->first + Segment::length <= ticket) segment = segment->newer;
+        return if_it_contains(segment, ticket);
     }
 
     static SegmentRef if_it_contains(Segment* segment, Ticket ticket) noexcept {

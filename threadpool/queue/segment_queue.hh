@@ -43,6 +43,8 @@ enum class Attempt : std::uint8_t {
     contended,  // Another consumer was quicker, and there are more tasks.
 };
 
+using IsDead = FunctionRef<bool(const ErasedTask& task)>;
+
 class SegmentQueue {
 public:
     // What one thread has seen of the queue's two ends.
@@ -240,7 +242,26 @@ public:
         }
     }
 
+    // Forgets the oldest task for as long as `is_dead` is true of it. A task that is dead stays so,
+    // and has nothing to destroy.
+    void drop_first_while(IsDead is_dead) noexcept {
+        const auto is_droppable = [&is_dead](const Slot& slot) {
+            const std::uint64_t state = slot.state.load(std::memory_order_acquire);
+            return state == Slot::abandoned || (state >= Slot::filled && is_dead(slot.task));
+        };
+        Consumer consumer;
+        for (Ticket ticket = head(); ticket < tail(); ticket = head()) {
+            if (!segments_.peek(ticket, is_droppable)) break;
+            Ticket expected = ticket;
+            QueuedTask dropped;
+            if (advance(head_, expected, ticket + 1)) take_drawn(consumer, ticket, dropped);
+        }
+        leave(consumer);
+    }
+
     // Counting. A push under way counts as a task.
+
+    bool has_waiting_consumer() const noexcept { return head() > tail(); }
 
     Ticket head() const noexcept { return head_.load(std::memory_order_seq_cst); }
     Ticket tail() const noexcept { return tail_.load(std::memory_order_seq_cst); }

@@ -73,7 +73,7 @@ public:
     void release(KeepAlive::Kind kind) noexcept;
 
     // Whether the pool is open, or with `even_if_ending`, has yet to end. If so, it will not end
-    // before it has seen the holds that the caller has taken.
+    // before it has seen the KeepAlives that the caller has taken.
     bool is_in_time(bool even_if_ending) const noexcept;
 
     // For a thread that is about to wait. If it is dropping a set's work, it drops the rest first,
@@ -112,7 +112,8 @@ private:
         return pool_.life().is_finished() || pool_.shutdown().is_closing();
     }
 
-    // Whether `condition()` was true at a moment with no hold of a kind from `first` to `last`.
+    // Whether `condition()` was true at a moment with no KeepAlive of a kind from `first` to
+    // `last`.
     bool is_unheld(KeepAlive::Kind first, KeepAlive::Kind last,
                    FunctionRef<bool()> condition) const noexcept;
 

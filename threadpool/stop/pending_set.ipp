@@ -1,4 +1,4 @@
-// Counts holds, and drops pending work when its pool stops.
+// Counts KeepAlives, and drops pending work when its pool stops.
 
 #include <exception>
 #include <memory>
@@ -147,8 +147,8 @@ void PendingSet::drop_from(std::size_t first) noexcept {
     if (is_busy && !pool_.is_forked_child()) release(KeepAlive::Kind::busy);
 }
 
-// The caller gets one hold, before its first entry leaves the list. So a joiner sees one or the
-// other.
+// The caller gets one KeepAlive, before its first entry leaves the list. So a joiner sees one or
+// the other.
 PendingEntry* PendingSet::pop(Row& row, std::size_t lifetime, bool& is_busy) noexcept {
     if (pool_.is_forked_child()) return nullptr;
     const Lock lock(row.mutex);
@@ -184,8 +184,8 @@ void PendingSet::drop_on_helper() noexcept {
 KeepAlive KeepAlive::try_take(Scheduler* pool, Kind kind, bool even_if_ending) {
     if (!pool) return {};
     const PendingSet& set = PendingSet::of(*pool);
-    KeepAlive hold(*pool, kind);
-    return set.is_in_time(even_if_ending) ? std::move(hold) : KeepAlive();
+    KeepAlive keeper(*pool, kind);
+    return set.is_in_time(even_if_ending) ? std::move(keeper) : KeepAlive();
 }
 
 KeepAlive::KeepAlive(Scheduler& pool, Kind kind) noexcept

@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
-#include <optional>
+#include <new>
 #include <utility>
 
 #include "../base/errors.hh"
@@ -25,28 +25,45 @@
 // Tokens, sources and callbacks.
 namespace threadpool {
 namespace detail {
-namespace {
+// The outermost destructor on a thread releases the ancestors, one at a time. Only if there is no
+// memory to list a second parent does it recurse.
+StopState::~StopState() {
+    Ancestors*& outermost = per_thread<Ancestors*>();
+    Ancestors own;
+    const bool is_outermost = !outermost;
+    if (is_outermost) outermost = &own;
+    for (Link& link : links_) outermost->add(leave(link));
+    if (!is_outermost) return;
+    while (own.release_one()) {
+    }
+    outermost = nullptr;
+}
 
-// A child of one state, which relays the stop of another.
-struct EitherState final : StopState {
-    struct Relay {
-        void operator()() const noexcept {
-            if (auto state = target.lock()) stop(std::move(state));
-        }
+void StopState::Ancestors::add(std::shared_ptr<StopState> state) noexcept {
+    if (!first) first.swap(state);
+    THREADPOOL_DETAIL_TRY {
+        if (state) others.push_back(std::move(state));
+    }
+    THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {}
+}
 
-        std::weak_ptr<StopState> target;
-    };
-
-    std::optional<StopCallback<Relay>> relay;
-};
-
-}  // namespace
+bool StopState::Ancestors::release_one() noexcept {
+    std::shared_ptr<StopState> next;
+    if (others.empty()) {
+        next.swap(first);
+    } else {
+        next.swap(others.back());
+        others.pop_back();
+    }
+    return next != nullptr;
+}
 
 std::shared_ptr<StopState> StopState::either(const std::shared_ptr<StopState>& one,
                                              const std::shared_ptr<StopState>& other) {
     if (!one || !other || one == other) return one ? one : other;
-    const auto state = make<EitherState>(one);
-    state->relay.emplace(token_of(other), EitherState::Relay{state});
+    const auto state = std::make_shared<StopState>(other->has_real_deadline());
+    state->join(state->links_[0], one);
+    state->join(state->links_[1], other);
     return state;
 }
 

@@ -17,8 +17,8 @@ namespace threadpool::detail {
 class StopConditions final : public Conditions {
 public:
     // Either may be empty.
-    StopConditions(std::shared_ptr<StopState> token, KeepAlive holding) noexcept
-        : state(std::move(token)), hold(std::move(holding)) {}
+    StopConditions(std::shared_ptr<StopState> token, KeepAlive keeper) noexcept
+        : state(std::move(token)), keep_alive(std::move(keeper)) {}
     StopConditions(const StopConditions&) = delete;
     StopConditions& operator=(const StopConditions&) = delete;
 
@@ -34,13 +34,13 @@ public:
     // that they do not all meet at one lock. It lasts as long as the conditions.
     const std::shared_ptr<StopState>& local_state() noexcept;
 
-    bool keeps_alive() const noexcept override { return static_cast<bool>(hold); }
+    bool keeps_alive() const noexcept override { return static_cast<bool>(keep_alive); }
     bool is_stopped() const noexcept override { return state && state->is_stopped(); }
     bool pass(Scheduler& pool, Limiter* limiter, QueuedTask& task,
               FunctionRef<bool(QueuedTask&)> submit) noexcept override;
 
     const std::shared_ptr<StopState> state;
-    const KeepAlive hold;
+    const KeepAlive keep_alive;
 
 private:
     struct Child {

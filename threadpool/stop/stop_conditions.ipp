@@ -9,7 +9,7 @@
 #include "../executor.hh"
 #include "../pool/scheduler.hh"
 #include "../stop.hh"
-#include "../waiting/permits.hh"
+#include "../waiting/awaited_proxy.hh"
 #include "pending_set.hh"
 #include "stop_conditions.hh"
 #include "stop_state.hh"
@@ -29,12 +29,19 @@ public:
         void* const cell = pool.allocate(sizeof(GuardedTask), alignof(GuardedTask));
         if (!cell) return false;
         GuardedTask& self = *::new (cell) GuardedTask(pool, limiter, token, task);
-        if (!token->listen(self)) self.keep_pool(), self.set(stopped);
-        QueuedTask proxy{{}, QueuedTask::proxy};
-        proxy.task.emplace<AwaitedProxy>(Cells{}, self);
+        QueuedTask proxy = AwaitedProxy::make(self, &pool, limiter, self.revocation_);
+        if (!token->listen(self)) {
+            self.keep_pool();
+            self.set(stopped);
+        }
         const bool is_accepted = push(proxy);
-        if (!is_accepted) self.claim(), self.release();
-        if (is_accepted && (self.set(submitted) & stopped) != 0) self.revoke();
+        if (!is_accepted) {
+            self.revocation_.revoke();
+            self.claim();
+            self.release();
+        } else if ((self.set(submitted) & stopped) != 0) {
+            self.revoke();
+        }
         self.release();
         return is_accepted;
     }
@@ -44,7 +51,6 @@ public:
     void shed(ErasedTask& /*proxy*/, InsidePool::Reason reason) noexcept override {
         take(nullptr, reason);
     }
-    const void* subject() const noexcept override { return this; }
     std::uint64_t watched_id() const noexcept override { return watched_id_; }
 
 private:
@@ -132,11 +138,17 @@ private:
         release();
     }
 
-    // A proxy stays in the pool's queue, and must not keep the pool. One in a limit is taken out.
+    // A proxy in the pool's queue is left dead. One in a limit is taken out.
     void revoke() noexcept {
         const std::shared_ptr<Scheduler> alive = std::move(pool_reference_);
         if (!limiter_) {
-            retain(), take(nullptr);
+            if (revocation_.revoke()) {
+                AwaitedProxy::clear_dead(*alive, nullptr);
+            } else {
+                retain();
+            }
+            take(nullptr);
+            alive->proxies().on_dead_entry();
             return;
         }
         if (Limiter::Taken* const taken = limiter_->take_to_drop(*this)) limiter_->drop(*taken);
@@ -145,9 +157,9 @@ private:
 
     Scheduler& pool_;
     Limiter* const limiter_;
-    std::shared_ptr<StopState> token_;  // It goes to whoever claims the task.
-    std::shared_ptr<Scheduler>
-        pool_reference_;  // With this, it has a reference to the limiter too.
+    std::shared_ptr<StopState> token_;           // It goes to whoever claims the task.
+    std::shared_ptr<Scheduler> pool_reference_;  // With this, it has one to the limiter too.
+    Revocation revocation_;
     const ErasedTask task_;
     const std::uint64_t watched_id_;
     Atomic<std::uint32_t> word_{2 * one_reference};  // The proxy has one, and the submitter one.
@@ -159,8 +171,9 @@ namespace threadpool {
 namespace detail {
 namespace {
 
-Executor with_conditions(const Executor& where, std::shared_ptr<StopState> token, KeepAlive hold) {
-    auto* const conditions = new StopConditions(std::move(token), std::move(hold));
+Executor with_conditions(const Executor& where, std::shared_ptr<StopState> token,
+                         KeepAlive keeper) {
+    auto* const conditions = new StopConditions(std::move(token), std::move(keeper));
     return Executor(SchedulerHandle(scheduler_of(where), *conditions)).with(where.priority());
 }
 
@@ -218,7 +231,7 @@ Executor Executor::until(const StopToken& token) const {
     if (!scheduler_.live()) return *this;
     return detail::with_conditions(
         *this, detail::StopState::either(state_of(token), detail::token_of(*this)),
-        conditions ? conditions->hold : detail::KeepAlive());
+        conditions ? conditions->keep_alive : detail::KeepAlive());
 }
 
 StopToken Executor::stop_token() const {
@@ -235,9 +248,10 @@ StopToken Executor::stop_token() const {
 Executor keep_alive(const Executor& where) {
     const detail::SchedulerHandle& handle = scheduler_of(where);
     if (handle.keeps_alive()) return where;
-    detail::KeepAlive hold = detail::KeepAlive::try_take(
+    detail::KeepAlive keeper = detail::KeepAlive::try_take(
         handle.live(), detail::KeepAlive::Kind::alive, where.accepting());
-    return hold ? detail::with_conditions(where, detail::token_of(where), std::move(hold)) : where;
+    return keeper ? detail::with_conditions(where, detail::token_of(where), std::move(keeper))
+                  : where;
 }
 
 }  // namespace threadpool

@@ -1,8 +1,10 @@
 // What a StopSource shares with its tokens.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "../base/intrusive_list.hh"
 #include "../stop.hh"
@@ -10,32 +12,23 @@
 
 namespace threadpool::detail {
 
-// What a StopSource shares with its tokens. A child owns its parent, and the parent lists it.
-// Nothing here recurses, so a chain may be of any length.
-class StopState : public ListLinks<StopState>, public std::enable_shared_from_this<StopState> {
+// What a StopSource shares with its tokens. A child owns its parents, and they list it. It has a
+// second parent only if it is from either(). Nothing here recurses, so a chain may be of any
+// length.
+class StopState : public std::enable_shared_from_this<StopState> {
 public:
-    StopState() = default;
+    explicit StopState(bool has_real_deadline = false) noexcept
+        : has_real_deadline_(has_real_deadline) {}
     StopState(const StopState&) = delete;
     StopState& operator=(const StopState&) = delete;
-
-    // The outermost destructor on a thread releases the ancestors, one at a time.
-    ~StopState() {
-        std::shared_ptr<StopState> ancestor = leave_parent();
-        std::shared_ptr<StopState>*& outermost = per_thread<Unwinding>().ancestor;
-        if (outermost) {
-            outermost->swap(ancestor);
-            return;
-        }
-        outermost = &ancestor;
-        while (ancestor) std::exchange(ancestor, nullptr).reset();
-        outermost = nullptr;
-    }
+    ~StopState();
 
     // `State` is this class or one derived from it. `parent` may be null.
     template <typename State = StopState, typename... Args>
     static std::shared_ptr<State> make(const std::shared_ptr<StopState>& parent, Args&&... args) {
         auto state = std::make_shared<State>(std::forward<Args>(args)...);
-        if (parent) static_cast<StopState&>(*state).join(parent);
+        StopState& child = *state;
+        if (parent) child.join(child.links_[0], parent);
         return state;
     }
 
@@ -50,11 +43,14 @@ public:
         return {std::in_place, token_of(std::move(state))};
     }
 
-    // A child is stopped from the same moment as its ancestors. It need ask them only while some
-    // stop in the tree has yet to reach all its descendants.
+    // Whether a Timers that is not a ManualPool's is to stop it, or one of its ancestors.
+    bool has_real_deadline() const noexcept { return has_real_deadline_; }
+
+    // A child is stopped from the same moment as its first parent. It need ask its ancestors only
+    // while some stop in their tree has yet to reach all its descendants.
     bool is_stopped() const noexcept {
         const bool is_spreading = root_->spreading_.load(std::memory_order_seq_cst) != 0;
-        for (const StopState* state = this; state; state = state->parent_.get()) {
+        for (const StopState* state = this; state; state = state->links_[0].parent.get()) {
             if (state->is_marked()) return true;
             if (!is_spreading) break;
         }
@@ -70,20 +66,27 @@ public:
 
     // The first half of stop() marks every descendant, and runs no user code. If it is true, the
     // caller owes the second, which tells the listeners.
+    //
+    // A child that is reached through its second parent is in another tree, so its stop begins
+    // afresh there.
     bool begin_stop() noexcept {
-        if (is_stopped()) return false;
-        root_->spreading_.fetch_add(1, std::memory_order_seq_cst);
-        const bool is_first = mark();
-        for (StopState* next = is_first ? this : nullptr; next; next = next->next_to_tell_.get()) {
-            next->mark_children();
+        std::shared_ptr<StopState> in_other_trees;
+        StopState* last = spread(in_other_trees);
+        if (!last) return false;
+        while (std::shared_ptr<StopState> other = std::move(in_other_trees)) {
+            in_other_trees = std::move(other->next_to_stop_);
+            StopState* const end = other->spread(in_other_trees);
+            if (!end) continue;
+            last->next_to_tell_ = std::move(other);
+            last = end;
         }
-        root_->spreading_.fetch_sub(1, std::memory_order_seq_cst);
-        return is_first;
+        return true;
     }
 
     static void end_stop(std::shared_ptr<StopState> state) noexcept {
-        for (; state; state = std::exchange(state->next_to_tell_, nullptr)) {
+        while (state) {
             while (StopListener* listener = state->pin_listener()) listener->on_stop();
+            state = std::shared_ptr<StopState>(std::move(state->next_to_tell_));
         }
     }
 
@@ -102,16 +105,53 @@ public:
     }
 
 private:
-    struct Unwinding {
-        std::shared_ptr<StopState>* ancestor = nullptr;
+    struct Link : ListLinks<Link> {
+        StopState* child = nullptr;
+        std::shared_ptr<StopState> parent;
     };
 
-    void join(const std::shared_ptr<StopState>& parent) noexcept {
-        parent_ = parent;
-        root_ = parent->root_;
+    // Those that a destructor has yet to release.
+    struct Ancestors {
+        void add(std::shared_ptr<StopState> state) noexcept;
+        bool release_one() noexcept;
+
+        std::shared_ptr<StopState> first;
+        std::vector<std::shared_ptr<StopState>> others;
+    };
+
+    // The state has no listener or child yet.
+    void join(Link& link, const std::shared_ptr<StopState>& parent) noexcept {
+        link.child = this;
+        link.parent = parent;
+        if (&link == links_.data()) {
+            root_ = parent->root_;
+            has_real_deadline_ = has_real_deadline_ || parent->has_real_deadline_;
+        }
         const Lock lock(parent->mutex_);
-        parent->children_.push(*this);
-        if (parent->is_marked()) mark();
+        parent->children_.push(link);
+        if (parent->is_stopped()) mark();
+    }
+
+    // Returns the parent, which may be null.
+    static std::shared_ptr<StopState> leave(Link& link) noexcept {
+        if (!link.parent) return nullptr;
+        const Lock lock(link.parent->mutex_);
+        link.parent->children_.remove(link);
+        return std::move(link.parent);
+    }
+
+    // Marks the state and its descendants in this tree, and lists them after it. Returns the last,
+    // or null if the state had stopped already.
+    StopState* spread(std::shared_ptr<StopState>& in_other_trees) noexcept {
+        if (is_stopped()) return nullptr;
+        root_->spreading_.fetch_add(1, std::memory_order_seq_cst);
+        StopState* last = nullptr;
+        for (StopState* next = mark() ? this : nullptr; next; next = next->next_to_tell_.get()) {
+            next->mark_children(in_other_trees);
+            last = next;
+        }
+        root_->spreading_.fetch_sub(1, std::memory_order_seq_cst);
+        return last;
     }
 
     bool is_marked() const noexcept { return stopped_.load(std::memory_order_seq_cst); }
@@ -119,11 +159,17 @@ private:
     // Returns true for one caller, which must tell the listeners and the children.
     bool mark() noexcept { return !stopped_.exchange(true, std::memory_order_seq_cst); }
 
-    void mark_children() noexcept {
+    void mark_children(std::shared_ptr<StopState>& in_other_trees) noexcept {
         const Lock lock(mutex_);
-        for (StopState* child = children_.oldest(); child; child = child->newer) {
-            auto alive = child->mark() ? child->weak_from_this().lock() : nullptr;
-            if (alive) child->next_to_tell_ = std::exchange(next_to_tell_, std::move(alive));
+        for (Link* link = children_.oldest(); link; link = link->newer) {
+            StopState& child = *link->child;
+            const bool is_in_tree = link == child.links_.data();
+            if (is_in_tree && !child.mark()) continue;
+            std::shared_ptr<StopState> alive = child.weak_from_this().lock();
+            if (!alive) continue;
+            std::shared_ptr<StopState>& list = is_in_tree ? next_to_tell_ : in_other_trees;
+            (is_in_tree ? child.next_to_tell_ : child.next_to_stop_) = std::move(list);
+            list = std::move(alive);
         }
     }
 
@@ -134,21 +180,16 @@ private:
         return listener;
     }
 
-    std::shared_ptr<StopState> leave_parent() noexcept {
-        if (!parent_) return nullptr;
-        const Lock lock(parent_->mutex_);
-        parent_->children_.remove(*this);
-        return std::move(parent_);
-    }
-
-    std::shared_ptr<StopState> parent_;
-    StopState* root_ = this;
+    std::array<Link, 2> links_;
+    StopState* root_ = this;  // It is reached through first parents.
+    bool has_real_deadline_;
     Atomic<bool> stopped_{false};
     Atomic<std::size_t> spreading_{0};  // In a root, this many stops are marking descendants.
     std::shared_ptr<StopState> next_to_tell_;  // It belongs to whoever marked this state.
+    std::shared_ptr<StopState> next_to_stop_;  // It belongs to whoever marked its second parent.
 
     Mutex mutex_;
-    IntrusiveList<StopState> children_ THREADPOOL_GUARDED_BY(mutex_);
+    IntrusiveList<Link> children_ THREADPOOL_GUARDED_BY(mutex_);
     IntrusiveList<StopListener> listeners_ THREADPOOL_GUARDED_BY(mutex_);
 };
 

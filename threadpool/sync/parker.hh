@@ -55,14 +55,14 @@ private:
 class Waiter : public ListLinks<Waiter> {
 public:
     // Call it after joining `list` and unlocking. True if a Wakeups chose this waiter. Otherwise
-    // the deadline passed, and it has left the list.
+    // the deadline passed, and it has left the list. With no deadline, `list` may be null.
     bool wait_until(Deadline deadline, Mutex& mutex, IntrusiveList<Waiter>* list,
                     const WaitReason& reason = {}) noexcept {
         if (deadline != no_waiting && parker_.park_until(deadline, reason)) return true;
         {
             const Lock lock(mutex);
             if (!chosen_) {
-                list->remove(*this);
+                if (list) list->remove(*this);
                 return false;
             }
         }

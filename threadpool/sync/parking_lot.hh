@@ -26,15 +26,10 @@ namespace topic {
 // Some pool has finished with tasks still queued, or one that has workloads is stopping.
 inline constexpr Topics finish = 1;
 
-// Some task's permits may have become free to borrow.
-inline constexpr Topics permits = 2;
-
-// Some shared future has come to depend on a task that is queued.
-inline constexpr Topics shared = 4;
-
-// That pool has stalled, or one of its limits has moved on. Several pools may share a bit.
+// That pool has stalled, or its phase or a workload's permits have changed. Several pools may share
+// a bit.
 inline Topics of_pool(const void* pool) noexcept {
-    return Topics{8} << place_of(reinterpret_cast<std::uintptr_t>(pool), tuned(122) / 2);
+    return Topics{2} << place_of(reinterpret_cast<std::uintptr_t>(pool), tuned(126) / 2);
 }
 
 }  // namespace topic

@@ -35,6 +35,7 @@ private:
     Blocking* scope_ = nullptr;
 };
 
+class FutureState;
 class Scheduler;
 
 // What a thread sleeps for. The subject and the pool last as long as the sleep does.
@@ -46,7 +47,7 @@ struct WaitReason {
         forks,         // The subject is their TaskSet.
         pool,          // That is to run out of tasks, or to end.
         room,          // The subject is the Waiter that is listed with the pool's Admission.
-        line_room,     // That is to come in a limit or a workload.
+        limit_room,    // That is to come in a limit or a workload.
     };
 
     bool is_for_work() const noexcept { return kind == Kind::future || kind == Kind::forks; }
@@ -55,6 +56,10 @@ struct WaitReason {
     Scheduler* pool = nullptr;
     void* subject = nullptr;
     bool may_be_stopped = false;  // A token can end this wait for room.
+
+    // For a future. A Driver that has found it to need no real thread clears this, and need not ask
+    // again until that is set.
+    std::atomic<bool>* may_need_threads = nullptr;
 };
 
 // Blocks until the event, and is false if a deadline on the real clock comes first. With no_waiting
@@ -72,6 +77,9 @@ public:
 
     // As `block(deadline)`. It is also false if nothing is left that could bring the event.
     virtual bool sleep(const WaitReason& reason, Deadline deadline, Block block) noexcept = 0;
+
+    // Whether a real pool or a real Timers is yet to do something for the future.
+    virtual bool needs_threads(FutureState& future) const noexcept = 0;
 
     [[noreturn]] virtual void throw_deadlock() const = 0;
 

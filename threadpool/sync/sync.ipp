@@ -101,6 +101,10 @@ Deadline waiters_now() noexcept {
     return driver ? driver->now() : Clock::now();
 }
 
+Deadline now_on(TimeBase base) noexcept {
+    return base == TimeBase::manual ? waiters_now() : Clock::now();
+}
+
 Deadline on_real_clock(Deadline deadline) noexcept {
     if (!Driver::current() || deadline == no_deadline || deadline == no_waiting) return deadline;
     return deadline_after(deadline - waiters_now(), Clock::now());

@@ -64,9 +64,11 @@ public:
 
     Deadline now() const noexcept override { return now_; }
     bool sleep(const WaitReason& reason, Deadline deadline, Block block) noexcept override;
+    bool needs_threads(FutureState& future) const noexcept override;
     [[noreturn]] void throw_deadlock() const override;
 
 private:
+    bool awaits_threads(const WaitReason& reason) const noexcept;
     bool step() noexcept;
     bool pass_time(Deadline deadline) noexcept;
 
@@ -81,6 +83,9 @@ private:
 // blocks stays on the stack, and the pool makes a spare for it as usual.
 class ManualThreads final : public ThreadSource {
 public:
+    // Each task that waits stays on the stack, so there may be no more spares than that can hold.
+    static constexpr std::size_t deepest_wait = 256;
+
     ManualThreads(Scheduler& pool, std::uint64_t seed, std::shared_ptr<PoolClock::Manual> time)
         : ThreadSource(true, PoolClock(time), nominal_cpus),
           pool_(pool),

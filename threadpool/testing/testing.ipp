@@ -26,18 +26,16 @@
 namespace threadpool::detail {
 namespace {
 
-// Whether a real pool or a real Timers is yet to do something for the future. It follows only
-// inputs that were not ready. So if it meets a ready one, another thread is passing that result on.
-bool needs_threads(FutureState& root) noexcept {
+// Whether `test` is true of the future or of anything that it waits for. It follows only inputs
+// that were not ready.
+bool any_dependency(FutureState& root, FunctionRef<bool(const Dependency&)> test) noexcept {
     THREADPOOL_DETAIL_TRY {
         std::set<const FutureState*> seen;
         std::deque<Dependency> all_found;  // They keep their inputs alive.
         for (std::vector<FutureState*> next{&root}; !next.empty();) {
             const Dependency& found = all_found.emplace_back(*next.back());
             next.pop_back();
-            if (found.needs_threads || found.kind == Dependency::Kind::moving ||
-                found.kind == Dependency::Kind::ready)
-                return true;
+            if (test(found)) return true;
             for (FutureState* const input : found.unready) {
                 if (seen.insert(input).second) next.push_back(input);
             }
@@ -45,6 +43,15 @@ bool needs_threads(FutureState& root) noexcept {
     }
     THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {}
     return root.is_ready();
+}
+
+// Whether a real stop_after could end the wait.
+bool has_real_deadline(const WaitReason& reason) noexcept {
+    if (reason.kind != WaitReason::Kind::future) return false;
+    return any_dependency(*static_cast<FutureState*>(reason.subject), [](const Dependency& found) {
+        return found.has_real_deadline || found.kind == Dependency::Kind::moving ||
+               found.kind == Dependency::Kind::ready;
+    });
 }
 
 Clock::duration as_duration(Ticks length) noexcept {
@@ -88,26 +95,44 @@ void ManualDriver::run_for(Scheduler& pool, Ticks length) noexcept {
 }
 
 // A real thread cannot wake this one for a task that it gives a ManualPool. So while the future
-// needs one, this looks again now and then, and its clocks stand still.
+// needs one, this looks again now and then, and its clocks stand still. A real stop_after may never
+// be needed, so it is waited for only when nothing else is left.
 bool ManualDriver::sleep(const WaitReason& reason, Deadline deadline, Block block) noexcept {
-    const bool is_future = reason.kind == WaitReason::Kind::future;
     const Deadline real_deadline = on_real_clock(deadline);
-    if (!is_future && reason.kind != WaitReason::Kind::item && !drives(reason.pool))
-        return block(real_deadline);
+    const bool may_be_virtual = reason.kind == WaitReason::Kind::future ||
+                                reason.kind == WaitReason::Kind::item || drives(reason.pool);
+    if (!may_be_virtual) return block(real_deadline);
     const auto self = shared_from_this();
     const FreshThread fresh;
     while (!block(no_waiting)) {
         if (now_ > deadline) return false;
         if (step()) continue;
-        if (is_future && needs_threads(*static_cast<FutureState*>(reason.subject))) {
-            if (block(std::min(real_deadline, Clock::now() + timing::look_for_threads))) break;
-            if (Clock::now() >= real_deadline) return false;
-        } else if (block(no_waiting)) {
-            break;
-        } else if (!step() && !pass_time(deadline)) {
-            return false;
+        if (!awaits_threads(reason)) {
+            // A real thread may have done its last step since the looks above.
+            if (block(no_waiting)) break;
+            if (step() || pass_time(deadline)) continue;
+            if (deadline != no_deadline || !has_real_deadline(reason)) return block(no_waiting);
         }
+        if (block(std::min(real_deadline, Clock::now() + timing::look_for_threads))) break;
+        if (Clock::now() >= real_deadline) return false;
     }
+    return true;
+}
+
+// If the walk meets a future that is ready, another thread is passing that result on.
+bool ManualDriver::needs_threads(FutureState& future) const noexcept {
+    return any_dependency(future, [](const Dependency& found) {
+        return found.needs_threads || found.kind == Dependency::Kind::moving ||
+               found.kind == Dependency::Kind::ready;
+    });
+}
+
+// Walking the future at each move of the clock would make a wait for many sleeps quadratic.
+bool ManualDriver::awaits_threads(const WaitReason& reason) const noexcept {
+    if (reason.kind != WaitReason::Kind::future) return false;
+    if (!reason.may_need_threads->exchange(false)) return false;
+    if (!needs_threads(*static_cast<FutureState*>(reason.subject))) return false;
+    reason.may_need_threads->store(true);
     return true;
 }
 
@@ -146,7 +171,7 @@ ManualHandle::ManualHandle(std::size_t workers, std::uint64_t seed, PoolHooks ho
     require(workers != 0, "workers must be at least 1");
     Options options{workers};
     options.waiting = Waiting::sleep;
-    options.max_spare_threads = SIZE_MAX;
+    options.max_spare_threads = ManualThreads::deepest_wait;
     options.on_error = OnError::rethrow;
     const auto time =
         std::make_shared<PoolClock::Manual>(driver_->now().time_since_epoch().count());

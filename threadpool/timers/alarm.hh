@@ -136,7 +136,7 @@ protected:
 
 private:
     // It is called as fire() is. The pool will accept what the caller submits, unless it finishes.
-    virtual void on_due(const KeepAlive& hold) noexcept = 0;
+    virtual void on_due(const KeepAlive& keeper) noexcept = 0;
     virtual void on_closed() noexcept = 0;
 
     bool try_pin() noexcept final;
@@ -173,7 +173,7 @@ private:
     virtual void leave_context() noexcept = 0;
     virtual void destroy_call() noexcept = 0;
 
-    void on_due(const KeepAlive& hold) noexcept final;
+    void on_due(const KeepAlive& keeper) noexcept final;
     void on_stopped(Cause cause) noexcept final;
     void on_closed() noexcept final;
     bool try_end() noexcept;
@@ -227,6 +227,7 @@ private:
     virtual void adopt(FutureState& other) = 0;
 
     void visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) final;
+    bool needs_threads(Stage stage) const noexcept final;
     void add_details(Stage stage, Dependency& into) const final;
     Continuation* resume() noexcept final;
     void on_cancelled() noexcept final;

@@ -78,9 +78,9 @@ void PoolAlarm::fire() noexcept {
         return;
     }
     Scheduler& pool = *handle().live();
-    const KeepAlive hold(pool, KeepAlive::Kind::busy);
+    const KeepAlive keeper(pool, KeepAlive::Kind::busy);
     if (const std::optional<Cause> cause = stop_cause()) {
-        offload([this, hold, cause] {
+        offload([this, keeper, cause] {
             const InsidePool inside(*handle().live(), InsidePool::Kind::dropping);
             on_stopped(*cause);
             end_use();
@@ -88,7 +88,7 @@ void PoolAlarm::fire() noexcept {
         return;
     }
     const InsidePool invited(pool, InsidePool::Kind::invited);
-    on_due(hold);
+    on_due(keeper);
     end_use();
 }
 
@@ -193,7 +193,7 @@ void TimerState::await_destruction() noexcept {
 }
 
 // A pool that refuses the task and still accepts tasks was short of memory or threads.
-void TimerState::on_due(const KeepAlive& /*hold*/) noexcept {
+void TimerState::on_due(const KeepAlive& /*keeper*/) noexcept {
     if (!change(timer_stage::pending, timer_stage::submitted)) return;
     if (period_ == 0) end();
     QueuedTask queued;

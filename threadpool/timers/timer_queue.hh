@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -137,6 +138,10 @@ public:
     bool fire_one() noexcept;
     Ticks first_time() noexcept { return next_alarm().time; }
 
+    // For a manual clock too. It turns a time of the system's clock into one of its own. Throws
+    // std::bad_alloc.
+    Ticks from_system_time(Ticks time);
+
     // Throws std::bad_alloc for a clock that it has not had.
     TimerHeap& heap_for(Alarm::Kind kind, ReadClock clock);
 
@@ -220,6 +225,10 @@ private:
     bool is_firing_ THREADPOOL_GUARDED_BY(mutex_) = false;    // The thread is outside sleep().
     EarlyWakeup early_ THREADPOOL_GUARDED_BY(mutex_);
     os::ExitedThread exited_ THREADPOOL_GUARDED_BY(mutex_);
+
+    // What from_system_time() has given since the manual clock last moved.
+    std::map<Ticks, Ticks> converted_ THREADPOOL_GUARDED_BY(mutex_);
+    Ticks converted_at_ THREADPOOL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace threadpool::detail

@@ -182,6 +182,20 @@ TimerQueue::OtherClock* TimerQueue::other_clock(std::size_t index) noexcept {
                : nullptr;
 }
 
+// The system's clock does not follow a manual one, so a time on it becomes a delay. Real time
+// passes between two calls, and must not let a timer pass one that was set for no later.
+Ticks TimerQueue::from_system_time(Ticks time) {
+    const Ticks system_now = read_system_clock();
+    Ticks own = later_by(now(), std::max(time, system_now) - system_now);
+    const Lock lock(mutex_);
+    if (converted_at_ != now()) converted_.clear();
+    converted_at_ = now();
+    const auto later = converted_.upper_bound(time);
+    if (later != converted_.begin()) own = std::max(own, std::prev(later)->second);
+    converted_[time] = own;
+    return own;
+}
+
 bool TimerQueue::fire_one() noexcept {
     const NextAlarm next = next_alarm();
     Alarm* alarm = next.time <= now() ? next.heap->pop(now()) : nullptr;
@@ -352,13 +366,11 @@ detail::Ticks Timers::after_ticks(detail::Ticks delay) const noexcept {
     return detail::later_by(queue_->now(), delay);
 }
 
-// The system's clock does not follow a manual one, so a time on it becomes a delay.
 std::pair<detail::ReadClock, detail::Ticks> Timers::clock_for(detail::ReadClock clock,
                                                               detail::Ticks time) const {
     if (clock != detail::read_system_clock || !queue_->own_clock().is_manual())
         return {clock, time};
-    const detail::Ticks now = clock();
-    return {nullptr, after_ticks(std::max(time, now) - now)};
+    return {nullptr, queue_->from_system_time(time)};
 }
 
 const std::shared_ptr<detail::TimerQueue>& Timers::checked_queue() const {

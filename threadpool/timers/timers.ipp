@@ -7,6 +7,7 @@
 
 #include <exception>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "../base/utility.hh"
@@ -20,6 +21,7 @@
 #include "alarm.hh"
 #include "timer_queue.hh"
 
+#include "../stop/stop_conditions.hh"
 #include "alarm.ipp"
 #include "timer_queue.ipp"
 
@@ -63,6 +65,8 @@ public:
 
     // A Task keeps its pool from ending, and would gain nothing if its sleeps ended with end().
     void start(const Executor& where, Ticks time) {
+        const StopConditions* const conditions = StopConditions::with_token(scheduler_of(where));
+        has_real_deadline_ = conditions && conditions->state->has_real_deadline();
         const bool is_in_task = RunningTask::is_of(scheduler_of(where).live());
         PoolAlarm::start(where, is_in_task ? Lifetime::until_over : Lifetime::until_end, time);
     }
@@ -71,12 +75,15 @@ public:
     void release() noexcept override { FutureState::release(); }
 
 private:
+    bool sleeps_in_real_time() const noexcept override { return !queue().own_clock().is_manual(); }
+
     void describe(Dependency& into) override {
         into.kind = Dependency::Kind::sleep;
-        into.needs_threads = !queue().own_clock().is_manual();
+        into.needs_threads = sleeps_in_real_time();
+        into.has_real_deadline = has_real_deadline_;
     }
 
-    void on_due(const KeepAlive& hold) noexcept override {
+    void on_due(const KeepAlive& keeper) noexcept override {
         if (claim() != Claim::won) return;
         end();
         count_as_run();
@@ -88,7 +95,7 @@ private:
             return;
         }
         begin_use();
-        offload([this, hold] {
+        offload([this, keeper] {
             const InsidePool inside(*handle().live(), InsidePool::Kind::reserved);
             const InsidePool invited(*handle().live(), InsidePool::Kind::invited);
             run_continuations(this);
@@ -109,8 +116,14 @@ private:
         if (!offer(queued)) queued.task.destroy();
     }
 
+    // If it has kept its pool alive, the steps that follow it must be let in before it lets go.
     void on_stopped(Cause cause) noexcept override {
         if (claim() != Claim::won) return;
+        const SchedulerHandle where = handle();
+        std::optional<InsidePool> invited;
+        if (where.keeps_alive() && where.live()) {
+            invited.emplace(*where.live(), InsidePool::Kind::invited);
+        }
         discard(cause,
                 [this, cause] { fail(cause == Cause::token ? cancelled_error() : drop_reason()); });
     }
@@ -132,6 +145,7 @@ private:
     }
 
     Continuation* next_ = nullptr;
+    bool has_real_deadline_ = false;
 };
 
 }  // namespace
@@ -155,7 +169,7 @@ namespace {
 class TimedStop final : public StopState, private Alarm, private StopListener {
 public:
     explicit TimedStop(std::shared_ptr<TimerQueue> queue)
-        : Alarm(std::move(queue), Kind::deadline) {}
+        : StopState(!queue->own_clock().is_manual()), Alarm(std::move(queue), Kind::deadline) {}
     TimedStop(const TimedStop&) = delete;
     TimedStop& operator=(const TimedStop&) = delete;
     ~TimedStop() override { unset(); }
@@ -222,7 +236,10 @@ void Timeout::visit_inputs(Stage /*stage*/, FunctionRef<void(FutureState&)> visi
 
 void Timeout::add_details(Stage /*stage*/, Dependency& into) const {
     into.kind = Dependency::Kind::timeout;
-    into.needs_threads = !queue().own_clock().is_manual();
+}
+
+bool Timeout::needs_threads(Stage /*stage*/) const noexcept {
+    return !queue().own_clock().is_manual();
 }
 
 Continuation* Timeout::resume() noexcept {
@@ -263,10 +280,25 @@ void Timeout::expire() noexcept {
     const Cancellation cancellation(source);
     state().error = advance(concluded).has(cancelled) ? cancelled_error() : make_error<TimedOut>();
     Continuation* const next = state().publish_and_release();
-    if (next && !next->try_submit()) offload([next] { run_continuations(next); });
-    offload([cancellation, &source] {
+    const InsidePool invited(InsidePool::any_pool, InsidePool::Kind::invited);
+    Continuation* rest = next && !next->try_submit() ? next : nullptr;
+    if (rest && rest->awaited_by_coroutine()) {
+        offload([rest] { run_continuations(rest); });
+        rest = nullptr;
+    }
+
+    // The source may be all that keeps an ending pool alive. So the steps that follow are submitted
+    // before it is failed. A coroutine's body is no step, and must not delay the cancel.
+    offload([cancellation, &source, rest] {
+        Continuation* coroutine = rest;
+        {
+            const InsidePool invited_here(InsidePool::any_pool, InsidePool::Kind::invited);
+            while (coroutine && !coroutine->awaited_by_coroutine()) coroutine = coroutine->resume();
+            run_deferred_continuations();
+        }
         cancellation.finish();
         source.abandon();
+        run_continuations(coroutine);
     });
 }
 

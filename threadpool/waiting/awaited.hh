@@ -1,16 +1,19 @@
 // Work that a waiting thread may run itself.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <exception>
 
 #include "../base/intrusive_list.hh"
+#include "../base/utility.hh"
 #include "../queue/erased_task.hh"
 
 namespace threadpool::detail {
 
 class Frame;
 struct Runner;
+class Wait;
 
 // Work that a thread can wait for, and whose tasks that thread may take from where they are queued.
 // It is a group's or a loop's tasks, or one step of a future.
@@ -29,8 +32,8 @@ public:
         drop(task);
     }
 
-    // A Wait for this work has that subject.
-    virtual const void* subject() const noexcept = 0;
+    // Visits the waits for futures that depend on this work, under a lock that keeps them alive.
+    virtual void visit_waits(FunctionRef<void(Wait&)> /*visit*/) noexcept {}
 
     // A frame that cannot end before this work does, or null.
     virtual const Frame* scope() const noexcept { return nullptr; }
@@ -40,6 +43,9 @@ public:
 
     // Oldest first. That queue's lock guards the list.
     IntrusiveList<Link> queued;
+
+    // A search for permits to borrow has passed through it. See wait.hh.
+    std::atomic<bool> is_flagged{false};
 
 protected:
     ~Awaited() = default;

@@ -15,15 +15,15 @@ namespace threadpool::detail {
 enum class Help : std::uint8_t {
     eager,        // It needs them all, however long they take.
     last_resort,  // It runs one only if no worker is left that could.
-    timed,        // It runs one only if that needs a waiting task's turn, which no worker can have.
+    timed,  // It runs one only if that needs a waiting task's permit, which no worker can have.
 };
 
 // A task that a waiter has taken out of a limit, and has yet to run or drop.
 class LimitedTask {
 public:
     enum class Order : std::uint8_t {
-        any,     // It is a fork, which may pass others in the line.
-        strict,  // It is a future's, which passes others only inside the limit's own turn.
+        any,     // It is a fork, which may pass others in the queue.
+        strict,  // It is a future's, which passes others only under the limit's own permit.
     };
 
     LimitedTask() = default;
@@ -31,32 +31,32 @@ public:
     LimitedTask& operator=(const LimitedTask&) = delete;
     ~LimitedTask() { assert(!taken_); }
 
-    // Takes a task of `work`, or one that is ahead of it. If this is false, it has added the topics
-    // to wait for. The caller keeps the pool and the limiter alive until after run().
+    // Takes a task of `work`, or one that is ahead of it. If this is false, try again when `wait`
+    // has news, or one of the topics is broadcast. The caller keeps the pool and the limiter alive
+    // until after run().
     bool take(Scheduler& pool, Limiter& limiter, Awaited& work, Order order, Help help, Wait& wait,
               Topics& topics) noexcept {
         pool_ = &pool;
         limiter_ = &limiter;
+        wait_ = &wait;
         lender_ = nullptr;
         topics |= topic::of_pool(&pool);
 
         // It is read once, so that the choices below agree.
         const bool is_stalled = help != Help::timed && pool.needs_help();
         const bool is_eager = help == Help::eager || is_stalled;
-        if (Permits::covers(limiter) && take_in_turn(*Permits::current(), work, order, is_eager)) {
-            return true;
-        }
+        const auto take_under = [&](const Permits& permits) {
+            return take_under_permits(permits, work, order, is_eager);
+        };
+        if (Permits::covers(limiter) && take_under(*Permits::current())) return true;
         wait.open();
         if (order == Order::any && take_fork_with_free_permits(work, help, is_stalled)) return true;
-        if (Wait::is_traceable()) {
-            topics |= topic::permits;
-            lender_ = WaitGraph::instance().borrow(
-                [&](const Permits& turn) { return take_in_turn(turn, work, order, is_eager); });
-            if (lender_) return true;
-        }
+        wait.open_to_borrow();
+        if (wait.is_open()) lender_ = WaitGraph::instance().borrow(wait, take_under);
+        if (lender_) return true;
 
         // A future's task is left to the workers while there are any. Running what is ahead of it
-        // comes last, because that task could then borrow the turns of this thread's tasks.
+        // comes last, because that task could then borrow the permits of this thread's tasks.
         return order == Order::strict && is_stalled && is_inside(&pool) &&
                try_take(work, {Pick::first}, nullptr);
     }
@@ -69,21 +69,24 @@ public:
             if (lender_ && !pool_->is_forked_child()) WaitGraph::instance().give_back(*lender_);
         });
         const Visit visit(*pool_);
-        limiter_->finish(*std::exchange(taken_, nullptr), visit.runner(), held_, turn_);
+        Limiter::Taken& taken = *taken_;
+        taken_ = nullptr;
+        limiter_->finish(taken, visit.runner(), held_, permits_);
         if (visit.runner()) after_helping(*pool_, *visit.runner());
     }
 
 private:
     using Pick = Limiter::Pick;
 
-    // A turn that has only the outer permits lets no future's task pass. But then no worker can run
-    // the tasks ahead either, if those permits are all taken, so the waiter does.
-    bool take_in_turn(const Permits& turn, Awaited& work, Order order, bool is_eager) noexcept {
-        const Limiter* const held = turn.innermost_held(*limiter_);
+    // The permits of outer limits alone let no future's task pass. But no worker can run the tasks
+    // ahead either, if those permits are all taken. So then the waiter runs them.
+    bool take_under_permits(const Permits& permits, Awaited& work, Order order,
+                            bool is_eager) noexcept {
+        const Limiter* const held = permits.innermost_held(*limiter_);
         if (!held) return false;
         const bool may_pass = held == limiter_ || order == Order::any;
-        return try_take(work, {may_pass ? Pick::own : Pick::first, held, !may_pass || !is_eager},
-                        &turn);
+        const bool only_if_full = !may_pass || !is_eager;
+        return try_take(work, {may_pass ? Pick::own : Pick::first, held, only_if_full}, &permits);
     }
 
     // A waiter that is inside the pool may hold its only worker, and so need not queue.
@@ -95,19 +98,20 @@ private:
         return try_take(work, {is_insider || is_stalled ? Pick::own : Pick::own_if_first}, nullptr);
     }
 
-    bool try_take(Awaited& work, const Limiter::Request& request, const Permits* turn) noexcept {
+    bool try_take(Awaited& work, const Limiter::Request& request, const Permits* permits) noexcept {
         held_ = request.held;
-        turn_ = turn;
-        taken_ = limiter_->take(work, request);
+        permits_ = permits;
+        taken_ = limiter_->take(work, request, wait_);
         return taken_ != nullptr;
     }
 
     Limiter::Taken* taken_ = nullptr;
     Scheduler* pool_ = nullptr;
     Limiter* limiter_ = nullptr;
+    Wait* wait_ = nullptr;
     const Limiter* held_ = nullptr;
-    const Permits* turn_ = nullptr;  // It has the permits that are held.
-    Wait* lender_ = nullptr;         // It has lent that turn, unless that is the thread's own.
+    const Permits* permits_ = nullptr;  // They include those that are held.
+    Wait* lender_ = nullptr;            // It has lent them, unless they are the thread's own.
 };
 
 }  // namespace threadpool::detail

@@ -1,4 +1,4 @@
-// The permits that the calling thread's task holds, and the proxy through which a limit finds work.
+// The permits that the calling thread's task holds.
 #pragma once
 
 #include <cstdint>
@@ -6,13 +6,12 @@
 
 #include "../os/unwinding.hh"
 #include "../pool/limiter.hh"
-#include "../pool/thread_context.hh"
-#include "awaited.hh"
+#include "../sync/primitives.hh"
 
 namespace threadpool::detail {
 
 // The permits under which the calling thread runs one task. They are those of a limiter and of all
-// outside it, some of which may be on loan from another turn.
+// outside it, some of which may be on loan from another task.
 class Permits {
 public:
     Permits(const Limiter& limiter, const Permits* lender) noexcept
@@ -21,28 +20,28 @@ public:
     Permits& operator=(const Permits&) = delete;
     ~Permits() { current() = outer_; }
 
-    // It is null if the thread's task has no turn, or has opened a Wait.
+    // It is null if the thread's task has none, or has opened a Wait.
     static const Permits*& current() noexcept { return per_thread<const Permits*>(); }
 
-    // The innermost of `wanted` and those outside it whose permit this turn has, or null. A turn
-    // is lent whole, so it has all of its lender's.
+    // The innermost of `wanted` and those outside it whose permit is among these, or null. Permits
+    // are lent together, so these include all of the lender's.
     const Limiter* innermost_held(const Limiter& wanted) const noexcept {
         const Limiter* best = nullptr;
-        for (const Permits* turn = this; turn && best != &wanted; turn = turn->lender_) {
-            const Limiter* const shared = wanted.shared_with(&turn->limiter_);
+        for (const Permits* each = this; each && best != &wanted; each = each->lender_) {
+            const Limiter* const shared = wanted.shared_with(&each->limiter_);
             if (shared && (!best || shared->depth > best->depth)) best = shared;
         }
         return best;
     }
 
-    // Calls `visit` for each limiter whose permit this turn has taken, and not borrowed.
+    // Calls `visit` for each limiter whose permit the task has taken, and not borrowed.
     template <typename Visit>
     void for_each_own_permit(const Visit& visit) const {
         const Limiter* const borrowed = lender_ ? lender_->innermost_held(limiter_) : nullptr;
         for (const Limiter* own = &limiter_; own != borrowed; own = own->outer) visit(*own);
     }
 
-    // The thread's turn before this one, unless a Wait has that. It may be null.
+    // Those that the thread had before, unless a Wait has them. It may be null.
     const Permits* outer() const noexcept { return outer_; }
 
     // Whether the calling thread has every permit that a task of `limiter` needs.
@@ -56,29 +55,5 @@ private:
     const Permits* const outer_;
     DestroyOnExit on_exit_{*this};
 };
-
-// The proxy for work that keeps its one task itself.
-class AwaitedProxy {
-public:
-    explicit AwaitedProxy(Awaited& work) noexcept : work_(&work) {}
-    AwaitedProxy(const AwaitedProxy&) = delete;
-    AwaitedProxy& operator=(const AwaitedProxy&) = delete;
-    ~AwaitedProxy() {
-        if (ErasedTask none; work_) work_->drop(none);
-    }
-
-    void operator()() {
-        ErasedTask none;
-        std::exchange(work_, nullptr)->run(ThreadContext::current().worker->runner, none);
-    }
-
-    Awaited& work() const noexcept { return *work_; }
-
-private:
-    Awaited* work_;
-};
-
-template <>
-inline constexpr bool is_relocatable<AwaitedProxy> = true;
 
 }  // namespace threadpool::detail

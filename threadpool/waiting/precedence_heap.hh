@@ -17,12 +17,20 @@ class PrecedenceHeap {
 public:
     // Its fields mean nothing until it is added.
     class Node : Heap::Node {
+    public:
+        std::int64_t key_in_heap() const noexcept { return rank().key; }
+
+    private:
         friend class PrecedenceHeap;
 
         std::uint64_t due_;
     };
 
     Node* top() const noexcept { return static_cast<Node*>(heap_.top()); }
+
+    bool has_node_before(std::int64_t key) const noexcept {
+        return top() && top()->key_in_heap() < key;
+    }
 
     void add(Node& node, Precedence precedence) noexcept {
         node.due_ = precedence.due;

@@ -1,4 +1,4 @@
-// The line of a busy limit whose tasks are all alike: plain ones of one priority.
+// The queue of a busy limit whose tasks are all alike: plain ones of one priority.
 //
 // A producer pushes its task, and then counts it. A worker uncounts a task when it has ended. The
 // count alone says how many workers the limit has, or has asked for:
@@ -9,11 +9,11 @@
 // above them goes on to the next task. A worker may take a task that is not counted yet, and then
 // another finds the queue empty. That one acts as if it had run a task.
 //
-// The line is open for an *epoch*, under the lock of the limit that owns it. Anything that the
+// The queue is open for an *epoch*, under the lock of the limit that owns it. Anything that the
 // count cannot express closes it, and the limit takes back its tasks and its running workers. Each
 // count shares a word with the epoch, so a thread that changes one learns whether it still holds.
 //
-// A line lasts as long as its pool, so a thread that is late touches no freed memory.
+// It lasts as long as its pool, so a thread that is late touches no freed memory.
 #pragma once
 
 #include <cassert>
@@ -28,16 +28,16 @@ namespace threadpool::detail {
 
 class OutermostLimit;
 
-class LockFreeLine {
+class LockFreeQueue {
 public:
     using Entry = Limiter::Taken;
     using Consumer = SegmentQueue::Consumer;
 
     enum class Epoch : std::uint32_t {};
 
-    // A count as it was before a change. Changes to a closed line have no effect.
+    // A count as it was before a change. Changes to a closed queue have no effect.
     struct Before {
-        bool is_open() const noexcept { return LockFreeLine::is_open(epoch); }
+        bool is_open() const noexcept { return LockFreeQueue::is_open(epoch); }
 
         Epoch epoch;
         std::uint32_t count;
@@ -46,6 +46,7 @@ public:
     static bool is_open(Epoch epoch) noexcept { return static_cast<std::uint32_t>(epoch) % 2 != 0; }
 
     Epoch epoch() const noexcept { return epoch_.load(std::memory_order_seq_cst); }
+    bool is_open() const noexcept { return is_open(epoch()); }
     OutermostLimit* owner() const noexcept { return owner_.load(std::memory_order_seq_cst); }
     std::int64_t priority() const noexcept { return priority_.load(std::memory_order_seq_cst); }
     std::uint32_t permits() const noexcept { return permits_.load(std::memory_order_seq_cst); }
@@ -53,7 +54,7 @@ public:
         return split(tasks_.load(std::memory_order_relaxed)).count;
     }
 
-    // Returns false if the line is not open for such a task, or is out of memory.
+    // Returns false if it is not open for such a task, or is out of memory.
     bool push(const OutermostLimit& limit, Priority wanted, Entry& entry) noexcept {
         const Epoch seen = epoch();
         const auto may_go = [this, seen] { return epoch() == seen; };
@@ -82,7 +83,7 @@ public:
     Before count_task() noexcept { return split(tasks_.fetch_add(one, order)); }
     Before uncount_task() noexcept { return split(tasks_.fetch_sub(one, order)); }
 
-    // While a worker is counted as running, the line keeps its owner.
+    // While a worker is counted as running, the queue keeps its owner.
     Before begin_running() noexcept { return split(running_.fetch_add(one, order)); }
     Before end_running() noexcept { return split(running_.fetch_sub(one, order)); }
 
@@ -127,7 +128,7 @@ public:
         for (QueuedTask task; detached.take(task);) take(*unwrap(task));
     }
 
-    LockFreeLine* next_in_pool = nullptr;
+    LockFreeQueue* next_in_pool = nullptr;
 
 private:
     static constexpr std::size_t spare_segments = 8;

@@ -13,16 +13,16 @@
 
 namespace threadpool::detail {
 
-// A task has a place from before it is pushed until it leaves the line. While there is room and
+// A task has a place from before it is pushed until it leaves the queue. While there is room and
 // nobody waits, neither side takes a lock. Other producers wait in a list, and whoever frees a
 // place hands it to the oldest.
 //
 // A producer sets `has_waiters_` and then looks for room. A task that leaves makes room and then
 // reads the flag. So one of them sees the other, and no producer sleeps beside a free place.
-class LineBound {
+class QueueBound {
 public:
     // `most` is 0 for no bound. Call admit_waiters() after changing it.
-    explicit LineBound(const Atomic<std::size_t>& most) noexcept : most_(most) {}
+    explicit QueueBound(const Atomic<std::size_t>& most) noexcept : most_(most) {}
 
     void overfill() noexcept { entered_.fetch_add(1, std::memory_order_relaxed); }
 
@@ -42,7 +42,7 @@ public:
             if (self.has_place.load(std::memory_order_relaxed)) return true;
             if (applicant.deadline == no_waiting) remove(self);
         }
-        pool.waker().retry();  // The line may be full only because a thread could not be made.
+        pool.waker().retry();  // The queue may be full only because a thread could not be made.
         if (applicant.deadline == no_waiting) return false;
         await_place(self, pool, applicant);
         const Lock lock(mutex_);
@@ -75,7 +75,7 @@ private:
         };
         const auto wait = [&] {
             ParkingLot::instance().wait_until(key, topic::finish, applicant.deadline, is_over,
-                                              {WaitReason::Kind::line_room, &pool});
+                                              {WaitReason::Kind::limit_room, &pool});
         };
         Stoppable::wait_with(applicant.stop, wait, [key] { ParkingLot::instance().unpark(key); });
     }
@@ -115,7 +115,7 @@ private:
     // The workers write this.
     Atomic<std::uint64_t> left_{0};
 
-    // Both sides read these, and they are written only when the line is full.
+    // Both sides read these, and they are written only when the queue is full.
     const Atomic<std::size_t>& most_;
     Atomic<bool> has_waiters_{false};
     Mutex mutex_;  // It is taken after a tree's lock.
