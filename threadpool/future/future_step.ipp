@@ -242,14 +242,16 @@ bool Step::offer_proxy(const SchedulerHandle& where, IfFull if_full) noexcept {
     return is_accepted;
 }
 
-// Others may take the step before the push. If the push fails, the step is refused only if they
-// have not.
+// Others may take the step before the push, and the proxy's reference with it. If the push fails,
+// the step is refused only if they have not.
 bool Step::push_counted_proxy(Submission& submission) noexcept {
+    const Revocation revocation = revocation_;
+    state().retain();
     const bool is_stopped = advance(submitted).is_stopped();
-    if (is_stopped) state().retain();
+    if (!is_stopped) state().release();
     PushResult result = submission.push();
     if (result == PushResult::out_of_memory) {
-        if (!revocation_.redeem()) {
+        if (!revocation.redeem()) {
             result = PushResult::handed_off;
         } else if (advance(claimed).has(claimed)) {
             state().release();
