@@ -44,10 +44,18 @@ inline double quantile(std::vector<double> values, double q) {
     return values[static_cast<std::size_t>(q * static_cast<double>(values.size() - 1))];
 }
 
-inline double process_cpu_nanoseconds() {
+inline double nanoseconds_on(clockid_t clock) {
     timespec time{};
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+    clock_gettime(clock, &time);
     return static_cast<double>(time.tv_sec) * 1e9 + static_cast<double>(time.tv_nsec);
+}
+
+inline double process_cpu_nanoseconds() {
+    return nanoseconds_on(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+inline double thread_cpu_nanoseconds() {
+    return nanoseconds_on(CLOCK_THREAD_CPUTIME_ID);
 }
 
 inline double context_switches(int who) {

@@ -1,6 +1,7 @@
 // Workloads for blocking queues. A Queue<T> has `enqueue(item)` and `wait_dequeue(item)`.
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "workloads.hh"
@@ -80,6 +81,56 @@ void queue_round_trip(Pool& /*pool*/, Shape /*shape*/) {
                }
            }));
     server.join();
+}
+
+// These need `enqueue_bulk(first, count)` and `wait_dequeue_bulk(out, most)`.
+
+using Batch = std::array<long, 256>;
+
+template <typename Queue>
+void put_batches(Queue& queue, long count) {
+    Batch batch{};
+    batch.fill(1);
+    for (long i = 0; i < count; ++i) queue.enqueue_bulk(batch.data(), batch.size());
+}
+
+template <typename Queue>
+void take_batches(Queue& queue, long count) {
+    Batch batch;
+    for (std::size_t left = static_cast<std::size_t>(count) * batch.size(); left != 0;) {
+        const std::size_t taken = queue.wait_dequeue_bulk(batch.data(), batch.size());
+        require(taken <= left && batch[0] + batch[taken - 1] == 2, "an item was wrong");
+        left -= taken;
+    }
+}
+
+template <template <typename> class Queue, typename Pool>
+void bulk_alone(Pool& /*pool*/, Shape /*shape*/) {
+    constexpr long count = 100'000;
+    Queue<long> queue;
+    report("cost", nanoseconds_each(count, [&queue] {
+               for (long i = 0; i < count; ++i) {
+                   put_batches(queue, 1);
+                   take_batches(queue, 1);
+               }
+           }));
+}
+
+template <template <typename> class Queue, typename Pool>
+void bulk_stream(Pool& /*pool*/, Shape shape) {
+    constexpr long each = 10'000;
+    const long count = each * static_cast<long>(shape.producers);
+    Queue<long> queue;
+    report("cost", nanoseconds_each(static_cast<std::uint64_t>(count), [&] {
+               std::thread consumer([&] { take_batches(queue, count); });
+               on_threads(shape.producers, [&] { put_batches(queue, each); });
+               consumer.join();
+           }));
+}
+
+template <template <typename> class Queue, typename Pool>
+Workloads<Pool> bulk_queue_workloads() {
+    return {{"bulk_alone", bulk_alone<Queue, Pool>}, {"bulk_stream", bulk_stream<Queue, Pool>}};
 }
 
 template <template <typename> class Queue, typename Pool>

@@ -58,6 +58,10 @@ ROWS = [
     *(Row(f"Goodput at {load / 100:g}x, requests of {length}", f"goodput_{microseconds}", load,
           unit="% of capacity")
       for length, microseconds in [("100 µs", 100), ("5 ms", 5000)] for load in (70, 300, 1000)),
+    *(Row(f"Queries' p99 beside long tasks, {how}", f"queries_{workload}", unit="over none")
+      for how, workload in [("at a lower priority", "priority"), ("in the background", "background"),
+                            ("that yield", "yield"), ("that yield, at a lower weight", "weight"),
+                            ("that are loops", "loop")]),
     Row("A borrowing pool for four tasks", "query_pools"),
     Row("Wait beside a flood, 1,000 pools on 8 threads", "beside_a_flood", unit="task lengths"),
     Row("A step in a chain of futures", "future_chains"),
@@ -86,6 +90,8 @@ ROWS = [
       for item in ("long", "shared_ptr")
       for use, workload, threads in [("one thread", "alone", 1), ("1 to 1", "stream", 1),
                                      ("4 to 4", "stream", 4), ("round trip", "round_trip", 1)]),
+    Row("Queue, 256 longs at a time, one thread", "bulk_alone", 1, 1),
+    Row("Queue, 256 longs at a time, 4 to 1", "bulk_stream", 4, 1),
     Row("Urgent task's wait", "urgent"),
     Row(f"Idle wakeups, {8 * CPUS} workers", "idle", 1, 8 * CPUS, unit="a second"),
     Row("Memory for a queued task", "memory", 1, 1, unit="bytes"),

@@ -8,6 +8,9 @@ foreach(example hello checksum load_phases task_group parallel fan_out coroutine
   threadpool_example(${example})
 endforeach()
 target_compile_features(example_coroutine PRIVATE cxx_std_20)
+if(UNIX)
+  threadpool_example(storage_engine)
+endif()
 
 # An example that needs another library is left out where that is missing.
 find_path(THREADPOOL_standalone_asio_DIR asio/execution.hpp)

@@ -63,7 +63,7 @@ threadpool_doctest(stopping stop/until_test.cc stop/keep_alive_test.cc future/ca
   future/shared_future_test.cc timers/timeout_test.cc)
 
 threadpool_doctest(workloads workload/workload_test.cc workload/shares_test.cc
-  workload/shedding_test.cc)
+  workload/shedding_test.cc pool/yield_test.cc queue/closing_test.cc)
 
 threadpool_doctest(data loops/scratch_test.cc loops/algorithms_test.cc graph/pipeline_test.cc
   graph/graph_test.cc)
@@ -78,7 +78,8 @@ threadpool_doctest(together waiting/waiting_test.cc together/fairness_test.cc
 threadpool_doctest(losses together/unhandled_test.cc together/scope_test.cc)
 target_compile_features(losses_test PRIVATE cxx_std_20)
 
-threadpool_doctest(coroutine coroutine/coroutine_test.cc coroutine/task_test.cc loops/views_test.cc)
+threadpool_doctest(coroutine coroutine/coroutine_test.cc coroutine/task_test.cc
+  coroutine/shield_test.cc loops/views_test.cc)
 target_compile_features(coroutine_test PRIVATE cxx_std_20)
 
 # With its own copy of thread.cc, which fires some of the hooks.
@@ -93,7 +94,7 @@ if(THREADPOOL_TEST_FAULTS)
   threadpool_doctest(faults together/memory_test.cc pool/failure_test.cc
     lending/lending_failure_test.cc future/future_failure_test.cc inspect/inspector_failure_test.cc
     stop/stop_failure_test.cc workload/workload_failure_test.cc graph/graph_failure_test.cc
-    pool/yield_test.cc WITH faults/injector.cc)
+    pool/cpu_yield_test.cc pool/background_test.cc WITH faults/injector.cc)
   target_compile_features(faults_test PRIVATE cxx_std_20)
   target_link_options(faults_test PRIVATE ${wrap_resources})
 

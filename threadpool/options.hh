@@ -104,6 +104,11 @@ struct Options {
     /// Gets each unhandled exception, after L_EXC. It is called on the thread that finds that
     /// nobody can read the exception, which may be any.
     std::function<void(std::exception_ptr error)> on_exception{};
+
+    /// Workers run in the system's lowest class for CPU and I/O, so any other thread takes a core
+    /// from them at once. They never spin. It cannot be used with `nice` or `threads_from`. See
+    /// docs/guides/background.md.
+    bool background = false;
 };
 
 }  // namespace threadpool

@@ -105,6 +105,16 @@ auto spawn(const Executor& where, Function&& function, Args&&... args) {
     }
 }
 
+/// In a Task, `co_await shield(task)` awaits `task` to its end even if the Task is cancelled, so
+/// that it can clean up. The next co_await outside a shield then throws. It takes a Future or a
+/// SharedFuture too. A pool that finishes still ends the wait.
+template <typename Awaitable>
+detail::Shielded<Awaitable> shield(Awaitable&& awaitable) {
+    static_assert(detail::can_be_shielded<std::remove_cvref_t<Awaitable>>,
+                  "threadpool: shield takes a Task, a Future or a SharedFuture");
+    return detail::Shielded<Awaitable>(std::forward<Awaitable>(awaitable));
+}
+
 /// `co_await current_executor()` gives a Task's executor, with its priority. It never suspends.
 inline CurrentExecutor current_executor() noexcept {
     return {};

@@ -56,6 +56,14 @@ public:
     /// Called from the function itself, it does not wait.
     bool cancel_and_wait() const noexcept { return state_ && state_->cancel(true); }
 
+    /// Moves the timer's next run to `delay` from now, so 0 makes it due at once. A repeating timer
+    /// keeps its period from there. Returns false once the timer has been cancelled, or a single
+    /// one has been submitted.
+    template <typename Rep, typename Period>
+    bool reset(std::chrono::duration<Rep, Period> delay) const noexcept {
+        return state_ && state_->reset(detail::to_ticks(delay, true));
+    }
+
 private:
     friend class Timers;
 
@@ -79,9 +87,8 @@ public:
     Timers& operator=(const Timers&) = delete;
 
     /// Destroys the functions that are not yet submitted, and breaks the sleeps. Its timeouts and
-    /// its
-    /// stop_after()s still come, and its thread stays until the last has. A timer's function may
-    /// call it.
+    /// its stop_after()s still come, and its thread stays until the last has. A timer's function
+    /// may call it.
     ~Timers();
 
     /// Returns the time by which its delays are measured: the steady clock's, or a ManualPool's.

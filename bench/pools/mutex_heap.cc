@@ -26,6 +26,24 @@ public:
         items_.pop_front();
     }
 
+    void enqueue_bulk(const T* first, std::size_t count) {
+        {
+            const std::lock_guard lock(mutex_);
+            items_.insert(items_.end(), first, first + count);
+        }
+        has_item_.notify_one();
+    }
+
+    std::size_t wait_dequeue_bulk(T* out, std::size_t most) {
+        std::unique_lock lock(mutex_);
+        has_item_.wait(lock, [this] { return !items_.empty(); });
+        const std::size_t count = std::min(most, items_.size());
+        const auto end = items_.begin() + static_cast<std::ptrdiff_t>(count);
+        std::move(items_.begin(), end, out);
+        items_.erase(items_.begin(), end);
+        return count;
+    }
+
 private:
     std::mutex mutex_;
     std::condition_variable has_item_;
@@ -37,5 +55,6 @@ private:
 int main(int argc, char** argv) {
     using Pool = PlainPool<MutexHeap>;
     return bench::run<Pool>(argc, argv, bench::priority_workloads<Pool>(),
+                            bench::bulk_queue_workloads<LockedDeque, Pool>(),
                             bench::queue_workloads<LockedDeque, Pool>());
 }

@@ -18,6 +18,7 @@
 
 #include "../data.hh"
 #include "../fork_join.hh"
+#include "../queries.hh"
 #include "../queues.hh"
 #include "post_packaged.hh"
 
@@ -160,6 +161,36 @@ private:
     tbb::task_group group_;
 };
 
+// Its arenas share the workers that Pool's limit allows.
+struct ByPriority : bench::RunsStraightThrough {
+    using Priority = tbb::task_arena::priority;
+
+    explicit ByPriority(std::size_t workers)
+        : queries(static_cast<int>(workers), 0, Priority::high),
+          long_tasks(static_cast<int>(workers), 0, Priority::low) {}
+
+    template <typename Task>
+    void post_query(Task task) {
+        queries.enqueue(task);
+    }
+    template <typename Task>
+    void post_long(Task task) {
+        long_tasks.enqueue(task);
+    }
+
+    tbb::task_arena queries;
+    tbb::task_arena long_tasks;
+};
+
+struct AsLoop : ByPriority {
+    using ByPriority::ByPriority;
+
+    template <typename Slice>
+    static void run_long(int count, Slice slice) {
+        tbb::parallel_for(0, count, [&slice](int /*index*/) { slice(); });
+    }
+};
+
 template <typename T>
 struct Queue : tbb::concurrent_bounded_queue<T> {
     void enqueue(const T& item) { this->push(item); }
@@ -172,7 +203,10 @@ int main(int argc, char** argv) {
     const bench::Workloads<Pool> forks{{"group_forks", bench::group_forks<Pool>},
                                        {"invoke_forks", bench::invoke_forks<Pool>},
                                        {"sort", bench::sort<Pool>}};
-    return bench::run<Pool>(argc, argv, forks, bench::loop_workloads<Pool>(),
+    const bench::Workloads<Pool> queries{
+        {"queries_priority", bench::queries_beside_long_tasks<ByPriority, Pool>},
+        {"queries_loop", bench::queries_beside_long_tasks<AsLoop, Pool>}};
+    return bench::run<Pool>(argc, argv, forks, queries, bench::loop_workloads<Pool>(),
                             bench::queue_workloads<Queue, Pool>(), bench::data_workloads<Pool>(),
                             bench::graph_workloads<Pool>());
 }

@@ -1,5 +1,5 @@
 // This library, as a fixed pool. With BENCH_SLEEP it is Waiting::sleep. BENCH_INTERNALS adds the
-// rows that use more than the public interface, which another revision cannot build.
+// rows that another revision may be unable to build.
 #include "threadpool.hh"
 
 #include "../fork_join.hh"
@@ -19,6 +19,7 @@
 
 #ifdef BENCH_INTERNALS
 #include "counting.hh"
+#include "engines.hh"
 #endif
 
 namespace {
@@ -179,6 +180,8 @@ int main(int argc, char** argv) {
                                {"many_tenants", tenants<6000>}};
 #ifdef BENCH_INTERNALS
     own.merge(bench::counting_workloads<Pool>());
+    own.merge(bench::engine_workloads<Pool>());
+    own.merge(bench::bulk_queue_workloads<BlockingConcurrentQueue, Pool>());
 #endif
     own.merge(bench::sharing_workloads<Pool>());
     own.merge(bench::way_workloads<Pool>());

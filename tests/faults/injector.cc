@@ -15,6 +15,15 @@ namespace {
 std::atomic<std::int64_t> bytes{0};
 std::atomic<std::int64_t> yields{0};
 
+thread_local std::atomic<bool> is_inside{false};
+
+struct InsideAllocator {
+    InsideAllocator() { is_inside = true; }
+    InsideAllocator(const InsideAllocator&) = delete;
+    InsideAllocator& operator=(const InsideAllocator&) = delete;
+    ~InsideAllocator() { is_inside = false; }
+};
+
 std::int64_t size_of(void* block) {
     return static_cast<std::int64_t>(malloc_usable_size(block));
 }
@@ -35,6 +44,10 @@ std::int64_t allocated_bytes() {
     return bytes;
 }
 
+bool is_in_allocator() {
+    return is_inside;
+}
+
 std::int64_t yields_so_far() {
     return yields;
 }
@@ -53,10 +66,12 @@ int __wrap_sched_yield() {
 }
 
 void* __wrap_malloc(std::size_t size) {
+    const InsideAllocator inside;
     return memory.grant() ? tracked(__real_malloc(size)) : nullptr;
 }
 
 void __wrap_free(void* block) {
+    const InsideAllocator inside;
     bytes -= size_of(block);
     __real_free(block);
 }
@@ -76,6 +91,7 @@ void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
     return __wrap_malloc(size);
 }
 void* operator new(std::size_t size, std::align_val_t alignment) {
+    const InsideAllocator inside;
     const auto boundary = static_cast<std::size_t>(alignment);
     return or_throw(memory.grant() ? tracked(memalign(boundary, size)) : nullptr);
 }

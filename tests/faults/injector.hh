@@ -35,5 +35,8 @@ extern Resource thread_starts;
 
 std::int64_t allocated_bytes();
 
+// Whether the calling thread is inside malloc() or free(). A signal's handler may ask.
+bool is_in_allocator();
+
 // How often any thread has yielded its CPU.
 std::int64_t yields_so_far();

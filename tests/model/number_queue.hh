@@ -42,7 +42,7 @@ struct NumberQueue : threadpool::detail::LifeCycle, Arenas, RunQueue {
             if (result == PopResult::claimed) result = SegmentQueue::poll(consumer.fifo, task);
         }
         if (result == PopResult::claimed) result = give_up(consumer, task);
-        if (result == PopResult::task) taken.push_back(task.stamp);
+        if (result == PopResult::task) taken.push_back(task.stamp & QueuedTask::sample);
     }
 
     Ids take(int pops) {

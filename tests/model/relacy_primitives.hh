@@ -230,6 +230,18 @@ public:
         return true;
     }
 
+    std::size_t pop_bulk(Item* items, std::size_t most) noexcept {
+        const std::size_t count = std::min(most, words_.size() / Words().size());
+        for (std::size_t i = 0; i < count; ++i) {
+            Words words;
+            for (void*& word : words) word = words_.pop();
+            std::memcpy(static_cast<void*>(items + i), words.data(), sizeof(Item));
+        }
+        pushes_.fetch_add(0, std::memory_order_acquire);
+        pops_.fetch_add(count, std::memory_order_acq_rel);
+        return count;
+    }
+
     std::size_t size() const noexcept {
         const std::size_t pushes = pushes_.load(std::memory_order_acquire);
         return pushes - std::min(pushes, pops_.load(std::memory_order_acquire));

@@ -37,12 +37,9 @@ private:
     const Task* task_;
 };
 
-// Tells a queue when its task is destroyed, whether or not that has run. A queue that has had an
-// item needs no memory for the next few.
-struct Reply {
-    void operator()(BlockingConcurrentQueue<int>* queue) const {
-        while (!queue->enqueue(1)) std::this_thread::yield();
-    }
+// Closes a queue when its task is destroyed, whether or not that has run.
+struct Close {
+    void operator()(BlockingConcurrentQueue<int>* queue) const { queue->close(); }
 };
 
 struct GiveHandle : std::suspend_always {
@@ -79,7 +76,8 @@ threadpool::Task<> run_in_turn(Stage& stage, const Call& call, Closure /*keeps_s
         if (way == 0) co_await threadpool::schedule(own);
         if (way == 1) co_await stage.timers.sleep(own, 20us);
         if (way == 2) co_await threadpool::spawn(own, closure);
-        if (way != 2) co_await as_child(closure);
+        if (way == 3) co_await threadpool::shield(as_child(closure));
+        if (way < 2) co_await as_child(closure);
     }
 }
 
@@ -329,11 +327,15 @@ private:
             return future.get();
         }
         BlockingConcurrentQueue<int> replies;
-        int reply = 0;
-        if (!replies.enqueue(0) || !replies.try_dequeue(reply)) throw std::bad_alloc();
-        where_.enqueue([closure, reply = std::unique_ptr<BlockingConcurrentQueue<int>, Reply>(
-                                     &replies)] { closure(); });
-        replies.wait_dequeue(reply);
+        replies.set_max_queued(1);
+        std::unique_ptr<BlockingConcurrentQueue<int>, Close> sender(&replies);
+        where_.enqueue([closure, sender = std::move(sender)] {
+            sender->enqueue(1);
+            closure();
+        });
+        int count = 0;
+        for (int reply = 0; replies.wait_dequeue(reply);) ++count;
+        expect(count == 1 || !stage_.is_calm, "a closed queue hands out what it has accepted");
         if (!stage_.is_calm) throw std::runtime_error("the task may have been dropped");
     }
 
@@ -360,7 +362,10 @@ private:
     void detach(const Task& task) {
         const Closure closure(stage_, task);
         bool accepted = true;
-        if (call_.way == Way::timer) stage_.timers.after(where_, 20us, closure);
+        if (call_.way == Way::timer) {
+            const threadpool::Timer timer = stage_.timers.after(where_, 20us, closure);
+            if (task.dawdles) timer.reset(10us);
+        }
         if (call_.way == Way::try_enqueue) accepted = where_.try_enqueue(closure);
         if (call_.way == Way::enqueue) accepted = where_.enqueue(closure);
         expect(accepted || call_.way == Way::try_enqueue || !stage_.is_calm,
@@ -398,11 +403,13 @@ void run_task(Stage& stage, const Task& task) {
     stage.ledger.on_start(task);
     if (task.dawdles) std::this_thread::yield();
     for (const Call& call : task.calls) {
+        if (task.yields) threadpool::yield();
         const bool waits = info(call.way).wait != Wait::none;
         if (waits) stage.ledger.activate(task, false);
         make_call(stage, call);
         if (waits) stage.ledger.activate(task, true);
     }
+    if (task.yields) threadpool::yield();
     stage.ledger.on_end(task);
     if (task.throws) throw Planned{&stage.ledger[task]};
 }

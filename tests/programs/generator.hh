@@ -55,6 +55,7 @@ private:
             place.ages = random_.one_in(5);
             place.sleeps = random_.one_in(2);
             place.retires = random_.one_in(5);
+            place.is_background = place.kind == Place::Kind::on_demand && random_.one_in(20);
         }
         program_.places.push_back(place);
         for (std::size_t limits = random_.below(4); limits != 0; --limits) {
@@ -77,6 +78,7 @@ private:
         Task task;
         task.throws = depth != 0 && random_.one_in(40);
         task.dawdles = random_.one_in(4);
+        task.yields = random_.one_in(4);
         for (std::size_t tries = depth == deepest ? 0 : random_.below(3) + (depth < 2 ? 1 : 0);
              tries != 0 && tasks_left_ != 0; --tries) {
             Call call;

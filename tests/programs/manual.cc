@@ -59,6 +59,9 @@ Program for_one_worker(const Program& whole) {
     while (can_slow_clock && count < program.places.size() && is_limit(program, count)) ++count;
     program.places.resize(count);
     for (Place& place : program.places) place.weight = 0;
+    for (Task& thread : program.threads) {
+        for_each_task(thread, [](Task& task) { task.yields = false; });
+    }
     for_each_call(program, [count](Call& call) {
         call.place %= count;
         if (call.patience != Patience::cancels) call.patience = Patience::endless;
@@ -129,7 +132,7 @@ void run_manually(const Program& program, std::uint64_t seed) {
 }
 
 bool compare_with_real_pool(const Program& program) {
-    const Program suited = for_one_worker(program);
+    Program suited = for_one_worker(program);
     if (!must_finish(suited)) return false;
     const auto run_on = [&suited](ThreadPool<>& pool, bool& needs_spare) {
         Stage stage(suited, {pool});
@@ -152,7 +155,15 @@ bool compare_with_real_pool(const Program& program) {
         slow_time = std::chrono::steady_clock::now();
     };
     ThreadPool<> real("R{}", options);
-    expect(run_on(real, needs_spare) == manual_order, "a manual pool keeps a real one's order");
+    const Order real_order = run_on(real, needs_spare);
+
+    // A loop, a graph or a pipeline yields to a spare, which a ManualPool cannot do.
+    bool may_yield = false;
+    for_each_call(suited, [&may_yield](const Call& call) {
+        may_yield = may_yield || info(call.way).wait == Wait::shares;
+    });
+    if (may_yield && real.stats().threads_started > 1) return false;
+    expect(real_order == manual_order, "a manual pool keeps a real one's order");
     return true;
 }
 

@@ -27,6 +27,8 @@ struct Place {
     // A limit with a weight is a workload. It may have a `max_queued` too.
     std::size_t weight = 0;
     bool sheds = false;
+
+    bool is_background = false;  // Only an on-demand pool is.
 };
 
 // How tasks are submitted, and how the submitter waits for them.
@@ -128,6 +130,7 @@ struct Task {
     std::vector<Call> calls;
     bool throws = false;   // It does so after its calls.
     bool dawdles = false;  // It gives its CPU up, so that others steal its siblings.
+    bool yields = false;   // It lets more urgent tasks in, before each call and after the last.
 };
 
 // It submits at least one task.
@@ -249,7 +252,7 @@ void for_each_task(AnyTask& task, const Visit& visit) {
 
 inline void print(std::ostream& out, const Task& task, std::size_t indent) {
     out << std::string(indent, ' ') << "task" << (task.throws ? ", throws" : "")
-        << (task.dawdles ? ", dawdles" : "") << '\n';
+        << (task.dawdles ? ", dawdles" : "") << (task.yields ? ", yields" : "") << '\n';
     for (const Call& call : task.calls) {
         out << std::string(indent + 2, ' ') << info(call.way).name << " on " << call.place
             << ", priority " << call.priority << (call.has_label ? ", labelled" : "");
@@ -272,7 +275,8 @@ inline std::ostream& operator<<(std::ostream& out, const Program& program) {
         if (place.weight != 0) out << ", weight " << place.weight << (place.sheds ? ", sheds" : "");
         if (place.max_queued != 0) out << ", max_queued " << place.max_queued;
         out << (place.ages ? ", ages" : "") << (place.sleeps ? ", sleeps" : "")
-            << (place.retires ? ", retires" : "") << (place.is_watched ? ", watched" : "") << '\n';
+            << (place.retires ? ", retires" : "") << (place.is_watched ? ", watched" : "")
+            << (place.is_background ? ", background" : "") << '\n';
     }
     for (const Task& thread : program.threads) print(out, thread, 0);
     for (const Event& event : program.events) {

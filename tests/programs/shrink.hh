@@ -27,7 +27,7 @@ public:
         for (Place& place : program.places) {
             if (reset(place.max_queued) || reset(place.ages) || reset(place.sleeps) ||
                 reset(place.retires) || reset(place.is_watched) || reset(place.sheds) ||
-                reset(place.weight) || reset(place.width, 1) ||
+                reset(place.is_background) || reset(place.weight) || reset(place.width, 1) ||
                 (place.kind != Place::Kind::limit && reset(place.kind, Place::Kind::on_demand))) {
                 return true;
             }
@@ -67,7 +67,7 @@ private:
                 return true;
             }
         }
-        return reset(task.throws) || reset(task.dawdles);
+        return reset(task.throws) || reset(task.dawdles) || reset(task.yields);
     }
 
     // Only the last can go without renumbering the rest.

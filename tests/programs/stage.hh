@@ -63,6 +63,7 @@ struct Stage {
         threadpool::Options options{place.width};
         options.max_queued = place.max_queued;
         if (place.kind == Place::Kind::borrowing) options.threads_from = &shared;
+        if (place.kind == Place::Kind::on_demand) options.background = place.is_background;
         if (place.ages) options.ageing = 20us;
         if (place.sleeps) options.waiting = threadpool::Waiting::sleep;
         if (place.retires) {

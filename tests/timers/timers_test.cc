@@ -226,3 +226,65 @@ TEST_CASE("any copy of a Timer cancels it, and one on a user's clock ends with i
     timers.reset();
     CHECK(capture.use_count() == 1);
 }
+
+TEST_CASE(
+    "a reset moves a pending timer later or sooner, and is false once it has been submitted") {
+    ManualPool pool;
+    Timers timers(pool);
+    int runs = 0;
+    const Timer timer = timers.after(pool, 10s, [&runs] { ++runs; });
+    for (int i = 0; i < 5; ++i) {
+        pool.advance(9s);
+        CHECK(timer.reset(10s));
+    }
+    CHECK(runs == 0);
+    CHECK(timer.reset(0s));
+    pool.advance(0s);
+    CHECK(runs == 1);
+    CHECK(!timer.reset(1s));
+
+    const Timer cancelled = timers.after(pool, 10s, [&runs] { ++runs; });
+    cancelled.cancel();
+    CHECK(!cancelled.reset(0s));
+    CHECK(!Timer().reset(0s));
+    pool.advance(1h);
+    CHECK(runs == 1);
+}
+
+TEST_CASE("a repeating timer keeps its period from a reset, which its own function may make") {
+    ManualPool pool;
+    Timers timers(pool);
+    const Steady::time_point start = timers.now();
+    std::vector<long> seconds;
+    Timer timer;
+    timer = timers.every(pool, 10s, [&] {
+        seconds.push_back(static_cast<long>((timers.now() - start) / 1s));
+        if (seconds.size() == 2) CHECK(timer.reset(1s));
+    });
+    CHECK(timer.reset(3s));
+    pool.advance(30s);
+    CHECK(seconds == std::vector<long>{3, 13, 14, 24});
+}
+
+TEST_CASE("a reset wakes the timers' thread, on any clock, and never runs a timer twice") {
+    ThreadPool<> pool("T{}", 1);
+    Timers timers;
+    Latch both(2);
+    const auto arrive = [&both] { both.count_down(); };
+    CHECK(timers.after(pool, 1h, arrive).reset(0s));
+    CHECK(timers.at(pool, std::chrono::system_clock::now() + 1h, arrive).reset(1ms));
+    both.wait();
+
+    std::atomic<int> runs{0};
+    int made = 0;
+    Timer timer;
+    for (int i = 0; i < large(20'000); ++i) {
+        if (timer.reset(1us)) continue;
+        timer = timers.after(pool, 1us, [&runs] { ++runs; });
+        ++made;
+    }
+    until([&] { return runs >= made; });
+    until_submitted(timers);
+    pool.wait();
+    CHECK(runs == made);
+}

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <new>
 #include <type_traits>
@@ -121,14 +122,42 @@ struct Item : RawValue<2 * sizeof(void*)> {
     std::uint64_t position = 0;  // An item that is put back finds its place by this.
 };
 
-// A run of items in one cell. The items from `first` to `end` are in use.
+// What a public queue knows of its item type.
+struct ItemType {
+    Item::Destroy destroy;
+    std::size_t size;  // This many of an Item's first bytes hold the value, or its cell's address.
+};
+
+// A run of items in one cell, packed as an array would be. Those from `first` to `end` are in use.
 struct ItemBlock {
     // Returns null if out of memory. release_cell() frees it.
-    static ItemBlock* make(std::size_t capacity) noexcept;
+    static ItemBlock* make(std::size_t capacity, std::size_t item_size) noexcept;
 
-    Item* first;
-    Item* end;
-    Item* limit;
+    std::size_t size() const noexcept { return end - first; }
+    std::byte* at(std::size_t index) noexcept {
+        return reinterpret_cast<std::byte*>(this + 1) + index * item_size;
+    }
+
+    void push(const Item& item) noexcept {
+        std::memcpy(at(end), static_cast<const void*>(&item), item_size);
+        ++end;
+    }
+    Item front() noexcept {
+        Item item;
+        std::memcpy(static_cast<void*>(&item), at(first), item_size);
+        item.position = position;
+        return item;
+    }
+    void pop(std::size_t count = 1) noexcept {
+        first += count;
+        position += count;
+    }
+
+    std::size_t first;
+    std::size_t end;
+    std::size_t capacity;
+    std::size_t item_size;
+    std::uint64_t position;  // That of the first item.
     ItemBlock* next;
 };
 

@@ -9,6 +9,7 @@
 #include <exception>
 #include <memory>
 #include <new>
+#include <optional>
 #include <utility>
 
 #include "../base/errors.hh"
@@ -92,11 +93,11 @@ void TaskRun::start(const Executor& where) {
 }
 
 bool TaskRun::is_interrupted() const noexcept {
-    return progress().is_stopped();
+    return progress().is_stopped() && !is_shielded();
 }
 
 Executor TaskRun::executor() const noexcept {
-    return Executor(handle()).with(priority_);
+    return Executor(is_shielded() ? handle().without_conditions() : handle()).with(priority_);
 }
 
 void TaskRun::move_to(const Executor& where, Priority priority) {
@@ -124,7 +125,7 @@ void TaskRun::attach_to(const SchedulerHandle& where) {
     follows_token_.store(conditions != nullptr, std::memory_order_relaxed);
     has_real_deadline_.store(conditions && conditions->state->has_real_deadline(),
                              std::memory_order_relaxed);
-    if (stop_cause()) interrupt();
+    if (const std::optional<Cause> cause = stop_cause()) on_stopped(*cause);
     end_use();
 }
 
@@ -134,8 +135,20 @@ void TaskRun::detach_from_pool() noexcept {
         unbind([pool] { PendingSet::of(*pool).release(KeepAlive::Kind::alive); });
 }
 
-void TaskRun::on_stopped(Cause /*cause*/) noexcept {
-    interrupt();
+void TaskRun::on_stopped(Cause cause) noexcept {
+    if (cause == Cause::pool) {
+        interrupt_through_shields();
+    } else {
+        interrupt();
+    }
+}
+
+// The shields are read after the input. In the other order, the Task could enter one between the
+// two.
+void TaskRun::begin_cancel_of_run(FunctionRef<void(FutureState&)> visit) noexcept {
+    request(cancelled, [this, &visit](FutureState& input) {
+        if (!is_shielded()) visit(input);
+    });
 }
 
 void TaskRun::on_cancelled() noexcept {
@@ -145,11 +158,17 @@ void TaskRun::on_cancelled() noexcept {
 void TaskRun::interrupt() noexcept {
     seems_interrupted_.store(true, std::memory_order_relaxed);
     StatePointer<FutureState> input;
-    request(expired, [&input](FutureState& found) {
+    request(expired, [this, &input](FutureState& found) {
+        if (is_shielded()) return;
         found.retain();
         input.reset(&found);
     });
     if (input) input->cancel();
+}
+
+void TaskRun::interrupt_through_shields() noexcept {
+    ignores_shields_.store(true, std::memory_order_seq_cst);
+    interrupt();
 }
 
 void TaskRun::visit_inputs(Stage stage, FunctionRef<void(FutureState&)> visit) {
@@ -178,7 +197,7 @@ void TaskRun::submit(bool is_first) noexcept {
     end_suspension();
     Scheduler* const pool = handle().live();
     // A pool that is being destroyed does not wait for a Task that other threads keep resuming.
-    if (pool && pool->shutdown().is_closing() && !is_inside(pool)) interrupt();
+    if (pool && pool->shutdown().is_closing() && !is_inside(pool)) interrupt_through_shields();
     const bool may_run = pool && (is_first || !pool->life().is_finished());
     void* const cell = may_run ? pool->allocate(sizeof(Resumption), alignof(Resumption)) : nullptr;
     if (!cell && is_first) {
@@ -215,7 +234,7 @@ void TaskRun::on_not_run(const std::exception_ptr& error, bool was_refused) noex
 // The executor will not have the Task, so it is cancelled, and unwinds on the calling thread.
 void TaskRun::go_on_here(bool must_count) noexcept {
     set_input(nullptr);
-    interrupt();
+    interrupt_through_shields();
     const SchedulerHandle where = handle();
     const auto unwind = [this] { run(nullptr); };
     const bool was_stranded = is_stranded_;
@@ -241,7 +260,7 @@ void TaskRun::run(Step* step) {
     });
     BlockingListener* const listener = BlockingListener::current();
     for (;;) {
-        if (is_interrupted()) seems_interrupted_.store(true, std::memory_order_relaxed);
+        if (progress().is_stopped()) seems_interrupted_.store(true, std::memory_order_relaxed);
         THREADPOOL_DETAIL_TRY {
             const RunningTask running(handle().live());
             if (run_frames()) break;
@@ -257,7 +276,7 @@ void TaskRun::run(Step* step) {
             submit(false);
             return;
         }
-        if (set_input(awaited).is_stopped()) awaited->cancel();
+        if (set_input(awaited).is_stopped() && !is_shielded()) awaited->cancel();
         if (suspend(step, *awaited)) {
             if_unwound.cancel();
             return;

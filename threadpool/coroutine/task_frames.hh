@@ -30,6 +30,60 @@ class ChildAwaiter;
 template <typename T>
 inline constexpr bool is_task<Task<T>> = true;
 
+template <typename Awaitable>
+inline constexpr bool can_be_shielded = is_task<Awaitable>;
+template <typename T>
+inline constexpr bool can_be_shielded<Future<T>> = true;
+template <typename T>
+inline constexpr bool can_be_shielded<SharedFuture<T>> = true;
+
+// What shield() returns. `Awaitable` is a reference if it was given an lvalue.
+template <typename Awaitable>
+class [[nodiscard]] Shielded {
+public:
+    explicit Shielded(Awaitable&& given) : awaitable(std::forward<Awaitable>(given)) {}
+
+    Awaitable awaitable;
+};
+
+// Shields a Task from its construction until end(), or until a throw destroys it.
+class Shield {
+public:
+    explicit Shield(TaskFrames& frames) noexcept : frames_(&frames) { frames.begin_shield(); }
+    Shield(const Shield&) = delete;
+    Shield& operator=(const Shield&) = delete;
+    ~Shield() { end(); }
+
+    void end() noexcept {
+        if (frames_) frames_->end_shield();
+        frames_ = nullptr;
+    }
+
+private:
+    TaskFrames* frames_;
+};
+
+// The shield begins before the inner awaiter is made, since that may throw for an interrupt. It
+// ends with the co_await, though this lasts to the end of the statement.
+template <typename Inner>
+class ShieldAwaiter : public std::suspend_always {
+public:
+    template <typename Make>
+    ShieldAwaiter(TaskFrames& frames, const Make& make_inner)
+        : shield_(frames), inner_(make_inner()) {}
+
+    bool await_ready() { return inner_.await_ready(); }
+
+    decltype(auto) await_resume() {
+        const ScopeExit afterwards([this] { shield_.end(); });
+        return inner_.await_resume();
+    }
+
+private:
+    Shield shield_;
+    Inner inner_;
+};
+
 class TaskPromiseBase {
 public:
     static void* operator new(std::size_t size) {
@@ -74,6 +128,14 @@ private:
     template <typename Given, typename T>
     auto awaiter_for(Given&& shared, Tag<SharedFuture<T>> /*tag*/) {
         return SharedAwaiter<T, StateAwaiter<SharedHandle>>(shared, *frames, self);
+    }
+
+    template <typename Given, typename Awaitable>
+    auto awaiter_for(Given&& shielded, Tag<Shielded<Awaitable>> /*tag*/) {
+        const auto make = [this, &shielded] {
+            return this->awaiter_for(shielded.awaitable, Tag<std::remove_cvref_t<Awaitable>>());
+        };
+        return ShieldAwaiter<decltype(make())>(*frames, make);
     }
 
     template <typename Given>
@@ -179,6 +241,10 @@ public:
 private:
     FutureState& state() noexcept override { return *this; }
     Traceable* traceable() noexcept override { return this; }
+
+    void begin_cancel(FunctionRef<void(FutureState&)> visit) noexcept override {
+        begin_cancel_of_run(visit);
+    }
 
     bool run_frames() override {
         context_->enter();

@@ -35,15 +35,20 @@ public:
     // Whether each co_await that begins from now on is to throw Cancelled.
     bool is_interrupted() const noexcept;
 
+    // Between these two, only the end of its pool interrupts the Task. They may nest.
+    void begin_shield() noexcept { shields_.fetch_add(1, std::memory_order_seq_cst); }
+    void end_shield() noexcept { shields_.fetch_sub(1, std::memory_order_seq_cst); }
+
     // Whether the Task is off its executor, which will not have it. It may then only unwind, so the
     // co_await that it is in throws too.
     bool is_stranded() const noexcept { return is_stranded_; }
 
     // As is_interrupted(), but it may come true a little later. It costs no call.
     bool seems_interrupted() const noexcept {
-        return seems_interrupted_.load(std::memory_order_relaxed);
+        return seems_interrupted_.load(std::memory_order_relaxed) && !is_shielded();
     }
 
+    // Inside a shield it has no token, or a cleanup could submit nothing.
     Executor executor() const noexcept;
 
     // The frames are about to return. They go on when `state` is ready, or if they have not called
@@ -56,6 +61,9 @@ public:
 protected:
     TaskRun() noexcept;
     ~TaskRun() override;
+
+    // As FutureState's.
+    void begin_cancel_of_run(FunctionRef<void(FutureState&)> visit) noexcept;
 
 private:
     class Resumption;
@@ -82,6 +90,11 @@ private:
     void detach_from_pool() noexcept;
     Progress set_input(FutureState* input) noexcept;
     void interrupt() noexcept;
+    void interrupt_through_shields() noexcept;
+    bool is_shielded() const noexcept {
+        return shields_.load(std::memory_order_seq_cst) != 0 &&
+               !ignores_shields_.load(std::memory_order_seq_cst);
+    }
     void submit(bool is_first) noexcept;
     void on_not_run(const std::exception_ptr& error, bool was_refused) noexcept;
     void go_on_here(bool must_count) noexcept;
@@ -101,6 +114,8 @@ private:
     std::atomic<bool> follows_token_{false};
     std::atomic<bool> has_real_deadline_{false};
     std::atomic<bool> seems_interrupted_{false};
+    std::atomic<bool> ignores_shields_{false};
+    std::atomic<std::uint32_t> shields_{0};
     bool has_started_ = false;
     bool is_stranded_ = false;
 };

@@ -440,8 +440,9 @@ bool Step::may_do_without_inputs(Stage stage) const noexcept {
     return stage == waiting && listener_;
 }
 
+// The stage comes first, since a step that is waiting may not have been given its pool yet.
 bool Step::needs_threads(Stage stage) const noexcept {
-    return is_on_real_pool_ && stage != waiting && stage != unwrapping;
+    return stage != waiting && stage != unwrapping && is_on_real_pool_;
 }
 
 // A step that is cancelled, whose token stops, or whose consumer goes.

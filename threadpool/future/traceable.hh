@@ -101,6 +101,7 @@ private:
     virtual void add_details(Stage /*stage*/, Dependency& /*into*/) const {}
 
     bool is_marked() const noexcept;
+    void announce(Progress before) noexcept;
 
     Atomic<std::uint32_t> progress_{0};
     const Needs needs_;

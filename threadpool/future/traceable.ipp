@@ -26,6 +26,14 @@ void Traceable::request(Request request, FunctionRef<void(FutureState&)> visit) 
     if (found != concluded) visit_inputs(found, visit);
 }
 
+// Other futures share these locks, so a background thread must not be the one to hold them.
+THREADPOOL_DETAIL_NOINLINE void Traceable::announce(Progress before) noexcept {
+    os::in_foreground([this, before] {
+        if (before.bits >= cancelled) const Lock barrier(RequestLocks::of(this));
+        Tracer::tell(*this);
+    });
+}
+
 // How each kind of future says what it waits for.
 
 Dependency::Dependency(FutureState& state) {

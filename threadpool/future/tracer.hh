@@ -123,8 +123,7 @@ private:
 
 inline Traceable::Progress Traceable::advance(Stage next) noexcept {
     const Progress before{progress_.fetch_or(next, std::memory_order_seq_cst)};
-    if (unlikely(before.bits >= cancelled)) const Lock barrier(RequestLocks::of(this));
-    if (unlikely(is_marked())) Tracer::tell(*this);
+    if (unlikely(before.bits >= cancelled || is_marked())) announce(before);
     return before;
 }
 

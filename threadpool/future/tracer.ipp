@@ -76,7 +76,7 @@ void Tracer::rewind() noexcept {
 
 // A tracer that has marked the node since it advanced has seen its stage. The tracers are taken in
 // the order of their addresses, since marks may come and go between two locks.
-THREADPOOL_DETAIL_NOINLINE void Tracer::tell(Traceable& node) noexcept {
+void Tracer::tell(Traceable& node) noexcept {
     for (std::uintptr_t next = next_tracer(node, 0); next != 0; next = next_tracer(node, next)) {
         ParkingLot::Key waiter = 0;
         {

@@ -248,6 +248,7 @@ private:
         while (node && !must_skip()) {
             node = call(*node) ? release_successors(*node) : nullptr;
             offer_one_left();
+            if (!may_give_way) yield();
             if (node && may_give_way && should_give_way()) {
                 offer_node(*node);
                 return;

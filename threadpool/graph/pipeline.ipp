@@ -119,6 +119,7 @@ private:
             if (!item) return;
             item = carry(*item, spare);
             offer_one_left();
+            if (!may_give_way) yield();
         } while (!may_give_way || (pool()->clock().now() < end && !should_give_way()));
 
         if (spare) release(*spare);

@@ -252,6 +252,8 @@ std::string WaitMap::describe_sleep(Id thread) const {
             return "the tasks of a group or a loop" + limit;
         case Kind::item:
             return "an item in a queue" + limit;
+        case Kind::item_room:
+            return "room in a queue" + limit;
         case Kind::pool:
             return "a pool to run out of tasks" + limit;
         case Kind::room:

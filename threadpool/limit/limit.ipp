@@ -333,7 +333,7 @@ void Limit::note_departure(Entry& entry, bool starts) noexcept {
             if (may_shed && each->shedder.on_start(entry.arrival, now)) entry.is_shed = true;
         }
     }
-    const bool is_sampled = (entry.queued.stamp & ~QueuedTask::proxy) != 0;
+    const bool is_sampled = (entry.queued.stamp & QueuedTask::sample) != 0;
     if (!is_sampled || entry.is_shed) return;
     const WaitSampler::Sample sample = WaitSampler::read(entry.queued.stamp);
     for (WorkloadAccount* each = account_; each; each = each->outer) {

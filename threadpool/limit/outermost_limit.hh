@@ -54,7 +54,7 @@ private:
     void serve(bool has_proxy);
     void run(Entry& entry, Runner* runner, const Permits* lender, Clock::time_point* time);
     void run_charged(Entry& entry, Runner& runner, Clock::time_point& time);
-    void start(Entry& entry, Runner& runner);
+    void start(Entry& entry, Runner& runner, FunctionRef<bool()> owes_sibling);
     void discard(Entry& entry, InsidePool::Reason reason) noexcept;
     void give_back(Limit& limit, const Limiter* held) noexcept;
     void on_proxy_dropped() noexcept;

@@ -181,7 +181,9 @@ void OutermostLimit::serve(bool has_proxy) {
         const Lock lock(mutex_);
         if (has_proxy) --proxies_;
         if (is_lock_free() || (has_proxy && account_ && is_listed())) return;
-        entry = take_first();
+
+        // A workload may have come to owe since it sent the proxy. It is then listed instead.
+        if (!has_proxy || !account_ || !account_->must_give_way()) entry = take_first();
         owed = update(nullptr);
 
         // A workload's listing is still there for the next worker, and nobody else will wake that.
@@ -234,7 +236,7 @@ void OutermostLimit::run(Entry& entry, Runner* runner, const Permits* lender,
     }
     const TaskClock::Pause pause;
     const DestroyOnExit pause_on_exit(pause);
-    start(entry, *runner);
+    start(entry, *runner, [] { return false; });
 }
 
 // A task is shed under its permits, so a strand's are still destroyed one at a time and in order.
@@ -242,7 +244,7 @@ void OutermostLimit::run_charged(Entry& entry, Runner& runner, Clock::time_point
     ChargedTask charged(*entry.limit->account_, entry.readings(), pool(), runner.counts,
                         {entry.pass.generation}, time);
     if (!entry.is_shed) {
-        start(entry, runner);
+        start(entry, runner, [&charged] { return charged.owes_sibling(); });
         return;
     }
     charged.count_as_shed();
@@ -250,7 +252,10 @@ void OutermostLimit::run_charged(Entry& entry, Runner& runner, Clock::time_point
     charged.charge();
 }
 
-void OutermostLimit::start(Entry& entry, Runner& runner) {
+void OutermostLimit::start(Entry& entry, Runner& runner, FunctionRef<bool()> owes_sibling) {
+    const LimitedRun own{entry.priority.value, owes_sibling};
+    const LimitedRun* const before = std::exchange(ThreadContext::current().limited, &own);
+    const UnwindGuard afterwards([before] { ThreadContext::current().limited = before; });
     pool().reporter().count_wait(runner.counts, entry.queued.stamp);
     if (entry.work) {
         entry.work->run(runner, entry.queued.task);

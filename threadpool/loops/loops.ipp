@@ -144,7 +144,11 @@ private:
                 exhausted_.store(true, std::memory_order_relaxed);
                 return false;
             }
-            if (may_give_way && helpers_.should_give_way()) return false;
+            if (!may_give_way) {
+                yield();
+            } else if (helpers_.should_give_way()) {
+                return false;
+            }
         }
         return false;
     }
@@ -188,6 +192,7 @@ inline bool run_unless_stopped(const Executor& where, const LoopPlan& plan) {
     }
     for (std::uint64_t chunk = 0; chunk < plan.chunks; ++chunk) {
         if (must_stop(plan, scheduler_of(where))) return false;
+        if (chunk != 0) yield();
         if (!plan.run_chunk(chunk, 0)) break;
     }
     return true;

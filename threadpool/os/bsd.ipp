@@ -11,10 +11,14 @@ namespace threadpool::detail::os {
 
 std::shared_ptr<const Scheduling> choose_scheduling(const Options& options) {
     refuse_scheduling(options);
+    require(!options.background, "background needs Linux, macOS or Windows");
     return nullptr;
 }
 
 void apply_scheduling(const Scheduling* /*scheduling*/, std::size_t /*index*/) noexcept {}
+
+// choose_scheduling() has refused the option.
+void enter_background_class() noexcept {}
 
 void ThreadSettings::sharpen_timeouts() noexcept {}
 

@@ -17,6 +17,7 @@
 
 #include "../base/errors.hh"
 #include "../base/require.hh"
+#include "background.hh"
 #include "cgroup.hh"
 #include "posix.hh"
 
@@ -81,7 +82,7 @@ struct Priorities {
             if (found.parameters.sched_priority != 0) found = {};
             found.nice = std::max(found.nice, 0);
         }
-        found.timer_slack = prctl(PR_GET_TIMERSLACK);
+        found.timer_slack = prctl(PR_GET_TIMERSLACK, 0UL, 0UL, 0UL, 0UL);
         found.io_priority = syscall(SYS_ioprio_get, io_priority_of_thread, 0);
         syscall(SYS_get_mempolicy, &found.memory_policy, found.memory_nodes.data(),
                 sizeof(found.memory_nodes) * CHAR_BIT, nullptr, 0UL);
@@ -96,7 +97,7 @@ struct Priorities {
         }
         if (nice != present.nice) setpriority(PRIO_PROCESS, 0, nice);
         if (timer_slack != present.timer_slack) {
-            prctl(PR_SET_TIMERSLACK, static_cast<unsigned long>(timer_slack));
+            prctl(PR_SET_TIMERSLACK, static_cast<unsigned long>(timer_slack), 0UL, 0UL, 0UL);
         }
         if (io_priority != present.io_priority) {
             syscall(SYS_ioprio_set, io_priority_of_thread, 0, io_priority);
@@ -123,7 +124,8 @@ public:
     explicit Scheduling(const Options& options) : cpus_(CpuMask::of_caller()) {
         if (!options.cpus.empty()) choose_cpus(options.cpus);
         if (options.pin_workers) pins_ = options.cpus.empty() ? cpus_.list() : options.cpus;
-        if (!options.threads_from) priorities_ = Priorities::of_caller();
+        if (!options.threads_from)
+            priorities_ = in_foreground([] { return Priorities::of_caller(); });
         if (options.nice) choose_nice(*options.nice);
     }
 
@@ -178,8 +180,15 @@ void apply_scheduling(const Scheduling* scheduling, std::size_t index) noexcept 
     scheduling->apply(index);
 }
 
+void enter_background_class() noexcept {
+    constexpr int idle_io_class = 3 << 13;  // IOPRIO_PRIO_VALUE(IOPRIO_CLASS_IDLE, 0)
+    const sched_param none{};
+    pthread_setschedparam(pthread_self(), SCHED_IDLE, &none);
+    syscall(SYS_ioprio_set, Priorities::io_priority_of_thread, 0, idle_io_class);
+}
+
 void ThreadSettings::sharpen_timeouts() noexcept {
-    prctl(PR_SET_TIMERSLACK, 1UL);
+    prctl(PR_SET_TIMERSLACK, 1UL, 0UL, 0UL, 0UL);
 }
 
 std::size_t usable_cpus() noexcept {

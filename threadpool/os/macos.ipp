@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/resource.h>
 
 #include <cstdint>
 #include <thread>
@@ -17,6 +18,10 @@ std::shared_ptr<const Scheduling> choose_scheduling(const Options& options) {
 }
 
 void apply_scheduling(const Scheduling* /*scheduling*/, std::size_t /*index*/) noexcept {}
+
+void enter_background_class() noexcept {
+    setpriority(PRIO_DARWIN_THREAD, 0, PRIO_DARWIN_BG);
+}
 
 void ThreadSettings::sharpen_timeouts() noexcept {}
 

@@ -115,6 +115,9 @@ void set_system_name(const std::string& name) noexcept;
 // must not take one that the program has blocked everywhere else, in order to wait for it.
 void block_signals() noexcept;
 
+// Moves the calling thread to the lowest class for CPU and I/O. See background.hh.
+void enter_background_class() noexcept;
+
 // Our own waits are not cancellation points: an unwind from one would leave the counts wrong.
 class CancellationDeferred {
 public:

@@ -29,6 +29,7 @@
 #include "posix.ipp"
 #endif
 
+#include "background.ipp"
 #include "names.ipp"
 #include "thread_handle.ipp"
 

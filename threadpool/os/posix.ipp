@@ -19,6 +19,7 @@
 #include "../../thread.hh"
 #include "../base/errors.hh"
 #include "../base/utility.hh"
+#include "background.hh"
 #include "os.hh"
 #include "posix.hh"
 #include "shared_key.hh"
@@ -64,7 +65,16 @@ int create_thread(void* (*routine)(void*), void* argument, std::size_t stack_siz
         if (const int error = pthread_attr_setstacksize(&attributes, whole_pages)) return error;
     }
     pthread_t thread{};
-    return pthread_create(&thread, &attributes, routine, argument);
+    if (!Background::current()) return pthread_create(&thread, &attributes, routine, argument);
+
+    // The thread is to inherit the deputy's class, but the caller's signal mask.
+    sigset_t callers;
+    pthread_sigmask(SIG_SETMASK, nullptr, &callers);
+    return in_foreground([&] {
+        const SignalsBlocked again_afterwards;
+        pthread_sigmask(SIG_SETMASK, &callers, nullptr);
+        return pthread_create(&thread, &attributes, routine, argument);
+    });
 }
 
 // It is on the heap, because a thread_local may not last from one round of destructors to the next.

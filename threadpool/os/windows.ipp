@@ -256,6 +256,10 @@ void ThreadSettings::apply_without_signals() const noexcept {
 
 void block_signals() noexcept {}
 
+void enter_background_class() noexcept {
+    SetThreadPriority(GetCurrentThread(), THREAD_MODE_BACKGROUND_BEGIN);
+}
+
 // The timer's resolution is for the whole process, and so is the program's to choose.
 void ThreadSettings::sharpen_timeouts() noexcept {}
 

@@ -119,7 +119,7 @@ public:
 
     // Counts the wait of a task that is about to start, if it was sampled.
     void count_wait(WorkerCounts& counts, std::uint64_t stamp) const noexcept {
-        if (likely((stamp & ~QueuedTask::proxy) == 0)) return;
+        if (likely((stamp & QueuedTask::sample) == 0)) return;
         const WaitSampler::Sample sample = WaitSampler::read(stamp);
         counts.add_wait(sample);
         trace(Event::queue_wait, as_amount(sample.wait));

@@ -16,6 +16,7 @@
 #include "../sync/mutex.hh"
 #include "../sync/parker.hh"
 #include "runners.hh"
+#include "yield.hh"
 
 namespace threadpool::detail {
 
@@ -38,6 +39,7 @@ struct alignas(false_sharing_range) WorkerRecord : ListLinks<WorkerRecord> {
     const std::size_t index;
     void* source = nullptr;  // The ThreadSource may use it, and the links, until a thread comes.
     Parker parker;
+    YieldRecord yields;
     Runner runner;
 };
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "../os/background.hh"
 #include "worker.hh"
 
 namespace threadpool::detail {
@@ -40,8 +41,10 @@ private:
               worker_(std::move(pool), record, wait_) {}
 
         void run() override {
+            const UnwindGuard at_exit([this] { leave_background(); });
             UnwindGuard if_unwound([this] { replace_self(); });
             worker_.enter();
+            if (pool_.config().is_background) enter_background();
             const auto park = [this] { return worker_.yield_or_park(); };
             Worker::State first = starts_parked_ ? Worker::State::parked : Worker::State::looking;
             do {
@@ -60,6 +63,18 @@ private:
         }
 
     private:
+        // With no deputy, it could hold foreground work up. So it stays in the normal class then.
+        void enter_background() noexcept {
+            reporting_errors([this] { background_ = std::make_unique<os::Background>(); });
+            ThreadContext::current().is_background = background_ != nullptr;
+        }
+
+        void leave_background() noexcept {
+            ThreadContext::current().is_background = false;
+            if (pool_.is_forked_child()) keep_for_ever(std::move(background_));
+            background_.reset();
+        }
+
         // Returns false if this is the last worker, and a task has come meanwhile.
         bool release_record() noexcept {
             return pool_.workers().release_record(record_, pool_.reporter().counters());
@@ -87,6 +102,7 @@ private:
         const bool starts_parked_;
         AdaptiveWait wait_;
         Worker worker_;
+        std::unique_ptr<os::Background> background_;
     };
 
     Scheduler& pool_;

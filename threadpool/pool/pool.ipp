@@ -14,6 +14,7 @@
 #include "submission.ipp"
 #include "waker.ipp"
 #include "worker.ipp"
+#include "yield.ipp"
 
 // It comes last, since it inlines the fast case of a submission.
 #include "scheduler_handle.ipp"

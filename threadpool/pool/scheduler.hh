@@ -47,7 +47,9 @@ public:
           settings(options),
           stack_size(options.stack_size),
           on_error(options.on_error),
-          is_adaptive(options.waiting == Waiting::adaptive),
+          is_adaptive(options.waiting == Waiting::adaptive && !options.background),
+          is_background(options.background),
+          may_yield(options.max_spare_threads != 0),
           owners_reference_(take_callbacks(options)),
           callbacks_(owners_reference_) {}
 
@@ -63,6 +65,8 @@ public:
     const std::size_t stack_size;
     const OnError on_error;
     const bool is_adaptive;
+    const bool is_background;
+    const bool may_yield;
 
 private:
     static std::shared_ptr<const Callbacks> take_callbacks(Options& options) {
@@ -119,6 +123,7 @@ public:
     const PoolClock& clock() const noexcept { return threads_->clock; }
     Waker& waker() noexcept { return waker_; }
     WakeOrder& wake_order() noexcept { return wake_order_; }
+    Yields& yields() noexcept { return yields_; }
     Shutdown& shutdown() noexcept { return shutdown_; }
 
     // Returns a cell, or null if out of memory.
@@ -219,6 +224,7 @@ private:
     const std::unique_ptr<ThreadSource> threads_;
     WorkerConfig config_;
     ProxyTable proxies_{tasks_, admission_};
+    Yields yields_{*this};
 
     RunQueue queue_;
     const Backlog backlog_;

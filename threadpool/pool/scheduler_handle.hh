@@ -109,6 +109,7 @@ public:
     void shut_down() const noexcept;
 
     void set_paused(bool paused) const noexcept;
+    SchedulerHandle without_conditions() const noexcept;
     TimeBase time_base() const noexcept;
     void set_max_threads(std::size_t count) const;
     void set_max_free_threads(std::size_t count) const noexcept;

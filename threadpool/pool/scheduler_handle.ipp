@@ -33,6 +33,9 @@ void check(const Options& options) {
     require(options.waiting <= Waiting::sleep, "waiting is not a Waiting");
     os::check_stack_size(options.stack_size);
     require(options.min_threads <= options.max_threads, "min_threads is above max_threads");
+    require(!options.background || !options.nice, "background cannot be used with nice");
+    require(!options.background || !options.threads_from,
+            "background cannot be used with threads_from");
     require(options.ageing.count() >= 0,
             "ageing must not be negative, or above nanoseconds::max()");
 }
@@ -250,6 +253,13 @@ void SchedulerHandle::set_paused(bool paused) const noexcept {
     } else {
         scheduler->resume();
     }
+}
+
+SchedulerHandle SchedulerHandle::without_conditions() const noexcept {
+    SchedulerHandle bare(scheduler_);
+    bare.limiter_ = limiter_;
+    if (limiter_) limiter_->retain();
+    return bare;
 }
 
 TimeBase SchedulerHandle::time_base() const noexcept {

@@ -10,6 +10,8 @@
 // From step 4 the task may run, and destroy its pool. Only the PushGuard keeps the scheduler alive
 // then, so step 5 ends with that.
 //
+// A background worker leaves all but step 3 to its deputy, unless the pool is a background one too.
+//
 // try_submit_to_fifo() is the fast case: the same steps, for a task that needs no admission.
 #pragma once
 
@@ -68,6 +70,10 @@ private:
         bool never_waits;
         bool overfills;
     };
+
+    template <typename Steps>
+    bool in_foreground(const Steps& steps) noexcept;
+    bool needs_deputy() const noexcept;
 
     bool submit_tasks() noexcept;
     bool admit() noexcept;

@@ -2,9 +2,11 @@
 
 #include <cassert>
 #include <new>
+#include <utility>
 
 #include "../../likely.h"
 #include "../base/errors.hh"
+#include "../os/background.hh"
 #include "submission.hh"
 
 namespace threadpool::detail {
@@ -50,6 +52,8 @@ THREADPOOL_DETAIL_ALWAYS_INLINE bool Submission::try_submit_to_fifo(Scheduler& p
     if (unlikely(pool.ageing().is_on() || pool.admission().max_queued() != 0)) return false;
     if (unlikely(!pool.queue().fifo_is_open() || !is_open_with_worker())) return false;
 
+    if (unlikely(ThreadContext::current().is_background)) return false;
+
     WorkerCounts* const worker = Producer(pool).running_worker();
     const PushGuard guard = worker ? worker->enter(1) : pool.tasks().enter_before_ticket();
     if (unlikely(!guard)) return false;
@@ -85,15 +89,36 @@ bool Submission::submit(TaskBlock& block) noexcept {
     return submit_tasks();
 }
 
+inline bool Submission::needs_deputy() const noexcept {
+    return unlikely(ThreadContext::current().is_background) && !pool_.config().is_background;
+}
+
+// The deputy acts as the worker, so that it is invited where that is, and a wait for room allows
+// the worker's pool a spare.
+template <typename Steps>
+bool Submission::in_foreground(const Steps& steps) noexcept {
+    if (!needs_deputy()) return steps();
+    ThreadContext context = ThreadContext::current();
+    context.is_background = false;
+    BlockingListener* const listener = BlockingListener::current();
+    return os::in_foreground([&] {
+        const ThreadContext own_context = std::exchange(ThreadContext::current(), context);
+        BlockingListener* const own_listener = std::exchange(BlockingListener::current(), listener);
+        const bool result = steps();
+        BlockingListener::current() = own_listener;
+        ThreadContext::current() = own_context;
+        return result;
+    });
+}
+
 bool Submission::submit_tasks() noexcept {
-    if (!admit()) return false;
-    return conclude(push());
+    return in_foreground([this] { return admit() && conclude(push()); });
 }
 
 bool Submission::try_submit(Deadline deadline, FunctionRef<Packed(ErasedTask&)> pack) {
     is_try_ = true;
     deadline_ = deadline;
-    if (!admit()) return false;
+    if (!in_foreground([this] { return admit(); })) return false;
 
     QueuedTask queued;
     const Packed packed = pack_task(pack, queued);
@@ -103,7 +128,7 @@ bool Submission::try_submit(Deadline deadline, FunctionRef<Packed(ErasedTask&)> 
     const Unwrapper unwrap = pool_.watch_point().wrap(priority_, queued.task);
     const auto push_and_conclude = [this](QueuedTask& task) {
         task_ = &task;
-        return conclude(push());
+        return in_foreground([this] { return conclude(push()); });
     };
     const bool is_accepted = conditions_
                                  ? conditions_->pass(pool_, limiter_, queued, push_and_conclude)
@@ -155,7 +180,7 @@ bool Submission::ask_limiter(Patience patience) noexcept {
 bool Submission::try_enter(QueuedTask& task) noexcept {
     assert(!limiter_);
     task_ = &task;
-    return try_enter();
+    return !needs_deputy() && try_enter();
 }
 
 // A task that waits behind a saturated limiter takes no place in the pool's queue.

@@ -14,6 +14,14 @@ namespace threadpool::detail {
 class InsidePool;
 class Scheduler;
 
+// What yield() needs to know of a task that a limit is running. The queue has seen only a proxy.
+struct LimitedRun {
+    std::int64_t priority;
+
+    // Whether a sibling of one of its workloads is waiting, and is owed time.
+    FunctionRef<bool()> owes_sibling;
+};
+
 // Each thread has one.
 struct ThreadContext {
     static ThreadContext& current() noexcept { return per_thread<ThreadContext>(); }
@@ -27,6 +35,10 @@ struct ThreadContext {
     std::uintptr_t stack_base = 0;
 
     const InsidePool* innermost = nullptr;
+    const LimitedRun* limited = nullptr;  // It is the innermost.
+
+    // It is set on a background worker, and not on that worker's deputy.
+    bool is_background = false;
 };
 
 // An address that no other running thread gets.

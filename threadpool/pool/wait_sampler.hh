@@ -48,22 +48,23 @@ public:
     }
 
     static Sample read(std::uint64_t stamp) noexcept {
-        const std::uint64_t wait = (now() - (stamp >> level_bits)) & time_mask;
-        return {std::chrono::nanoseconds(wait), std::uint64_t{1} << level_of(stamp)};
+        const std::uint64_t ticks = (now() / tick_ns - (stamp >> level_bits)) & time_mask;
+        return {std::chrono::nanoseconds(ticks * tick_ns), std::uint64_t{1} << level_of(stamp)};
     }
 
 private:
-    // A stamp is the time, then the level plus 1. Its top two bits are clear.
+    // A stamp is the time, then the level plus 1. It wraps round after 13 days.
+    static constexpr std::uint64_t tick_ns = 16;
     static constexpr std::uint64_t level_bits = 4;
-    static constexpr std::uint64_t time_mask = UINT64_MAX >> (level_bits + 2);
+    static constexpr std::uint64_t time_mask = QueuedTask::sample >> level_bits;
     static constexpr std::uint64_t top_level = 8;
-    static_assert(top_level + 1 < 1U << level_bits && time_mask << level_bits < QueuedTask::proxy);
+    static_assert(top_level + 1 < 1U << level_bits);
     static constexpr std::uint64_t samples_per_level = tuned(128);
     static constexpr std::uint64_t sample_gap_ns = timing::wait_sample_gap.count();
 
     static std::uint64_t now() noexcept {
         const std::chrono::nanoseconds time = Clock::now().time_since_epoch();
-        return static_cast<std::uint64_t>(time.count()) & time_mask;
+        return static_cast<std::uint64_t>(time.count());
     }
 
     static std::uint64_t level_of(std::uint64_t stamp) noexcept {
@@ -74,7 +75,8 @@ private:
 
     THREADPOOL_DETAIL_NOINLINE std::uint64_t sample() noexcept {
         const std::uint64_t time = now();
-        const std::uint64_t stamp = time << level_bits | (window_level_.get() + 1);
+        const std::uint64_t stamp =
+            (time / tick_ns & time_mask) << level_bits | (window_level_.get() + 1);
         cool(time);
         heat_.set(std::min(heat_.get() + 1, (top_level + 1) * samples_per_level - 1));
         const std::uint64_t rest = rest_of_window_.get();

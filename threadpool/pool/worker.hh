@@ -16,6 +16,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "../base/utility.hh"
 #include "../sync/sleep.hh"
@@ -96,6 +97,9 @@ private:
     bool needs_spare() const noexcept;
     void on_block() noexcept override;
     void on_unblock() noexcept override;
+    bool yield() noexcept override;
+    std::int64_t running_key() const noexcept;
+    void end_standing_in() noexcept;
 
     QueuedTask task_;
     const std::shared_ptr<Scheduler> pool_reference_;
@@ -109,11 +113,14 @@ private:
     RunQueue::Consumer consumer_;
     Pacer pacer_;
     TaskSource* source_ = nullptr;  // The last task came from it, or from the RunQueue if null.
+    std::int64_t source_key_ = 0;   // That task had this key, if it came from a source.
+    std::optional<Yields::StandIn> stand_in_;
     Clock::time_point idle_since_;
     Deadline parked_until_ = no_deadline;
     const bool is_adaptive_;
     bool is_searching_ = false;  // It is among the searchers that idle_workers.hh counts.
     bool is_spare_in_start_hook_ = false;
+    bool is_yielding_ = false;
 };
 
 }  // namespace threadpool::detail

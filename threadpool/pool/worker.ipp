@@ -81,6 +81,7 @@ Worker::State Worker::step(State state) {
 // Looking.
 
 inline Worker::State Worker::look() noexcept {
+    if (unlikely(is_searching_) && !stand_in_) stand_in_ = pool_.yields().stand_in();
     if (unlikely(workers_.should_shrink())) {
         const WorkerSet::Verdict verdict = workers_.review_awake(record_);
         if (verdict != WorkerSet::Verdict::work) return on_surplus(verdict);
@@ -112,6 +113,7 @@ inline void Worker::count_start() noexcept {
 
 // This worker may have run the pool's last task, and nobody else would tell wait().
 Worker::State Worker::on_nothing_found(PopResult result) noexcept {
+    end_standing_in();
     if (pool_.wake_order().keeps_worker_searching()) begin_search();
     pool_.shutdown().on_maybe_idle();
     return result == PopResult::claimed ? State::watching : go_idle(Clock::now());
@@ -141,7 +143,7 @@ THREADPOOL_DETAIL_NOINLINE Worker::Choice Worker::choose() noexcept {
 Worker::Choice Worker::take_best_of_sources() noexcept {
     const TaskSource* const last = source_;
     source_ = nullptr;
-    const bool may_spin = (last || is_searching_) && is_adaptive_;
+    const bool may_spin = (last || is_searching_) && is_adaptive_ && !stand_in_;
     bool has_spun = false;
     bool insists = false;
     Backoff backoff(timing::for_steal);
@@ -161,6 +163,7 @@ Worker::Choice Worker::take_best_of_sources() noexcept {
         if (pool_.backlog().queue_goes_before(precedence)) return Choice::queue;
         if (best->take(record_.runner, insists, task_)) {
             source_ = best;
+            source_key_ = precedence.key;
             if (has_spun) pool_.reporter().count(Event::spin_hits);
             return Choice::source;
         }
@@ -197,6 +200,7 @@ bool Worker::spin_for_source() noexcept {
 // Running.
 
 inline Worker::State Worker::run() {
+    if (unlikely(stand_in_)) Yields::on_started(*stand_in_);
     pool_.reporter().count_wait(record_.runner.counts, task_.stamp);
     if (likely(!task_.is_proxy())) {
         pool_.run(record_.runner.counts, task_.task);
@@ -205,6 +209,7 @@ inline Worker::State Worker::run() {
         task_.task.run();
     }
     if (unlikely(pool_.is_forked_child())) return State::retired;
+    if (unlikely(stand_in_) && !pool_.yields().has_more(*stand_in_)) end_standing_in();
     if (unlikely(threads_.accept_recall())) return retire();
     if (consumer_.fifo.contended && !source_ && is_adaptive_) pace();
     return State::looking;
@@ -294,6 +299,7 @@ Worker::State Worker::retire() noexcept {
 }
 
 void Worker::stop_looking() noexcept {
+    end_standing_in();
     if (is_searching_) end_search();
     source_ = nullptr;
     record_.runner.rest();
@@ -332,7 +338,7 @@ void Worker::call_hook(std::function<void(std::size_t)> Callbacks::*which) {
 // A worker that has given its record up is no longer counted. A spare for a spare's start hook
 // would only block there too, and so on without end.
 bool Worker::needs_spare() const noexcept {
-    return ThreadContext::current().worker && !is_spare_in_start_hook_;
+    return ThreadContext::current().worker && !is_spare_in_start_hook_ && !is_yielding_;
 }
 
 void Worker::on_block() noexcept {
@@ -349,6 +355,43 @@ void Worker::on_unblock() noexcept {
     if (pool_.is_forked_child()) return;
     if (needs_spare()) workers_.end_blocking();
     threads_.on_unblock();
+}
+
+// Yielding.
+
+// A ManualPool's spare would run on this stack. A worker that is free, or on its way, will take the
+// urgent task with no help.
+bool Worker::yield() noexcept {
+    if (!pool_.config().may_yield || !record_.runner.counts.is_running()) return false;
+    if (pool_.clock().is_manual() || pool_.is_forked_child()) return false;
+    const std::int64_t key = running_key();
+    const LimitedRun* const limited = ThreadContext::current().limited;
+    const bool is_outranked = pool_.backlog().has_task_before(key);
+    if (likely(!is_outranked && !(limited && limited->owes_sibling()))) return false;
+    if (pool_.backlog().runnable() == 0 || workers_.should_shrink()) return false;
+    if (workers_.idle().searching() != 0 || workers_.idle().has_available()) return false;
+
+    is_yielding_ = true;
+    const ScopeExit afterwards([this] { is_yielding_ = false; });
+    const Blocking blocking;
+    return pool_.yields().ask(record_.yields, key, !is_outranked);
+}
+
+// With ageing, a task is more urgent only by a whole level, or each would yield to its equals.
+std::int64_t Worker::running_key() const noexcept {
+    const Ageing& ageing = pool_.ageing();
+    if (const LimitedRun* const limited = ThreadContext::current().limited) {
+        return ageing.level_before(ageing.key({limited->priority}).value);
+    }
+    if (source_) return ageing.level_before(source_key_);
+    const std::optional<std::int64_t> handed = RunQueue::priority_in(task_);
+    return ageing.level_before(handed ? ageing.key({*handed}).value : consumer_.last_key);
+}
+
+void Worker::end_standing_in() noexcept {
+    if (likely(!stand_in_)) return;
+    pool_.yields().end(*stand_in_);
+    stand_in_.reset();
 }
 
 }  // namespace threadpool::detail

@@ -252,6 +252,15 @@ public:
         const StateGuard guard(*this);
         limits_.begin_blocking();
     }
+    // The same, but it does nothing and is false unless that would make room for one more worker.
+    bool try_begin_blocking() noexcept {
+        const StateGuard guard(*this);
+        if (room_to_wake() != 0 || life_.is_over()) return false;
+        limits_.begin_blocking();
+        const bool has_room = room_to_wake() != 0;
+        if (!has_room) limits_.end_blocking();
+        return has_room;
+    }
     void end_blocking() noexcept {
         const StateGuard guard(*this);
         limits_.end_blocking();

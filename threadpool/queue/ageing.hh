@@ -33,6 +33,11 @@ public:
     Priority key(Priority priority) const noexcept {
         return is_on() ? aged_key(priority) : priority;
     }
+    // A task that goes before the result is a whole level better than `key`.
+    std::int64_t level_before(std::int64_t key) const noexcept {
+        return is_on() ? key - parts_ + 1 : key;
+    }
+
     Urgency urgency(Priority priority) const noexcept {
         return {key(priority).value, priority.value, true};
     }

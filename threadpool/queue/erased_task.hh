@@ -67,12 +67,15 @@ private:
     Value value_;
 };
 
-// An entry of a pool's queue. Its stamp times its wait, and is 0 unless it is sampled or a proxy.
+// An entry of a pool's queue. Its stamp is 0 for most tasks.
 struct QueuedTask {
     // This bit of the stamp marks a *proxy*, which stands for work that is kept elsewhere and may
     // be gone by its turn. The pool runs or destroys a proxy without counting it. The proxy counts
     // the tasks that it finds.
     static constexpr std::uint64_t proxy = std::uint64_t{1} << 62U;
+
+    // These bits are a WaitSampler's, and those between them and `proxy` the RunQueue's.
+    static constexpr std::uint64_t sample = (std::uint64_t{1} << 50U) - 1;
 
     bool is_proxy() const noexcept { return (stamp & proxy) != 0; }
 

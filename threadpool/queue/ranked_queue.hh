@@ -140,6 +140,7 @@ public:
     struct Consumer {
         SegmentQueue::Consumer fifo;
         std::array<SegmentQueue::Consumer, Levels::most> levels;
+        std::int64_t last_key = 0;   // That of the last task that it took from a level or the heap.
         bool was_heap_next = false;  // A hint that it would only be sent to the lock again.
         bool was_fifo_next = false;  // A hint that this queue is empty.
     };
@@ -211,6 +212,7 @@ public:
                                  (request.outcome == Outcome::drawn && !request.level);
         if (request.outcome == Outcome::drawn) {
             Levels::Level* const level = request.level;
+            if (level) consumer.last_key = level->priority;
             const bool taken =
                 level ? level->queue.take_drawn(consumer.levels[level->index], request.ticket, task)
                       : fifo_.take_drawn(consumer.fifo, request.ticket, task);
@@ -219,6 +221,7 @@ public:
         if (request.outcome != Outcome::done) {
             return request.outcome == Outcome::empty ? Attempt::empty : Attempt::look_again;
         }
+        consumer.last_key = request.urgency.key;
         if (request.node) unpack(*request.node, task);
         if (request.emptied) TaskBlock::destroy(request.emptied);
         return Attempt::taken;
@@ -402,6 +405,7 @@ private:
                  (request.outcome == Outcome::look_again && !life_.is_halted()));
         if (request.outcome != Outcome::heap_is_next) return;
         request.outcome = Outcome::done;
+        request.urgency.key = heap_.best_key();
         ++heap_popped_;
         if (heap_.best_is_in_block()) {
             request.emptied = heap_.pop_from_block(*request.into).release();

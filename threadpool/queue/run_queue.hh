@@ -19,6 +19,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "../../likely.h"
 #include "../base/compiler.hh"
@@ -60,6 +61,13 @@ public:
     // Out of memory, the task is still the caller's.
     PushResult push(Urgency urgency, const QueuedTask& task) noexcept {
         return urgency.key == 0 && is_plain() ? fifo_.push(task) : push_by_rank(urgency, task);
+    }
+
+    // For a task that has been popped. It is empty if Consumer::last_key has its key instead.
+    static std::optional<std::int64_t> priority_in(const QueuedTask& task) noexcept {
+        const auto bits = static_cast<std::int64_t>(task.stamp / priority_unit % priorities);
+        const std::int64_t priority = bits < priorities / 2 ? bits : bits - priorities;
+        return priority != was_ranked ? std::optional(priority) : std::nullopt;
     }
 
     // Whether a task of priority 0 would go to the FIFO.
@@ -188,7 +196,16 @@ private:
     // Each return to `plain` takes a cache line from every thread, so it waits for a lull.
     static constexpr std::size_t pops_before_plain = tuned(64);
 
+    // A task that is handed off carries its priority in its stamp, for yield(). So it must fit.
+    static constexpr std::uint64_t priority_unit = QueuedTask::sample + 1;
+    static constexpr std::int64_t priorities = QueuedTask::proxy / priority_unit;
+    static constexpr std::int64_t was_ranked = -priorities / 2;
+
     enum class Mode : std::uint8_t { plain, checking, ranked };
+
+    static std::uint64_t stamp_for(std::int64_t priority) noexcept {
+        return static_cast<std::uint64_t>(priority) * priority_unit % QueuedTask::proxy;
+    }
 
     bool is_halted() const noexcept { return life_.is_halted(); }
     bool is_plain() const noexcept { return mode_.load(std::memory_order_seq_cst) == Mode::plain; }
@@ -207,8 +224,9 @@ private:
         const auto is_alone = [this] { return is_plain() || (ranked_.empty() && !is_halted()); };
         if (urgency.key == 0) {
             if (beats_ranked()) return fifo_.push(task);
-        } else if (is_alone() && fifo_.try_hand_off(task, is_alone)) {
-            return PushResult::handed_off;
+        } else if (urgency.priority > was_ranked && urgency.priority < -was_ranked && is_alone()) {
+            const QueuedTask marked{task.task, task.stamp | stamp_for(urgency.priority)};
+            if (fifo_.try_hand_off(marked, is_alone)) return PushResult::handed_off;
         }
         if (!ranked_.push(urgency, task)) return PushResult::out_of_memory;
         store_if_changed(mode_, Mode::ranked);
@@ -224,6 +242,7 @@ private:
             if (attempt == Attempt::taken) {
                 consumer.fifo.contended = true;
                 consumer.plain_pops = 0;
+                if (!consumer.was_fifo_next) task.stamp |= stamp_for(was_ranked);
                 return PopResult::task;
             }
             if (attempt != Attempt::empty) continue;

@@ -28,16 +28,20 @@ void PendingSet::add(PendingEntry& entry) noexcept {
     const std::size_t index = static_cast<std::size_t>(cpu) % rows_.size();
     Row& row = rows_[index];
     entry.row_ = static_cast<std::uint32_t>(index);
-    const Lock lock(row.mutex);
-    row.lists[static_cast<std::size_t>(entry.lifetime_)].push(entry);
-    entry.is_listed_ = true;
+    os::in_foreground([&] {
+        const Lock lock(row.mutex);
+        row.lists[static_cast<std::size_t>(entry.lifetime_)].push(entry);
+        entry.is_listed_ = true;
+    });
 }
 
 void PendingSet::remove(PendingEntry& entry) noexcept {
     Row& row = rows_[entry.row_];
-    const Lock lock(row.mutex);
-    if (entry.is_listed_) row.lists[static_cast<std::size_t>(entry.lifetime_)].remove(entry);
-    entry.is_listed_ = false;
+    os::in_foreground([&] {
+        const Lock lock(row.mutex);
+        if (entry.is_listed_) row.lists[static_cast<std::size_t>(entry.lifetime_)].remove(entry);
+        entry.is_listed_ = false;
+    });
 }
 
 void PendingSet::take(KeepAlive::Kind kind) noexcept {

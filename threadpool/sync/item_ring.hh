@@ -48,6 +48,17 @@ public:
         return true;
     }
 
+    // Returns how many it took. They were pushed one after another.
+    std::size_t pop_bulk(Item* items, std::size_t most) noexcept {
+        std::size_t count = 0;
+        {
+            const sanitizer::FencedCall call;
+            count = queue_.try_dequeue_bulk_from_producer(token_, items, most);
+        }
+        if (count != 0) sanitizer::FencedCall::after_pop(this);
+        return count;
+    }
+
     // It counts the pushes before the pops, so it may miss an item that is pushed meanwhile.
     std::size_t size() const noexcept {
         const std::size_t count = queue_.size_approx();

@@ -9,6 +9,7 @@
 #include "../base/compiler.hh"
 #include "../base/utility.hh"
 #include "../blocking.hh"
+#include "../os/background.hh"
 #include "parker.hh"
 
 namespace threadpool::detail {
@@ -112,6 +113,15 @@ private:
         }
 
         THREADPOOL_DETAIL_NOINLINE void wake(Key wanted, Topics changed) noexcept {
+            os::in_foreground([&] { wake_here(wanted, changed); });
+        }
+
+        // These sum the sleepers up, and are written under the lock.
+        Atomic<Key> key{none};
+        Atomic<Topics> topics{0};
+
+    private:
+        void wake_here(Key wanted, Topics changed) noexcept {
             Wakeups wakeups;
             const Lock lock(mutex_);
             for (Waiter* next = sleepers_.oldest(); next;) {
@@ -124,11 +134,6 @@ private:
             publish();
         }
 
-        // These sum the sleepers up, and are written under the lock.
-        Atomic<Key> key{none};
-        Atomic<Topics> topics{0};
-
-    private:
         void publish() noexcept THREADPOOL_REQUIRES(mutex_) {
             Key found = none;
             Topics heard = 0;

@@ -22,6 +22,9 @@ public:
     virtual void on_block() noexcept = 0;
     virtual void on_unblock() noexcept = 0;
 
+    // As threadpool::yield().
+    virtual bool yield() noexcept = 0;
+
     // Ends the outermost scope of this listener's thread, which is inside one. It is for a
     // coroutine that has suspended there, since that may go on on another thread.
     void end_scope() noexcept { scope_->end(); }
@@ -43,6 +46,7 @@ struct WaitReason {
     enum class Kind : std::uint8_t {
         other_thread,  // That is finishing some step.
         item,          // It is to come in a BlockingConcurrentQueue.
+        item_room,     // That is to come there.
         future,        // The subject is its FutureState.
         forks,         // The subject is their TaskSet.
         pool,          // That is to run out of tasks, or to end.

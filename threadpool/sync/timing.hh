@@ -79,6 +79,12 @@ inline constexpr microseconds join_spin{40};
 // destructor, and that may be waiting for the caller.
 inline constexpr milliseconds longest_wait_for_parking{200};
 
+// A task that has yielded leaves its CPU to the spare this long, which covers a short request.
+inline constexpr milliseconds yield_to_spare{1};
+
+// It goes on without a spare after this long, since there may be no thread for one.
+inline constexpr milliseconds longest_wait_for_spare{100};
+
 // A public queue's consumer lets items gather, so as not to take each cache line as it is written.
 inline constexpr microseconds items_gather{3};
 

@@ -100,7 +100,8 @@ void ManualDriver::run_for(Scheduler& pool, Ticks length) noexcept {
 bool ManualDriver::sleep(const WaitReason& reason, Deadline deadline, Block block) noexcept {
     const Deadline real_deadline = on_real_clock(deadline);
     const bool may_be_virtual = reason.kind == WaitReason::Kind::future ||
-                                reason.kind == WaitReason::Kind::item || drives(reason.pool);
+                                reason.kind == WaitReason::Kind::item ||
+                                reason.kind == WaitReason::Kind::item_room || drives(reason.pool);
     if (!may_be_virtual) return block(real_deadline);
     const auto self = shared_from_this();
     const FreshThread fresh;

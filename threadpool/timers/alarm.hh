@@ -72,7 +72,7 @@ protected:
     enum class Kind : std::uint8_t {
         once,
 
-        // It stays in its queue when it fires, due never, until set_again() or unset().
+        // It stays in its queue when it fires, due never, until repeat() or unset().
         repeating,
 
         // The thread does not wake early and spin for it. A deadline comes when CPUs are short, and
@@ -88,7 +88,8 @@ protected:
     void set(Ticks time);
 
     // Each is false if the alarm was not in its queue. It must leave that before it is destroyed.
-    bool set_again(Ticks time) noexcept;
+    bool reset(Ticks delay) noexcept;
+    bool repeat(Ticks period) noexcept;
     bool unset() noexcept;
 
     const TimerQueue& queue() const noexcept;
@@ -107,9 +108,21 @@ private:
     // The Timers is being destroyed. A deadline does not hear of that, since it still fires.
     virtual void on_close() noexcept {}
 
+    // Where a repeating alarm is in its beat, and what `beat_time_` is then.
+    enum class Beat : std::uint8_t {
+        waiting,
+        fired,  // It was due then.
+        reset,  // It has fired, and is next due then.
+    };
+
     const std::shared_ptr<TimerQueue> queue_;
     TimerHeap& heap_;
-    bool is_in_heap_ = false;  // The heap's lock guards it.
+
+    // The heap's lock guards these three.
+    Ticks beat_time_ = 0;
+    Beat beat_ = Beat::waiting;
+    bool is_in_heap_ = false;
+
     const Kind kind_;
 };
 
@@ -161,6 +174,9 @@ public:
     // As Timer's cancel(), or its cancel_and_wait(). The caller's reference may go meanwhile.
     bool cancel(bool waits) noexcept;
 
+    // As Timer's.
+    bool reset(Ticks delay) noexcept;
+
     void retain() noexcept final;
     void release() noexcept final;
 
@@ -188,7 +204,6 @@ private:
     Atomic<std::uintptr_t> stage_{0};
     Atomic<const void*> caller_{nullptr};  // The thread that is running or destroying the function.
     const Ticks period_;
-    Ticks beat_ = 0;  // The last time that it was due, or the first.
 };
 
 template <typename Function, typename = CarriedContext>

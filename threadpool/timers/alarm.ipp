@@ -158,7 +158,6 @@ void TimerState::release() noexcept {
 }
 
 void TimerState::start(const Executor& where, Ticks time) {
-    beat_ = time;
     PoolAlarm::start(where, Lifetime::until_end, time);
 }
 
@@ -171,6 +170,11 @@ bool TimerState::cancel(bool waits) noexcept {
     if (waits) await_destruction();
     release();
     return is_cancelled;
+}
+
+bool TimerState::reset(Ticks delay) noexcept {
+    const bool has_ended = (stage_.load(std::memory_order_acquire) & timer_stage::ended) != 0;
+    return !has_ended && Alarm::reset(delay);
 }
 
 bool TimerState::try_end() noexcept {
@@ -239,11 +243,8 @@ void TimerState::end_run(bool has_run, bool may_repeat) noexcept {
             leave_context();
             caller_.store(nullptr, std::memory_order_relaxed);
         }
-        const Ticks now = queue().now();
-        const Ticks next = later_by(now - (now - beat_) % period_, period_);
-        beat_ = next;
         if (change(last, timer_stage::pending)) {
-            if (!set_again(next)) on_closed();
+            if (!repeat(period_)) on_closed();
             return;
         }
     } else if (change(last, timer_stage::ended)) {

@@ -41,6 +41,11 @@ private:
 
 inline constexpr Ticks never = INT64_MAX;
 
+inline Ticks later_by(Ticks time, Ticks delay) noexcept {
+    const Ticks wait = std::max<Ticks>(delay, 0);
+    return time > never - wait ? never : time + wait;
+}
+
 // Alarms of one clock, earliest first and equals in the order added.
 class TimerHeap {
 public:
@@ -56,13 +61,31 @@ public:
         return heap_.top() == &alarm;
     }
 
-    // These two return false if the alarm is not here.
+    // These three return false, or nothing, if the alarm is not here.
 
-    bool move(Alarm& alarm, Ticks time) noexcept {
+    // A repeating alarm that has fired must not fire again before its run has ended.
+    bool reset(Alarm& alarm, Ticks time) noexcept {
         const Lock lock(mutex_);
         if (!alarm.is_in_heap_) return false;
-        reschedule(alarm, time);
+        if (alarm.beat_ == Alarm::Beat::waiting) {
+            reschedule(alarm, time);
+        } else {
+            alarm.beat_ = Alarm::Beat::reset;
+            alarm.beat_time_ = time;
+        }
         return true;
+    }
+
+    // For a repeating alarm whose run has ended. Returns when it is next due.
+    std::optional<Ticks> repeat(Alarm& alarm, Ticks period, Ticks now) noexcept {
+        const Lock lock(mutex_);
+        if (!alarm.is_in_heap_) return std::nullopt;
+        const Ticks next = alarm.beat_ == Alarm::Beat::reset
+                               ? alarm.beat_time_
+                               : later_by(now - (now - alarm.beat_time_) % period, period);
+        alarm.beat_ = Alarm::Beat::waiting;
+        reschedule(alarm, next);
+        return next;
     }
 
     bool remove(Alarm& alarm) noexcept {
@@ -79,6 +102,8 @@ public:
         while (heap_.top() && heap_.top()->rank().key <= now) {
             auto& alarm = static_cast<Alarm&>(*heap_.top());
             if (alarm.kind_ == Alarm::Kind::repeating && now != never) {
+                alarm.beat_ = Alarm::Beat::fired;
+                alarm.beat_time_ = alarm.rank().key;
                 reschedule(alarm, never);
             } else {
                 erase(alarm);
@@ -112,10 +137,6 @@ private:
     std::uint64_t arrivals_ THREADPOOL_GUARDED_BY(mutex_) = 0;
 };
 
-inline Ticks later_by(Ticks time, Ticks delay) noexcept {
-    return delay >= never - time ? never : time + std::max<Ticks>(delay, 0);
-}
-
 // What is behind a Timers: its alarms, and the thread that fires them. That thread runs no user
 // code, so none can delay it.
 //
@@ -145,10 +166,11 @@ public:
     // Throws std::bad_alloc for a clock that it has not had.
     TimerHeap& heap_for(Alarm::Kind kind, ReadClock clock);
 
-    // These are as Alarm's set(), set_again() and unset().
+    // These are as Alarm's set(), reset(), repeat() and unset(). A background thread leaves them to
+    // its deputy.
     void add(Alarm& alarm, Ticks time);
-    bool move(Alarm& alarm, Ticks time) noexcept;
-
+    bool reset(Alarm& alarm, Ticks delay) noexcept;
+    bool repeat(Alarm& alarm, Ticks period) noexcept;
     bool remove(Alarm& alarm) noexcept;
 
     // Ends the timers and sleeps. It waits for the threads, unless a deadline still needs them.
@@ -183,6 +205,7 @@ private:
     };
 
     void start_thread();
+    bool is_on_steady_clock(const Alarm& alarm) const noexcept;
     void on_new_first(const Alarm& alarm, Ticks time) noexcept;
     void drop_timers() noexcept;
     void set_state(State next) noexcept;

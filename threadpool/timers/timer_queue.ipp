@@ -74,19 +74,36 @@ TimerHeap& TimerQueue::heap_for(Alarm::Kind kind, ReadClock clock) {
 
 void TimerQueue::add(Alarm& alarm, Ticks time) {
     if (!has_thread_.load(std::memory_order_relaxed) && callbacks_) start_thread();
-    if (alarm.heap_.push(alarm, time)) on_new_first(alarm, time);
+    os::in_foreground([&] {
+        if (alarm.heap_.push(alarm, time)) on_new_first(alarm, time);
+    });
 }
 
-bool TimerQueue::move(Alarm& alarm, Ticks time) noexcept {
-    if (!alarm.heap_.move(alarm, time)) return false;
-    on_new_first(alarm, time);
-    return true;
+bool TimerQueue::reset(Alarm& alarm, Ticks delay) noexcept {
+    if (is_forked_child()) return false;
+    const Ticks start =
+        is_on_steady_clock(alarm) ? now() : static_cast<OtherClock&>(alarm.heap_).read();
+    const Ticks time = later_by(start, delay);
+    return os::in_foreground([&] {
+        const bool is_moved = alarm.heap_.reset(alarm, time);
+        if (is_moved) on_new_first(alarm, time);
+        return is_moved;
+    });
+}
+
+bool TimerQueue::repeat(Alarm& alarm, Ticks period) noexcept {
+    return os::in_foreground([&] {
+        const std::optional<Ticks> time = alarm.heap_.repeat(alarm, period, now());
+        if (time) on_new_first(alarm, *time);
+        return time.has_value();
+    });
 }
 
 // This changes the heap and then reads the state. close() does the reverse, so one of the two lets
 // the thread go.
 bool TimerQueue::remove(Alarm& alarm) noexcept {
-    if (is_forked_child() || !alarm.heap_.remove(alarm)) return false;
+    if (is_forked_child()) return false;
+    if (!os::in_foreground([&alarm] { return alarm.heap_.remove(alarm); })) return false;
     if (is_spent()) set_state(State::closed);
     return true;
 }
@@ -99,9 +116,13 @@ void TimerQueue::start_thread() {
     has_thread_.store(true, std::memory_order_relaxed);
 }
 
+bool TimerQueue::is_on_steady_clock(const Alarm& alarm) const noexcept {
+    return alarm.kind_ == Alarm::Kind::deadline || &alarm.heap_ == &steady_;
+}
+
 void TimerQueue::on_new_first(const Alarm& alarm, Ticks time) noexcept {
     const bool is_deadline = alarm.kind_ == Alarm::Kind::deadline;
-    const bool is_steady = is_deadline || &alarm.heap_ == &steady_;
+    const bool is_steady = is_on_steady_clock(alarm);
     if (is_steady && next_look() <= deadline_of(time)) return;
     {
         const Lock lock(mutex_);
@@ -328,8 +349,12 @@ void Alarm::set(Ticks time) {
     queue_->add(*this, time);
 }
 
-bool Alarm::set_again(Ticks time) noexcept {
-    return queue_->move(*this, time);
+bool Alarm::reset(Ticks delay) noexcept {
+    return queue_->reset(*this, delay);
+}
+
+bool Alarm::repeat(Ticks period) noexcept {
+    return queue_->repeat(*this, period);
 }
 
 bool Alarm::unset() noexcept {

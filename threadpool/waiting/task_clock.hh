@@ -48,6 +48,13 @@ public:
     // The calling thread's innermost, or null.
     static TaskClock*& current() noexcept { return per_thread<TaskClock*>(); }
 
+    // Returns the time that has elapsed since the last call.
+    std::chrono::nanoseconds take_elapsed(Clock::time_point now) noexcept {
+        const std::chrono::nanoseconds taken = elapsed(now) - taken_;
+        taken_ += taken;
+        return taken;
+    }
+
     std::chrono::nanoseconds elapsed(Clock::time_point now) const noexcept {
         return pauses_ == 0 ? before_ + (now - since_) : before_;
     }
@@ -73,6 +80,8 @@ private:
         resume();
     }
 
+    bool yield() noexcept override { return next_ && next_->yield(); }
+
     const PoolClock& source_;
     const Pause of_outer_;
     TaskClock* const outer_;
@@ -80,6 +89,7 @@ private:
     BlockingListener* const next_;  // It skips the outer clocks, which stand still anyway.
     Clock::time_point since_;
     std::chrono::nanoseconds before_{};
+    std::chrono::nanoseconds taken_{};
     std::size_t pauses_ = 0;
 };
 

@@ -133,6 +133,9 @@ public:
     void count_as_shed() noexcept;
     void charge() noexcept;
 
+    // Charges the task for its time so far, and says whether it should let a sibling in.
+    bool owes_sibling() noexcept;
+
     // That of a task which the calling thread submits now.
     static std::uint8_t next_generation() noexcept;
 

@@ -59,18 +59,31 @@ void ChargedTask::count_as_shed() noexcept {
 void ChargedTask::charge() noexcept {
     using std::chrono::nanoseconds;
     time_ = pool_.clock().now();
-    const nanoseconds measured = std::max(clock_.elapsed(time_), nanoseconds::zero());
+    const nanoseconds measured = std::max(clock_.take_elapsed(time_), nanoseconds::zero());
     const nanoseconds least = pool_.clock().is_manual() ? timing::manual_task : nanoseconds::zero();
     const nanoseconds used = std::max(measured, least);
     for (WorkloadAccount* each = &account_; each; each = each->outer) {
-        const nanoseconds waited =
-            Stopwatch::between(readings_[each->levels - 1], each->siblings_wait(time_));
+        WaitReading& last_reading = readings_[each->levels - 1];
+        const WaitReading reading = each->siblings_wait(time_);
+        const nanoseconds waited = Stopwatch::between(last_reading, reading);
+        last_reading = reading;
         nanoseconds wanted = std::clamp(waited, nanoseconds::zero(), measured);
         if (each->has_waiting_sibling()) wanted += used - measured;
         each->charge(used, wanted);
         each->busy_nanoseconds.fetch_add(as_amount(used), std::memory_order_relaxed);
     }
     pool_.reporter().count(Event::busy_time, as_amount(used));
+}
+
+bool ChargedTask::owes_sibling() noexcept {
+    const auto is_any = [this](bool (Share::*test)() const noexcept) {
+        const WorkloadAccount* each = &account_;
+        while (each && !(each->*test)()) each = each->outer;
+        return each != nullptr;
+    };
+    if (!is_any(&Share::has_waiting_sibling)) return false;
+    charge();
+    return is_any(&Share::must_give_way);
 }
 
 std::uint8_t ChargedTask::next_generation() noexcept {
