@@ -112,6 +112,10 @@ inline void full_fence(model::Place place = {}) noexcept {
     model::fence(std::memory_order_seq_cst, place);
 }
 
+inline void fence_after_update(model::Place place = {}) noexcept {
+    full_fence(place);
+}
+
 constexpr std::size_t tuned(std::size_t /*value*/) noexcept {
     return 2;
 }

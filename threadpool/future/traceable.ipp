@@ -26,6 +26,12 @@ void Traceable::request(Request request, FunctionRef<void(FutureState&)> visit) 
     if (found != concluded) visit_inputs(found, visit);
 }
 
+Traceable::Progress Traceable::advance(Stage next) noexcept {
+    const Progress before{progress_.fetch_or(next, std::memory_order_seq_cst)};
+    if (unlikely(before.bits >= cancelled || is_marked())) announce(before);
+    return before;
+}
+
 // Other futures share these locks, so a background thread must not be the one to hold them.
 THREADPOOL_DETAIL_NOINLINE void Traceable::announce(Progress before) noexcept {
     os::in_foreground([this, before] {

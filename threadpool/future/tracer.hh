@@ -121,12 +121,6 @@ private:
     Mark* unseen_ = nullptr;  // It is the first of the submitted that next() has not given.
 };
 
-inline Traceable::Progress Traceable::advance(Stage next) noexcept {
-    const Progress before{progress_.fetch_or(next, std::memory_order_seq_cst)};
-    if (unlikely(before.bits >= cancelled || is_marked())) announce(before);
-    return before;
-}
-
 inline bool Traceable::is_marked() const noexcept {
     return own_mark_.tracer.load(std::memory_order_seq_cst) ||
            own_mark_.next.load(std::memory_order_seq_cst);

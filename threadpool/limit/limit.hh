@@ -18,6 +18,7 @@
 #include "../waiting/permits.hh"
 #include "../waiting/precedence_heap.hh"
 #include "../workload/account.hh"
+#include "../waiting/awaited.hh"
 
 namespace threadpool::detail {
 

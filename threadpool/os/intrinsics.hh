@@ -12,6 +12,13 @@
 
 namespace threadpool::detail::os {
 
+// Whether every atomic read-modify-write is a full fence too.
+#if defined(__x86_64__) || defined(__i386__) || defined(_M_X64) || defined(_M_IX86)
+inline constexpr bool updates_are_fences = true;
+#else
+inline constexpr bool updates_are_fences = false;
+#endif
+
 inline void cpu_relax() noexcept {
 #if defined(__GNUC__) && (defined(__x86_64__) || defined(__i386__))
     __builtin_ia32_pause();

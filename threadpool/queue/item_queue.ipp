@@ -146,7 +146,6 @@ public:
                 reserved_.fetch_xor(bounded_flag, std::memory_order_relaxed);
             }
             max_queued_ = count;
-            if (count != 0) may_be_bounded_.store(true, std::memory_order_relaxed);
             admit_producers(wakeups);
         });
     }
@@ -231,8 +230,7 @@ public:
     // Call it after each try for an item. A producer sets `has_producers_` and then counts the
     // items, and a consumer takes one and then reads the flag. So one of them sees the other.
     void on_room() noexcept {
-        if (!may_be_bounded_.load(std::memory_order_relaxed)) return;
-        full_fence();
+        fence_after_update();
         if (!has_producers_.load(std::memory_order_relaxed)) return;
         Wakeups wakeups;
         const Lock lock(mutex_);
@@ -275,7 +273,6 @@ public:
         swap_values(ring_, other.ring_);
         swap_values(has_returned_, other.has_returned_);
         swap_values(is_closed_, other.is_closed_);
-        swap_values(may_be_bounded_, other.may_be_bounded_);
         swap_values(spare_, other.spare_);
     }
 
@@ -509,7 +506,6 @@ private:
     Atomic<ItemRing*> ring_{nullptr};
     Atomic<bool> has_returned_{false};
     Atomic<bool> is_closed_{false};
-    Atomic<bool> may_be_bounded_{false};  // Until it is set, consumers need no fence.
     Atomic<bool> has_producers_{false};
 };
 

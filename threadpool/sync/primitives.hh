@@ -60,6 +60,15 @@ inline void full_fence() noexcept {
 }
 THREADPOOL_DETAIL_PRAGMA(GCC diagnostic pop)
 
+// The same, for a thread whose last write of note was an atomic read-modify-write.
+inline void fence_after_update() noexcept {
+    if constexpr (os::updates_are_fences) {
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+    } else {
+        full_fence();
+    }
+}
+
 class CondVar {
 public:
     // Returns false once the deadline has passed. The largest time point sets no timer. May wake
