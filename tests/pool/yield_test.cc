@@ -70,6 +70,19 @@ TEST_CASE("a yield lets in a workload that is owed time") {
     for (int round = 0; round < 3; ++round) check_lets_in(merges, queries, keep_yielding);
 }
 
+TEST_CASE("that holds for a single task on many workers, and for a workload that has been busy") {
+    constexpr std::size_t workers = 8;
+    for (const int earlier_tasks : {0, 5000}) {
+        ThreadPool<> pool("Y{}", elastic(workers));
+        const threadpool::Workload merges(pool, {1});
+        const threadpool::Workload queries(pool, {100});
+        for (int i = 0; i < earlier_tasks; ++i) queries.enqueue([] { compute_for(2us); });
+        pool.wait();
+        Gate others(pool, workers - 1);
+        for (int round = 0; round < 3; ++round) check_lets_in(merges, queries, keep_yielding);
+    }
+}
+
 TEST_CASE("a yield lets in no task that is only as urgent, or less") {
     ThreadPool<> pool("Y{}", elastic(1));
     for (const std::int64_t priority : {-3000, -1, 0, 1, 3000}) {

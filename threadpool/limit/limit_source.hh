@@ -62,6 +62,12 @@ public:
     // Has the queue's owner take its tasks back, whichever limit that is by now.
     Notifications close(LockFreeQueue& queue) noexcept;
 
+    // A workload's wait behind a proxy, or in a LockFreeQueue, is usually too short to be worth
+    // counting. Beside a long task it is not. So once a workload's task has tried to yield on a
+    // busy pool, every wait counts. No lock may be held round the first of these.
+    void on_yield() noexcept;
+    bool counts_every_wait() const noexcept { return counts_every_wait_.get(); }
+
     void on_phase_change() noexcept override;
     void on_bound_change() noexcept override;
     void on_more_workers() noexcept override;
@@ -92,6 +98,7 @@ private:
     LockFreeQueue* add_queue() noexcept THREADPOOL_REQUIRES(queues_mutex_);
     void close_workloads_queue() noexcept;
 
+    Relaxed<bool> counts_every_wait_;
     Relaxed<bool> has_listed_workload_;
     Relaxed<std::size_t> deferrals_;
     Relaxed<std::uint64_t> deferred_until_;
@@ -109,6 +116,7 @@ private:
 
     [[maybe_unused]] Padding before_listed_{};
     Mutex listed_mutex_;
+    Relaxed<std::size_t> workload_count_;
     std::size_t listed_limits_ THREADPOOL_GUARDED_BY(listed_mutex_) = 0;
     FairQueue workloads_ THREADPOOL_GUARDED_BY(listed_mutex_){workload_slice};
     PrecedenceHeap::Node workloads_listing_ THREADPOOL_GUARDED_BY(listed_mutex_);

@@ -93,16 +93,26 @@ void LimitSource::on_more_workers() noexcept {
     close_workloads_queue();
 }
 
+// A workload that is alone has no sibling to let in, and keeps its LockFreeQueue.
+void LimitSource::on_yield() noexcept {
+    if (counts_every_wait() || workload_count_.get() < 2) return;
+    counts_every_wait_.set(true);
+    close_workloads_queue();
+    for_each_with_tasks([](Limit& limit) { limit.tree().count_as_waiting(); });
+}
+
 // Those that need a worker.
 
 void LimitSource::join(Share& share, Priority made_at) {
     const Lock lock(listed_mutex_);
     workloads_.join(share, made_at);
+    workload_count_.set(workload_count_.get() + 1);
 }
 
 void LimitSource::leave(Share& share) noexcept {
     const Lock lock(listed_mutex_);
     workloads_.leave(share);
+    workload_count_.set(workload_count_.get() - 1);
 }
 
 void LimitSource::list(Limit::Entry& entry, std::int64_t key) noexcept {

@@ -58,6 +58,7 @@ private:
     void discard(Entry& entry, InsidePool::Reason reason) noexcept;
     void give_back(Limit& limit, const Limiter* held) noexcept;
     void on_proxy_dropped() noexcept;
+    void count_as_waiting() noexcept;
 
     // The same with no lock. The first is empty if the entry is still the caller's.
     std::optional<PushResult> push_lock_free(Entry& entry) noexcept;

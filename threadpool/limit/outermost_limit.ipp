@@ -10,25 +10,33 @@
 
 namespace threadpool::detail {
 
+// Whether the calling worker is the spare of a task that has yielded.
+inline bool is_standing_in() noexcept {
+    return ThreadContext::current().worker->yields.standing_in.has_value();
+}
+
 // How long a worker stays with one tree, before that goes to the back of the pool's queue.
 class Slice {
 public:
-    Slice(LimitSource& source, bool is_for_workload) noexcept
+    // `share` is null unless the tree is a workload.
+    Slice(LimitSource& source, const Share* share) noexcept
         : pool_(source.pool),
-          is_for_workload_(is_for_workload),
+          share_(share),
           time_(pool_.clock().now()),
-          end_(time_ + (is_for_workload ? source.workload_slice : timing::limit_slice)) {}
+          end_(time_ + (share ? source.workload_slice : timing::limit_slice)) {}
 
     // A workload's tasks keep it up to date: the end of one is the start of the next. Other tasks
     // read no clock, and then it is null.
-    Clock::time_point* time() noexcept { return is_for_workload_ ? &time_ : nullptr; }
+    Clock::time_point* time() noexcept { return share_ ? &time_ : nullptr; }
 
     // Call it after each task. With no other work in the pool, the tree would only be first again.
+    // A spare that was called for a workload stays with it, or each task would need a yield.
     bool allows_another(std::int64_t key) noexcept {
         if (pool_.life().is_halted() || pool_.should_give_way(key)) return false;
-        if (is_for_workload_) {
+        if (share_) {
             const bool has_time = time_ < end_ && !pool_.clock().is_manual();
-            return has_time || pool_.backlog().runnable() == 0;
+            if (has_time || pool_.backlog().runnable() == 0) return true;
+            return is_standing_in() && !share_->must_give_way();
         }
 
         // Any task may be the first slow one, so this reads the clock after each.
@@ -41,7 +49,7 @@ private:
     static constexpr std::size_t most_tasks = tuned(64);
 
     Scheduler& pool_;
-    const bool is_for_workload_;
+    const Share* const share_;
     Clock::time_point time_;
     const Clock::time_point end_;
     std::size_t tasks_ = 0;
@@ -122,7 +130,7 @@ public:
             limit.stop_running(queue, before.epoch);
             return;
         }
-        Slice slice(source_, limit.account_ != nullptr);
+        Slice slice(source_, limit.account_);
         limit.serve_lock_free(queue, slice, true);
     }
 
@@ -168,19 +176,29 @@ void OutermostLimit::on_proxy_dropped() noexcept {
     source_.notify(owed);
 }
 
+// For a workload whose tasks may have been waiting uncounted.
+void OutermostLimit::count_as_waiting() noexcept {
+    const Lock lock(mutex_);
+    if (!account_ || is_lock_free()) return;
+    account_->set_waiting(workers_wanted() != 0, pool().clock());
+}
+
 // Running tasks.
 
 // It takes the lock once between two tasks.
 void OutermostLimit::serve(bool has_proxy) {
     Runner& runner = ThreadContext::current().worker->runner;
-    Slice slice(source_, account_ != nullptr);
+    Slice slice(source_, account_);
     Entry* entry = nullptr;
     bool opens = false;
     Notifications owed;
     {
         const Lock lock(mutex_);
         if (has_proxy) --proxies_;
-        if (is_lock_free() || (has_proxy && account_ && is_listed())) return;
+        if (is_lock_free()) return;
+
+        // The proxies of a listed workload count for nothing, but a yield must not be spent on one.
+        if (has_proxy && account_ && is_listed() && !is_standing_in()) return;
 
         // A workload may have come to owe since it sent the proxy. It is then listed instead.
         if (!has_proxy || !account_ || !account_->must_give_way()) entry = take_first();
@@ -244,7 +262,11 @@ void OutermostLimit::run_charged(Entry& entry, Runner& runner, Clock::time_point
     ChargedTask charged(*entry.limit->account_, entry.readings(), pool(), runner.counts,
                         {entry.pass.generation}, time);
     if (!entry.is_shed) {
-        start(entry, runner, [&charged] { return charged.owes_sibling(); });
+        const auto owes_sibling = [this, &charged] {
+            source_.on_yield();
+            return charged.owes_sibling();
+        };
+        start(entry, runner, owes_sibling);
         return;
     }
     charged.count_as_shed();
@@ -397,6 +419,7 @@ bool OutermostLimit::may_use_proxy(Priority priority) noexcept {
 // counted as waiting, tenants would meet at that count even below capacity.
 bool OutermostLimit::proxy_must_wait() const noexcept {
     constexpr std::size_t part_of_task = 4;
+    if (source_.counts_every_wait()) return true;
     if (pool().workers().idle().has_available()) return false;
     return pool().queue().runnable() * part_of_task >= pool().workers().max_threads();
 }
@@ -507,7 +530,7 @@ void OutermostLimit::serve_lock_free(LockFreeQueue& queue, Slice& slice, bool ha
     LockFreeQueue::Before before{};
     do {
         // The queue keeps no share.
-        if (account_ && account_->has_waiting_sibling()) {
+        if (account_ && (account_->has_waiting_sibling() || source.counts_every_wait())) {
             stop_running_under_lock();
             return;
         }
@@ -604,7 +627,9 @@ bool OutermostLimit::may_open() const noexcept {
     if (permits_.get() == 1 || running_ > permits_.get() || pool().ageing().is_on()) return false;
     if (has_had_inner_task_ || oldest_refusal_ || has_unlisted_waiter_) return false;
     const bool is_bounded = pool().admission().max_queued() != 0;
-    if (account_) return !is_bounded && !account_->has_waiting_sibling();
+    if (account_) {
+        return !is_bounded && !account_->has_waiting_sibling() && !source_.counts_every_wait();
+    }
     return !is_bounded || queue_.empty() || is_full();
 }
 

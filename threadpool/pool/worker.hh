@@ -99,6 +99,7 @@ private:
     void on_unblock() noexcept override;
     bool yield() noexcept override;
     std::int64_t running_key() const noexcept;
+    std::optional<StandIn>& stand_in() noexcept { return record_.yields.standing_in; }
     void end_standing_in() noexcept;
 
     QueuedTask task_;
@@ -114,7 +115,6 @@ private:
     Pacer pacer_;
     TaskSource* source_ = nullptr;  // The last task came from it, or from the RunQueue if null.
     std::int64_t source_key_ = 0;   // That task had this key, if it came from a source.
-    std::optional<Yields::StandIn> stand_in_;
     Clock::time_point idle_since_;
     Deadline parked_until_ = no_deadline;
     const bool is_adaptive_;

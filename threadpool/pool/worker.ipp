@@ -81,7 +81,7 @@ Worker::State Worker::step(State state) {
 // Looking.
 
 inline Worker::State Worker::look() noexcept {
-    if (unlikely(is_searching_) && !stand_in_) stand_in_ = pool_.yields().stand_in();
+    if (unlikely(is_searching_) && !stand_in()) stand_in() = pool_.yields().stand_in();
     if (unlikely(workers_.should_shrink())) {
         const WorkerSet::Verdict verdict = workers_.review_awake(record_);
         if (verdict != WorkerSet::Verdict::work) return on_surplus(verdict);
@@ -143,7 +143,7 @@ THREADPOOL_DETAIL_NOINLINE Worker::Choice Worker::choose() noexcept {
 Worker::Choice Worker::take_best_of_sources() noexcept {
     const TaskSource* const last = source_;
     source_ = nullptr;
-    const bool may_spin = (last || is_searching_) && is_adaptive_ && !stand_in_;
+    const bool may_spin = (last || is_searching_) && is_adaptive_ && !stand_in();
     bool has_spun = false;
     bool insists = false;
     Backoff backoff(timing::for_steal);
@@ -200,7 +200,7 @@ bool Worker::spin_for_source() noexcept {
 // Running.
 
 inline Worker::State Worker::run() {
-    if (unlikely(stand_in_)) Yields::on_started(*stand_in_);
+    if (unlikely(stand_in())) Yields::on_started(*stand_in());
     pool_.reporter().count_wait(record_.runner.counts, task_.stamp);
     if (likely(!task_.is_proxy())) {
         pool_.run(record_.runner.counts, task_.task);
@@ -209,7 +209,7 @@ inline Worker::State Worker::run() {
         task_.task.run();
     }
     if (unlikely(pool_.is_forked_child())) return State::retired;
-    if (unlikely(stand_in_) && !pool_.yields().has_more(*stand_in_)) end_standing_in();
+    if (unlikely(stand_in()) && !pool_.yields().has_more(*stand_in())) end_standing_in();
     if (unlikely(threads_.accept_recall())) return retire();
     if (consumer_.fifo.contended && !source_ && is_adaptive_) pace();
     return State::looking;
@@ -364,12 +364,13 @@ void Worker::on_unblock() noexcept {
 bool Worker::yield() noexcept {
     if (!pool_.config().may_yield || !record_.runner.counts.is_running()) return false;
     if (pool_.clock().is_manual() || pool_.is_forked_child()) return false;
+    if (likely(pool_.backlog().runnable() == 0) || workers_.should_shrink()) return false;
+    if (workers_.idle().searching() != 0 || workers_.idle().has_available()) return false;
+
     const std::int64_t key = running_key();
     const LimitedRun* const limited = ThreadContext::current().limited;
     const bool is_outranked = pool_.backlog().has_task_before(key);
-    if (likely(!is_outranked && !(limited && limited->owes_sibling()))) return false;
-    if (pool_.backlog().runnable() == 0 || workers_.should_shrink()) return false;
-    if (workers_.idle().searching() != 0 || workers_.idle().has_available()) return false;
+    if (!is_outranked && !(limited && limited->owes_sibling())) return false;
 
     is_yielding_ = true;
     const ScopeExit afterwards([this] { is_yielding_ = false; });
@@ -389,9 +390,9 @@ std::int64_t Worker::running_key() const noexcept {
 }
 
 void Worker::end_standing_in() noexcept {
-    if (likely(!stand_in_)) return;
-    pool_.yields().end(*stand_in_);
-    stand_in_.reset();
+    if (likely(!stand_in())) return;
+    pool_.yields().end(*stand_in());
+    stand_in().reset();
 }
 
 }  // namespace threadpool::detail

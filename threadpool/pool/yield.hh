@@ -20,6 +20,14 @@
 
 namespace threadpool::detail {
 
+struct YieldRecord;
+
+// What a worker has while it stands in.
+struct StandIn {
+    YieldRecord* record;
+    std::uint64_t number;
+};
+
 // One worker's yields. It is in the worker's record, and so outlasts a stand-in that is late.
 struct YieldRecord {
     Atomic<std::uint64_t> open{0};     // It is the number of the yield that is under way, or 0.
@@ -30,6 +38,9 @@ struct YieldRecord {
     // in one of any key too.
     Relaxed<std::int64_t> key;
     Relaxed<bool> owes_workload;
+
+    // It is another worker's yield, if this one is standing in. No other thread uses it.
+    std::optional<StandIn> standing_in;
 };
 
 class Scheduler;
@@ -37,12 +48,6 @@ class Scheduler;
 // A pool's yields. One worker asks at a time, or two would call a spare for the same task.
 class Yields {
 public:
-    // What a worker has while it stands in.
-    struct StandIn {
-        YieldRecord* record;
-        std::uint64_t number;
-    };
-
     explicit Yields(Scheduler& pool) noexcept : pool_(pool) {}
 
     // Step 1. The caller's Blocking scope must not count it as blocked again. Returns true if a

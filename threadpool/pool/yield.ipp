@@ -41,7 +41,7 @@ bool Yields::ask(YieldRecord& record, std::int64_t key, bool owes_workload) noex
     return has_started();
 }
 
-std::optional<Yields::StandIn> Yields::answer() noexcept {
+std::optional<StandIn> Yields::answer() noexcept {
     YieldRecord* const record = asking_.exchange(nullptr, std::memory_order_seq_cst);
     if (!record) return std::nullopt;
     const StandIn yield{record, record->open.load(std::memory_order_seq_cst)};
