@@ -28,7 +28,7 @@ private:
 
 /// Lets a more urgent task, or a workload that is owed time, start while the calling task runs on.
 /// Call it often in a long task. If such a task waits and no worker is free, a spare takes it, and
-/// this sleeps until it has started, and for 1 ms at most while it runs. Then it returns true.
+/// this sleeps until it has started, and for 2 ms at most while it runs. Then it returns true.
 ///
 /// It runs no task on the caller's stack, so it is safe under a mutex. With nothing to let in, and
 /// wherever there can be no spare, it returns false within a few nanoseconds.

@@ -80,7 +80,7 @@ inline constexpr microseconds join_spin{40};
 inline constexpr milliseconds longest_wait_for_parking{200};
 
 // A task that has yielded leaves its CPU to the spare this long, which covers a short request.
-inline constexpr milliseconds yield_to_spare{1};
+inline constexpr milliseconds yield_to_spare{2};
 
 // It goes on without a spare after this long, since there may be no thread for one.
 inline constexpr milliseconds longest_wait_for_spare{100};
