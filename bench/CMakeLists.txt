@@ -31,6 +31,10 @@ if(BENCH_BEFORE_DIR)
   target_compile_features(threadpool_before PRIVATE cxx_std_20)
   target_link_libraries(threadpool_before PRIVATE Threads::Threads threadpool_dependencies)
 endif()
+threadpool_program(bench_calls calls/main.cc calls/loops.cc calls/tasks.cc calls/objects.cc)
+set_target_properties(bench_calls PROPERTIES OUTPUT_NAME calls)
+target_compile_features(bench_calls PRIVATE cxx_std_20)
+
 bench_pool(polling polling)
 bench_pool(mutex_heap mutex_heap)
 

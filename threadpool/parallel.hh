@@ -14,30 +14,19 @@
 #include <cstdint>
 #include <functional>
 #include <iterator>
-#include <optional>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 #include "../threadpool.hh"
 #include "base/errors.hh"
 #include "loops/algorithms.hh"
 #include "loops/loop_checks.hh"
+#include "loops/partials.hh"
 #include "loops/run_chunks.hh"
 #include "loops/sort.hh"
 #include "stop.hh"
 
 namespace threadpool {
-
-/// The optional last argument of a loop.
-struct LoopOptions {
-    std::size_t grain = 0;  ///< A chunk has at least this many positions; 0 chooses for you.
-    StopToken stop{};       ///< It skips the chunks that have not begun.
-
-    /// At most this many chunks are under way at once. 0 stands for `where.max_threads() + 1`, as
-    /// of the call.
-    std::size_t slots = 0;
-};
 
 namespace detail {
 
@@ -47,33 +36,37 @@ void require_callable(std::uint64_t positions, const Functions&... functions) {
         detail::throw_error(std::bad_function_call());
 }
 
-// The total of a chunk's first value. Where it can, it leaves the identity out, so that one which
-// is really a starting value is not counted once for each chunk.
-template <typename Value, typename T, typename Combine>
-T total_of(Value&& value, [[maybe_unused]] const T& identity, [[maybe_unused]] Combine& combine) {
-    if constexpr (is_total_of_itself<Combine, T, Value>()) {
-        return static_cast<T>(std::forward<Value>(value));
-    } else {
-        T total = identity;
-        detail::accumulate(total, combine, std::forward<Value>(value));
-        return total;
-    }
-}
-
-// Folds `of_chunk(begin, end)` over the chunks' offsets, in order.
-template <typename Range, typename T, typename OfChunk, typename Combine, typename = CarriedContext>
+// Folds `of_chunk(begin, end)` over the chunks' offsets, in order. With `may_merge`, neighbouring
+// chunks may be passed as one.
+template <bool may_merge, typename Range, typename T, typename OfChunk, typename Combine,
+          typename = CarriedContext>
 void reduce(const Executor& where, const Range& range, const LoopOptions& options, T& total,
             const OfChunk& of_chunk, Combine& combine) {
-    const Chunks chunks(range.size(), options.grain, options.grain == 0 ? 256 : 65'536);
-    std::vector<std::optional<decltype(of_chunk(0, 0))>> partials(
-        static_cast<std::size_t>(chunks.count()));
-    const auto run_chunk = [&](std::uint64_t chunk, std::size_t /*slot*/) {
-        partials[static_cast<std::size_t>(chunk)].emplace(
-            of_chunk(chunks.begin(chunk), chunks.end(chunk)));
+    const Chunks chunks = repeatable_chunks(range.size(), options.grain);
+    Partials<decltype(of_chunk(0, 0))> partials(chunks.count());
+    const auto total_at = [&](std::uint64_t chunk) {
+        return of_chunk(chunks.begin(chunk), chunks.end(chunk));
     };
-    if (!detail::run_chunks<Range>(where, chunks, options.stop, options.slots, run_chunk))
+    const auto run_batch = [&](std::uint64_t first, std::uint64_t last, std::size_t slot) {
+        if (!partials.extend_prefix(first, last, slot)) {
+            for (auto chunk = first; chunk != last; ++chunk)
+                partials[chunk].emplace(total_at(chunk));
+        } else if constexpr (may_merge) {
+            detail::accumulate(total, combine, of_chunk(chunks.begin(first), chunks.end(last - 1)));
+        } else {
+            T running = std::move(total);
+            for (auto chunk = first; chunk != last; ++chunk) {
+                detail::accumulate(running, combine, total_at(chunk));
+            }
+            total = std::move(running);
+        }
+    };
+    if (!detail::run_chunks<Range>(where, chunks, options, run_batch)) {
         detail::throw_error(Cancelled());
-    for (auto& partial : partials) detail::accumulate(total, combine, std::move(*partial));
+    }
+    for (std::uint64_t chunk = partials.prefix(); chunk != chunks.count(); ++chunk) {
+        detail::accumulate(total, combine, std::move(*partials[chunk]));
+    }
 }
 
 // Neighbours behind proxies may share a word, so those are sorted by one thread.
@@ -103,14 +96,14 @@ bool parallel_for(const Executor& where, First first, Last last, Body&& body,
             const detail::Chunks chunks(
                 range.size(), options.grain,
                 options.grain == 0 ? detail::automatic_chunks(where) : UINT32_MAX);
-            const auto run_chunk = [&](std::uint64_t chunk, std::size_t /*slot*/) {
-                const auto end = range.at(chunks.end(chunk));
-                for (auto position = range.at(chunks.begin(chunk)); position != end; ++position) {
+            const auto run_batch = [&](std::uint64_t from, std::uint64_t to, std::size_t /*slot*/) {
+                const auto end = range.at(chunks.end(to - 1));
+                for (auto position = range.at(chunks.begin(from)); position != end; ++position) {
                     static_cast<void>(range.call(body, position));
                 }
             };
-            return detail::run_chunks<std::decay_t<decltype(range)>>(where, chunks, options.stop,
-                                                                     options.slots, run_chunk);
+            return detail::run_chunks<std::decay_t<decltype(range)>>(where, chunks, options,
+                                                                     run_batch);
         });
     } else {
         return false;
@@ -137,16 +130,17 @@ bool parallel_for_chunks(const Executor& where, First first, Last last, Body&& b
         detail::require_callable(range.size(), body);
         const detail::Chunks chunks(range.size(), options.grain,
                                     options.grain == 0 ? detail::few_chunks(where) : UINT32_MAX);
-        const auto run_chunk = [&](std::uint64_t chunk, [[maybe_unused]] std::size_t slot) {
-            const auto begin = range.bound(chunks.begin(chunk));
-            const auto end = range.bound(chunks.end(chunk));
+        const auto run_batch = [&](std::uint64_t from, std::uint64_t to,
+                                   [[maybe_unused]] std::size_t slot) {
+            const auto begin = range.bound(chunks.begin(from));
+            const auto end = range.bound(chunks.end(to - 1));
             if constexpr (detail::takes_slot<Body, typename Range::Bound>) {
                 static_cast<void>(detail::call_converting(body, begin, end, slot));
             } else {
                 static_cast<void>(detail::call_converting(body, begin, end));
             }
         };
-        return detail::run_chunks<Range>(where, chunks, options.stop, options.slots, run_chunk);
+        return detail::run_chunks<Range>(where, chunks, options, run_batch);
     } else {
         return false;
     }
@@ -176,17 +170,18 @@ template <typename First, typename Last, typename T, typename Map, typename Comb
         if constexpr (detail::check_combine<T, Combine, Value, T>()) {
             detail::with_range<Map>(first, last, [&](const auto& range) {
                 detail::require_callable(range.size(), map, combine);
+                const detail::ChunkStart<Combine, T, Value> start(identity);
                 const auto of_chunk = [&](std::uint64_t begin, std::uint64_t end) {
                     auto position = range.at(begin);
-                    T partial = detail::total_of(range.call(map, position), std::as_const(identity),
-                                                 combine);
+                    T partial = start.total_of(range.call(map, position), combine);
                     const auto stop = range.at(end);
                     for (++position; position != stop; ++position) {
                         detail::accumulate(partial, combine, range.call(map, position));
                     }
                     return partial;
                 };
-                detail::reduce(where, range, options, identity, of_chunk, combine);
+                detail::reduce<detail::is_exact<T>>(where, range, options, identity, of_chunk,
+                                                    combine);
                 return true;
             });
         }
@@ -218,7 +213,7 @@ template <typename First, typename Last, typename T, typename Map, typename Comb
             const auto of_chunk = [&](std::uint64_t begin, std::uint64_t end) {
                 return detail::call_converting(map, range.bound(begin), range.bound(end));
             };
-            detail::reduce(where, range, options, identity, of_chunk, combine);
+            detail::reduce<false>(where, range, options, identity, of_chunk, combine);
         }
     }
     return identity;
@@ -235,7 +230,7 @@ template <typename First, typename Last, typename T, typename Map, typename Comb
 
 /// Writes the running totals of the elements from `out` on, each including its own element, and
 /// returns the end of those. `out` may be `first`. `identity` and `combine` are as
-/// parallel_reduce's. The chunks depend only on the range's length and on T, so sums repeat
+/// parallel_reduce's. The chunks depend only on the range's length, so sums repeat
 /// exactly.
 template <typename First, typename Last, typename Out, typename T, typename Combine,
           typename = detail::CarriedContext>
@@ -245,7 +240,8 @@ Out parallel_scan(const Executor& where, First first, Last last, Out out, const 
         const auto in = detail::make_range(first, last);
         const detail::IteratorRange<Out> target(out, in.size());
         detail::require_callable(in.size(), combine);
-        if (in.size() != 0) detail::scan(where, in, target, identity, combine);
+        using Scan = detail::Scan<First, Out, T, std::remove_reference_t<Combine>>;
+        if (in.size() != 0) Scan(in, target, identity, combine).run(where);
         return target.at(in.size());
     } else {
         return out;
@@ -297,7 +293,7 @@ void parallel_sort(const Executor& where, Iterator first, Last last, Less less =
         detail::sort_within(where, first, last, less, [&](Iterator begin, Iterator end) {
             if constexpr (!detail::can_share_sort<Iterator>) {
                 std::sort(begin, end, less);
-            } else if (!std::is_sorted(begin, end, std::ref(less))) {
+            } else if (!detail::sort_if_monotonic(begin, end, less)) {
                 detail::Quicksort<Iterator, Less>(where, less).sort(begin, end);
             }
         });
@@ -314,7 +310,7 @@ void parallel_stable_sort(const Executor& where, Iterator first, Last last, Less
         detail::sort_within(where, first, last, less, [&](Iterator begin, Iterator end) {
             if constexpr (!detail::can_share_sort<Iterator>) {
                 std::stable_sort(begin, end, less);
-            } else if (!std::is_sorted(begin, end, std::ref(less))) {
+            } else if (!detail::sort_if_monotonic(begin, end, less)) {
                 detail::MergeSort<Iterator, Less>(where, begin, end, less).sort();
             }
         });

@@ -139,6 +139,7 @@ TEST_CASE("parallel_sort takes short ranges and proxies, and passes an exception
     std::vector<bool> bits{true, false, true, false};
     parallel_sort(pool, bits.begin(), bits.end());
     CHECK(bits == std::vector{false, false, true, true});
+    std::rotate(numbers.begin(), numbers.begin() + 2500, numbers.end());
     std::atomic<int> left{20'000};
     CHECK_THROWS_AS(
         parallel_sort(pool, numbers.begin(), numbers.end(),

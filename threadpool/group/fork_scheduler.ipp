@@ -143,12 +143,15 @@ std::optional<Precedence> ForkScheduler::peek(Runner& runner, bool was_last) noe
     Local& self = local_of(runner);
     Precedence precedence{INT64_MAX, was_last && !self.last_was_injected ? UINT64_MAX : 0};
     self.victim = nullptr;
-    const auto consider = [&self, &precedence](WorkDeque& deque) {
-        if ((!self.victim || deque.key() < precedence.key) && deque.size() != 0) {
-            self.victim = &deque;
-            self.level = deque.priority();
-            precedence.key = deque.key();
+    const auto consider = [&self, &precedence, &runner](WorkDeque& deque) {
+        if ((self.victim && deque.key() >= precedence.key) || deque.size() == 0) return false;
+        if (const std::optional<Clock::time_point> end = deque.reservation()) {
+            runner.reservation = end;
+            return false;
         }
+        self.victim = &deque;
+        self.level = deque.priority();
+        precedence.key = deque.key();
         return false;
     };
     consider(self.deque);

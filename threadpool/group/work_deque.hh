@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <new>
+#include <optional>
 #include <utility>
 
 #include "../base/compiler.hh"
@@ -83,7 +84,18 @@ public:
         if (grown_) move_to_ring(nullptr, first_ring_.size());
     }
 
+    // Asks idle workers to leave the deque alone until then, since its owner expects to take its
+    // tasks back. Time passes even if the owner blocks, so no task is stranded.
+    void reserve_until(Clock::time_point time) noexcept { reserved_until_.set(time); }
+    void end_reservation() noexcept { reserved_until_.set({}); }
+
     // For any thread.
+
+    std::optional<Clock::time_point> reservation() const noexcept {
+        const Clock::time_point end = reserved_until_.get();
+        if (end == Clock::time_point() || end <= Clock::now()) return std::nullopt;
+        return end;
+    }
 
     // Each of these takes a task for which `wanted(set)` is true. That runs under the lock.
 
@@ -230,6 +242,7 @@ private:
     alignas(false_sharing_range) Atomic<Index> tail_{0};
     Atomic<Index> head_{0};       // Written under the lock.
     Atomic<bool> frozen_{false};  // Written under the lock.
+    Relaxed<Clock::time_point> reserved_until_;
     Mutex mutex_;
 };
 

@@ -6,14 +6,13 @@
 #include <cstdint>
 #include <exception>
 #include <mutex>
-#include <optional>
 #include <type_traits>
 #include <utility>
 
 #include "../base/errors.hh"
-#include "../graph/pipeline.hh"
 #include "loop_checks.hh"
 #include "loop_range.hh"
+#include "partials.hh"
 #include "run_chunks.hh"
 
 namespace threadpool::detail {
@@ -32,13 +31,14 @@ public:
     std::uint64_t run(const Executor& where) {
         const std::uint64_t even_part = range_.size() / automatic_chunks(where);
         const Chunks chunks(range_.size(), (std::min)(even_part, longest_chunk), UINT32_MAX);
-        const auto search_chunk = [&](std::uint64_t chunk, std::size_t /*slot*/) {
-            return search(chunks.begin(chunk), chunks.end(chunk));
+        const auto search_batch = [&](std::uint64_t first, std::uint64_t last,
+                                      std::size_t /*slot*/) {
+            return search(chunks.begin(first), chunks.end(last - 1));
         };
         const StopToken never;
         if (chunks.count() != 0) {
             share_chunks(where,
-                         {chunks.count(), true, 0, search_chunk, &never, pack_loop_helper<>});
+                         {chunks.count(), true, true, 0, search_batch, &never, pack_loop_helper<>});
         }
         if (error_) std::rethrow_exception(error_);
         return found_.load(std::memory_order_relaxed);
@@ -47,13 +47,15 @@ public:
 private:
     static constexpr std::uint64_t longest_chunk = 16'384;
 
+    static constexpr std::uint64_t longest_look = 1024;
+
     // It looks for another thread's match after 1, 2, 4... elements. That costs a cheap predicate
-    // nothing, and at most doubles the wait for a costly one. Returns false if the search is over.
+    // little, and at most doubles the wait for a costly one. Returns false if the search is over.
     bool search(std::uint64_t begin, std::uint64_t end) {
         auto position = range_.at(begin);
         std::exception_ptr error;
         THREADPOOL_DETAIL_TRY {
-            for (std::uint64_t length = 1;; length *= 2) {
+            for (std::uint64_t length = 1;; length = (std::min)(2 * length, longest_look)) {
                 if (begin == end) return true;
                 if (found_.load(std::memory_order_relaxed) < begin) return false;
                 const std::uint64_t count = (std::min)(length, end - begin);
@@ -92,68 +94,118 @@ private:
     std::exception_ptr error_;
 };
 
-// The pipeline behind parallel_scan. A chunk is summed, learns the total before it, and is written.
-// One thread usually does all three, and so reads the chunk from memory only once.
-
+// The scan behind parallel_scan. The first pass writes the prefix (partials.hh), and only sums the
+// other chunks. Each of those then learns the total before it, and the second pass writes them. So
+// a scan that nobody joins has one pass. An element may be read twice, so none is moved from.
 template <typename In, typename Out, typename T, typename Combine, typename = CarriedContext>
-void scan(const Executor& where, const IteratorRange<In>& in, const IteratorRange<Out>& out,
-          const T& identity, Combine& combine) {
-    struct Part {
-        std::uint64_t chunk;
-        T total;
-    };
+class Scan {
+public:
+    Scan(const IteratorRange<In>& in, const IteratorRange<Out>& out, const T& identity,
+         Combine& combine)
+        : in_(in), out_(out), combine_(combine), start_(identity), before_(identity) {}
 
-    // A chunk fits a core's cache. One of numbers is also long enough to be worth a thread's time.
-    constexpr std::uint64_t longest = 16'384;
-    constexpr std::uint64_t shortest = std::is_arithmetic_v<T> ? 4096 : 1;
-    const Chunks chunks(in.size(), std::clamp(in.size() / 256, shortest, longest), UINT64_MAX);
+    void run(const Executor& where) {
+        share(where, chunks_.count(), [this](auto first, auto last, std::size_t slot) {
+            if (partials_.extend_prefix(first, last, slot)) {
+                write_prefix(first, last);
+            } else {
+                for (auto chunk = first; chunk != last; ++chunk)
+                    partials_[chunk].emplace(sum(chunk));
+            }
+        });
+        const std::uint64_t prefix = partials_.prefix();
+        if (prefix == chunks_.count()) return;
 
-    // Each element is read twice, so none is moved from.
-    const auto fold = [&](std::uint64_t begin, std::uint64_t end, T total, auto write) {
-        auto target = out.at(begin);
-        auto source = in.at(begin);
-        THREADPOOL_DETAIL_UNROLL
-        for (auto left = end - begin; left != 0; --left, ++source) {
+        for (std::uint64_t chunk = prefix; chunk != chunks_.count(); ++chunk) {
+            T own = std::exchange(*partials_[chunk], before_);
+            detail::accumulate(before_, combine_, std::move(own));
+        }
+        share(where, chunks_.count() - prefix, [&](auto first, auto last, std::size_t /*slot*/) {
+            for (auto chunk = prefix + first; chunk != prefix + last; ++chunk) {
+                write(chunks_.begin(chunk), chunks_.end(chunk), std::move(*partials_[chunk]));
+            }
+        });
+    }
+
+private:
+    // The chunks' totals are combined by one thread, so shorter ones would gain little.
+    static constexpr std::uint64_t shortest_chunk = 32;
+
+    // Bits that share a word are written by one thread.
+    template <typename Function>
+    static void share(const Executor& where, std::uint64_t count, const Function& function) {
+        const auto run_batch = [&](std::uint64_t first, std::uint64_t last, std::size_t slot) {
+            function(first, last, slot);
+            return true;
+        };
+        const std::size_t slots = IteratorRange<Out>::has_packed_bits ? 1 : 0;
+        const StopToken never;
+        share_chunks(where, {count, false, true, slots, run_batch, &never, pack_loop_helper<>});
+    }
+
+    T sum(std::uint64_t chunk) const {
+        In source = in_.at(chunks_.begin(chunk));
+        const In end = in_.at(chunks_.end(chunk));
+        auto&& first = *source;
+        T total = start_.total_of(first, combine_);
+        for (++source; source != end; ++source) {
             auto&& element = *source;
-            detail::accumulate(total, combine, element);
-            write(target, std::as_const(total));
+            detail::accumulate(total, combine_, element);
         }
         return total;
-    };
-    std::uint64_t next = 0;
-    T before = identity;
-    auto deal = [&] { return next < chunks.count() ? std::optional(next++) : std::nullopt; };
-    auto sum = [&](std::uint64_t chunk) {
-        if (chunk + 1 == chunks.count()) return Part{chunk, identity};
-        const std::uint64_t begin = chunks.begin(chunk);
-        const auto write_nothing = [](Out&, const T&) {};
-        if constexpr (is_total_of_itself<Combine, T, ReferenceOf<In>>()) {
-            auto&& first = *in.at(begin);
-            return Part{chunk,
-                        fold(begin + 1, chunks.end(chunk), static_cast<T>(first), write_nothing)};
-        } else {
-            return Part{chunk, fold(begin, chunks.end(chunk), identity, write_nothing)};
+    }
+
+    // Returns the last total that it has written.
+    T write(std::uint64_t begin, std::uint64_t end, T total) const {
+        In source = in_.at(begin);
+        Out target = out_.at(begin);
+        THREADPOOL_DETAIL_UNROLL
+        for (auto left = end - begin; left != 0; --left, ++source, ++target) {
+            auto&& element = *source;
+            detail::accumulate(total, combine_, element);
+            detail::assign(*target, std::as_const(total));
         }
-    };
-    auto carry = [&](Part&& part) {
-        Part start{part.chunk, before};
-        if (part.chunk + 1 != chunks.count())
-            detail::accumulate(before, combine, std::move(part.total));
-        return start;
-    };
-    auto write = [&](Part&& part) {
-        const auto write_total = [](Out& target, const T& total) {
-            detail::assign(*target, total);
-            ++target;
-        };
-        fold(chunks.begin(part.chunk), chunks.end(part.chunk), std::move(part.total), write_total);
-    };
-    InOrder<decltype(carry)&> carry_in_order{carry};
-    constexpr bool shares_words = IteratorRange<Out>::has_packed_bits;
-    const bool is_serial = shares_words || chunks.count() == 1;
-    const std::size_t in_flight =
-        is_serial ? 1 : 4 * (std::min<std::size_t>)(where.max_threads(), 1024) + 1;
-    detail::run_stages(where, in_flight, deal, sum, carry_in_order, write);
-}
+        return total;
+    }
+
+    // Unless totals are exact, they must be grouped as a helper would have grouped them.
+    void write_prefix(std::uint64_t first, std::uint64_t last) {
+        if (is_exact<T> || chunks_.count() == 1) {
+            before_ = write(chunks_.begin(first), chunks_.end(last - 1), std::move(before_));
+        } else {
+            T before = std::move(before_);
+            for (std::uint64_t chunk = first; chunk != last; ++chunk) {
+                detail::accumulate(before, combine_, write_and_sum(chunk, before));
+            }
+            before_ = std::move(before);
+        }
+    }
+
+    // The two totals do not depend on each other, so a CPU works on both at once.
+    T write_and_sum(std::uint64_t chunk, T running) const {
+        In source = in_.at(chunks_.begin(chunk));
+        const In end = in_.at(chunks_.end(chunk));
+        Out target = out_.at(chunks_.begin(chunk));
+        auto&& first = *source;
+        T own = start_.total_of(first, combine_);
+        detail::accumulate(running, combine_, first);
+        detail::assign(*target, std::as_const(running));
+        for (++source, ++target; source != end; ++source, ++target) {
+            auto&& element = *source;
+            detail::accumulate(own, combine_, element);
+            detail::accumulate(running, combine_, element);
+            detail::assign(*target, std::as_const(running));
+        }
+        return own;
+    }
+
+    const IteratorRange<In> in_;
+    const IteratorRange<Out> out_;
+    Combine& combine_;
+    const ChunkStart<Combine, T, ReferenceOf<In>> start_;
+    const Chunks chunks_{in_.size(), shortest_chunk, 256};
+    Partials<T> partials_{chunks_.count()};
+    T before_;  // It is the total of the prefix.
+};
 
 }  // namespace threadpool::detail

@@ -301,9 +301,11 @@ class Chunks {
 public:
     // At most `most` chunks, of at least `grain` positions.
     Chunks(std::uint64_t size, std::uint64_t grain, std::uint64_t most) noexcept
-        : size_(size), length_((std::max)({grain, divide_up(size, most), std::uint64_t{1}})) {}
+        : size_(size),
+          length_((std::max)({grain, divide_up(size, most), std::uint64_t{1}})),
+          count_(divide_up(size, length_)) {}
 
-    std::uint64_t count() const noexcept { return divide_up(size_, length_); }
+    std::uint64_t count() const noexcept { return count_; }
 
     // The number of chunks that it takes to hold so many positions.
     std::uint64_t covering(std::uint64_t positions) const noexcept {
@@ -326,6 +328,7 @@ private:
 
     std::uint64_t size_;
     std::uint64_t length_;
+    std::uint64_t count_;
 };
 
 }  // namespace threadpool::detail

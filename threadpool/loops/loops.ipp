@@ -2,13 +2,20 @@
 //
 // The templates cut a range into numbered chunks (loop_range.hh), and pass one function for them
 // all to share_chunks(). The caller runs chunks itself, and brings workers in with forks. So a loop
-// ends even if no worker ever comes. Searches and scans are in algorithms.hh, and sorts in sort.hh.
+// ends even if no worker ever comes.
+//
+// The forks are offered before the first chunk, since that may be a long one. But the caller
+// reserves its deque for a moment, and again for as long as its pace shows that it will soon be
+// done. So no worker joins a loop that is too short to gain by it.
+//
+// Searches and scans are in algorithms.hh, and sorts in sort.hh.
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <optional>
 
 #include "../../likely.h"
 #include "../../thread.hh"
@@ -21,6 +28,7 @@
 #include "../waiting/unread_error.hh"
 #include "run_chunks.hh"
 
+#include "pace.hh"
 #include "thread_number.ipp"
 
 namespace threadpool::detail {
@@ -29,11 +37,17 @@ inline bool must_stop(const LoopPlan& plan, const SchedulerHandle& where) noexce
     return plan.stop && (plan.stop->stop_requested() || where.is_stopped());
 }
 
+// A ManualPool's order must not depend on the time.
+inline Pace pace_for(const LoopPlan& plan, const Scheduler* pool, std::uint64_t threads) noexcept {
+    const bool may_batch = plan.may_batch && !(pool && pool->clock().is_manual());
+    return {may_batch ? plan.chunks : 0, threads};
+}
+
 // Runs numbered chunks on the calling thread and on whichever workers come in time.
 //
 // The chunks are dealt into *stripes*, each a run of them with a counter of its own. A thread
-// claims chunks one at a time from its own stripe, and then from the others. So threads meet only
-// where the load is uneven, and no chunk is stranded behind one that blocks.
+// claims batches from its own stripe, and then from the others. So threads meet only where the load
+// is uneven, and a chunk that blocks holds up no more than its batch.
 //
 // A thread's number is the `slot` that a loop's body may ask for. Each number is with one helper at
 // a time, whatever thread has that.
@@ -46,6 +60,7 @@ public:
           where_(scheduler_of(where)),
           threads_(threads),
           stripe_count_(plan.in_order ? 1 : std::min<std::uint64_t>(threads, stripes_.size())),
+          own_deque_(ForkScheduler::deque_of(runner)),
           helpers_(pool, runner, where) {}
 
     // Returns false if it was stopped. Throws the first chunk's exception, once no chunk is
@@ -53,8 +68,9 @@ public:
     bool run(bool may_take_part) {
         const DestroyOnExit helpers_on_exit(helpers_);
         if (may_take_part) {
-            take_part(0, threads_, false);
+            lead();
             helpers_.join();
+            own_deque_.end_reservation();
         } else {
             run_through_helpers();
         }
@@ -66,7 +82,8 @@ public:
     void help(std::uint64_t first, std::uint64_t last) {
         if (is_over()) return;
         const WorkerCounts& counts = runner_for(&pool_)->counts;
-        if (!take_part(first, last, counts.depth() == 1)) {
+        Member self{first, counts.depth() == 1, false, pace_for(plan_, &pool_, threads_)};
+        if (!take_part(self, last)) {
             has_given_way_.store(true, std::memory_order_relaxed);
             invite(first, first + 1);
         } else if (helpers_.limiter && !pool_.is_forked_child()) {
@@ -79,6 +96,22 @@ private:
         Atomic<std::uint64_t> claimed{0};
     };
 
+    // One thread's part in the loop.
+    struct Member {
+        const std::uint64_t number;
+        const bool may_give_way;
+        const bool reserves_deque;
+        Pace pace;
+    };
+
+    // Older forks in the deque must not be kept from the workers.
+    void lead() {
+        const bool reserves = own_deque_.size() == 0 && !pool_.clock().is_manual();
+        Member self{0, false, reserves, pace_for(plan_, &pool_, threads_)};
+        if (reserves) own_deque_.reserve_until(Clock::now() + timing::head_start);
+        take_part(self, threads_);
+    }
+
     // A caller that lacks the limit's permit takes part only as a waiter. If a helper that gave way
     // is dropped, the loop asks again.
     void run_through_helpers() {
@@ -89,10 +122,11 @@ private:
         if (!is_over()) throw_failure(nullptr);
     }
 
-    // Works as thread number `first`, which invites those before `last`. Helpers invite helpers, so
-    // a busy pool gets two tasks from a loop and not one for each worker. Returns false if it gave
-    // way before the loop was over.
-    bool take_part(std::uint64_t first, std::uint64_t last, bool may_give_way) {
+    // It invites the threads whose numbers are after its own and before `last`. Helpers invite
+    // helpers, so a busy pool gets two tasks from a loop and not one for each worker. Returns false
+    // if it gave way before the loop was over.
+    bool take_part(Member& self, std::uint64_t last) {
+        const std::uint64_t first = self.number;
         const std::uint64_t middle = first + 1 + (last - first) / 2;
         invite(first + 1, std::min(middle, last));
         invite(middle, last);
@@ -101,8 +135,7 @@ private:
         THREADPOOL_DETAIL_TRY {
             const std::uint64_t home = first * stripe_count_ / threads_;
             std::uint64_t drained = 0;
-            while (drained < stripe_count_ &&
-                   drain((home + drained) % stripe_count_, first, may_give_way)) {
+            while (drained < stripe_count_ && drain((home + drained) % stripe_count_, self)) {
                 ++drained;
             }
             if (drained == stripe_count_) exhausted_.store(true, std::memory_order_relaxed);
@@ -131,20 +164,26 @@ private:
     }
 
     // Returns false if the loop is over, or the thread is to give way.
-    bool drain(std::uint64_t stripe, std::uint64_t thread, bool may_give_way) {
+    bool drain(std::uint64_t stripe, Member& self) {
         const std::uint64_t begin = plan_.chunks * stripe / stripe_count_;
         const std::uint64_t end = plan_.chunks * (stripe + 1) / stripe_count_;
         Atomic<std::uint64_t>& claimed = stripes_[static_cast<std::size_t>(stripe)].claimed;
         while (!is_over()) {
-            const std::uint64_t chunk = begin + claimed.fetch_add(1, std::memory_order_relaxed);
-            if (chunk >= end) return true;
+            const std::uint64_t batch = self.pace.batch();
+            const std::uint64_t first = begin + claimed.fetch_add(batch, std::memory_order_relaxed);
+            if (first >= end) return true;
+            const std::uint64_t last = std::min(first + batch, end);
             const bool is_stopped = must_stop(plan_, where_);
             if (is_stopped) stopped_.store(true, std::memory_order_relaxed);
-            if (is_stopped || !plan_.run_chunk(chunk, static_cast<std::size_t>(thread))) {
+            if (is_stopped ||
+                !plan_.run_batch(first, last, static_cast<std::size_t>(self.number))) {
                 exhausted_.store(true, std::memory_order_relaxed);
                 return false;
             }
-            if (!may_give_way) {
+            const std::optional<Clock::time_point> done_by = self.pace.on_batch(last - first);
+            if (done_by && self.reserves_deque)
+                own_deque_.reserve_until(*done_by + timing::head_start);
+            if (!self.may_give_way) {
                 yield();
             } else if (helpers_.should_give_way()) {
                 return false;
@@ -159,6 +198,7 @@ private:
     const SchedulerHandle& where_;
     const std::uint64_t threads_;
     const std::uint64_t stripe_count_;
+    WorkDeque& own_deque_;           // It is the caller's.
     Atomic<bool> exhausted_{false};  // No chunk is left to begin.
     Atomic<bool> stopped_{false};
     Atomic<bool> has_given_way_{false};
@@ -173,6 +213,20 @@ void LoopHelper::operator()() const {
 }
 
 // Returns false if either token skipped a chunk.
+inline bool run_alone(const SchedulerHandle& where, const LoopPlan& plan) {
+    Pace pace = pace_for(plan, where.live(), 1);
+    for (std::uint64_t first = 0; first < plan.chunks;) {
+        if (must_stop(plan, where)) return false;
+        if (first != 0) yield();
+        const std::uint64_t last = std::min(first + pace.batch(), plan.chunks);
+        if (!plan.run_batch(first, last, 0)) break;
+        pace.on_batch(last - first);
+        first = last;
+    }
+    return true;
+}
+
+// The same, on as many threads as there should be.
 inline bool run_unless_stopped(const Executor& where, const LoopPlan& plan) {
     if (plan.stop && scheduler_of(where).is_stopped()) return false;
 
@@ -190,12 +244,7 @@ inline bool run_unless_stopped(const Executor& where, const LoopPlan& plan) {
             return SharedLoop(plan, *pool, *self.runner(), where, threads).run(has_permit);
         if (!has_permit) throw_error(std::bad_alloc());
     }
-    for (std::uint64_t chunk = 0; chunk < plan.chunks; ++chunk) {
-        if (must_stop(plan, scheduler_of(where))) return false;
-        if (chunk != 0) yield();
-        if (!plan.run_chunk(chunk, 0)) break;
-    }
-    return true;
+    return run_alone(scheduler_of(where), plan);
 }
 
 bool share_chunks(const Executor& where, const LoopPlan& plan) {

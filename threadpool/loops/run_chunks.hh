@@ -15,6 +15,20 @@
 #include "../stop.hh"
 #include "loop_range.hh"
 
+namespace threadpool {
+
+/// The optional last argument of a loop.
+struct LoopOptions {
+    std::size_t grain = 0;  ///< A chunk has at least this many positions; 0 chooses for you.
+    StopToken stop{};       ///< It skips the chunks that have not begun.
+
+    /// At most this many chunks are under way at once. 0 stands for `where.max_threads() + 1`, as
+    /// of the call.
+    std::size_t slots = 0;
+};
+
+}  // namespace threadpool
+
 namespace threadpool::detail {
 
 class SharedLoop;
@@ -28,13 +42,15 @@ struct LoopHelper {
     std::uint64_t last;
 };
 
+// Runs the chunks from `first` up to `last`. If it returns false, no more begin.
+using RunBatch = FunctionRef<bool(std::uint64_t first, std::uint64_t last, std::size_t slot)>;
+
 struct LoopPlan {
     std::uint64_t chunks;  // Below 2^32.
     bool in_order;         // Whether chunks must begin in order.
-    std::size_t slots;     // At most this many run at once, unless it is 0.
-
-    // If it returns false, no more chunks begin.
-    FunctionRef<bool(std::uint64_t chunk, std::size_t slot)> run_chunk;
+    bool may_batch;        // Whether a batch may have more than one chunk. See pace.hh.
+    std::size_t slots;     // At most this many batches run at once, unless it is 0.
+    RunBatch run_batch;
     const StopToken* stop;  // If it is null, not even the executor's token stops the loop.
 
     // Returns false if out of memory. It is from the user's own file, where the task context is
@@ -62,21 +78,30 @@ inline std::uint64_t few_chunks(const Executor& where) noexcept {
     return 16 * std::clamp<std::uint64_t>(where.max_threads(), 2, 4096);
 }
 
-// Calls `run_chunk(chunk, slot)` for each chunk of a `Range`. Packed bits are done in rounds, so
-// that no two chunks that share a word run at once.
+// Calls `run_batch(first, last, slot)` until each chunk of a `Range` has been in one. A grain is
+// the user's own choice of batch. Packed bits are done in rounds, so that no two chunks that share
+// a word run at once.
 template <typename Range, typename Function, typename = CarriedContext>
-bool run_chunks(const Executor& where, const Chunks& chunks, const StopToken& stop,
-                std::size_t slots, const Function& run_chunk) {
+bool run_chunks(const Executor& where, const Chunks& chunks, const LoopOptions& options,
+                const Function& run_batch) {
     const std::uint64_t rounds = Range::has_packed_bits ? 1 + chunks.covering(64) : 1;
     for (std::uint64_t round = 0; round < (std::min)(rounds, chunks.count()); ++round) {
-        const auto run = [&, round](std::uint64_t index, std::size_t slot) {
-            run_chunk(index * rounds + round, slot);
+        const auto run = [&, round](std::uint64_t first, std::uint64_t last, std::size_t slot) {
+            if constexpr (Range::has_packed_bits) {
+                for (std::uint64_t index = first; index != last; ++index) {
+                    const std::uint64_t chunk = index * rounds + round;
+                    run_batch(chunk, chunk + 1, slot);
+                }
+            } else {
+                static_cast<void>(round);
+                run_batch(first, last, slot);
+            }
             return true;
         };
         const std::uint64_t count = (chunks.count() - round - 1) / rounds + 1;
-        if (!share_chunks(where,
-                          {count, chunks.is_endless(), slots, run, &stop, pack_loop_helper<>}))
-            return false;
+        const LoopPlan plan{count, chunks.is_endless(), options.grain == 0, options.slots,
+                            run,   &options.stop,       pack_loop_helper<>};
+        if (!share_chunks(where, plan)) return false;
     }
     return true;
 }

@@ -14,6 +14,17 @@
 
 namespace threadpool::detail {
 
+// Returns true if the range was in order, or in strictly the opposite order. It is then sorted. Any
+// other range usually shows itself within a few values.
+template <typename Iterator, typename Less>
+bool sort_if_monotonic(Iterator first, Iterator last, Less& less) {
+    if (std::is_sorted(first, last, std::ref(less))) return true;
+    const auto does_not_fall = [&less](auto&& one, auto&& next) { return !less(next, one); };
+    if (std::adjacent_find(first, last, does_not_fall) != last) return false;
+    std::reverse(first, last);
+    return true;
+}
+
 // The sort behind parallel_sort: quicksort while the parts are worth sharing, and then std::sort.
 
 template <typename Iterator, typename Less, typename = CarriedContext>
@@ -143,6 +154,7 @@ private:
                                      std::is_copy_constructible_v<Value> &&
                                      std::is_copy_assignable_v<Value>;
     static constexpr Index shortest_run = 512;
+    static constexpr int stride = 8;
 
     template <typename Any>
     static Any at(Any first, Index offset) {
@@ -155,12 +167,12 @@ private:
 
     template <typename Function>
     void for_each_run(const StopToken* stop, const Function& function) const {
-        const auto call = [&](std::uint64_t run, std::size_t /*slot*/) {
+        const auto call = [&](std::uint64_t run, std::uint64_t /*last*/, std::size_t /*slot*/) {
             function(static_cast<Index>(run));
             return true;
         };
-        share_chunks(where_,
-                     {static_cast<std::uint64_t>(runs_), false, 0, call, stop, pack_loop_helper<>});
+        share_chunks(where_, {static_cast<std::uint64_t>(runs_), false, false, 0, call, stop,
+                              pack_loop_helper<>});
     }
 
     template <typename Sort>
@@ -220,13 +232,29 @@ private:
 
     template <typename From, typename To>
     void merge(From left, From left_end, From right, From right_end, To to) const {
-        const bool is_in_order =
-            left == left_end || right == right_end || !less_(*right, *(left_end - 1));
-        for (; !is_in_order && left != left_end && right != right_end; ++to) {
+        const auto step = [&] {
             const bool takes_right = static_cast<bool>(less_(*right, *left));
             *to = std::move(takes_right ? *right : *left);
+            ++to;
             right += static_cast<int>(takes_right);
             left += static_cast<int>(!takes_right);
+        };
+        const auto take_stride = [&to](From& side) {
+            to = std::move(side, side + stride, to);
+            side += stride;
+        };
+        if (left != left_end && right != right_end && less_(*right, *(left_end - 1))) {
+            // A step has no branch, and so gains nothing from input that is partly in order.
+            while (is_cheap && left_end - left >= stride && right_end - right >= stride) {
+                if (!less_(*right, *(left + (stride - 1)))) {
+                    take_stride(left);
+                } else if (less_(*(right + (stride - 1)), *left)) {
+                    take_stride(right);
+                } else {
+                    for (int i = 0; i < stride; ++i) step();
+                }
+            }
+            while (left != left_end && right != right_end) step();
         }
         std::move(right, right_end, std::move(left, left_end, to));
     }

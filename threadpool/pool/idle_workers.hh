@@ -120,7 +120,7 @@ public:
         assert(before != 0);
     }
 
-    // Returns false if another worker is standing by. See Pacer.
+    // Returns false if another worker is standing by. See Pacer, and Worker::wait_out().
     bool begin_standby() noexcept { return !has_standby_.exchange(true); }
     void end_standby() noexcept { has_standby_.store(false); }
 

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <new>
+#include <optional>
 #include <utility>
 
 #include "../base/errors.hh"
@@ -31,6 +32,9 @@ struct Runner {
     alignas(false_sharing_range) WorkerCounts counts;
     std::size_t revocations = 0;  // See AwaitedProxy::clear_dead().
     std::unique_ptr<Local> local;
+
+    // TaskSource::peek() sets it, if it has passed over a task that may not be taken until then.
+    std::optional<Clock::time_point> reservation;
 };
 
 // A pool's runners. Each worker has its own. Any other thread that runs the pool's tasks is a

@@ -68,8 +68,8 @@ public:
     State resume_looking() noexcept;
 
 private:
-    // Where the next task comes from.
-    enum class Choice : std::uint8_t { source, queue, neither };
+    // Where the next task comes from. With `park`, it is left to another worker that is searching.
+    enum class Choice : std::uint8_t { source, queue, neither, park };
 
     State look() noexcept;
     State run();
@@ -83,6 +83,9 @@ private:
     Choice choose() noexcept;
     Choice take_best_of_sources() noexcept;
     TaskSource* best_source(const TaskSource* last, Precedence& best_precedence) noexcept;
+    bool must_leave() const noexcept;
+    bool is_needed_elsewhere() const noexcept;
+    bool wait_out() noexcept;
     bool spin_for_source() noexcept;
     PopResult pop() noexcept;
     PopResult spin_on_slot(bool& is_recalled) noexcept;
@@ -115,6 +118,7 @@ private:
     Pacer pacer_;
     TaskSource* source_ = nullptr;  // The last task came from it, or from the RunQueue if null.
     std::int64_t source_key_ = 0;   // That task had this key, if it came from a source.
+    Clock::duration stay_out_{};    // It waits this long beyond the next reservation.
     Clock::time_point idle_since_;
     Deadline parked_until_ = no_deadline;
     const bool is_adaptive_;

@@ -89,6 +89,7 @@ inline Worker::State Worker::look() noexcept {
     if (unlikely(source_ || pool_.sources().is_active())) {
         const Choice choice = choose();
         if (choice == Choice::source) return State::running;
+        if (choice == Choice::park) return State::idle;
         if (choice == Choice::neither) return on_nothing_found(PopResult::nothing);
     }
     const PopResult result = pop();
@@ -130,11 +131,11 @@ Worker::State Worker::on_surplus(WorkerSet::Verdict verdict) noexcept {
     return verdict == WorkerSet::Verdict::retire ? State::retired : State::idle;
 }
 
-// A worker that goes on to the queue ends its search after the pop.
+// A worker that goes on to the queue ends its search after the pop, and one that parks after that.
 THREADPOOL_DETAIL_NOINLINE Worker::Choice Worker::choose() noexcept {
     const Choice choice = take_best_of_sources();
     if (choice != Choice::source) record_.runner.rest();
-    if (choice != Choice::queue && is_searching_) end_search();
+    if (choice != Choice::queue && choice != Choice::park && is_searching_) end_search();
     return choice;
 }
 
@@ -155,6 +156,11 @@ Worker::Choice Worker::take_best_of_sources() noexcept {
         TaskSource* const best = best_source(last, precedence);
         if (was_halted || pool_.life().is_halted()) return Choice::neither;
 
+        const bool expects_loops = is_adaptive_ && stay_out_ != Clock::duration::zero();
+        if (!best && (record_.runner.reservation || expects_loops) && !is_needed_elsewhere()) {
+            if (!wait_out()) return Choice::park;
+            continue;
+        }
         if (!best) {
             has_spun = may_spin && spin_for_source();
             if (!has_spun) return Choice::queue;
@@ -164,6 +170,7 @@ Worker::Choice Worker::take_best_of_sources() noexcept {
         if (best->take(record_.runner, insists, task_)) {
             source_ = best;
             source_key_ = precedence.key;
+            stay_out_ = {};
             if (has_spun) pool_.reporter().count(Event::spin_hits);
             return Choice::source;
         }
@@ -173,6 +180,7 @@ Worker::Choice Worker::take_best_of_sources() noexcept {
 
 // Between equals, the source of the last task loses, so that sources alternate.
 TaskSource* Worker::best_source(const TaskSource* last, Precedence& best_precedence) noexcept {
+    record_.runner.reservation.reset();
     TaskSource* best = nullptr;
     for (TaskSource& source : pool_.sources()) {
         const std::optional<Precedence> offered = source.peek(record_.runner, &source == last);
@@ -185,10 +193,44 @@ TaskSource* Worker::best_source(const TaskSource* last, Precedence& best_precede
     return best;
 }
 
+bool Worker::must_leave() const noexcept {
+    return workers_.should_shrink() || threads_.is_recalled();
+}
+
+bool Worker::is_needed_elsewhere() const noexcept {
+    return queue_.runnable() != 0 || must_leave();
+}
+
+// Waits for a loop's reservation to end. The worker counts as searching meanwhile, so a stream of
+// short loops wakes nobody. Each look costs their caller several cache misses, so it looks more
+// seldom while it meets them, and more often again while it does not. One worker is enough to watch
+// such a stream, and then this is false for the others.
+bool Worker::wait_out() noexcept {
+    pool_.shutdown().on_maybe_idle();
+    if (!is_searching_) begin_search();
+    const bool is_stream = stay_out_ == timing::longest_stay_out;
+    if (is_stream && !workers_.idle().begin_standby()) {
+        stay_out_ = {};
+        end_standing_in();
+        idle_since_ = Clock::now();
+        return false;
+    }
+
+    const std::optional<Clock::time_point> reservation = record_.runner.reservation;
+    spin_until((reservation ? *reservation : Clock::now()) + stay_out_, [this] {
+        const TaskSources& sources = pool_.sources();
+        return is_needed_elsewhere() || sources.has_task_before(INT64_MAX, sources.first());
+    });
+    if (is_stream) workers_.idle().end_standby();
+
+    const Clock::duration longer = 2 * stay_out_ + timing::head_start;
+    stay_out_ = reservation ? std::min<Clock::duration>(longer, timing::longest_stay_out)
+                            : stay_out_ - timing::head_start;
+    return true;
+}
+
 // Returns true if any task has come, since the RunQueue's may follow a better one in a source.
 bool Worker::spin_for_source() noexcept {
-    const auto must_leave = [this] { return workers_.should_shrink() || threads_.is_recalled(); };
-    const auto is_needed_elsewhere = [&] { return queue_.runnable() != 0 || must_leave(); };
     if (is_needed_elsewhere()) return false;
     pool_.shutdown().on_maybe_idle();
     if (!is_searching_) begin_search();

@@ -105,6 +105,22 @@ inline constexpr microseconds slow_callback{250};
 // When no more can be made for that, the timers' thread tries again this often.
 inline constexpr milliseconds thread_shortage{10};
 
+// Loops.
+
+// A thread claims about this much of a loop at a time, and a claim then costs 1%.
+inline constexpr microseconds loop_batch{4};
+
+// A helper's coming and going cost the caller a microsecond or so, in cache misses. It saves at
+// most half of what is left, so it stays out of less than this.
+inline constexpr microseconds worth_sharing{4};
+
+// A loop's caller has this long to show that it needs no helper.
+inline constexpr microseconds head_start{1};
+
+// A worker that meets only short loops looks this seldom. A long one then waits for it about as it
+// would for a wakeup.
+inline constexpr microseconds longest_stay_out{8};
+
 // Pipelines.
 
 // A thread waits this long for another to finish with the source. Leaving and being invited back
