@@ -40,7 +40,7 @@ inline bool must_stop(const LoopPlan& plan, const SchedulerHandle& where) noexce
 // A ManualPool's order must not depend on the time.
 inline Pace pace_for(const LoopPlan& plan, const Scheduler* pool, std::uint64_t threads) noexcept {
     const bool may_batch = plan.may_batch && !(pool && pool->clock().is_manual());
-    return {may_batch ? plan.chunks : 0, threads};
+    return {may_batch ? plan.chunks : 0, std::min<std::uint64_t>(threads, cpu_count())};
 }
 
 // Runs numbered chunks on the calling thread and on whichever workers come in time.
@@ -137,6 +137,7 @@ private:
             std::uint64_t drained = 0;
             while (drained < stripe_count_ && drain((home + drained) % stripe_count_, self)) {
                 ++drained;
+                self.pace.start_afresh();
             }
             if (drained == stripe_count_) exhausted_.store(true, std::memory_order_relaxed);
         }
@@ -183,6 +184,7 @@ private:
             const std::optional<Clock::time_point> done_by = self.pace.on_batch(last - first);
             if (done_by && self.reserves_deque)
                 own_deque_.reserve_until(*done_by + timing::head_start);
+            if (self.pace.is_nearly_done()) continue;
             if (!self.may_give_way) {
                 yield();
             } else if (helpers_.should_give_way()) {
@@ -217,7 +219,7 @@ inline bool run_alone(const SchedulerHandle& where, const LoopPlan& plan) {
     Pace pace = pace_for(plan, where.live(), 1);
     for (std::uint64_t first = 0; first < plan.chunks;) {
         if (must_stop(plan, where)) return false;
-        if (first != 0) yield();
+        if (first != 0 && !pace.is_nearly_done()) yield();
         const std::uint64_t last = std::min(first + pace.batch(), plan.chunks);
         if (!plan.run_batch(first, last, 0)) break;
         pace.on_batch(last - first);

@@ -20,12 +20,20 @@ public:
     // bounds the harm if the elements turn dear. `chunks` is 0 if batches must not grow.
     Pace(std::uint64_t chunks, std::uint64_t threads) noexcept
         : left_(chunks),
-          largest_(chunks / std::clamp<std::uint64_t>(4 * threads, 8, 64)),
+          largest_(chunks / std::clamp<std::uint64_t>(16 * threads, 32, 128)),
           is_timing_(largest_ > 1) {
         if (is_timing_) time_ = Clock::now();
     }
 
     std::uint64_t batch() const noexcept { return batch_; }
+
+    // Whether the rest of the loop is too short to be worth a look at the clock, or a yield.
+    bool is_nearly_done() const noexcept { return !is_timing_ && largest_ > 1; }
+
+    // Call it before going on in another part of the loop, whose elements may be dearer.
+    void start_afresh() noexcept {
+        if (is_timing_) batch_ = 1;
+    }
 
     // Call it when a batch of that many chunks has ended. If the rest is not worth sharing, it may
     // return the time by which this thread alone will have done that.

@@ -112,10 +112,10 @@ inline constexpr microseconds loop_batch{4};
 
 // A helper's coming and going cost the caller a microsecond or so, in cache misses. It saves at
 // most half of what is left, so it stays out of less than this.
-inline constexpr microseconds worth_sharing{4};
+inline constexpr microseconds worth_sharing{5};
 
 // A loop's caller has this long to show that it needs no helper.
-inline constexpr microseconds head_start{1};
+inline constexpr nanoseconds head_start{500};
 
 // A worker that meets only short loops looks this seldom. A long one then waits for it about as it
 // would for a wakeup.
