@@ -115,7 +115,7 @@ inline constexpr microseconds loop_batch{4};
 inline constexpr microseconds worth_sharing{5};
 
 // A loop's caller has this long to show that it needs no helper.
-inline constexpr nanoseconds head_start{500};
+inline constexpr microseconds head_start{1};
 
 // A worker that meets only short loops looks this seldom. A long one then waits for it about as it
 // would for a wakeup.
