@@ -63,10 +63,10 @@ template <typename Pool, std::size_t count>
 void saxpy(Pool& pool, Shape /*shape*/) {
     const std::vector<float> x(count, 1);
     std::vector<float> y(count);
-    const std::size_t runs = 500'000'000 / count;
+    const std::size_t runs = 500'000'000 / std::max<std::size_t>(count, 20'000);
     report("cost", median_nanoseconds_each(runs, 1, [&] {
                pool.for_chunks(count, [&](std::size_t begin, std::size_t end) {
-                   saxpy_part(&x[begin], &y[begin], end - begin);
+                   saxpy_part(x.data() + begin, y.data() + begin, end - begin);
                });
            }));
     for (const float each : y) require(each == static_cast<float>(2 * runs), "an index was missed");
@@ -163,8 +163,10 @@ void find(Pool& pool, Shape /*shape*/) {
 template <typename Pool>
 Workloads<Pool> data_workloads() {
     Workloads<Pool> workloads{{"histogram", histogram<Pool>},
-                              {"saxpy_short", saxpy<Pool, 20'000>},
-                              {"saxpy_long", saxpy<Pool, 200'000>},
+                              {"saxpy_100", saxpy<Pool, 100>},
+                              {"saxpy_1000", saxpy<Pool, 1000>},
+                              {"saxpy_10000", saxpy<Pool, 10'000>},
+                              {"saxpy_200000", saxpy<Pool, 200'000>},
                               {"pipeline", pipeline<Pool, 300'000, 0>},
                               {"pipeline_slow_ends", pipeline<Pool, 300, 1>},
                               {"scan", scan<Pool>},

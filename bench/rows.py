@@ -36,8 +36,7 @@ ROWS = [
       for length, microseconds in [("10 µs", 10), ("100 µs", 100), ("1 ms", 1000), ("10 ms", 10000)]
       for load in ("even", "skewed", "nested")),
     Row("Histogram, 1,000 bytes", "histogram"),
-    Row("saxpy of 20,000 floats", "saxpy_short"),
-    Row("saxpy of 200,000 floats", "saxpy_long"),
+    *(Row(f"saxpy of {count:,} floats", f"saxpy_{count}") for count in (100, 1000, 10_000, 200_000)),
     Row("Pipeline, items of 1 µs", "pipeline"),
     Row("Pipeline, 1 ms reader and writer", "pipeline_slow_ends"),
     *(Row(f"{title}, {use} a node", f"{shape}_{workload}")

@@ -65,7 +65,8 @@ threadpool_doctest(stopping stop/until_test.cc stop/keep_alive_test.cc future/ca
 threadpool_doctest(workloads workload/workload_test.cc workload/shares_test.cc
   workload/shedding_test.cc pool/yield_test.cc queue/closing_test.cc)
 
-threadpool_doctest(data loops/scratch_test.cc loops/algorithms_test.cc graph/pipeline_test.cc
+threadpool_doctest(data loops/scratch_test.cc loops/algorithms_test.cc loops/pace_test.cc
+  graph/pipeline_test.cc
   graph/graph_test.cc)
 
 threadpool_doctest(testing testing/manual_test.cc testing/seeds_test.cc inspect/waits_test.cc

@@ -30,13 +30,17 @@ std::uint64_t thread_number();
 /// most threads that were alive at once.
 template <typename T>
 class PerThread {
-    // Values share no cache line with each other, or with what a search reads.
+    // Values share no cache line with each other, or with what a search reads. Padding costs far
+    // less than an aligned allocation does.
+    using Padding = std::array<char, 128>;
     struct Entry {
         const std::uint64_t thread;
         Entry* next;
-        alignas(128) alignas(T) T value;
+        Padding before;
+        T value;
+        Padding after;
     };
-    using Buckets = std::array<std::atomic<Entry*>, 128>;
+    using Buckets = std::array<std::atomic<Entry*>, 32>;
 
     template <typename Value>
     class Iterator {
@@ -90,14 +94,18 @@ public:
     using const_iterator = Iterator<const T>;
 
     /// Each thread's value starts as T().
-    PerThread() : PerThread([] { return T(); }) {}
+    PerThread()
+        : make_entry_([](std::uint64_t thread) {
+              return std::unique_ptr<Entry>(new Entry{thread, nullptr, {}, T(), {}});
+          }) {}
 
     /// Each thread's value starts as `make()`, which that thread calls. Several may do so at once.
     template <typename Make, typename = std::enable_if_t<std::is_invocable_v<Make&>>>
     explicit PerThread(Make make) {
         if (detail::is_null(make)) detail::throw_error(std::bad_function_call());
         make_entry_ = [shared = std::make_shared<Make>(std::move(make))](std::uint64_t thread) {
-            return std::unique_ptr<Entry>(new Entry{thread, nullptr, static_cast<T>((*shared)())});
+            return std::unique_ptr<Entry>(
+                new Entry{thread, nullptr, {}, static_cast<T>((*shared)()), {}});
         };
     }
 
