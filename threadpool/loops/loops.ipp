@@ -184,7 +184,6 @@ private:
             const std::optional<Clock::time_point> done_by = self.pace.on_batch(last - first);
             if (done_by && self.reserves_deque)
                 own_deque_.reserve_until(*done_by + timing::head_start);
-            if (self.pace.is_nearly_done()) continue;
             if (!self.may_give_way) {
                 yield();
             } else if (helpers_.should_give_way()) {
@@ -219,7 +218,7 @@ inline bool run_alone(const SchedulerHandle& where, const LoopPlan& plan) {
     Pace pace = pace_for(plan, where.live(), 1);
     for (std::uint64_t first = 0; first < plan.chunks;) {
         if (must_stop(plan, where)) return false;
-        if (first != 0 && !pace.is_nearly_done()) yield();
+        if (first != 0) yield();
         const std::uint64_t last = std::min(first + pace.batch(), plan.chunks);
         if (!plan.run_batch(first, last, 0)) break;
         pace.on_batch(last - first);

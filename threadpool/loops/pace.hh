@@ -20,15 +20,13 @@ public:
     // bounds the harm if the elements turn dear. `chunks` is 0 if batches must not grow.
     Pace(std::uint64_t chunks, std::uint64_t threads) noexcept
         : left_(chunks),
-          largest_(chunks / std::clamp<std::uint64_t>(16 * threads, 32, 128)),
-          is_timing_(largest_ > 1) {
+          largest_(std::max<std::uint64_t>(
+              chunks / std::clamp<std::uint64_t>(16 * threads, 32, 128), 1)),
+          is_timing_(chunks >= fewest_timed) {
         if (is_timing_) time_ = Clock::now();
     }
 
     std::uint64_t batch() const noexcept { return batch_; }
-
-    // Whether the rest of the loop is too short to be worth a look at the clock, or a yield.
-    bool is_nearly_done() const noexcept { return !is_timing_ && largest_ > 1; }
 
     // Call it before going on in another part of the loop, whose elements may be dearer.
     void start_afresh() noexcept {
@@ -51,7 +49,7 @@ public:
         if (rest > timing::worth_sharing) return std::nullopt;
 
         // In so short a loop, the clock would be most of the cost.
-        is_timing_ = batch_ != largest_;
+        if (batch_ == largest_) is_timing_ = false;
         return time_ + std::chrono::duration_cast<Clock::duration>(rest);
     }
 
@@ -59,6 +57,7 @@ private:
     using Length = std::chrono::duration<double, std::nano>;
 
     static constexpr std::uint64_t growth = 8;
+    static constexpr std::uint64_t fewest_timed = 8;
 
     std::uint64_t left_;  // This thread has yet to run these chunks.
     const std::uint64_t largest_;
