@@ -22,7 +22,7 @@ class Threadpool(ConanFile):
 
     def set_version(self):
         header = load(self, os.path.join(self.recipe_folder, "threadpool", "version.hh"))
-        self.version = ".".join(re.findall(r"_(?:MAJOR|MINOR|PATCH) (\d+)$", header, re.M))
+        self.version = ".".join(re.findall(r"_(?:MAJOR|MINOR|PATCH) (\d+)\b", header))
 
     # Only their headers are used, and only by thread.cc.
     def requirements(self):

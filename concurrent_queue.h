@@ -135,7 +135,7 @@ private:
     // A source that is left as it was can be refused after the item is made, which saves a step.
     template <typename Source>
     bool add(Source&& source, Deadline deadline) {
-        constexpr bool changes_source =
+        static constexpr bool changes_source =
             std::is_rvalue_reference_v<Source&&> && !std::is_trivially_copyable_v<Value>;
         if (changes_source && !items_.reserve(1, deadline)) return false;
         threadpool::detail::ScopeExit unless_made([this] {

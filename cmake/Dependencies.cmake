@@ -1,12 +1,16 @@
 # Each dependency is the consumer's own, or else the system's, or else a pinned release. Both are
 # compiled into thread.cc, so consumers link nothing more.
 include(CheckCXXSourceCompiles)
-include(CheckCXXSymbolExists)
 include(FetchContent)
 
 find_package(Threads REQUIRED)
 target_link_libraries(threadpool PUBLIC Threads::Threads)
-check_cxx_symbol_exists(__cpp_lib_format version THREADPOOL_HAVE_STD_FORMAT)
+
+# The answer is not kept, since a build folder may change its standard. On macOS it also depends on
+# the oldest system that is targeted, which only a call shows.
+unset(THREADPOOL_HAVE_STD_FORMAT CACHE)
+check_cxx_source_compiles("#include <format>
+  int main() { return std::format(\"{}\", __cpp_lib_format).empty(); }" THREADPOOL_HAVE_STD_FORMAT)
 
 # Some 32-bit machines have their 64-bit atomics in a library.
 check_cxx_source_compiles("#include <atomic>

@@ -13,10 +13,10 @@ if(UNIX)
 endif()
 
 # An example that needs another library is left out where that is missing.
-find_path(THREADPOOL_standalone_asio_DIR asio/execution.hpp)
-if(THREADPOOL_standalone_asio_DIR)
+find_path(THREADPOOL_boost_asio_DIR boost/asio/execution.hpp)
+if(THREADPOOL_boost_asio_DIR)
   threadpool_example(job_server)
-  target_include_directories(example_job_server SYSTEM PRIVATE ${THREADPOOL_standalone_asio_DIR})
+  target_include_directories(example_job_server SYSTEM PRIVATE ${THREADPOOL_boost_asio_DIR})
   target_link_libraries(example_job_server PRIVATE "$<$<PLATFORM_ID:Windows>:ws2_32;mswsock>")
   target_compile_definitions(example_job_server PRIVATE $<$<PLATFORM_ID:Windows>:_WIN32_WINNT=0x0A00>)
 endif()

@@ -1,4 +1,4 @@
-// An HTTP server on loopback whose tenants share one pool by weight. It needs standalone Asio.
+// An HTTP server on loopback whose tenants share one pool by weight. It needs Boost.Beast.
 //
 //     job_server [--port N] [--threads N] TENANT=WEIGHT...
 //
@@ -8,7 +8,10 @@
 //
 // A request that its tenant has no room or time for gets 503, and one that misses its deadline 504.
 // On SIGINT or SIGTERM it answers the requests that it has, and exits.
-#include <asio.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <boost/beast/core.hpp>
+#include <boost/beast/http.hpp>
 #include <charconv>
 #include <csignal>
 #include <cstdio>
@@ -25,6 +28,9 @@
 
 namespace {
 
+namespace asio = boost::asio;
+namespace beast = boost::beast;
+namespace http = beast::http;
 using asio::ip::tcp;
 using std::chrono::milliseconds;
 
@@ -32,7 +38,7 @@ constexpr std::size_t most_queued = 1000;  // For each tenant.
 constexpr milliseconds target_wait{10};
 constexpr milliseconds default_deadline{1000};
 constexpr milliseconds time_to_ask{5000};
-constexpr std::size_t longest_request = 8192;
+constexpr milliseconds pause_after_failed_accept{100};
 
 template <typename Number>
 Number parse(const std::string& text) {
@@ -53,23 +59,27 @@ void compute_for_a_millisecond(std::uint16_t /*part*/) {
 
 // One request and its reply. The io_context runs for as long as any is alive.
 struct Connection : std::enable_shared_from_this<Connection> {
-    explicit Connection(asio::io_context& io) : work(io.get_executor()), socket(io), timer(io) {}
+    explicit Connection(asio::io_context& io) : work(io.get_executor()), stream(io) {}
 
     // Any thread may call it.
-    void reply(const std::string& status, const std::string& body) {
-        text = "HTTP/1.1 " + status + "\r\nContent-Type: text/plain; version=0.0.4\r\n" +
-               "Content-Length: " + std::to_string(body.size()) + "\r\nConnection: close\r\n\r\n" +
-               body;
-        asio::post(socket.get_executor(), [self = shared_from_this()] {
-            asio::async_write(self->socket, asio::buffer(self->text),
-                              [self](asio::error_code /*error*/, std::size_t /*bytes*/) {});
+    void reply(http::status status, std::string body) {
+        response = {status, request.version(), std::move(body)};
+        response.set(http::field::content_type, "text/plain; version=0.0.4");
+        response.keep_alive(false);
+        response.prepare_payload();
+        if (request.method() == http::verb::head) response.body().clear();
+        asio::post(stream.get_executor(), [self = shared_from_this()] {
+            self->stream.expires_after(time_to_ask);
+            http::async_write(self->stream, self->response,
+                              [self](beast::error_code /*error*/, std::size_t /*bytes*/) {});
         });
     }
 
     asio::executor_work_guard<asio::io_context::executor_type> work;
-    tcp::socket socket;
-    asio::steady_timer timer;
-    std::string text;
+    beast::tcp_stream stream;
+    beast::flat_buffer buffer;
+    http::request<http::empty_body> request;
+    http::response<http::string_body> response;
 };
 
 using ConnectionPointer = std::shared_ptr<Connection>;
@@ -87,9 +97,9 @@ public:
     }
 
     void run() {
-        signals_.async_wait([this](asio::error_code /*error*/, int /*signal*/) {
+        signals_.async_wait([this](beast::error_code /*error*/, int /*signal*/) {
             acceptor_.close();
-            for (const ConnectionPointer& connection : silent_) connection->socket.close();
+            for (const ConnectionPointer& connection : silent_) connection->stream.close();
         });
         accept();
         std::printf("listening on 127.0.0.1:%u\n", unsigned{acceptor_.local_endpoint().port()});
@@ -101,45 +111,59 @@ public:
 private:
     void accept() {
         const auto connection = std::make_shared<Connection>(io_);
-        acceptor_.async_accept(connection->socket, [this, connection](asio::error_code error) {
+        const auto on_accept = [this, connection](beast::error_code error) {
             if (!acceptor_.is_open()) return;
-            if (!error) read(connection);
+            if (error) {
+                accept_later(error);
+                return;
+            }
+            read(connection);
             accept();
-        });
+        };
+        acceptor_.async_accept(connection->stream.socket(), on_accept);
+    }
+
+    // With no descriptor left, another try would fail at once.
+    void accept_later(beast::error_code error) {
+        std::fprintf(stderr, "cannot accept: %s\n", error.message().c_str());
+        accept_timer_.expires_after(pause_after_failed_accept);
+        accept_timer_.async_wait([this](beast::error_code /*error*/) { accept(); });
     }
 
     void read(const ConnectionPointer& connection) {
         silent_.insert(connection);
-        connection->timer.expires_after(time_to_ask);
-        connection->timer.async_wait([this, connection](asio::error_code /*error*/) {
-            if (silent_.count(connection) != 0) connection->socket.close();
-        });
-        const auto on_read = [this, connection](asio::error_code error, std::size_t /*bytes*/) {
+        connection->stream.expires_after(time_to_ask);
+        const auto on_read = [this, connection](beast::error_code error, std::size_t /*bytes*/) {
             silent_.erase(connection);
-            connection->timer.cancel();
             try {
-                if (error) throw std::invalid_argument("the request is cut short, or too long");
+                if (error) throw std::invalid_argument(error.message());
                 route(connection);
             } catch (const std::invalid_argument& complaint) {
-                connection->reply("400 Bad Request", complaint.what());
+                connection->reply(http::status::bad_request, complaint.what());
             }
         };
-        asio::async_read_until(connection->socket,
-                               asio::dynamic_buffer(connection->text, longest_request), "\r\n\r\n",
-                               on_read);
+        http::async_read(connection->stream, connection->buffer, connection->request, on_read);
     }
 
     void route(const ConnectionPointer& connection) {
-        std::string method;
-        std::string path;
-        std::istringstream(connection->text) >> method >> path;
-        if (method != "GET") throw std::invalid_argument("only GET is served");
-        if (path == "/metrics") return connection->reply("200 OK", metrics());
+        const http::verb method = connection->request.method();
+        if (method != http::verb::get && method != http::verb::head) {
+            throw std::invalid_argument("only GET and HEAD are served");
+        }
+        const beast::string_view target = connection->request.target();
+        const std::string path(target.substr(0, target.find('?')));
+        if (path == "/metrics") {
+            connection->reply(http::status::ok, metrics());
+            return;
+        }
         std::array<std::string, 4> parts;
         std::istringstream rest(path);
         for (std::string& part : parts) std::getline(rest, part, '/');
         const auto tenant = tenants_.find(parts[1]);
-        if (tenant == tenants_.end()) return connection->reply("404 Not Found", "no such tenant");
+        if (tenant == tenants_.end()) {
+            connection->reply(http::status::not_found, "no such tenant");
+            return;
+        }
         submit(connection, tenant->second, parse<std::uint16_t>(parts[2]),
                parts[3].empty() ? default_deadline : milliseconds(parse<std::uint32_t>(parts[3])));
     }
@@ -154,14 +178,17 @@ private:
             try {
                 threadpool::parallel_for(where, std::uint16_t{0}, length, compute_for_a_millisecond,
                                          1);
-                connection->reply("200 OK", "done");
+                connection->reply(http::status::ok, "done");
             } catch (const threadpool::Cancelled&) {
-                connection->reply("504 Gateway Timeout", "too late");
+                connection->reply(http::status::gateway_timeout, "too late");
             }
         };
         const auto refuse = [connection, late] {
-            late.stop_requested() ? connection->reply("504 Gateway Timeout", "too late")
-                                  : connection->reply("503 Service Unavailable", "overloaded");
+            if (late.stop_requested()) {
+                connection->reply(http::status::gateway_timeout, "too late");
+            } else {
+                connection->reply(http::status::service_unavailable, "overloaded");
+            }
         };
         static_cast<void>(where.try_enqueue(threadpool::or_else(answer, refuse)));
     }
@@ -175,6 +202,7 @@ private:
     asio::io_context io_;
     asio::signal_set signals_{io_, SIGINT, SIGTERM};
     tcp::acceptor acceptor_;
+    asio::steady_timer accept_timer_{io_};
     std::set<ConnectionPointer> silent_;  // These have yet to send their requests.
     ThreadPool<> pool_;
     threadpool::Timers timers_;

@@ -26,7 +26,12 @@ def pointer_in(smart):
 
 
 def elements(vector):
-    ends = vector.address.cast(inner_type(vector).pointer().pointer())
+    """It begins with its two ends, but for what _GLIBCXX_DEBUG puts before those."""
+    try:
+        start = vector["_M_impl"].address
+    except gdb.error:
+        start = vector.address
+    ends = start.cast(inner_type(vector).pointer().pointer())
     return [ends[0][index] for index in range(int(ends[1] - ends[0]))]
 
 
@@ -57,10 +62,10 @@ def word(enumerator):
 
 
 def pools():
-    registry = gdb.parse_and_eval(f"'{DETAIL}StatsRegistry::instance()::registry'")["value"]
+    registry = gdb.parse_and_eval(f"'{DETAIL}StatsRegistry::for_debugger'")
     registration = gdb.lookup_type(DETAIL + "Registration").pointer()
     scheduler = gdb.lookup_type(DETAIL + "Scheduler").pointer()
-    unseen = [registry["root_"]]
+    unseen = [registry["root_"]] if registry else []
     while unseen:
         node = unseen.pop()
         if node["dead_pools"]:

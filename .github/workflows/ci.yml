@@ -40,5 +40,5 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: cmake -S . -B build -DCMAKE_BUILD_TYPE=Debug -DCMAKE_UNITY_BUILD=ON
-      - run: cmake --build build --config Debug --parallel
+      - run: cmake --build build --config Debug --parallel 3
       - run: ctest --test-dir build --build-config Debug --output-on-failure

@@ -58,6 +58,12 @@ class CMakeTest(ScratchTest):
                   "app/threadpool/libthreadpool.a", "-pthread")
         self.assertIn("6765", self.call("./a.out"))
 
+    def test_a_folder_that_once_had_std_format_gets_fmt_when_it_goes_back_to_cxx17(self) -> None:
+        self.call("cmake", "-S", ROOT, "-B", "again", "-DTHREADPOOL_HAVE_STD_FORMAT=1",
+                  "-DCMAKE_CXX_STANDARD=17", "-DTHREADPOOL_BUILD_TESTS=OFF",
+                  "-DTHREADPOOL_BUILD_EXAMPLES=OFF", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON")
+        self.assertIn("FMT_HEADER_ONLY", (self.folder / "again/compile_commands.json").read_text())
+
     @long_form
     def test_fetch_content_on_a_system_without_moodycamel(self) -> None:
         shutil.copytree(ROOT, self.folder / "ours", ignore=shutil.ignore_patterns(".git", "build*"))

@@ -5,11 +5,13 @@ import shutil
 
 from scratch import ROOT, ScratchTest
 
-HUNG = os.environ["HUNG"]
 GDB = ["gdb", "-nx", "-batch", "-ex", f"source {ROOT}/gdb/threadpool_gdb.py"]
 
 
 class GdbTest(ScratchTest):
+    def program(self) -> str:
+        return os.environ["HUNG"]
+
     def check(self, output: str) -> None:
         paused, stuck = re.split(r"^Pool ", output, flags=re.M)[1:]
         self.assertRegex(paused, r'^"paused\{\}" at 0x\w+: paused\n  submitted 5, queued 5, running 0,')
@@ -22,7 +24,8 @@ class GdbTest(ScratchTest):
     def test_a_live_process_and_its_core(self) -> None:
         if not shutil.which("gdb"):
             self.skipTest("gdb is not installed")
+        hung = self.program()
         self.check(self.call(*GDB, "-ex", "break ready_for_debugger", "-ex", "run", "-ex", "gcore core",
-                             "-ex", "info threadpool", HUNG))
-        self.check(self.call(*GDB, "-ex", "info threadpool", HUNG, "core"))
-        self.assertIn("needs a process", self.call(*GDB, "-ex", "info threadpool", HUNG, status=1))
+                             "-ex", "info threadpool", hung))
+        self.check(self.call(*GDB, "-ex", "info threadpool", hung, "core"))
+        self.assertIn("needs a process", self.call(*GDB, "-ex", "info threadpool", hung, status=1))

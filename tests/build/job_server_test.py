@@ -1,10 +1,12 @@
 """examples/job_server.cc, driven over loopback."""
 import os
 import re
+import resource
 import shutil
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 from scratch import ScratchTest
@@ -17,7 +19,7 @@ class JobServerTest(ScratchTest):
     def setUp(self) -> None:
         super().setUp()
         self.server = subprocess.Popen([SERVER, "--threads", "2", "shop=15", "blog=1"],
-                                       stdout=subprocess.PIPE, text=True)
+                                       stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         self.addCleanup(self.server.communicate)
         self.addCleanup(self.server.kill)
         self.port = int(self.server.stdout.readline().rsplit(":", 1)[1])
@@ -84,9 +86,25 @@ class JobServerTest(ScratchTest):
         self.assertEqual(self.get("/nobody/1"), (404, "no such tenant"))
         for path in ["/shop", "/shop/x", "/shop/-1", "/shop/99999999", "/shop/1/soon"]:
             self.assertEqual(self.get(path)[0], 400)
-        self.assertEqual(self.reply(self.send("/shop/1", "POST")), (400, "only GET is served"))
+        self.assertEqual(self.reply(self.send("/shop/1", "POST")), (400, "only GET and HEAD are served"))
         self.send(f"/shop/1/{NEVER}").close()
         self.assertEqual(self.get(f"/shop/0/{NEVER}")[0], 200)
+
+    def test_head_gets_no_body_and_a_query_string_is_ignored(self) -> None:
+        with self.send("/metrics", "HEAD") as connection, connection.makefile(newline="") as stream:
+            self.assertRegex(stream.read(), r"(?s)^HTTP/1.1 200 .*Content-Length: [1-9]\d*\r\n\r\n\Z")
+        self.assertEqual(self.get("/metrics?x=1")[0], 200)
+
+    def test_it_pauses_while_it_has_no_descriptor_and_then_goes_on(self) -> None:
+        limits = resource.prlimit(self.server.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(self.server.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+        start = time.monotonic()
+        waiting = self.send(f"/shop/1/{NEVER}")
+        for _ in range(3):
+            self.assertIn("cannot accept: Too many open files", self.server.stdout.readline())
+        self.assertGreaterEqual(time.monotonic() - start, 0.1)
+        resource.prlimit(self.server.pid, resource.RLIMIT_NOFILE, limits)
+        self.assertEqual(self.reply(waiting), (200, "done"))
 
     def test_bad_arguments_are_named(self) -> None:
         self.assertIn("weight must be", self.call(SERVER, "shop=0", status=2))

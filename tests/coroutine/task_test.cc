@@ -56,6 +56,20 @@ struct Handed {
 
 }  // namespace
 
+// g++ 11 and 12 would destroy the lambda twice if it were made inside the co_await.
+TEST_CASE("a Task awaits a named future whose function has captures, and each is destroyed once") {
+    ThreadPool<> pool("T{}", 1);
+    const auto capture = std::make_shared<int>(7);
+    const auto add = [&]() -> Task<std::size_t> {
+        const std::string name(100, 'x');
+        Future<std::size_t> length = spawn(pool, [name, capture] { return name.size(); });
+        co_return co_await length;
+    };
+    CHECK(spawn(pool, add).get() == 100);
+    pool.wait();
+    CHECK(capture.use_count() == 1);
+}
+
 TEST_CASE("a Task starts only when it is spawned or awaited, and once") {
     ThreadPool<> pool("T{}", 1);
     const auto capture = std::make_shared<int>();

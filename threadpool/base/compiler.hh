@@ -14,9 +14,12 @@
 #endif
 
 // For a function that is to run before ordinary static initialisers, which may make a pool and
-// fork(2). Windows needs none of those.
+// fork(2). Windows needs none of those. GCC has no priorities on macOS, so there thread.cc must be
+// linked first.
 #ifdef _WIN32
 #define THREADPOOL_DETAIL_AT_START [[maybe_unused]] static
+#elif defined(__APPLE__) && !defined(__clang__)
+#define THREADPOOL_DETAIL_AT_START [[gnu::constructor]] static
 #else
 #define THREADPOOL_DETAIL_AT_START [[gnu::constructor(101)]] static
 #endif

@@ -109,7 +109,7 @@ void add_edge(GraphNodes& nodes, std::uint32_t from, std::uint32_t to) noexcept 
 // In a label, Graphviz gives backslashes and ampersands a meaning. It also bounds a string's
 // length, so a long one is written as a sum.
 std::string dot_string(std::string_view name) {
-    constexpr std::size_t longest_part = 1000;
+    static constexpr std::size_t longest_part = 1000;
     std::size_t count = 0;
     const auto escape = [&count](std::string_view character) {
         ++count;

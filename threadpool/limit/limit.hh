@@ -15,10 +15,10 @@
 #include <optional>
 
 #include "../sync/mutex.hh"
+#include "../waiting/awaited.hh"
 #include "../waiting/permits.hh"
 #include "../waiting/precedence_heap.hh"
 #include "../workload/account.hh"
-#include "../waiting/awaited.hh"
 
 namespace threadpool::detail {
 

@@ -109,11 +109,11 @@ private:
 #include <version>
 #endif
 
-// libc++ had std::format for two releases before it set the feature macro. It has none for a system
-// that lacks floating-point std::to_chars, such as macOS before 13.3.
-#if defined(__cpp_lib_format) ||                                                                  \
+// libc++ has no std::format for a system that lacks floating-point std::to_chars, such as macOS
+// before 13.3. Its feature macro is no guide: 17 and 18 never set it, and 19 always does.
+#if (defined(__cpp_lib_format) && (!defined(_LIBCPP_VERSION) || _LIBCPP_VERSION >= 210000)) || \
     (defined(THREADPOOL_DETAIL_CXX20) && defined(_LIBCPP_VERSION) && _LIBCPP_VERSION >= 170000 && \
-     _LIBCPP_VERSION < 190000 && !defined(_LIBCPP_AVAILABILITY_HAS_NO_TO_CHARS_FLOATING_POINT) && \
+     _LIBCPP_VERSION < 210000 && !defined(_LIBCPP_AVAILABILITY_HAS_NO_TO_CHARS_FLOATING_POINT) && \
      (_LIBCPP_VERSION < 180000 || _LIBCPP_AVAILABILITY_HAS_TO_CHARS_FLOATING_POINT))
 #include <format>
 #define THREADPOOL_DETAIL_FORMAT std

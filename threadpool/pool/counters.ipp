@@ -19,6 +19,11 @@ public:
         return registry.value;
     }
 
+    StatsRegistry() noexcept { for_debugger = this; }
+
+    // The gdb script starts here. It cannot name the static of a function that has been inlined.
+    static inline StatsRegistry* volatile for_debugger = nullptr;
+
     std::mutex& mutex() noexcept { return mutex_; }
 
     void add(StatsNode& node, Counters* parent) noexcept {
