@@ -65,7 +65,7 @@ Contest queue_items(const Site& /*site*/, std::size_t size) {
 }
 
 // Sets the timers, moves each, and cancels them.
-Contest timers(const Site& site, std::size_t size) {
+Contest set_and_cancel(const Site& site, std::size_t size) {
     const auto ours = [=, service = std::make_shared<threadpool::Timers>()] {
         std::vector<threadpool::Timer> all;
         for (std::size_t i = 0; i < size; ++i) all.push_back(service->after(site.where, 1h, [] {}));
@@ -132,7 +132,7 @@ Call making(const std::string& what, Call::Kind kind, Ours ours, Plain plain,
 
 void add_on_executors(Calls& calls) {
     constexpr Call::Kind kind = Call::Kind::submission;
-    calls.push_back({"Timer, set, reset and cancel", kind, timers});
+    calls.push_back({"Timer, set, reset and cancel", kind, set_and_cancel});
     calls.push_back(making(
         "strands", kind, [](const Site& site) { return threadpool::strand(site.where); },
         make_task_queue));

@@ -519,7 +519,7 @@ TEST_CASE("handlers that wait for one strand each sleep a few times, however man
         until([] { return SleepCounter::sleeping == handlers; });
         gate.open();
         pool.wait();
-        CHECK(sleeps <= 3 * 5 * handlers);
+        CHECK(sleeps <= std::size_t{3} * 5 * handlers);
     }
 }
 

@@ -13,6 +13,14 @@
 #define THREADPOOL_DETAIL_PRAGMA(words)
 #endif
 
+// For a function that runs about once in a pool's life, and so should be small. The compiler takes
+// whatever must call it to be rare too, so keep it off the way to a worker's loop.
+#ifdef __GNUC__
+#define THREADPOOL_DETAIL_COLD __attribute__((cold))
+#else
+#define THREADPOOL_DETAIL_COLD
+#endif
+
 // For a function that is to run before ordinary static initialisers, which may make a pool and
 // fork(2). Windows needs none of those. GCC has no priorities on macOS, so there thread.cc must be
 // linked first.

@@ -9,6 +9,7 @@
 #include <ostream>
 #include <string>
 #include <string_view>
+#include "compiler.hh"
 
 namespace threadpool::detail::text {
 
@@ -60,7 +61,7 @@ inline bool is_unprintable(std::string_view character) noexcept {
 }
 
 // As a JSON string, quotes and all. It is one line, and safe for a terminal.
-inline std::string json_string(std::string_view text) {
+THREADPOOL_DETAIL_COLD inline std::string json_string(std::string_view text) {
     const auto escape = [](std::string_view character) {
         constexpr std::string_view digits = "0123456789abcdef";
         const auto last = static_cast<unsigned char>(character.back());

@@ -121,7 +121,8 @@ struct Priorities {
 // a thread that is made for the purpose.
 class Scheduling {
 public:
-    explicit Scheduling(const Options& options) : cpus_(CpuMask::of_caller()) {
+    THREADPOOL_DETAIL_COLD explicit Scheduling(const Options& options)
+        : cpus_(CpuMask::of_caller()) {
         if (!options.cpus.empty()) choose_cpus(options.cpus);
         if (options.pin_workers) pins_ = options.cpus.empty() ? cpus_.list() : options.cpus;
         if (!options.threads_from)

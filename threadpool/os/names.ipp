@@ -111,7 +111,7 @@ private:
 
 // libc++ has no std::format for a system that lacks floating-point std::to_chars, such as macOS
 // before 13.3. Its feature macro is no guide: 17 and 18 never set it, and 19 always does.
-#if (defined(__cpp_lib_format) && (!defined(_LIBCPP_VERSION) || _LIBCPP_VERSION >= 210000)) || \
+#if (defined(__cpp_lib_format) && (!defined(_LIBCPP_VERSION) || _LIBCPP_VERSION >= 210000)) ||    \
     (defined(THREADPOOL_DETAIL_CXX20) && defined(_LIBCPP_VERSION) && _LIBCPP_VERSION >= 170000 && \
      _LIBCPP_VERSION < 210000 && !defined(_LIBCPP_AVAILABILITY_HAS_NO_TO_CHARS_FLOATING_POINT) && \
      (_LIBCPP_VERSION < 180000 || _LIBCPP_AVAILABILITY_HAS_TO_CHARS_FLOATING_POINT))
@@ -155,7 +155,7 @@ std::atomic<decltype(ThreadHooks::on_exit)> on_thread_exit{compiled_in_hooks.on_
 std::atomic<decltype(ThreadHooks::name_prefix)> name_prefix{compiled_in_hooks.name_prefix};
 
 // A hook may have kept pointers to them.
-void release_names() noexcept {
+THREADPOOL_DETAIL_COLD void release_names() noexcept {
     if (on_named.load()) return;
     const std::lock_guard lock(names_mutex());
     names().table = {};

@@ -69,7 +69,8 @@ public:
     const bool may_yield;
 
 private:
-    static std::shared_ptr<const Callbacks> take_callbacks(Options& options) {
+    THREADPOOL_DETAIL_COLD static std::shared_ptr<const Callbacks> take_callbacks(
+        Options& options) {
         if (!options.on_worker_start && !options.on_worker_stop && !options.on_exception) return {};
         return std::make_shared<Callbacks>(
             Callbacks{std::exchange(options.on_worker_start, nullptr),

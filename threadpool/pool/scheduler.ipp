@@ -11,8 +11,8 @@
 
 namespace threadpool::detail {
 
-Scheduler::Scheduler(const char* format, Options& options, PoolHooks hooks,
-                     MakeThreads make_threads, Role role)
+THREADPOOL_DETAIL_COLD Scheduler::Scheduler(const char* format, Options& options, PoolHooks hooks,
+                                            MakeThreads make_threads, Role role)
     : reporter_(hooks),
       ageing_(options.ageing),
       sources_(make_first_source ? make_first_source(*this) : nullptr),
@@ -37,7 +37,7 @@ Scheduler::Scheduler(const char* format, Options& options, PoolHooks hooks,
 
 // A task may have destroyed the pool before its own enqueue has returned. That producer cannot
 // signal, because leaving its guard is its last access. It has only a few steps left.
-Scheduler::~Scheduler() {
+THREADPOOL_DETAIL_COLD Scheduler::~Scheduler() {
     while (tasks_.has_push_guards()) {
         const Blocking blocking;
         nap(timing::last_steps);

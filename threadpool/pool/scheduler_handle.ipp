@@ -25,7 +25,7 @@
 namespace threadpool::detail {
 namespace {
 
-void check(const Options& options) {
+THREADPOOL_DETAIL_COLD void check(const Options& options) {
     check_max_threads(options.max_threads);
     require(options.idle_timeout.count() >= 0,
             "idle_timeout must not be negative, or above milliseconds::max()");
@@ -40,8 +40,8 @@ void check(const Options& options) {
             "ageing must not be negative, or above nanoseconds::max()");
 }
 
-std::shared_ptr<Scheduler> start(const char* format, Options options, std::size_t workers,
-                                 PoolHooks hooks) {
+THREADPOOL_DETAIL_COLD std::shared_ptr<Scheduler> start(const char* format, Options options,
+                                                        std::size_t workers, PoolHooks hooks) {
     const auto make_threads = [&options](Scheduler& owner) {
         return make_thread_source(owner, options);
     };
@@ -66,14 +66,16 @@ void* Cells::allocate(std::size_t size, std::size_t alignment) const noexcept {
     return pool ? pool->allocate(size, alignment) : Arena::allocate_alone(size, alignment);
 }
 
-SchedulerHandle::SchedulerHandle(const char* format, std::size_t threads, PoolHooks hooks) {
+THREADPOOL_DETAIL_COLD SchedulerHandle::SchedulerHandle(const char* format, std::size_t threads,
+                                                        PoolHooks hooks) {
     os::format_worker_name(format, 0);
     Options options{threads};
     options.max_spare_threads = 0;
     scheduler_ = start(format, std::move(options), threads, hooks);
 }
 
-SchedulerHandle::SchedulerHandle(const char* format, Options&& options, PoolHooks hooks) {
+THREADPOOL_DETAIL_COLD SchedulerHandle::SchedulerHandle(const char* format, Options&& options,
+                                                        PoolHooks hooks) {
     os::format_worker_name(format, 0);
     check(options);
     const std::size_t workers = options.min_threads;

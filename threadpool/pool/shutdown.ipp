@@ -30,7 +30,7 @@
 
 namespace threadpool::detail {
 
-void Shutdown::end(Dropper dropper) noexcept {
+THREADPOOL_DETAIL_COLD void Shutdown::end(Dropper dropper) noexcept {
     pool_.admission().close(Phase::ending);
     pool_.sources().on_phase_change();
     pool_.on_resumed();
@@ -38,7 +38,7 @@ void Shutdown::end(Dropper dropper) noexcept {
     on_maybe_idle();
 }
 
-void Shutdown::finish(Dropper dropper) noexcept {
+THREADPOOL_DETAIL_COLD void Shutdown::finish(Dropper dropper) noexcept {
     pool_.queue().halt([this] { pool_.admission().close(Phase::finished); });
     pool_.sources().on_phase_change();
     dismiss_workers();
@@ -57,7 +57,7 @@ void Shutdown::clear() noexcept {
     offload([pool = pool_.shared_from_this()] { pool->shutdown().clear_here(); });
 }
 
-void Shutdown::clear_here() noexcept {
+THREADPOOL_DETAIL_COLD void Shutdown::clear_here() noexcept {
     RunQueue::Detached detached;
     pool_.queue().detach(detached);
     pool_.admission().on_room();  // This comes first, because the destructors may wait for room.
@@ -130,7 +130,7 @@ bool Shutdown::wait(Deadline deadline) {
     return true;
 }
 
-bool Shutdown::join(Deadline deadline) noexcept {
+THREADPOOL_DETAIL_COLD bool Shutdown::join(Deadline deadline) noexcept {
     if (pool_waits_for_caller()) return false;
     pool_.waker().retry();
     const auto have_left = [this] { return pool_.workers().join(0) && are_dependents_cleared(); };
@@ -140,7 +140,7 @@ bool Shutdown::join(Deadline deadline) noexcept {
     return true;
 }
 
-std::size_t Shutdown::drain(Deadline deadline) {
+THREADPOOL_DETAIL_COLD std::size_t Shutdown::drain(Deadline deadline) {
     refuse_own_wait("shutdown()");
     const std::uint64_t before = pool_.tasks().discarded();
     end(Dropper::caller);
@@ -150,11 +150,11 @@ std::size_t Shutdown::drain(Deadline deadline) {
     return static_cast<std::size_t>(pool_.tasks().discarded() - before);
 }
 
-void Shutdown::drain_on_destruction() noexcept {
+THREADPOOL_DETAIL_COLD void Shutdown::drain_on_destruction() noexcept {
     uncaught_exceptions_ = std::uncaught_exceptions();
 }
 
-void Shutdown::on_destruction() noexcept {
+THREADPOOL_DETAIL_COLD void Shutdown::on_destruction() noexcept {
     const bool drains = uncaught_exceptions_.has_value();
     if (drains && std::uncaught_exceptions() > *uncaught_exceptions_) {
         close();
@@ -176,7 +176,7 @@ void Shutdown::on_destruction() noexcept {
 
 // Timers and suspended Tasks are not waited for, but a running task may be waiting for one. So they
 // are ended whenever nothing else can move.
-void Shutdown::run_queued_tasks() noexcept {
+THREADPOOL_DETAIL_COLD void Shutdown::run_queued_tasks() noexcept {
     is_closing_.store(true, std::memory_order_seq_cst);
     end(Dropper::caller);
     if (Dependents* const others = dependents()) others->on_closing();
@@ -217,7 +217,7 @@ std::uint64_t Shutdown::dropped_from_queues() const noexcept {
     return discarded - std::min(discarded, never_queued_.load(std::memory_order_relaxed));
 }
 
-void Shutdown::report_dropped(std::uint64_t count) noexcept {
+THREADPOOL_DETAIL_COLD void Shutdown::report_dropped(std::uint64_t count) noexcept {
     std::exception_ptr error;
     THREADPOOL_DETAIL_TRY {
         error = std::make_exception_ptr(std::runtime_error(
@@ -232,7 +232,7 @@ void Shutdown::report_dropped(std::uint64_t count) noexcept {
     pool_.report_unhandled(error, get_thread_name());
 }
 
-void Shutdown::close() noexcept {
+THREADPOOL_DETAIL_COLD void Shutdown::close() noexcept {
     finish(Dropper::caller);
     const std::size_t self = pool_.on_own_worker() ? 1 : 0;
     await(&pool_.waker(), no_deadline, [this, self] {
@@ -290,7 +290,7 @@ bool Shutdown::pool_waits_for_caller() const noexcept {
            InsidePool::find(&pool_, InsidePool::Kind::reserved);
 }
 
-void Shutdown::refuse_own_wait(const char* call) const {
+THREADPOOL_DETAIL_COLD void Shutdown::refuse_own_wait(const char* call) const {
     if (!pool_waits_for_caller()) return;
     throw_error(
         std::logic_error(std::string("threadpool: ") + call +

@@ -245,7 +245,7 @@ public:
 
     // Moves the pool on to `ending` or `finished`, and refuses the waiting producers that may not
     // submit then. The lock keeps one of those from being granted room after the change.
-    void close(Phase next) noexcept {
+    THREADPOOL_DETAIL_COLD void close(Phase next) noexcept {
         Section section(*this);
         life_.advance(next);
         for (Waiter* waiter = waiters_.oldest(); waiter;) {

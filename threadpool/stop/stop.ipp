@@ -61,7 +61,7 @@ bool StopState::Ancestors::release_one() noexcept {
 std::shared_ptr<StopState> StopState::either(const std::shared_ptr<StopState>& one,
                                              const std::shared_ptr<StopState>& other) {
     if (!one || !other || one == other) return one ? one : other;
-    const auto state = std::make_shared<StopState>(other->has_real_deadline());
+    auto state = std::make_shared<StopState>(other->has_real_deadline());
     state->join(state->links_[0], one);
     state->join(state->links_[1], other);
     return state;
