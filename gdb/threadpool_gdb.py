@@ -81,7 +81,9 @@ def threads_by_record():
     try:
         for thread in gdb.selected_inferior().threads():
             thread.switch()
-            context = gdb.parse_and_eval(f"'{DETAIL}per_thread<{DETAIL}ThreadContext>()::value'")
+            # Where per_thread() has been inlined, its variable has an address but no type.
+            address = gdb.parse_and_eval(f"&'{DETAIL}per_thread<{DETAIL}ThreadContext>()::value'")
+            context = address.cast(gdb.lookup_type(DETAIL + "ThreadContext").pointer())
             found[int(context["worker"])] = thread.num
     except gdb.error:
         pass  # It cannot read thread-local variables here.

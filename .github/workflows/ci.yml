@@ -26,8 +26,7 @@ jobs:
       - run: apt-get update && apt-get install -y git ca-certificates bzip2
       - uses: actions/checkout@v4
       - run: git config --global safe.directory "$PWD"
-      - if: matrix.command == 'scripts/portability'
-        uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v2
       - run: ${{ matrix.command }}
 
   native:

@@ -35,7 +35,7 @@ class JobServerTest(ScratchTest):
     def reply(self, connection: socket.socket) -> tuple[int, str]:
         with connection, connection.makefile(newline="") as stream:
             head, body = stream.read().split("\r\n\r\n", 1)
-        self.assertIn(f"Content-Length: {len(body)}\r\n", head)
+        self.assertIn(f"Content-Length: {len(body)}", head.split("\r\n"))
         return int(head.split()[1]), body
 
     def get(self, path: str) -> tuple[int, str]:
