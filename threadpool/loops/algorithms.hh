@@ -35,10 +35,10 @@ public:
                                       std::size_t /*slot*/) {
             return search(chunks.begin(first), chunks.end(last - 1));
         };
-        const StopToken never;
+        const StopToken no_stop;
         if (chunks.count() != 0) {
-            share_chunks(where,
-                         {chunks.count(), true, true, 0, search_batch, &never, pack_loop_helper<>});
+            share_chunks(
+                where, {chunks.count(), true, true, 0, search_batch, &no_stop, pack_loop_helper<>});
         }
         if (error_) std::rethrow_exception(error_);
         return found_.load(std::memory_order_relaxed);
@@ -139,8 +139,8 @@ private:
             return true;
         };
         const std::size_t slots = IteratorRange<Out>::has_packed_bits ? 1 : 0;
-        const StopToken never;
-        share_chunks(where, {count, false, true, slots, run_batch, &never, pack_loop_helper<>});
+        const StopToken no_stop;
+        share_chunks(where, {count, false, true, slots, run_batch, &no_stop, pack_loop_helper<>});
     }
 
     T sum(std::uint64_t chunk) const {

@@ -177,8 +177,8 @@ private:
 
     template <typename Sort>
     void sort_runs(const Sort& sort_run) const {
-        const StopToken never;
-        for_each_run(&never, [&](Index run) { sort_run(start_of(run), start_of(run + 1)); });
+        const StopToken no_stop;
+        for_each_run(&no_stop, [&](Index run) { sort_run(start_of(run), start_of(run + 1)); });
     }
 
     template <typename One, typename Other>
