@@ -88,13 +88,13 @@ struct Options {
     /// The constructor starts this many workers, and they never retire.
     std::size_t min_threads = 0;
 
-    /// Workers may use these CPUs. If it is empty, they may use those that the pool's maker could.
+    /// Workers may use these CPUs. If it is empty, they inherit the constructing thread's.
     std::vector<int> cpus{};
 
     /// If it is true, worker i runs only on the i-th of the CPUs, and round again.
     bool pin_workers = false;
 
-    /// Workers get this nice value, from -20 to 19. By default they get that of the pool's maker.
+    /// Workers get this nice value, from -20 to 19. By default they inherit it.
     std::optional<int> nice{};
     bool block_signals = false;  ///< Workers block all signals but those that a fault raises.
 
