@@ -1,5 +1,7 @@
 // The programs, on ManualPools.
 #include <list>
+#include <stdexcept>
+#include <string_view>
 
 #include "calls.hh"
 #include "rule.hh"
@@ -82,13 +84,16 @@ void run_threads_in_turn(Stage& stage) {
 }
 
 // A ManualPool rethrows the first exception that nobody has read, once it has done the rest. That
-// is a planned one, or a Deadlock from a group's destructor.
+// is a planned one, or a Deadlock from a group's destructor. Or a coroutine was shed after a
+// Deadlock had ended the wait for it.
 template <typename Drive>
 void ignoring_planned(const Drive& drive) {
     try {
         drive();
     } catch (const Planned&) {
     } catch (const threadpool::Deadlock&) {
+    } catch (const std::runtime_error& error) {
+        if (std::string_view(error.what()).find("a coroutine was") == std::string_view::npos) throw;
     }
 }
 
