@@ -411,14 +411,14 @@ void run_task(Stage& stage, const Task& task) {
     }
     if (task.yields) threadpool::yield();
     stage.ledger.on_end(task);
-    if (task.throws) throw Planned{&stage.ledger[task]};
+    if (task.throws) throw Planned{&stage.ledger[task], stage.has_shortage};
 }
 
 void note_unhandled_error() {
     try {
         throw;
     } catch (const Planned& planned) {
-        expect(!planned.record->is_reported.exchange(true),
+        expect(!planned.record->is_reported.exchange(true) || planned.may_lack_memory,
                "an exception is reported at most once");
     } catch (const std::exception&) {
         // Where tasks are refused or dropped, the waits for them fail too.

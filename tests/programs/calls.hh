@@ -7,6 +7,7 @@ namespace programs {
 // What a task that `throws` throws.
 struct Planned {
     Record* record;
+    bool may_lack_memory;  // Each future that it passes through may then report it at once.
 };
 
 // Runs the task on the calling thread.

@@ -199,6 +199,14 @@ private:
         double one_task() const { return static_cast<double>(length.count()) / weight; }
     };
 
+    // A workload's first task raises the floor, which costs a sibling that is out of the queue then
+    // less than that task's length.
+    double longest_task() const {
+        double longest = 1;
+        for (const Tenant& tenant : all_) longest = std::max(longest, tenant.one_task());
+        return longest;
+    }
+
     // A task's own priority wins no time.
     void submit(Tenant& tenant) {
         tenant.workload.enqueue(tenant.priority, [this, &tenant] {
@@ -207,9 +215,9 @@ private:
             pool_.advance(tenant.length);
             tenant.served += tenant.one_task();
             for (const Tenant& other : all_) {
-                expect(
-                    tenant.served - other.served <= 3 * (tenant.one_task() + other.one_task()) + 1,
-                    "each tenant gets its share over any long stretch");
+                const double allowed = 3 * (tenant.one_task() + other.one_task()) + longest_task();
+                expect(tenant.served - other.served <= allowed,
+                       "each tenant gets its share over any long stretch");
             }
             submit(tenant);
         });
