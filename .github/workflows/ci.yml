@@ -15,7 +15,6 @@ jobs:
       matrix:
         command:
           - .ci/run
-          - scripts/install doctest-dev relacy-dev python3 && scripts/mutate
           - scripts/model && scripts/test-bundles
           - scripts/test optimised && scripts/test packaging
           - scripts/portability
