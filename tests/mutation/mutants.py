@@ -12,8 +12,9 @@ ON = "::mutation::is(@)"
 
 # Calls that tell another thread of a change, or look for one that is due.
 NOTIFIES = (r"notify\w*|unpark\w*|wake_\w+|on_maybe_idle|on_room|on_tasks_gone|review"
-            r"|admit_waiters|retire_unwanted|ensure_searcher|retry|look_again|broadcast|on_queued|tell"
+            r"|admit_waiters|retire_unwanted|retry|look_again|broadcast|on_queued|tell"
             r"|on_new_edge|after_helping|ensure_dropping")
+FENCES = ["full_fence", "fence_after_update"]
 
 
 class Edit(NamedTuple):
@@ -88,11 +89,11 @@ def orders(code: str) -> Iterator[Mutant]:
 
 def dropped_calls(code: str) -> Iterator[Mutant]:
     statement = (r"(?:[;{})]|else)\s+((?:\w|\(\w*\)|\[\w+\]|<\w+\*>|\.|->)*"
-                 rf"\b(full_fence|{NOTIFIES}))\(")
+                 rf"\b({'|'.join(FENCES)}|{NOTIFIES}))\(")
     for call in re.finditer(rf"(?={statement})", code):
         end = closing(code, call.end(1)) + 1
         if code[end] == ";":
-            yield Mutant("fence" if call[2] == "full_fence" else "notify", f"drop {call[1]}",
+            yield Mutant("fence" if call[2] in FENCES else "notify", f"drop {call[1]}",
                          [Edit(call.start(1), end, f"{ON} ? void() : void(", ")")])
 
 
@@ -129,7 +130,10 @@ def conditions(code: str) -> Iterator[Mutant]:
 
 
 def sections(path: Path) -> dict[str, str]:
-    return dict(part.split("\n", 1) for part in path.read_text().split("\n== ")[1:])
+    parts = [part.split("\n", 1) for part in path.read_text().split("\n== ")[1:]]
+    if len(dict(parts)) != len(parts):
+        raise SystemExit(f"{path.name} has two sections for one file")
+    return dict(parts)
 
 
 def picked(code: str, file: str) -> Iterator[Mutant]:
