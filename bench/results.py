@@ -48,6 +48,14 @@ def cell(values: list[float]) -> str:
     return f"{number(middle)} ±{(high - low) / 2 / middle:.0%}" if middle else "0"
 
 
+def title_of(row: Row) -> str:
+    return row.title if row.unit == "ns" else f"{row.title} ({row.unit})"
+
+
+def markdown(lines: list[list[str]]) -> str:
+    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+
+
 def table(results: dict[Row, Samples], pools: list[str]) -> str:
     ratios = ["To best peer"] + ["To before"] * (BEFORE in pools)
     lines = [["Workload", *ratios, *pools], ["---"] + ["--:"] * len(ratios + pools)]
@@ -58,9 +66,18 @@ def table(results: dict[Row, Samples], pools: list[str]) -> str:
                 lines.append([f"… {name}", *[""] * len(ratios), *cells])
                 continue
             others = [best_peer(samples), BEFORE][:len(ratios)]
-            title = row.title if row.unit == "ns" else f"{row.title} ({row.unit})"
-            lines.append([title, *(str(compare(samples, other) or "") for other in others), *cells])
-    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+            lines.append([title_of(row), *(str(compare(samples, other) or "") for other in others), *cells])
+    return markdown(lines)
+
+
+def short_table(results: dict[Row, Samples]) -> str:
+    """Our cost beside the best peer's alone."""
+    lines = [["Workload", "Ours", "Best peer", "Its cost", "Ratio"], ["---", "--:", "---", "--:", "--:"]]
+    for row, samples in results.items():
+        peer = best_peer(samples)
+        theirs = [peer, cell(samples[peer]["cost"]), str(compare(samples, peer))] if peer else [""] * 3
+        lines.append([title_of(row), cell(samples[OURS]["cost"]), *theirs])
+    return markdown(lines)
 
 
 def chart(results: dict[Row, Samples]) -> str:

@@ -102,6 +102,38 @@ ROWS = [
     Row("Counting, of an empty task", "counting_share", unit="%"),
 ]
 
+# The rows that docs/performance.md shows, in its order.
+MAIN_TITLES = [
+    "Sort, for each of 10 million",
+    "Loop of 1 ms, even",
+    "Loop of 100 µs, skewed",
+    "Loop of 10 µs, even",
+    "saxpy of 1,000 floats",
+    "saxpy of 200,000 floats",
+    "Pipeline, items of 1 µs",
+    "Random graph, running a node",
+    "Fork and join, in a group",
+    "Tasks of 1 µs",
+    "async().get()",
+    "async().get(), cores busy",
+    "200,000 async, then get",
+    "shared_ptr tasks",
+    f"Empty tasks, 1 to {CPUS}",
+    "Three priorities",
+    "Binary tree",
+    "A strand's empty task",
+    "A step in a chain of futures",
+    "Set and beat a timeout",
+    "Queue of long, 4 to 4",
+    f"CPU time, trickle to {8 * CPUS}",
+    "Memory for a queued task",
+]
+
+
+def main_rows() -> list[Row]:
+    by_title = {row.title: row for row in ROWS}
+    return [by_title[title] for title in MAIN_TITLES]
+
 
 def goodput_sweep() -> list[Row]:
     return [Row(f"Goodput at {load / 100:g}x, {title}", workload, load, unit="% of capacity")
