@@ -45,9 +45,13 @@ void for_each_call(Program& program, const Visit& visit) {
 // would never be told of a deadlock, and a queue on the stack would not outlast one.
 Program for_one_thread(Program program) {
     program.events.clear();
-    for_each_call(program, [](Call& call) {
+    for_each_call(program, [&program](Call& call) {
         if (call.way == Way::blocking_async || call.way == Way::queue) call.way = Way::promise;
-        if (call.way == Way::own_pool) call.way = Way::enqueue;
+        if (call.way == Way::own_pool) {
+            // Its tasks held no permit. With one, they could take two limits in the wrong order.
+            call.way = Way::enqueue;
+            call.place = program.pool_of(call.place);
+        }
         if (call.way == Way::polled_group) call.way = Way::endless_group;
         if (call.way == Way::polled_future) call.way = Way::get;
     });
