@@ -14,8 +14,9 @@ using Pool = ThreadPool<>;
 
 inline constexpr auto for_ever = std::chrono::milliseconds::max();
 
-// The model does not see the guard of a function's static, so this one is made before any run.
+// The model does not see the guard of a function's static, so these are made before any run.
 inline const std::exception_ptr& made_early = threadpool::detail::broken_promise();
+inline const std::string& named_early = get_thread_name();
 
 class Latch {
 public:

@@ -272,7 +272,8 @@ PushResult Limit::place(Entry& entry) noexcept {
     if (entry.work || outer) return *add_under_lock(entry, Where::last);
     OutermostLimit& root = tree();
     if (const std::optional<PushResult> result = root.push_lock_free(entry)) return *result;
-    if (const auto result = add_under_lock(entry, Where::last_unless_lock_free)) return *result;
+    const std::optional<PushResult> added = add_under_lock(entry, Where::last_unless_lock_free);
+    if (added) return *added;
 
     // The LockFreeQueue is open. It may have opened while this thread waited for the lock.
     if (const std::optional<PushResult> result = root.push_lock_free(entry)) return *result;
