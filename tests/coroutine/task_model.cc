@@ -72,4 +72,21 @@ TEST_CASE("the only worker waits for a Task, which a result makes ready to go on
     }));
 }
 
+TEST_CASE("a cancel reaches a future that the Task has only just made") {
+    CHECK(holds_in_random_schedules([] {
+        Latch started;
+        Pool pool("W", 1);
+        const auto await_for_ever = [](Latch* running) -> threadpool::Task<> {
+            running->count_down();
+            threadpool::Promise<void> never;
+            co_await never.future();
+        };
+        auto future = spawn(pool, await_for_ever(&started));
+        started.wait();
+        for (unsigned i = choose(6); i != 0; --i) yield();
+        future.cancel();
+        require(throws([&future] { future.get(); }));
+    }));
+}
+
 }  // namespace model

@@ -330,4 +330,107 @@ TEST_CASE("every worker waits for one shared step, which one of them runs") {
     }));
 }
 
+TEST_CASE("a when_any ends with a winner that comes while it is being made") {
+    CHECK(holds_with_preemptions(2, [] {
+        std::array<Promise<void>, 2> promises;
+        std::vector<Future<void>> futures(2);
+        for (std::size_t i = 0; i < 2; ++i) futures[i] = promises[i].future();
+        Future<threadpool::Indexed<void>> race;
+        together([&] { promises[0].set_value(); }, [&] { race = when_any(std::move(futures)); });
+        require(race.ready());
+    }));
+}
+
+TEST_CASE("two threads ask for a promise's token, and a cancel stops both") {
+    CHECK(holds_in_random_schedules([] {
+        Promise<void> promise;
+        Future<void> future = promise.future();
+        std::array<threadpool::StopToken, 2> tokens;
+        together([&] { tokens[0] = promise.stop_token(); },
+                 [&] { tokens[1] = promise.stop_token(); }, [&] { future.cancel(); });
+        require(tokens[0].stop_requested() && tokens[1].stop_requested());
+    }));
+}
+
+TEST_CASE("a cancel follows a step to the future that it is returning just then") {
+    CHECK(holds_in_random_schedules([] {
+        Promise<void> end;
+        Latch returning;
+        Pool pool("W", 1);
+        const auto last = [&] {
+            returning.count_down();
+            return end.future().then(pool, [] {});
+        };
+        Future<void> future =
+            choose(2) == 0 ? threadpool::spawn(pool, last)
+                           : threadpool::spawn(pool, [&] { return threadpool::spawn(pool, last); });
+        returning.wait();
+        for (unsigned i = choose(12); i != 0; --i) yield();
+        if (choose(2) == 0) {
+            future.cancel();
+            require(ending_of(future) == Ending::cancelled);
+        }
+        future = {};
+        pool.wait();
+    }));
+}
+
+TEST_CASE("one waiter for a shared step leaves, and the other still runs that step") {
+    CHECK(holds_in_random_schedules([] {
+        Job job;
+        Promise<void> start;
+        Promise<void> leave;
+        Latch has_result(2);
+        Pool pool("W", 2);
+        const auto shared = start.future().then(pool, job.task()).share();
+        pool.enqueue([&] {
+            std::vector<Future<void>> race(2);
+            race[0] = shared.future();
+            race[1] = leave.future();
+            when_any(std::move(race)).wait();
+            has_result.arrive_and_wait();
+        });
+        pool.enqueue([&] {
+            shared.get();
+            has_result.count_down();
+        });
+        const auto set_later = [](Promise<void>& promise) {
+            for (unsigned i = choose(150); i != 0; --i) yield();
+            promise.set_value();
+        };
+        together([&] { set_later(leave); }, [&] { set_later(start); });
+        pool.wait();
+        require(job.done());
+    }));
+}
+
+TEST_CASE("cancel_and_wait sleeps until a function that is running has been destroyed") {
+    CHECK(holds_in_random_schedules([] {
+        Job job;
+        Latch running;
+        Pool pool("W", options(1));
+        threadpool::Timers timers;
+        const threadpool::Timer timer = timers.after(pool, 0s, job.task([&running] {
+            running.count_down();
+            for (unsigned i = choose(12); i != 0; --i) yield();
+        }));
+        running.wait();
+        timer.cancel_and_wait();
+        require(job.done());
+    }));
+}
+
+TEST_CASE("a reset to an earlier time wakes the timers' thread") {
+    CHECK(holds_in_random_schedules([] {
+        Latch ran;
+        Pool pool("W", options(1));
+        threadpool::Timers timers;
+        const threadpool::Timer timer =
+            timers.after(pool, std::chrono::hours::max(), [&ran] { ran.count_down(); });
+        for (unsigned i = choose(30); i != 0; --i) yield();
+        require(timer.reset(0s));
+        ran.wait();
+    }));
+}
+
 }  // namespace model

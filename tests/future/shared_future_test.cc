@@ -97,3 +97,13 @@ TEST_CASE("a strand's turn is lent through a shared future") {
                             .get();
     CHECK(result == 7);
 }
+
+TEST_CASE("a reader's own future is cancelled by itself, while the others go on") {
+    Promise<int> promise;
+    const SharedFuture<int> shared = promise.future().share();
+    Future<int> reader = shared.future();
+    reader.cancel();
+    CHECK(has_failed_with<Cancelled>(reader));
+    promise.set_value(7);
+    CHECK(shared.get() == 7);
+}

@@ -1,4 +1,8 @@
 // What an inspector says of waits, of deadlocks and of each label's time.
+#if __has_include(<dlfcn.h>)
+#include <dlfcn.h>
+#endif
+
 #include "support/futures.hh"
 #include "threadpool/inspector.hh"
 #include "threadpool/limit.hh"
@@ -323,3 +327,40 @@ TEST_CASE("on a manual pool, a task's own age follows that pool's clock") {
     const auto age = [&pool] { return pool.advance(1h), threadpool::current_task()->running_for; };
     CHECK(spawn(pool, age).get() == 1h);
 }
+
+TEST_CASE("a task's cpu_time leaves out that of the tasks before it") {
+    ThreadPool<> pool("W{}", 1);
+    const Inspector inspector(pool, {false, 0, true});
+    labelled("long", [&] { return pool.enqueue([] { use_cpu(100ms); }); });
+    labelled("short", [&] { return pool.enqueue(nothing); });
+    pool.wait();
+    auto labels = inspector.by_label();
+    CHECK(labels["long"].cpu_time.sum > 2 * labels["short"].cpu_time.sum);
+}
+
+TEST_CASE("a suspended Task has the stack that submitted it") {
+    ThreadPool<> pool("W{}", 1);
+    const Inspector inspector(pool, {true});
+    threadpool::Promise<void> event;
+    const auto await = [](threadpool::Future<void> future) -> threadpool::Task<> {
+        co_await future;
+    };
+    auto done = spawn(pool, await(event.future()));
+    until([&] {
+        const std::vector<threadpool::TaskInfo> tasks = inspector.tasks();
+        return tasks.size() == 1 && tasks[0].suspended;
+    });
+    CHECK(!inspector.tasks()[0].submitted_from.empty());
+    event.set_value();
+    done.get();
+}
+
+#if defined(__GLIBC__)
+TEST_CASE("a stack has a line for each call, with its file and its offset there") {
+    threadpool::TaskInfo task;
+    task.submitted_from = {{reinterpret_cast<const char*>(dlsym(RTLD_DEFAULT, "qsort")) + 1}};
+    const std::string text = to_string(task);
+    CHECK(contains(text, "qsort"));
+    CHECK(contains(text, "+0x"));
+}
+#endif

@@ -2,6 +2,7 @@
 #include "faults/every_failure.hh"
 #include "threadpool/future.hh"
 #include "threadpool/limit.hh"
+#include "threadpool/parallel.hh"
 #include "threadpool/shared_threads.hh"
 #include "threadpool/task_group.hh"
 
@@ -175,5 +176,44 @@ TEST_CASE("a busy limit runs all that it accepts, though memory runs out as it g
         CHECK(runs == accepted);
         CHECK((failed || accepted == 600));
         return failed;
+    });
+}
+
+TEST_CASE("shutdown() and the destructor ask again for a thread that could not be lent") {
+    for (const bool calls_shutdown : {false, true}) {
+        threadpool::SharedThreads shared(2);
+        threadpool::Options options = elastic(1);
+        options.threads_from = &shared;
+        ThreadPool<> holder("H{}", options);
+        const Gate only_thread(holder);
+
+        bool has_run = false;
+        {
+            ThreadPool<> pool("W{}", options);
+            thread_starts.fail_after(0, Resource::never);
+            CHECK(pool.enqueue([&has_run] { has_run = true; }));
+            CHECK(thread_starts.restore());
+            if (calls_shutdown) CHECK(pool.shutdown(1h) == 0);
+        }
+        CHECK(has_run);
+    }
+}
+
+TEST_CASE(
+    "a loop on a strand throws if there is no memory to join it, and runs outside no permit") {
+    for_every_failure(memory, [](auto arm) {
+        ThreadPool<> pool("W", 1);
+        const threadpool::Executor serial = threadpool::strand(pool);
+        std::atomic<int> runs{0};
+        arm();
+        const bool has_ended = succeeds([&] {
+            threadpool::parallel_for(serial, 0, 3, [&](int /*index*/) {
+                if (pool.running_size() != 0) ++runs;
+            });
+            return true;
+        });
+        const bool has_failed = memory.restore();
+        CHECK((has_ended ? runs == 3 : has_failed));
+        return has_failed;
     });
 }

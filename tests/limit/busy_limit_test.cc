@@ -2,6 +2,7 @@
 #include "support/support.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/task_group.hh"
+#include "threadpool/workload.hh"
 
 namespace {
 
@@ -72,4 +73,37 @@ TEST_CASE("more limits than CPUs may be busy, one after another or all at once")
     });
     pool.wait();
     CHECK(runs == 40'000);
+}
+
+TEST_CASE("a limit that becomes busy keeps the priorities of the tasks that it has") {
+    ThreadPool<> pool("W{}", 1);
+    const threadpool::Executor two = threadpool::limit(pool, 2);
+    std::vector<int> order;
+    pool.pause();
+    for (int i = 0; i < 300; ++i) {
+        two.enqueue(threadpool::Priority{i == 0 ? -1 : 1}, [&order, i, &pool] {
+            order.push_back(i);
+            if (i == 1) pool.enqueue([&order] { order.push_back(-1); });
+        });
+    }
+    pool.resume();
+    pool.wait();
+    CHECK(order.at(2) == -1);
+}
+
+TEST_CASE("a busy workload makes way for a sibling that comes") {
+    ThreadPool<> pool("W{}", 2);
+    const threadpool::Workload busy(pool);
+    const threadpool::Workload sibling(pool);
+    std::atomic<int> runs{0};
+    std::atomic<bool> is_over{false};
+    const std::function<void()> again = [&] {
+        ++runs;
+        if (!is_over) busy.enqueue(again);
+    };
+    for (int i = 0; i < 50; ++i) busy.enqueue(again);
+    until([&runs] { return runs > 5000; });
+    sibling.async([&is_over] { is_over = true; }).get();
+    pool.wait();
+    CHECK(busy.stats().completed == static_cast<std::uint64_t>(runs));
 }

@@ -248,3 +248,15 @@ TEST_CASE("a starting value is counted once, if the values could be totals thems
     };
     CHECK(threadpool::parallel_reduce(pool, 0, 4, 0LL, itself, AddSquare()) == 14);
 }
+
+TEST_CASE("a scan of floats is whole when its caller does it all") {
+    ThreadPool<> pool("W{}", 2);
+    const Gate no_helpers(pool, 2);
+    const std::vector<double> ones(100'000, 1.0);
+    std::vector<double> expected(ones.size());
+    std::iota(expected.begin(), expected.end(), 1.0);
+
+    std::vector<double> sums(ones.size());
+    parallel_scan(pool, ones.begin(), ones.end(), sums.begin(), 0.0, std::plus<>());
+    CHECK(sums == expected);
+}

@@ -34,6 +34,7 @@ class Mutant:
     line: int = 0
     name: str = ""  # Unique in its file, and free of line numbers.
     number: int = 0
+    last_line: int = 0  # For a lock, where its scope ends.
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.name}"
@@ -177,6 +178,8 @@ def find_mutants() -> list[Mutant]:
             seen[name] += 1
             mutant.name = name if seen[name] == 1 else f"{name} #{seen[name]}"
             mutant.file, mutant.line = file, code.count("\n", 0, start) + 1
+            if mutant.kind == "lock":
+                mutant.last_line = code.count("\n", 0, closing("{" + code[start:], 0) + start) + 1
             mutant.number = len(mutants) + 1
             mutants.append(mutant)
     return mutants

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "faults/injector.hh"
 #include "support/errors.hh"
@@ -210,3 +211,13 @@ TEST_CASE("a background task that loses its CPU at any instruction delays no for
     is_over = true;
 }
 #endif
+
+TEST_CASE("a background pool that has gone leaves no thread") {
+    const auto threads = [] {
+        return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+    };
+    const auto before = threads();
+    ThreadPool<>("B{}", in_background(1)).async(nothing).get();
+    until([&] { return threads() <= before; });
+    CHECK(threads() <= before);
+}

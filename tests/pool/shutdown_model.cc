@@ -1,5 +1,7 @@
 // Every accepted task runs or is discarded, and whoever waits for that is released.
 #include "model/scenario.hh"
+#include "threadpool/blocking.hh"
+#include "threadpool/future.hh"
 
 namespace model {
 namespace {
@@ -324,6 +326,42 @@ TEST_CASE("of two tasks that throw at once, a wait has one's exception") {
         };
         together(wait, wait);
         require(caught.get() == 1);
+    }));
+}
+
+TEST_CASE(
+    "a task that throws finishes the pool, and what is queued goes, though all workers block") {
+    CHECK(holds_in_random_schedules([] {
+        threadpool::Options settings = options(1);
+        settings.on_error = threadpool::OnError::finish;
+        settings.on_exception = [](const std::exception_ptr& /*error*/) {};
+        Latch dropped;
+        Latch blocked;
+        Pool pool("W", settings);
+        auto failing = threadpool::spawn(pool, [] { throw std::bad_cast(); });
+        failing.wait();
+        pool.enqueue([&] {
+            pool.pause();
+            pool.enqueue([last = on_destruction(dropped)] {});
+            blocked.count_down();
+            const threadpool::Blocking blocking;
+            dropped.wait();
+        });
+        blocked.wait();
+        for (unsigned i = choose(40); i != 0; --i) yield();
+        failing = {};
+        dropped.wait();
+    }));
+}
+
+TEST_CASE("a task's own submission is refused once its pool has finished") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", 1);
+        pool.enqueue([&pool] {
+            pool.finish();
+            require(!pool.enqueue(any_sign(), [] {}));
+        });
+        require(pool.join(for_ever));
     }));
 }
 

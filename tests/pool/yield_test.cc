@@ -170,3 +170,24 @@ TEST_CASE("a task that calls a loop, a pipeline or a graph yields between its ch
         while (!is_over()) graph.run(pool);
     });
 }
+
+TEST_CASE("a loop that has only its caller lets an urgent task in between two chunks") {
+    ThreadPool<> pool("Y{}", elastic(1));
+    const auto loop = [&pool](const auto& is_over) {
+        while (!is_over()) threadpool::parallel_for(pool, 0, 2, [](int /*index*/) {}, {1, {}, 1});
+    };
+    check_lets_in(pool, pool.executor().with(Priority{-1}), loop);
+}
+
+TEST_CASE("a strand's task yields by its own priority, and not by that of the task before it") {
+    ThreadPool<> pool("Y{}", elastic(1));
+    const Executor serial = threadpool::strand(pool);
+    pool.pause();
+    serial.enqueue(Priority{1}, nothing);
+    std::future<bool> has_yielded = serial.async(Priority{-1}, [&pool] {
+        pool.enqueue(nothing);
+        return threadpool::yield();
+    });
+    pool.resume();
+    CHECK(!has_yielded.get());
+}

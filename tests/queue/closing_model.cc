@@ -112,4 +112,28 @@ TEST_CASE("a bound that is set while a queue is in use leaves no producer waitin
     }));
 }
 
+TEST_CASE("whoever finds a queue closed sees what was written before the close") {
+    CHECK(holds_in_random_schedules([] {
+        BlockingConcurrentQueue<int> queue;
+        Data reason;
+        const auto close = [&] {
+            reason.set(1);
+            queue.close();
+        };
+        together(close, [&] { require(!queue.closed() || reason.get() == 1); });
+    }));
+}
+
+TEST_CASE("a run of items that a consumer takes makes room for a batch that waits") {
+    CHECK(holds_in_random_schedules([] {
+        BlockingConcurrentQueue<int> queue;
+        queue.set_max_queued(2);
+        const std::array batch{0, 1};
+        require(queue.enqueue_bulk(batch.begin(), 2));
+        std::array<int, 2> taken{};
+        together([&] { require(queue.enqueue_bulk(batch.begin(), 2)); },
+                 [&] { require(queue.try_dequeue_bulk(taken.begin(), 2) == 2); });
+    }));
+}
+
 }  // namespace model

@@ -171,3 +171,22 @@ TEST_CASE("a task that waits for room in a queue allows its pool a spare") {
     });
     CHECK(pool.async([&queue] { return until_drained(queue, 3); }).get() == numbers_below(10));
 }
+
+TEST_CASE("an item whose move throws keeps no room, and a close still drains the queue") {
+    struct Immovable {
+        Immovable() = default;
+        // NOLINTNEXTLINE(performance-noexcept-move-constructor,bugprone-exception-escape)
+        Immovable(Immovable&& /*other*/) { throw Boom(); }
+        Immovable(const Immovable&) = default;
+        Immovable& operator=(const Immovable&) = default;
+    };
+    BlockingConcurrentQueue<Immovable> queue;
+    queue.set_max_queued(1);
+    CHECK_THROWS_AS(queue.enqueue(Immovable()), Boom);
+
+    Immovable item;
+    CHECK(queue.try_enqueue(item));
+    queue.close();
+    CHECK(queue.wait_dequeue(item));
+    CHECK(!queue.wait_dequeue(item));
+}

@@ -261,4 +261,68 @@ TEST_CASE("a limit may take the queue of another, which is in use again at that 
     }));
 }
 
+TEST_CASE("a task that is cancelled behind a live one leaves its room to a producer that waits") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", options(1, 2));
+        pool.pause();
+        require(pool.enqueue([] {}));
+        auto second = threadpool::spawn(pool, [] {});
+        together([&] { second.cancel(); }, [&] { require(pool.enqueue([] {})); });
+        pool.finish();
+    }));
+}
+
+TEST_CASE("a lock-free queue runs what it accepts, though there is no memory for a proxy") {
+    CHECK(holds_in_random_schedules([] {
+        std::array<Job, 6> jobs;
+        std::array<bool, 6> is_accepted{};
+        Latch gone(jobs.size());
+        Pool pool("W", 2);
+        const Executor two = busy_limit(pool);
+        const unsigned first_failure = choose(jobs.size());
+        for (std::size_t i = 0; i < jobs.size(); ++i) {
+            if (i == first_failure) failing_aligned_allocations = 1 + choose(8);
+            if (choose(3) == 0) pool.enqueue(any_sign(), [] {});
+            is_accepted[i] = two.enqueue(jobs[i].task([last = on_destruction(gone)] {}));
+        }
+        gone.wait();
+        failing_aligned_allocations = 0;
+        pool.wait();
+        for (std::size_t i = 0; i < jobs.size(); ++i) require(jobs[i].done() == is_accepted[i]);
+    }));
+}
+
+TEST_CASE("a limit that gives way, or is opening its queue, still gets a worker for each permit") {
+    CHECK(holds_in_random_schedules([] {
+        Latch all(3);
+        Latch urgent_ran;
+        Pool pool("W", 3);
+        const Executor two = busy_limit(pool);
+        const auto hold_worker = [&] {
+            urgent_ran.count_down();
+            all.wait();
+        };
+        const auto call_urgent = [&] { pool.enqueue(threadpool::Priority{-1}, hold_worker); };
+        for (unsigned i = choose(4); i != 0; --i) two.enqueue([] {});
+        two.enqueue(call_urgent);
+        for (int i = 0; i < 2; ++i) two.enqueue([&all] { all.arrive_and_wait(); });
+        urgent_ran.wait();
+        all.arrive_and_wait();
+    }));
+}
+
+TEST_CASE("two workloads are busy in turn, and each gets every worker") {
+    CHECK(holds_in_random_schedules([] {
+        std::array<Latch, 4> pairs{Latch(3), Latch(3), Latch(3), Latch(3)};
+        Pool pool("W", 2);
+        const std::array tenants{threadpool::Workload(pool), threadpool::Workload(pool)};
+        for (Latch& pair : pairs) {
+            const threadpool::Workload& tenant = tenants[choose(2)];
+            for (unsigned i = choose(3); i != 0; --i) tenant.enqueue([] {});
+            for (int i = 0; i < 2; ++i) tenant.enqueue([&pair] { pair.arrive_and_wait(); });
+            pair.arrive_and_wait();
+        }
+    }));
+}
+
 }  // namespace model

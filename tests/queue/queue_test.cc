@@ -293,3 +293,26 @@ TEST_CASE("a batch whose third copy throws adds nothing, and keeps nothing") {
     CHECK_THROWS_AS(queue.enqueue_bulk(batch.begin(), batch.size()), Boom);
     CHECK((queue.empty() && left.use_count() == 5));
 }
+
+TEST_CASE("a run that has gone back is next, for single and bulk calls alike") {
+    struct Refuses {
+        // NOLINTNEXTLINE(misc-unconventional-assign-operator,bugprone-exception-escape)
+        void operator=(int /*item*/) { throw Boom(); }
+    };
+    for (const bool takes_singly : {false, true}) {
+        ConcurrentQueue<int> queue;
+        for (int i = 0; i < 20; ++i) queue.enqueue(i);
+        std::array<Refuses, 10> refusing;
+        CHECK_THROWS_AS(queue.try_dequeue_bulk(refusing.begin(), refusing.size()), Boom);
+        CHECK(queue.size() == 20);
+
+        std::vector<int> taken(20);
+        if (takes_singly) {
+            for (int& item : taken) CHECK(queue.try_dequeue(item));
+        } else {
+            CHECK(queue.try_dequeue_bulk(taken.begin(), taken.size()) == 20);
+        }
+        CHECK(taken == numbers_below(20));
+        CHECK(queue.empty());
+    }
+}

@@ -1,4 +1,5 @@
 // StopCallback, until(), stop_token() and or_else().
+#include <list>
 #include "support/blocked_thread.hh"
 #include "support/futures.hh"
 #include "threadpool/inspector.hh"
@@ -397,4 +398,32 @@ TEST_CASE("cancelled tasks leave their room, behind a live one too, and let a pr
         while (pool.try_enqueue(nothing)) ++room;
         CHECK(room == 3 - live);
     }
+}
+
+TEST_CASE("a step with a token that its pool refuses is counted once") {
+    ThreadPool<> pool("W", 1);
+    const StopSource source;
+    pool.end();
+    threadpool::Future<void> future = threadpool::spawn(pool.until(source.token()), nothing);
+    CHECK_THROWS(future.get());
+    CHECK(pool.stats().rejected == 1);
+}
+
+TEST_CASE("a stop reaches all the children of a source, whichever of their parents it is") {
+    const StopSource stopped;
+    const StopSource other;
+    ThreadPool<> pool("W", 0);
+    std::vector<threadpool::StopToken> children;
+    for (int i = 0; i < 3; ++i) {
+        children.push_back(StopSource(stopped.token()).token());
+        children.push_back(pool.until(other.token()).until(stopped.token()).stop_token());
+        children.push_back(pool.until(stopped.token()).until(other.token()).stop_token());
+    }
+    int calls = 0;
+    std::list<StopCallback<std::function<void()>>> callbacks;
+    for (const threadpool::StopToken& child : children) {
+        callbacks.emplace_back(child, [&calls] { ++calls; });
+    }
+    stopped.request_stop();
+    CHECK(calls == 9);
 }

@@ -5,6 +5,7 @@
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
+#include "threadpool/testing.hh"
 #include "threadpool/timers.hh"
 
 namespace {
@@ -365,4 +366,39 @@ TEST_CASE("a task gets a retry loop in constant memory, at any priority") {
         };
         CHECK(pool.async([&retry] { return retry(100'000).get(); }).get() < 100'000);
     }
+}
+
+TEST_CASE("a batch that is taken from a queue in parts leaves nothing behind") {
+    const std::vector<int> batch(1000);
+    std::array<int, 10> part{};
+    const std::int64_t before = allocated_bytes();
+    {
+        ConcurrentQueue<int> queue;
+        REQUIRE(queue.enqueue_bulk(batch.begin(), batch.size()));
+        while (queue.try_dequeue_bulk(part.begin(), part.size()) != 0) {
+        }
+    }
+    CHECK(allocated_bytes() == before);
+}
+
+TEST_CASE("pools that have gone keep nothing, whatever they have run") {
+    const auto use_pools = [] {
+        threadpool::ManualPool manual;
+        manual.enqueue(nothing);
+        manual.wait();
+
+        ThreadPool<> pool("W{}", elastic(2, 1000));
+        const std::vector<void (*)()> batch(500, nothing);
+        pool.pause();
+        REQUIRE(pool.enqueue_bulk(batch.begin(), batch.size()));
+        pool.resume();
+        const threadpool::Executor two = threadpool::limit(pool, 2);
+        pool.set_max_queued(0);
+        for (int i = 0; i < 2000; ++i) two.enqueue(nothing);
+        pool.wait();
+    };
+    for (int i = 0; i < 5; ++i) use_pools();
+    const std::int64_t before = allocated_bytes();
+    for (int i = 0; i < 20; ++i) use_pools();
+    CHECK(allocated_bytes() - before < 50'000);
 }

@@ -2,6 +2,7 @@
 #include "support/errors.hh"
 #include "support/futures.hh"
 #include "threadpool/parallel.hh"
+#include "threadpool/task.hh"
 #include "threadpool/task_group.hh"
 #include "threadpool/testing.hh"
 #include "threadpool/timers.hh"
@@ -335,6 +336,34 @@ TEST_CASE("a ManualPool rethrows an unhandled exception into the test") {
         CHECK_THROWS_WITH(pool.wait(), "fork");
     });
     CHECK(pool.run_until_idle() == 0);
+}
+
+TEST_CASE("an error that has passed through when_any or when_all is reported by its own pool") {
+    Reports reports;
+    ThreadPool<> pool("W", reports.options());
+    const auto failed = [&pool] {
+        Future<int> future = spawn(pool, throwing("lost"));
+        pool.wait();
+        return futures_of(std::move(future));
+    };
+    static_cast<void>(when_any(failed()));
+    CHECK(reports.take() == List{"lost"});
+    static_cast<void>(when_all(failed()));
+    CHECK(reports.take() == List{"lost"});
+}
+
+TEST_CASE("a Task's unread error counts as a failure of its workload") {
+    Reports reports;
+    ThreadPool<> pool("W", reports.options());
+    const threadpool::Workload tenant(pool);
+    const auto fail = []() -> threadpool::Task<> {
+        throwing("lost")();
+        co_return;
+    };
+    static_cast<void>(spawn(tenant, fail()));
+    pool.wait();
+    CHECK(reports.take() == List{"lost"});
+    CHECK(tenant.stats().failed == 1);
 }
 
 }  // namespace unhandled

@@ -222,4 +222,35 @@ TEST_CASE("a source is stopped from the same moment as its ancestors") {
     }));
 }
 
+TEST_CASE("a strand's permit reaches a step that was running before its task began to wait") {
+    CHECK(holds_in_random_schedules([] {
+        Latch holding;
+        Latch done;
+        Pool pool("W", 2);
+        const Executor serial = threadpool::strand(pool);
+        Future<void> inner = threadpool::spawn(pool, [&] {
+            holding.wait();
+            wait_somehow(serial, [] {});
+        });
+        Promise<void> start;
+        serial.enqueue([&] {
+            holding.count_down();
+            start.future().then(pool, [&inner] { return std::move(inner); }).get();
+            done.count_down();
+        });
+        for (unsigned i = choose(200); i != 0; --i) yield();
+        start.set_value();
+        done.wait();
+    }));
+}
+
+TEST_CASE("a pool's waiter is released when an outsider has run its last task") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", 0);
+        TaskGroup group(any_place(pool));
+        group.run([] {});
+        together([&] { pool.wait(); }, [&] { group.wait(); });
+    }));
+}
+
 }  // namespace model

@@ -225,4 +225,34 @@ TEST_CASE("shares follow the weights in every schedule, and an idle workload sav
     }));
 }
 
+TEST_CASE("a bystander reads a workload's stats, and finds no task at two stages at once") {
+    CHECK(holds_in_random_schedules([] {
+        threadpool::Options settings = options(1);
+        settings.on_exception = [](const std::exception_ptr& /*error*/) {};
+        Pool pool("W", settings);
+        const Workload tenant(pool, {1, SIZE_MAX, 0, 1ms});
+        const unsigned way = choose(4);
+        const auto use = [&] {
+            pool.pause();
+            tenant.enqueue([way] {
+                if (way == 0) throw std::bad_cast();
+            });
+            if (way == 1) take_time(1s);
+            if (way == 2) pool.clear();
+            pool.resume();
+        };
+        const auto watch = [&tenant] {
+            threadpool::Stats stats;
+            while (stats.completed + stats.discarded == 0) {
+                yield();
+                stats = tenant.stats();
+                require(stats.queued <= 1 && stats.running <= 1);
+                require(stats.failed <= stats.running + stats.completed);
+                require(stats.shed <= stats.running + stats.discarded);
+            }
+        };
+        together(use, watch);
+    }));
+}
+
 }  // namespace model

@@ -138,7 +138,7 @@ private:
             function(first, last, slot);
             return true;
         };
-        const std::size_t slots = IteratorRange<Out>::has_packed_bits ? 1 : 0;
+        constexpr std::size_t slots = IteratorRange<Out>::has_packed_bits ? 1 : 0;
         const StopToken no_stop;
         share_chunks(where, {count, false, true, slots, run_batch, &no_stop, pack_loop_helper<>});
     }

@@ -61,7 +61,7 @@ struct QueuePlace;
 // What makes a limit a workload. A task counts in the account of each workload that it is in.
 class WorkloadAccount : public Share {
 public:
-    using Count = std::atomic<std::uint64_t>;
+    using Count = Atomic<std::uint64_t>;
 
     // `parent` is the nearest account outside this one, and may be null.
     WorkloadAccount(const WorkloadOptions& options, WorkloadAccount* parent) noexcept
