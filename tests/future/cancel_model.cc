@@ -433,4 +433,85 @@ TEST_CASE("a reset to an earlier time wakes the timers' thread") {
     }));
 }
 
+TEST_CASE("a service that is shut down again sees all that the pool's tasks have done") {
+    using threadpool::detail::Service;
+    struct Reader final : Service {
+        void shut_down() noexcept override { require(written.get() == 1); }
+        Data written;
+    };
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", 1);
+        const Executor where = pool;
+        const Service::Make make = []() -> std::unique_ptr<Service> {
+            return std::make_unique<Reader>();
+        };
+        auto* const reader = static_cast<Reader*>(service_of(scheduler_of(where), &for_ever, make));
+        const auto use = [&] {
+            pool.enqueue([reader] { reader->written.set(1); });
+            pool.shutdown(for_ever);
+        };
+        const auto repeat = [&where] {
+            for (int i = 0; i < 100; ++i) shut_services_down_again(scheduler_of(where));
+        };
+        together(use, repeat);
+    }));
+}
+
+TEST_CASE("a joiner sees what was written under the last hold") {
+    CHECK(holds_in_random_schedules([] {
+        Data written;
+        Pool pool("W", options(1));
+        Executor kept = threadpool::keep_alive(pool);
+        const auto let_go = [&] {
+            written.set(1);
+            kept = {};
+        };
+        const auto join = [&] {
+            pool.end();
+            require(pool.join(for_ever) && written.get() == 1);
+        };
+        together(join, let_go);
+    }));
+}
+
+TEST_CASE("three waiters come and go on one shared step, while it advances") {
+    CHECK(holds_in_random_schedules([] {
+        Promise<void> start;
+        Pool pool("W", 3);
+        const Executor three = threadpool::limit(pool, 3);
+        auto shared = start.future().then(pool, [] {}).share();
+        for (int i = 0; i < 3; ++i) {
+            three.enqueue([shared] {
+                while (!shared.wait_for(1ms) && choose(3) != 0) {
+                }
+            });
+        }
+        shared = {};
+        for (unsigned i = choose(200); i != 0; --i) yield();
+        start.set_value();
+        pool.wait();
+    }));
+}
+
+TEST_CASE("a future that goes or is cancelled, against its step's submission and its pool's end") {
+    CHECK(holds_in_random_schedules([] {
+        Promise<void> start;
+        Promise<void> inner;
+        auto pool = std::make_unique<Pool>("W", 1);
+        Future<void> future =
+            start.future().then(pool_or_strand(*pool), [&] { return inner.future(); });
+        const auto run = [&] {
+            start.set_value();
+            pool->wait();
+            pool.reset();
+        };
+        const auto give_up = [&] {
+            for (unsigned i = choose(80); i != 0; --i) yield();
+            if (choose(2) == 0) future.cancel();
+            future = {};
+        };
+        together(run, give_up);
+    }));
+}
+
 }  // namespace model

@@ -107,4 +107,22 @@ TEST_CASE("a slot passes from one thread to the next with its writes") {
     }));
 }
 
+TEST_CASE("of two threads that run one graph, the second is refused or comes after the first") {
+    CHECK(holds_in_random_schedules([] {
+        Data runs;
+        Pool pool("W", 0);
+        threadpool::Graph graph;
+        graph.add([&runs] { runs.set(runs.get() + 1); });
+        const auto run = [&] {
+            for (unsigned i = choose(60); i != 0; --i) yield();
+            try {
+                graph.run(pool);
+            } catch (const std::logic_error&) {
+            }
+        };
+        together(run, run);
+        require(runs.get() != 0);
+    }));
+}
+
 }  // namespace model

@@ -92,4 +92,14 @@ TEST_CASE("a total is read while counters come and go") {
     }));
 }
 
+TEST_CASE("a thread goes to sleep just as the first inspector comes") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", 0);
+        threadpool::Promise<void> never;
+        const threadpool::Future<void> future = never.future();
+        together([&] { const InspectorHandle inspector(pool, false, 2); },
+                 [&] { require(!future.wait_for(1ms)); });
+    }));
+}
+
 }  // namespace model

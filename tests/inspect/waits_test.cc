@@ -364,3 +364,19 @@ TEST_CASE("a stack has a line for each call, with its file and its offset there"
     CHECK(contains(text, "+0x"));
 }
 #endif
+
+TEST_CASE("waits_for tells a queued task from a running one, where neither is watched") {
+    ThreadPool<> pool("W{}", 1);
+    ThreadPool<> other("O{}", 1);
+    const Inspector inspector(pool);
+    Latch release;
+    other.pause();
+    Future<void> future = spawn(other, [&release] { release.wait(); });
+    pool.enqueue([&future] { future.get(); });
+    until([&] { return contains(inspector.report(), "a queued task"); });
+    other.resume();
+    until([&] { return contains(inspector.report(), "a running task"); });
+    CHECK(!contains(inspector.report(), "a queued task"));
+    release.count_down();
+    pool.wait();
+}

@@ -107,3 +107,41 @@ TEST_CASE("a busy workload makes way for a sibling that comes") {
     pool.wait();
     CHECK(busy.stats().completed == static_cast<std::uint64_t>(runs));
 }
+
+TEST_CASE("a busy limit that is wider than its pool uses the workers that the pool gains") {
+    ThreadPool<> pool("W{}", elastic(2));
+    const threadpool::Executor four = threadpool::limit(pool, 4);
+    for (int i = 0; i < 200; ++i) four.enqueue(nothing);
+    pool.wait();
+    pool.set_max_threads(4);
+    const Gate all(four, 4);
+    CHECK(pool.running_size() == 4);
+}
+
+TEST_CASE("a busy workload uses the workers that its pool gains") {
+    ThreadPool<> pool("W{}", elastic(2));
+    const threadpool::Workload busy(pool);
+    {
+        const Gate one(busy);
+        for (int i = 0; i < 200; ++i) busy.enqueue(nothing);
+        busy.async(nothing).get();
+        pool.set_max_threads(4);
+        const Gate others(busy, 3);
+        CHECK(pool.running_size() == 4);
+    }
+}
+
+TEST_CASE("a busy limit in a pool with ageing lets an old task pass its new ones") {
+    threadpool::Options options = elastic(1);
+    options.ageing = 1ms;
+    ThreadPool<> pool("W{}", options);
+    const threadpool::Executor two = busy_limit_of_two(pool);
+    std::atomic<bool> is_over{false};
+    const std::function<void()> again = [&] {
+        if (!is_over) two.enqueue(again);
+    };
+    two.enqueue(again);
+    pool.async(threadpool::Priority{1}, [&is_over] { is_over = true; }).get();
+    pool.wait();
+    CHECK(pool.size() == 0);
+}

@@ -377,3 +377,16 @@ TEST_CASE("a producer that waits for room in a limit hears of a new bound, and o
     refused.join();
 }
 #endif
+
+TEST_CASE("limits inside one limit take turns") {
+    ThreadPool<> pool("W{}", 1);
+    const threadpool::Executor outer = threadpool::limit(pool, 2);
+    const std::array inner{threadpool::limit(outer, 2), threadpool::limit(outer, 2)};
+    std::string order;
+    pool.pause();
+    for (int i = 0; i < 3; ++i) inner[0].enqueue([&order] { order += 'a'; });
+    for (int i = 0; i < 3; ++i) inner[1].enqueue([&order] { order += 'b'; });
+    pool.resume();
+    pool.wait();
+    CHECK(order == "ababab");
+}

@@ -64,11 +64,27 @@ struct Run : rl::test_suite<Run, 1> {
         detects_races = false;  // A run that failed has left it set.
         RaceDetector::instance().reset();
         detects_races = search != rl::sched_bound;
-        if (rl::ctx().is_random_sched()) steps_per_turn = 1U << (2 * rl::rand(4));
+        if (rl::ctx().is_random_sched()) choose_schedule();
         thread_started();
         for (const auto& global : globals()) global.first();
         (*scenario)();
         thread_ended();
+    }
+
+    void choose_schedule() {
+        steps_per_turn = 1U << (2 * rl::rand(4));
+        if (steps_per_turn > 4) stall_salt = 1 + rl::rand(1U << 16U);
+    }
+
+    // In some runs a thread is held up for long, at a few lines of the source. So a line that is
+    // seldom reached has the same chance as one in a loop.
+    void stall_at(Place place) const {
+        constexpr std::uint64_t one_in = 24;
+        constexpr unsigned most_turns = 60;
+        const std::uint64_t hash = std::uint64_t{place.line + 1} * stall_salt * 0x9E3779B97F4A7C15U;
+        if (stall_salt == 0 || running == 1) return;
+        if ((hash >> 32U) % one_in != 0 || rl::rand(2) == 0) return;
+        for (unsigned turns = rl::rand(most_turns); turns != 0; --turns) rl::ctx().sched();
     }
 
     void thread_started() {
@@ -95,6 +111,7 @@ struct Run : rl::test_suite<Run, 1> {
     std::size_t started = 1;
     std::size_t running = 1;
     unsigned steps_per_turn = 1;
+    std::uint64_t stall_salt = 0;
     Time time;
 };
 
@@ -119,6 +136,7 @@ class Step {
 public:
     Step(const Handle& owner, std::size_t index, Place place)
         : owner_(owner), object_(*run().objects[index]), place_(place) {
+        run().stall_at(place);
         if (run().steps_per_turn != 1 && rl::rand(run().steps_per_turn) != 0) {
             no_switch_.emplace(rl::ctx());
         }

@@ -285,3 +285,18 @@ TEST_CASE("a histogram less an earlier reading has what happened since") {
     later -= earlier;
     CHECK(later.count() == 5);
 }
+
+TEST_CASE("a histogram's sum keeps the nanoseconds of a short wait") {
+    threadpool::detail::WaitHistogram waits;
+    waits.add_concurrently({500ns, 2});
+    threadpool::Histogram total;
+    waits.add_to(total);
+    CHECK(total.sum.count() == doctest::Approx(1e-6).scale(0));
+}
+
+TEST_CASE("a compiler with no builtin finds the same highest bit") {
+    for (unsigned bit = 0; bit < 64; ++bit) {
+        CHECK(threadpool::detail::highest_bit_by_halving(std::uint64_t{1} << bit) == bit);
+        CHECK(threadpool::detail::highest_bit_by_halving(UINT64_MAX >> (63 - bit)) == bit);
+    }
+}

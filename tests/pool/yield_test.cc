@@ -174,7 +174,11 @@ TEST_CASE("a task that calls a loop, a pipeline or a graph yields between its ch
 TEST_CASE("a loop that has only its caller lets an urgent task in between two chunks") {
     ThreadPool<> pool("Y{}", elastic(1));
     const auto loop = [&pool](const auto& is_over) {
-        while (!is_over()) threadpool::parallel_for(pool, 0, 2, [](int /*index*/) {}, {1, {}, 1});
+        const threadpool::StopSource source;
+        const auto step = [&](std::int64_t /*index*/) {
+            if (is_over()) source.request_stop();
+        };
+        threadpool::parallel_for(pool, std::int64_t{0}, INT64_MAX, step, {1, source.token(), 1});
     };
     check_lets_in(pool, pool.executor().with(Priority{-1}), loop);
 }

@@ -3,6 +3,7 @@
 #include "model/number_queue.hh"
 #include "threadpool/future.hh"
 #include "threadpool/limit.hh"
+#include "threadpool/limit/lock_free_queue.hh"
 #include "threadpool/sync/combiner.hh"
 #include "threadpool/task_group.hh"
 #include "threadpool/workload.hh"
@@ -322,6 +323,43 @@ TEST_CASE("two workloads are busy in turn, and each gets every worker") {
             for (int i = 0; i < 2; ++i) tenant.enqueue([&pair] { pair.arrive_and_wait(); });
             pair.arrive_and_wait();
         }
+    }));
+}
+
+TEST_CASE("whoever finds a lock-free queue open, by any of its words, sees how it was opened") {
+    CHECK(holds_in_random_schedules([] {
+        threadpool::detail::LockFreeQueue queue;
+        Data limit;
+        const auto open = [&] {
+            limit.set(1);
+            queue.open({1}, 2, 0, 0);
+        };
+        const auto look = [&] {
+            const unsigned way = choose(3);
+            const bool is_open = way == 0   ? queue.is_open()
+                                 : way == 1 ? queue.count_task().is_open()
+                                            : queue.begin_running().is_open();
+            if (is_open) require(limit.get() == 1 && queue.permits() == 2 && queue.priority() == 1);
+        };
+        together(open, look);
+    }));
+}
+
+TEST_CASE("a step that finds no memory for its place ends once, though it is cancelled meanwhile") {
+    CHECK(holds_in_random_schedules([] {
+        Job job;
+        threadpool::Promise<void> start;
+        Pool pool("W", 1);
+        pool.pause();
+        auto future = start.future().then(pool.executor().with({-1}), job.task());
+        for (unsigned i = choose(5); i != 0; --i) pool.enqueue(threadpool::Priority{-1}, [] {});
+        failing_aligned_allocations = 100;
+        together([&] { start.set_value(); }, [&] { future.cancel(); });
+        failing_aligned_allocations = 0;
+        require(future.ready() && job.destroyed());
+        pool.resume();
+        pool.wait();
+        require_balanced(pool);
     }));
 }
 

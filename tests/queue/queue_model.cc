@@ -30,6 +30,18 @@ std::int64_t any_priority() {
     return static_cast<std::int64_t>(choose(5)) - 2;
 }
 
+// As try_enqueue does it.
+void try_to_put(threadpool::detail::Admission& admission, NumberQueue& queue) {
+    const auto put = [&queue] { return queue.put(0, 0); };
+    if (admission.try_take_place()) {
+        require(put());
+        admission.leave_place();
+        return;
+    }
+    admission.admit({1, 0, threadpool::detail::Phase::open, false, put},
+                    threadpool::detail::no_waiting, [] {});
+}
+
 }  // namespace
 
 TEST_CASE("the queue gives each task to one consumer, or to the thread that drops it") {
@@ -260,6 +272,95 @@ TEST_CASE("a producer that waits for room sees a pop from the FIFO, a level or t
                     {1, 0, threadpool::detail::Phase::open, false, [] { return true; }},
                     threadpool::detail::no_deadline, [] {}));
             });
+    }));
+}
+
+TEST_CASE("producers that try for the last free places all get an answer, and fill the bound") {
+    CHECK(holds_in_random_schedules([] {
+        NumberQueue queue;
+        Admission admission(queue, queue, 0);
+        const std::size_t bound = 2 + choose(2);
+        const auto offer = [&] { admission.set_max_queued(bound); };
+        const auto try_one = [&] { try_to_put(admission, queue); };
+        const auto try_two = [&] {
+            try_one();
+            try_one();
+        };
+        offer();
+        together(try_two, try_two, [&] { choose(2) == 0 ? try_one() : offer(); });
+        require(queue.size() == bound);
+    }));
+}
+
+TEST_CASE("a try does not wait for a producer that is running its task's constructor") {
+    CHECK(holds_in_random_schedules([] {
+        NumberQueue queue;
+        Admission admission(queue, queue, 0);
+        admission.set_max_queued(2);
+        Latch answered;
+        require(admission.try_take_place());
+        const auto pack = [&] {
+            admission.begin_packing();
+            answered.wait();
+            admission.end_packing();
+            admission.leave_place();
+        };
+        const auto try_batch = [&] {
+            require(!admission.admit(
+                {2, 0, threadpool::detail::Phase::open, false, [] { return true; }},
+                threadpool::detail::no_waiting, [] {}));
+            answered.count_down();
+        };
+        together(pack, try_batch);
+    }));
+}
+
+TEST_CASE("a task that asks for no room uses up a free place, whenever those are offered") {
+    CHECK(holds_in_random_schedules([] {
+        NumberQueue queue;
+        Admission admission(queue, queue, 0);
+        const auto overfill = [&] {
+            require(queue.put(0, 0));
+            admission.on_overfill(1);
+        };
+        const auto offer = [&] { admission.set_max_queued(4); };
+        if (choose(2) == 0) offer();
+        together(overfill, offer, overfill);
+        for (int i = 0; i < 4; ++i) try_to_put(admission, queue);
+        require(queue.size() == 4);
+    }));
+}
+
+TEST_CASE("a hand-off that finds its consumers gone leaves its task to the caller") {
+    CHECK(holds_in_random_schedules([] {
+        SegmentQueue queue(1);
+        std::array<SegmentQueue::Consumer, 2> consumers;
+        QueuedTask task;
+        for (auto& consumer : consumers) require(queue.pop(consumer, task) == PopResult::claimed);
+        std::array<unsigned, 2> handed{};
+        const auto hand_two = [&queue](unsigned& count) {
+            for (int i = 0; i < 2; ++i)
+                count += queue.try_hand_off({}, [] { return true; }) ? 1U : 0U;
+        };
+        together([&] { hand_two(handed[0]); }, [&] { hand_two(handed[1]); });
+        require(handed[0] + handed[1] == consumers.size());
+        for (auto& consumer : consumers) {
+            require(queue.give_up(consumer, task) == PopResult::task);
+            queue.leave(consumer);
+        }
+        require(!queue.try_hand_off({}, [] { return true; }));
+    }));
+}
+
+TEST_CASE("a hand-off that is told not to go leaves its consumer waiting") {
+    CHECK(holds_in_random_schedules([] {
+        SegmentQueue queue(1);
+        SegmentQueue::Consumer consumer;
+        QueuedTask task;
+        require(queue.pop(consumer, task) == PopResult::claimed);
+        require(!queue.try_hand_off({}, [] { return false; }));
+        require(queue.give_up(consumer, task) == PopResult::nothing);
+        queue.leave(consumer);
     }));
 }
 

@@ -60,8 +60,8 @@ std::string printed_by(Action action) {
 
     std::string text;
     std::rewind(file);
-    for (int byte = std::fgetc(file); byte != EOF; byte = std::fgetc(file)) {
-        if (byte != '\r') text += static_cast<char>(byte);
+    for (int next = std::fgetc(file); next != EOF; next = std::fgetc(file)) {
+        if (next != '\r') text += static_cast<char>(next);
     }
     std::fclose(file);
     return text;

@@ -180,4 +180,45 @@ TEST_CASE("a ParkingLot wakes the sleepers of a key or a topic, though others sh
     }));
 }
 
+TEST_CASE("a sleeper hears a topic that its own look has just added") {
+    CHECK(holds_with_preemptions(2, [] {
+        threadpool::detail::ParkingLot lot;
+        Word ready(0);
+        threadpool::detail::Topics topics = 0;
+        const auto is_ready = [&] {
+            topics = 1;
+            return ready.load(std::memory_order_seq_cst, {}) != 0;
+        };
+        const auto wake = [&] {
+            ready.store(1, std::memory_order_seq_cst, {});
+            lot.broadcast(1);
+        };
+        together([&] { require(lot.wait_until(2, topics, no_deadline, is_ready)); }, wake);
+    }));
+}
+
+TEST_CASE("whoever counts a broadcast sees the change that it was for") {
+    CHECK(holds_in_random_schedules([] {
+        threadpool::detail::ParkingLot lot;
+        Data change;
+        const auto announce = [&] {
+            change.set(1);
+            lot.broadcast(1);
+        };
+        together(announce, [&] { require(lot.broadcasts() == 0 || change.get() == 1); });
+    }));
+}
+
+TEST_CASE("a wait for an event misses no change that is only relaxed") {
+    CHECK(holds_with_preemptions(2, [] {
+        Word changed(0);
+        const auto look = [&changed] { return changed.load(std::memory_order_relaxed, {}) != 0; };
+        const auto change = [&changed] {
+            changed.store(1, std::memory_order_relaxed, {});
+            threadpool::detail::notify_event(&changed);
+        };
+        together([&] { threadpool::detail::await_event(&changed, no_deadline, look); }, change);
+    }));
+}
+
 }  // namespace model

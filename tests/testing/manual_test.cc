@@ -328,8 +328,8 @@ TEST_CASE("a manual step that follows a real stop_after is cancelled") {
 
     // One that is not needed does not hold the manual clock back.
     Timers timers(pool);
-    const threadpool::StopSource far = real.stop_after(24h);
-    timers.sleep(pool, 1s).then(pool.until(far.token()), nothing).get();
+    const threadpool::StopSource distant = real.stop_after(24h);
+    timers.sleep(pool, 1s).then(pool.until(distant.token()), nothing).get();
 }
 
 TEST_CASE("any number of tasks may each wait for a strand") {

@@ -4,6 +4,7 @@
 #include "threadpool/future.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
+#include "threadpool/queue/segment_queue.hh"
 #include "threadpool/task_group.hh"
 #include "threadpool/testing.hh"
 #include "threadpool/timers.hh"
@@ -401,4 +402,32 @@ TEST_CASE("pools that have gone keep nothing, whatever they have run") {
     const std::int64_t before = allocated_bytes();
     for (int i = 0; i < 20; ++i) use_pools();
     CHECK(allocated_bytes() - before < 50'000);
+}
+
+TEST_CASE("a busy limit keeps no memory for the tasks that it has run") {
+    ThreadPool<> pool("W", 2);
+    const threadpool::Executor two = threadpool::limit(pool, 2);
+    const auto use = [&] {
+        for (int i = 0; i < 100; ++i) {
+            for (int task = 0; task < 256; ++task) two.enqueue(nothing);
+            pool.wait();
+        }
+    };
+    use();
+    const std::int64_t before = allocated_bytes();
+    use();
+    CHECK(allocated_bytes() - before < 500'000);
+}
+
+TEST_CASE("tickets that producers give up leave no segment behind") {
+    threadpool::detail::SegmentQueue queue(1);
+    threadpool::detail::SegmentQueue::Consumer consumer;
+    threadpool::detail::QueuedTask task;
+    const std::int64_t before = allocated_bytes();
+    for (int i = 0; i < 10'000; ++i) {
+        queue.try_push(task, [] { return false; });
+        REQUIRE(queue.pop(consumer, task) == threadpool::detail::PopResult::nothing);
+    }
+    queue.leave(consumer);
+    CHECK(allocated_bytes() - before < 100'000);
 }

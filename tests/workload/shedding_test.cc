@@ -149,3 +149,17 @@ TEST_CASE("while a line stands, work that is under way goes first, but an endles
     pool.wait();
     CHECK((order.substr(0, 4) == "12cc" && contains(order, "cnc")));
 }
+
+TEST_CASE("a task that starts in time ends a standing queue") {
+    using Time = std::chrono::steady_clock::time_point;
+    threadpool::detail::Shedder shedder(1ms);
+    Time now;
+    const auto start_after = [&](std::chrono::milliseconds wait) {
+        now += 1ms;
+        return shedder.on_start(now - wait, now);
+    };
+    for (int i = 0; i < 100; ++i) start_after(5ms);
+    CHECK(start_after(5ms));
+    CHECK(!start_after(0ms));
+    CHECK(!start_after(5ms));
+}

@@ -58,16 +58,21 @@
 
 namespace threadpool::detail {
 
-// Counting from 0. `bits` is not 0.
-constexpr unsigned highest_bit(std::uint64_t bits) noexcept {
-#ifdef __GNUC__
-    return 63U - static_cast<unsigned>(__builtin_clzll(bits));
-#else
+// For a compiler that has no builtin. It is always compiled, so that it is always tested.
+constexpr unsigned highest_bit_by_halving(std::uint64_t bits) noexcept {
     unsigned found = 0;
     for (unsigned step = 32; step != 0; step /= 2) {
         if (bits >> (found + step) != 0) found += step;
     }
     return found;
+}
+
+// Counting from 0. `bits` is not 0.
+constexpr unsigned highest_bit(std::uint64_t bits) noexcept {
+#ifdef __GNUC__
+    return 63U - static_cast<unsigned>(__builtin_clzll(bits));
+#else
+    return highest_bit_by_halving(bits);
 #endif
 }
 

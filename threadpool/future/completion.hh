@@ -53,7 +53,8 @@ inline ErasedTask stand_in(Scheduler& pool, Priority priority, const Origin* ori
     return task;
 }
 
-// The caller has a KeepAlive. With no memory for a runner, the work is left out of the counts.
+// The caller has a KeepAlive, whose end tells those who wait for the pool. With no memory for a
+// runner, the work is left out of the counts.
 inline void count_as_completed(Scheduler& pool, Priority priority, const Origin* origin) noexcept {
     const Visit visit(pool);
     if (!visit.runner()) return;
@@ -61,7 +62,6 @@ inline void count_as_completed(Scheduler& pool, Priority priority, const Origin*
     pool.tasks().enter(1).accept();
     pool.reporter().trace(Event::submitted);
     pool.run_nested(visit.runner()->counts, task);
-    after_helping(pool, *visit.runner());
 }
 
 // As Shutdown::discard().
