@@ -171,16 +171,16 @@ TEST_CASE("a task that calls a loop, a pipeline or a graph yields between its ch
     });
 }
 
-TEST_CASE("a loop that has only its caller lets an urgent task in between two chunks") {
+TEST_CASE("a loop that has only its caller calls a spare for an urgent task, between two chunks") {
     ThreadPool<> pool("Y{}", elastic(1));
-    const auto loop = [&pool](const auto& is_over) {
-        const threadpool::StopSource source;
-        const auto step = [&](std::int64_t /*index*/) {
-            if (is_over()) source.request_stop();
-        };
-        threadpool::parallel_for(pool, std::int64_t{0}, INT64_MAX, step, {1, source.token(), 1});
+    const auto step = [&pool](int index) {
+        if (index == 0) pool.enqueue(Priority{-1}, nothing);
     };
-    check_lets_in(pool, pool.executor().with(Priority{-1}), loop);
+    const auto count_workers_after_loop = [&] {
+        threadpool::parallel_for(pool, 0, 2, step, {1, {}, 1});
+        return pool.threadpool_size();
+    };
+    CHECK(pool.async(count_workers_after_loop).get() == 2);
 }
 
 TEST_CASE("a strand's task yields by its own priority, and not by that of the task before it") {

@@ -34,6 +34,8 @@ std::int64_t any_priority() {
 void try_to_put(threadpool::detail::Admission& admission, NumberQueue& queue) {
     const auto put = [&queue] { return queue.put(0, 0); };
     if (admission.try_take_place()) {
+        admission.begin_packing();
+        admission.end_packing();
         require(put());
         admission.leave_place();
         return;

@@ -92,7 +92,7 @@ struct RetiredServices {
     std::unique_ptr<ByThread> by_thread THREADPOOL_GUARDED_BY(mutex);
 };
 
-Services::~Services() {
+Services::~Services() THREADPOOL_UNCHECKED {
     if (entries_.empty()) return;
     THREADPOOL_DETAIL_TRY {
         auto& retired = per_process<RetiredServices>();
