@@ -29,6 +29,7 @@ void manual_retries(Pool& /*pool*/, Shape /*shape*/) {
             for (auto pause = 100ms;; pause *= 2) ++tries, co_await timers.sleep(pool, pause);
         };
         timers.timeout(spawn(pool, retry()), 1s).wait();
+        pool.wait();  // The Task unwinds.
         require(tries == 4, "wrong number of tries");
     };
     std::vector<double> times(1001);
