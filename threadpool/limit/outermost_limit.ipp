@@ -416,12 +416,16 @@ bool OutermostLimit::may_use_proxy(Priority priority) noexcept {
 }
 
 // On many workers, the first few in the queue wait for only a small part of a task. If those
-// counted as waiting, tenants would meet at that count even below capacity.
+// counted as waiting, tenants would meet at that count even below capacity. On dozens of workers
+// that slows the pool enough to keep a short backlog going, so there only a whole task's wait
+// counts.
 bool OutermostLimit::proxy_must_wait() const noexcept {
-    constexpr std::size_t part_of_task = 4;
+    constexpr std::size_t dozens = 24;
     if (source_.counts_every_wait()) return true;
     if (pool().workers().idle().has_available()) return false;
-    return pool().queue().runnable() * part_of_task >= pool().workers().max_threads();
+    const std::size_t workers = pool().workers().max_threads();
+    const std::size_t part_of_task = workers >= dozens ? 1 : 4;
+    return pool().queue().runnable() * part_of_task >= workers;
 }
 
 Notifications OutermostLimit::ask_with_proxy(const Entry& entry) noexcept {
