@@ -178,7 +178,7 @@ TEST_CASE("a loop that has only its caller calls a spare for an urgent task, bet
     };
     const auto count_workers_after_loop = [&] {
         threadpool::parallel_for(pool, 0, 2, step, {1, {}, 1});
-        return pool.threadpool_size();
+        return pool.stats().workers;
     };
     CHECK(pool.async(count_workers_after_loop).get() == 2);
 }

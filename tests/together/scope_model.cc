@@ -138,4 +138,20 @@ TEST_CASE("a stop ends a wait for room, whether or not room comes too") {
     }));
 }
 
+TEST_CASE("a pool's bound changes, while a limit's first producer makes its own") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", options(1, 2));
+        const threadpool::Executor serial = threadpool::strand(pool);
+        pool.pause();
+        pool.set_max_queued(0);
+        require(serial.enqueue([] {}));
+        const auto submit = [&] {
+            pool.set_max_queued(2);
+            static_cast<void>(serial.try_enqueue([] {}));
+        };
+        together(submit, [&pool] { pool.set_max_queued(3); });
+        pool.resume();
+    }));
+}
+
 }  // namespace model

@@ -1,10 +1,12 @@
 // Workloads: asking for workers, the bound, live changes, shedding, and shares in virtual time.
 #include "model/scenario.hh"
+#include "threadpool/blocking.hh"
 #include "threadpool/future.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
 #include "threadpool/workload.hh"
+#include "threadpool/workload/account.hh"
 
 namespace model {
 namespace {
@@ -252,6 +254,43 @@ TEST_CASE("a bystander reads a workload's stats, and finds no task at two stages
             }
         };
         together(use, watch);
+    }));
+}
+
+TEST_CASE("an account's counts are read in an order that shows no task ahead of itself") {
+    CHECK(holds_in_random_schedules([] {
+        using Account = threadpool::detail::WorkloadAccount;
+        Account account({}, nullptr);
+        const bool fails = choose(2) == 0;
+        const auto pass = [&] {
+            account.count(&Account::submitted);
+            account.count(&Account::taken);
+            account.count(fails ? &Account::failed : &Account::completed);
+        };
+        const auto read = [&account] {
+            const threadpool::Stats stats = account.stats();
+            require(stats.queued <= 1 && stats.running <= 1 && stats.failed <= stats.running);
+        };
+        together(pass, read);
+    }));
+}
+
+TEST_CASE("a workload's task yields while a sibling submits, and another blocks") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", options(2));
+        const Workload busy(pool);
+        const Workload sibling(pool);
+        const auto long_task = [] {
+            take_time(1ms);
+            threadpool::yield();
+        };
+        const auto submit = [&] {
+            for (int i = 0; i < 2; ++i) busy.enqueue(long_task);
+            for (int i = 0; i < 2; ++i) busy.enqueue([] { const threadpool::Blocking blocking; });
+        };
+        together(submit, [&sibling] { sibling.enqueue([] {}); });
+        pool.wait();
+        require(busy.stats().completed == 4 && sibling.stats().completed == 1);
     }));
 }
 
