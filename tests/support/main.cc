@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
 
 #include "watchdog.hh"
 
@@ -29,7 +30,8 @@ struct WatchdogListener : doctest::IReporter {
     void test_case_skipped(const doctest::TestCaseData& /*test*/) override {}
 
     std::atomic<const char*> name{""};
-    Watchdog watchdog{std::chrono::seconds(120),
+    // The model's longest search takes minutes, and each of its runs has a limit of its own.
+    Watchdog watchdog{std::chrono::seconds(std::getenv("MODEL_RUNS") ? 900 : 120),
                       [this] { std::fprintf(stderr, "HANG in \"%s\"\n", name.load()); }};
 };
 

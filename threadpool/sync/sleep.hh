@@ -98,8 +98,8 @@ struct SleepObserver {
 
     static SleepObserver& instance() noexcept { return per_process<SleepObserver>(); }
 
-    Atomic<unsigned> users{0};
-    Atomic<Function> function{nullptr};
+    std::atomic<unsigned> users{0};
+    std::atomic<Function> function{nullptr};
 };
 
 // Every sleep for some event goes through here, so that a feature can see it or take its place.
