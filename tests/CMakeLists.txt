@@ -75,6 +75,8 @@ target_compile_features(testing_test PRIVATE cxx_std_20)
 
 threadpool_doctest(together waiting/waiting_test.cc together/fairness_test.cc
   together/scaling_test.cc)
+target_compile_definitions(together_test PRIVATE
+  $<$<BOOL:${BUILD_SHARED_LIBS}>:TEST_SHARED_LIBRARY>)
 
 threadpool_doctest(losses together/unhandled_test.cc together/scope_test.cc)
 target_compile_features(losses_test PRIVATE cxx_std_20)

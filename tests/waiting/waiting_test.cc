@@ -500,6 +500,7 @@ TEST_CASE("a waiter leaves to others what a token may make needless") {
     pool.wait();
 }
 
+#if !(defined(_WIN32) && defined(TEST_SHARED_LIBRARY))  // A DLL has its own SleepObserver.
 TEST_CASE("handlers that wait for one strand each sleep a few times, however many there are") {
     constexpr std::size_t handlers = 200;
     for (const std::size_t max_running : {SIZE_MAX, handlers + 1}) {
@@ -522,6 +523,7 @@ TEST_CASE("handlers that wait for one strand each sleep a few times, however man
         CHECK(sleeps <= std::size_t{3} * 5 * handlers);
     }
 }
+#endif
 
 TEST_CASE("several waiters run the steps of one shared future, and lend them a strand") {
     ThreadPool<> pool("W{}", 3);
