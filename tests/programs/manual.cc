@@ -1,4 +1,5 @@
 // The programs, on ManualPools.
+#include <atomic>
 #include <list>
 #include <stdexcept>
 #include <string_view>
@@ -15,6 +16,7 @@ constexpr bool can_slow_clock = true;
 constexpr bool can_slow_clock = false;
 #endif
 static thread_local std::optional<std::chrono::steady_clock::time_point> slow_time;
+static std::atomic<bool> is_clock_slow{true};
 
 #ifdef __GLIBCXX__
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -23,7 +25,7 @@ std::chrono::steady_clock::time_point wrapped_now() asm(
     "__wrap__ZNSt6chrono3_V212steady_clock3nowEv");
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 std::chrono::steady_clock::time_point wrapped_now() {
-    return slow_time ? *slow_time += 1ns : real_now();
+    return slow_time && is_clock_slow ? *slow_time += 1ns : real_now();
 }
 #endif
 
@@ -158,19 +160,21 @@ bool compare_with_real_pool(const Program& program) {
         manual_order = run_on(manual, needs_spare);
     }
     if (needs_spare) return false;
-    threadpool::Options options{1};
-    options.waiting = threadpool::Waiting::sleep;
-    options.on_worker_start = [](std::size_t /*index*/) {
-        slow_time = std::chrono::steady_clock::now();
-    };
-    ThreadPool<> real("R{}", options);
-    const Order real_order = run_on(real, needs_spare);
-
-    // A loop, a graph or a pipeline yields to a spare, which a ManualPool cannot do.
+    // A loop, a graph or a pipeline yields to a spare, which a ManualPool cannot do. The orders are
+    // then not compared, and the yield needs a clock that moves, or it would never time out.
     bool may_yield = false;
     for_each_call(suited, [&may_yield](const Call& call) {
         may_yield = may_yield || info(call.way).wait == Wait::shares;
     });
+    threadpool::Options options{1};
+    options.waiting = threadpool::Waiting::sleep;
+    options.on_worker_start = [may_yield](std::size_t index) {
+        if (may_yield && index != 0) is_clock_slow = false;
+        slow_time = std::chrono::steady_clock::now();
+    };
+    is_clock_slow = true;
+    ThreadPool<> real("R{}", options);
+    const Order real_order = run_on(real, needs_spare);
     if (may_yield && real.stats().threads_started > 1) return false;
     expect(real_order == manual_order, "a manual pool keeps a real one's order");
     return true;
