@@ -41,7 +41,7 @@ TEST_CASE("a Task's frame is destroyed, whichever of a result, a cancel and a st
         const bool completes = way >= 3 || choose(2) == 0;
         together([&] { completes ? event.set_value() : void(); },
                  [&] {
-                     for (unsigned i = choose(30); i != 0; --i) yield();
+                     dawdle(30);
                      if (way == 0) future.cancel();
                      if (way == 1) source.request_stop();
                      if (way == 2) pool.finish();
@@ -65,7 +65,7 @@ TEST_CASE("the only worker waits for a Task, which a result makes ready to go on
         where.enqueue([&, awaited = event.future()]() mutable {
             spawn(where, await_and_hop(std::move(awaited), steps, 0)).get();
         });
-        for (unsigned i = choose(40); i != 0; --i) yield();
+        dawdle(40);
         event.set_value();
         pool.wait();
         require(steps.get() == 3);
@@ -83,7 +83,7 @@ TEST_CASE("a cancel reaches a future that the Task has only just made") {
         };
         auto future = spawn(pool, await_for_ever(&started));
         started.wait();
-        for (unsigned i = choose(6); i != 0; --i) yield();
+        dawdle(6);
         future.cancel();
         require(throws([&future] { future.get(); }));
     }));

@@ -116,7 +116,7 @@ TEST_CASE("a cancel, or the consumer's going, against a function that returns it
         Promise<void> end;
         Pool pool("W", 2);
         Future<void> future = Permits{&pool, &end, 3}();
-        for (unsigned i = choose(40); i != 0; --i) yield();
+        dawdle(40);
         const unsigned way = choose(3);
         if (way == 0) future.cancel(), require(ending_of(future) == Ending::cancelled);
         if (way == 1) future = {};
@@ -181,7 +181,7 @@ TEST_CASE("a sleep or a timer that is due against a shutdown, which counts it if
             timers.sleep(is_kept ? threadpool::keep_alive(pool) : pool.executor(), 0s)
                 .then(pool, job.task());
         }
-        for (unsigned i = choose(20); i != 0; --i) yield();
+        dawdle(20);
         pool.shutdown(for_ever);
         require(job.destroyed() && pool.stats().discarded == (job.done() ? 0 : 1));
         require(!is_kept || job.done());
@@ -293,7 +293,7 @@ TEST_CASE("stop_after against its last token's going, and cancel_and_wait agains
         static_cast<void>(timers.stop_after(1ns));
         const threadpool::Timer timer = choose(2) == 0 ? timers.after(pool, 0s, job.task())
                                                        : timers.every(pool, 1ns, job.task());
-        for (unsigned i = choose(30); i != 0; --i) yield();
+        dawdle(30);
         timer.cancel_and_wait();
         require(job.destroyed());
     }));
@@ -324,7 +324,7 @@ TEST_CASE("every worker waits for one shared step, which one of them runs") {
         Pool pool("W", 2);
         const auto shared = start.future().then(pool, job.task()).share();
         for (int i = 0; i < 2; ++i) pool.enqueue([&] { shared.get(), require(job.done()); });
-        for (unsigned i = choose(30); i != 0; --i) yield();
+        dawdle(30);
         start.set_value();
         pool.wait();
     }));
@@ -365,7 +365,7 @@ TEST_CASE("a cancel follows a step to the future that it is returning just then"
             choose(2) == 0 ? threadpool::spawn(pool, last)
                            : threadpool::spawn(pool, [&] { return threadpool::spawn(pool, last); });
         returning.wait();
-        for (unsigned i = choose(12); i != 0; --i) yield();
+        dawdle(12);
         if (choose(2) == 0) {
             future.cancel();
             require(ending_of(future) == Ending::cancelled);
@@ -395,7 +395,7 @@ TEST_CASE("one waiter for a shared step leaves, and the other still runs that st
             has_result.count_down();
         });
         const auto set_later = [](Promise<void>& promise) {
-            for (unsigned i = choose(150); i != 0; --i) yield();
+            dawdle(150);
             promise.set_value();
         };
         together([&] { set_later(leave); }, [&] { set_later(start); });
@@ -412,7 +412,7 @@ TEST_CASE("cancel_and_wait sleeps until a function that is running has been dest
         threadpool::Timers timers;
         const threadpool::Timer timer = timers.after(pool, 0s, job.task([&running] {
             running.count_down();
-            for (unsigned i = choose(12); i != 0; --i) yield();
+            dawdle(12);
         }));
         running.wait();
         timer.cancel_and_wait();
@@ -427,7 +427,7 @@ TEST_CASE("a reset to an earlier time wakes the timers' thread") {
         threadpool::Timers timers;
         const threadpool::Timer timer =
             timers.after(pool, std::chrono::hours::max(), [&ran] { ran.count_down(); });
-        for (unsigned i = choose(30); i != 0; --i) yield();
+        dawdle(30);
         require(timer.reset(0s));
         ran.wait();
     }));
@@ -487,7 +487,7 @@ TEST_CASE("three waiters come and go on one shared step, while it advances") {
             });
         }
         shared = {};
-        for (unsigned i = choose(200); i != 0; --i) yield();
+        dawdle(200);
         start.set_value();
         pool.wait();
     }));
@@ -506,7 +506,7 @@ TEST_CASE("a future that goes or is cancelled, against its step's submission and
             pool.reset();
         };
         const auto give_up = [&] {
-            for (unsigned i = choose(80); i != 0; --i) yield();
+            dawdle(80);
             if (choose(2) == 0) future.cancel();
             future = {};
         };

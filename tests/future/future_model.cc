@@ -195,7 +195,7 @@ TEST_CASE("a worker's get follows a chain that another worker is extending") {
         });
         threadpool::spawn(pool, [&] {
             both.arrive_and_wait();
-            for (unsigned i = choose(20); i != 0; --i) yield();
+            dawdle(20);
             require(fails(chain));
         }).get();
         require(job.destroyed());

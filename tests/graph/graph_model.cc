@@ -114,7 +114,7 @@ TEST_CASE("of two threads that run one graph, the second is refused or comes aft
         threadpool::Graph graph;
         graph.add([&runs] { runs.set(runs.get() + 1); });
         const auto run = [&] {
-            for (unsigned i = choose(60); i != 0; --i) yield();
+            dawdle(60);
             try {
                 graph.run(pool);
             } catch (const std::logic_error&) {

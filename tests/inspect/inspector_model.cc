@@ -58,7 +58,7 @@ TEST_CASE("no deadlock is found while tasks sleep, Tasks are suspended, and both
         const auto nest = [&] { spawn(threadpool::strand(pool), await, event.future()).get(); };
         together([&] { threadpool::spawn(pool, nest).get(); },
                  [&] {
-                     for (unsigned i = choose(40); i != 0; --i) yield();
+                     dawdle(40);
                      event.set_value();
                  },
                  [&] {

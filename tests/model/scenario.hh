@@ -54,6 +54,11 @@ void together(First first, Others... others) {
     done.wait();
 }
 
+// Yields fewer than `limit` times, so that the caller's next step meets others at many points.
+inline void dawdle(unsigned limit) {
+    for (unsigned i = choose(limit); i != 0; --i) yield();
+}
+
 // A capture that counts `latch` down when its last copy is destroyed.
 inline std::shared_ptr<void> on_destruction(Latch& latch) {
     return {nullptr, [&latch](void* /*nothing*/) { latch.count_down(); }};

@@ -348,7 +348,7 @@ TEST_CASE(
             dropped.wait();
         });
         blocked.wait();
-        for (unsigned i = choose(40); i != 0; --i) yield();
+        dawdle(40);
         failing = {};
         dropped.wait();
     }));

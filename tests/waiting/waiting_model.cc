@@ -238,7 +238,7 @@ TEST_CASE("a strand's permit reaches a step that was running before its task beg
             start.future().then(pool, [&inner] { return std::move(inner); }).get();
             done.count_down();
         });
-        for (unsigned i = choose(200); i != 0; --i) yield();
+        dawdle(200);
         start.set_value();
         done.wait();
     }));
