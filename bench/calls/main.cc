@@ -50,6 +50,8 @@ constexpr std::array settings{
 
 constexpr std::array<std::size_t, 7> sizes{1, 9, 90, 900, 9'000, 90'000, 900'000};
 
+constexpr double fixed_cost = 1000;  // Any call may take this many nanoseconds.
+
 struct Result {
     double worst() const { return std::max(over_limit, growth / 4); }
 
@@ -85,8 +87,8 @@ Result measure(const Call& call, const Setting& setting, const Site& site, std::
     }
     Result result{&call, &setting, size, quantile(ours, 0.5), quantile(plain, 0.5)};
     const double limit = call.kind == Call::Kind::loop
-                             ? result.plain + std::max(result.plain / 10, 1000.0)
-                             : 3 * result.plain + 1000;
+                             ? result.plain + std::max(result.plain / 10, fixed_cost)
+                             : 3 * result.plain + fixed_cost;
     result.over_limit = result.ours / limit;
     return result;
 }
@@ -100,7 +102,8 @@ void measure_sizes(const Call& call, const Setting& setting, const Site& site,
         Result result = measure(call, setting, site, size);
         if (size != sizes[0]) {
             const Result& last = results.back();
-            result.growth = result.ours / last.ours / std::max(result.plain / last.plain, 10.0);
+            const double before = std::max(last.ours, fixed_cost);
+            result.growth = result.ours / before / std::max(result.plain / last.plain, 10.0);
         }
         results.push_back(result);
         if (std::max(result.ours, result.plain) > longest) return;

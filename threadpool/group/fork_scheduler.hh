@@ -16,12 +16,22 @@
 namespace threadpool::detail {
 
 // A pool's forks, which promise no order. A fork goes on its spawner's deque, or in the
-// InjectionQueue if the spawner has none for it, or to its set's limiter.
+// InjectionQueue if the spawner has none for it.
+//
+// A fork of a limit runs only with a permit. Whoever takes one from here, and has none, passes it
+// to the limit.
 //
 // Except in spawn(), the caller keeps the scheduler alive.
 class ForkScheduler final : public TaskSource {
 public:
     enum class Spawned : std::uint8_t { yes, refused, out_of_memory };
+
+    // How a fork of a limit gets there. Other forks ignore it.
+    enum class Route : std::uint8_t {
+        direct,
+        for_waiter,  // The spawner is about to wait, and so will probably run it.
+        deferred,    // It waits here as other forks do, since the spawner may well take it back.
+    };
 
     // Where take_for() last found a task, or is to look first.
     struct Cursor {
@@ -40,15 +50,16 @@ public:
     }
 
     // Unless it says yes, the task is still the caller's. If it does, the set may be gone.
-    Spawned spawn(TaskSet& set, const ErasedTask& task) noexcept;
+    Spawned spawn(TaskSet& set, const ErasedTask& task, Route route) noexcept;
 
-    // Takes a task of a set that has no limiter. With `nested`, it may instead take one of a set
-    // that such a task has on its stack. Each fork that is taken goes to run() or to drop().
+    // Takes a task of the set. With `nested`, it may instead take one of a set that such a task has
+    // on its stack. Each fork that is taken goes to one of the next three.
     bool take_for(TaskSet& set, bool nested, Cursor& cursor, Fork& fork) noexcept;
 
     // It drops the fork instead if its set is cancelled, or the pool has finished.
     void run(Runner& runner, Fork& fork);
     void drop(Fork& fork) noexcept;
+    void pass_to_limit(Fork& fork) noexcept;
 
     // Sleeps until `ready()`, which is asked again when the set is done or wake_waiters() is
     // called. With `wants_tasks`, a new task of the set wakes the thread too.
@@ -115,9 +126,11 @@ private:
 
     PushGuard enter(Runner* runner, const TaskSet& set) noexcept;
     Spawned inject(PushGuard guard, TaskSet& set, const ErasedTask& task) noexcept;
-    Spawned spawn_limited(PushGuard guard, TaskSet& set, const ErasedTask& task) noexcept;
+    Spawned spawn_limited(PushGuard guard, TaskSet& set, const ErasedTask& task,
+                          Route route) noexcept;
     Spawned withdraw(PushGuard guard, TaskSet& set) noexcept;
     void announce(PushGuard guard, const TaskSet* set) noexcept;
+    void wake_for(const TaskSet* set) noexcept;
     bool take_from_deque(Local& self, bool insists) noexcept;
     bool has_won_by_age(std::int64_t priority) const noexcept;
     WorkDeque& next_in_rotation(Local& self) const noexcept;
@@ -129,13 +142,16 @@ private:
     alignas(false_sharing_range) InjectionQueue injected_;
 };
 
-THREADPOOL_DETAIL_ALWAYS_INLINE ForkScheduler::Spawned ForkScheduler::spawn(
-    TaskSet& set, const ErasedTask& task) noexcept {
+THREADPOOL_DETAIL_ALWAYS_INLINE ForkScheduler::Spawned ForkScheduler::spawn(TaskSet& set,
+                                                                            const ErasedTask& task,
+                                                                            Route route) noexcept {
     Runner* const runner = runner_for(&pool_);
     const PushGuard guard = enter(runner, set);
     if (unlikely(!guard)) return Spawned::refused;
     const bool is_first = set.count_up();
-    if (unlikely(set.limiter)) return spawn_limited(guard, set, task);
+    if (unlikely(set.limiter) && route != Route::deferred) {
+        return spawn_limited(guard, set, task, route);
+    }
     if (unlikely(!runner)) return inject(guard, set, task);
     DequeSet::Member& deque = deque_of(*runner);
     const std::int64_t key = pool_.ageing().key({set.priority}).value;
@@ -159,10 +175,14 @@ inline PushGuard ForkScheduler::enter(Runner* runner, const TaskSet& set) noexce
     return Producer(pool_, set.keeps_alive).enter_from_outside(1);
 }
 
-// `set` is only an address by now.
-inline void ForkScheduler::announce(PushGuard guard, const TaskSet* set) noexcept {
+// `set` is only an address to these two.
+inline void ForkScheduler::wake_for(const TaskSet* set) noexcept {
     if (has_sleepers()) ParkingLot::instance().unpark(key_of(set, true));
     pool_.waker().on_queued(1);
+}
+
+inline void ForkScheduler::announce(PushGuard guard, const TaskSet* set) noexcept {
+    wake_for(set);
     guard.accept();
     pool_.reporter().trace(Event::submitted);
     pool_.shutdown().clear_if_finished();

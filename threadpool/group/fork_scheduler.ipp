@@ -41,13 +41,26 @@ THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned ForkScheduler::inject(
 }
 
 THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned ForkScheduler::spawn_limited(
-    PushGuard guard, TaskSet& set, const ErasedTask& task) noexcept {
+    PushGuard guard, TaskSet& set, const ErasedTask& task, Route route) noexcept {
     const auto alive = pool_.shared_from_this();
-    const PushResult result = set.limiter->push_for(set, {set.priority}, {task});
+    const PushResult result =
+        set.limiter->push_for(set, {set.priority}, {task}, route == Route::for_waiter);
     if (result == PushResult::out_of_memory) return withdraw(guard, set);
     announce(guard, &set);
     pool_.reporter().count_lock_wait();
     return Spawned::yes;
+}
+
+// Whoever drops a finished pool's tasks may have missed it on its way.
+THREADPOOL_DETAIL_NOINLINE void ForkScheduler::pass_to_limit(Fork& fork) noexcept {
+    TaskSet& set = *fork.set;
+    if (set.limiter->push_for(set, {set.priority}, {fork.task}, false) ==
+        PushResult::out_of_memory) {
+        drop(fork);
+        return;
+    }
+    wake_for(&set);
+    pool_.shutdown().clear_if_finished();
 }
 
 THREADPOOL_DETAIL_NOINLINE ForkScheduler::Spawned ForkScheduler::withdraw(PushGuard guard,
@@ -68,7 +81,7 @@ bool ForkScheduler::take_for(TaskSet& set, bool nested, Cursor& cursor, Fork& fo
     constexpr std::size_t most_for_nested = tuned(64);
     const auto is_own = [&set](const TaskSet& other) { return &other == &set; };
     const auto is_own_or_nested = [&set](const TaskSet& other) {
-        return &other == &set || (other.scope() && other.scope()->is_within(set));
+        return &other == &set || (!other.limiter && other.scope() && other.scope()->is_within(set));
     };
     const auto steal = [&](WorkDeque& deque) {
         const std::size_t size = deque.size();
@@ -175,7 +188,14 @@ bool ForkScheduler::take(Runner& runner, bool insists, QueuedTask& proxy) noexce
         if (!unpack(task, self.fork)) return false;
     }
     self.last_was_injected = !self.victim;
-    const auto run_it = [this, &runner] { run(runner, local_of(runner).fork); };
+    const auto run_it = [this, &runner] {
+        Fork& fork = local_of(runner).fork;
+        if (unlikely(fork.set->limiter)) {
+            pass_to_limit(fork);
+        } else {
+            run(runner, fork);
+        }
+    };
     proxy.task.emplace<decltype(run_it)>(Cells{}, run_it);
     return true;
 }

@@ -61,7 +61,7 @@ public:
         if (limiter) limiter->release();
     }
 
-    void submit(ErasedTask& task) {
+    void submit(ErasedTask& task, ForkScheduler::Route route) {
         if (!has_pool()) {
             refuse(task);
             return;
@@ -71,7 +71,7 @@ public:
             discard(task);
             return;
         }
-        const auto spawned = ForkScheduler::of(*pool).spawn(*this, task);
+        const auto spawned = ForkScheduler::of(*pool).spawn(*this, task, route);
         if (spawned == ForkScheduler::Spawned::yes) return;
         unwrap(task);
         pool->reporter().count(Event::rejected);

@@ -51,7 +51,12 @@ void* GroupHandle::allocate(std::size_t size, std::size_t alignment) const noexc
 }
 
 void GroupHandle::run(ErasedTask& task) {
-    group().submit(task);
+    group().submit(task, ForkScheduler::Route::direct);
+}
+
+GroupStatus GroupHandle::run_and_wait(ErasedTask& task) {
+    group().submit(task, ForkScheduler::Route::for_waiter);
+    return wait_status();
 }
 
 void GroupHandle::wait() {
@@ -86,12 +91,13 @@ bool lacks_permit(const Executor& where) noexcept {
 
 void Helpers::insist(ErasedTask& task, const Origin* origin) noexcept {
     const Unwrapper unwrap = pool->watch_point().wrap({priority}, task, origin);
-    if (ForkScheduler::of(*pool).spawn(*this, task) == ForkScheduler::Spawned::yes) return;
+    if (forks().spawn(*this, task, Route::direct) == ForkScheduler::Spawned::yes) return;
     unwrap(task);
     task.destroy();
 }
 
 THREADPOOL_DETAIL_NOINLINE void Helpers::join() {
+    pass_deferred_to_limit();
     if (!Join(*this).help(runner_)) throw_failure(nullptr);
 }
 

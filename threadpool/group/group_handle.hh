@@ -33,8 +33,9 @@ public:
     // A cell, or null if out of memory.
     void* allocate(std::size_t size, std::size_t alignment) const noexcept;
 
-    // Takes the task, even if it throws std::bad_alloc.
+    // These take the task, even if they throw std::bad_alloc.
     void run(ErasedTask& task);
+    GroupStatus run_and_wait(ErasedTask& task);
 
     void wait();
     GroupStatus wait_status();

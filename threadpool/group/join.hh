@@ -81,6 +81,13 @@ private:
         return has_fork_;
     }
 
+    // For a waiter that has taken nothing. If all the set's tasks have started, it spins for them.
+    bool ends_soon_on_limit(Help help) noexcept {
+        if (!set_.limiter || set_.limiter->leave_to_workers(set_) || help != Help::eager)
+            return false;
+        return spin_until(Clock::now() + timing::join_spin, [this] { return set_.is_done(); });
+    }
+
     // The general wait, for every case but an eager one on the pool itself.
     THREADPOOL_DETAIL_NOINLINE bool wait(Help help, Deadline deadline) {
         for (bool is_late = false; !set_.is_done();) {
@@ -108,7 +115,7 @@ private:
                 return pool_.needs_help() && take_fork(false);
             };
             const auto ready = [&] { return set_.is_done() || drops != is_doomed() || take(); };
-            if (!ready()) {
+            if (!ready() && !ends_soon_on_limit(help)) {
                 if (is_late || waiters_now() >= deadline) {
                     require_no_deadlock(deadline);
                     return false;
@@ -140,6 +147,8 @@ private:
 // dropped is not missed. They catch their own exceptions.
 class Helpers final : public TaskSet {
 public:
+    using Route = ForkScheduler::Route;
+
     // The calling thread has that runner of the pool.
     Helpers(Scheduler& owner, Runner& runner, const Executor& where) noexcept
         : TaskSet(&owner, where.priority().value, scheduler_of(where).limiter(), Frame::innermost(),
@@ -155,11 +164,15 @@ public:
     }
 
     // Takes the task, and is true if an inspector watches it. A helper may call this too. It gives
-    // up where the deque would have to grow.
-    bool offer(ErasedTask& task) noexcept {
+    // up where the deque would have to grow. Only the set's owner may defer a task.
+    bool offer(ErasedTask& task, Route route) noexcept {
         const Unwrapper unwrap = pool->watch_point().wrap({priority}, task);
-        if ((!limiter && ForkScheduler::deque_of(*runner_for(pool)).is_full()) ||
-            ForkScheduler::of(*pool).spawn(*this, task) != ForkScheduler::Spawned::yes) {
+        const bool has_room = !ForkScheduler::deque_of(*runner_for(pool)).is_full();
+        if (limiter && route == Route::deferred && (!has_room || limiter->counts_waits())) {
+            route = Route::direct;
+        }
+        if ((!limiter && !has_room) ||
+            forks().spawn(*this, task, route) != ForkScheduler::Spawned::yes) {
             unwrap(task);
             task.destroy();
         }
@@ -171,12 +184,16 @@ public:
 
     // For a helper that is inside no other task. A guest would run no other task, but must keep to
     // its workload's share. A finished pool refuses the helper's next fork, which leaves the rest
-    // to the caller.
-    bool should_give_way() const noexcept {
+    // to the caller. `deferred` of the pool's tasks are the helper's own, and are no reason.
+    bool should_give_way(std::size_t deferred = 0) const noexcept {
         if (pool->on_own_worker() && pool->should_give_way(pool->ageing().key({priority}).value)) {
             return true;
         }
-        return limiter && limiter->has_had_its_time() && !pool->life().is_finished();
+        if (!limiter) return false;
+
+        // Whether an inner limit is waiting cannot be told without the lock.
+        const bool may_have_rival = limiter->outer || pool->backlog().runnable(deferred + 1) > deferred;
+        return may_have_rival && limiter->has_had_its_time() && !pool->life().is_finished();
     }
 
     // For a set of one offer, which is not watched and has nothing to destroy. Returns true if
@@ -197,17 +214,33 @@ public:
     // Throws std::runtime_error in a forked child, where the helpers' work is lost.
     void join();
 
-    // For a helper on a limit, once no work is left. The rest end under its permit, so that the
-    // caller does not wait for each to come to the front of the limit's queue.
+    // For a thread that has a limit's permit, once no work is left. The rest end under that permit,
+    // so that the caller does not wait for each to come to the front of the limit's queue.
     void finish_the_rest() {
+        for (Fork fork; take_deferred(fork);) forks().run(*runner_for(pool), fork);
         const Limiter::Request request{Limiter::Pick::own, limiter};
         while (Limiter::Taken* const other = limiter->take(*this, request, nullptr)) {
             limiter->finish(*other, runner_for(pool), limiter, Permits::current());
         }
     }
 
+    // The owner does this before it waits, since a Join looks only in the limit.
+    void pass_deferred_to_limit() noexcept {
+        for (Fork fork; take_deferred(fork);) forks().pass_to_limit(fork);
+    }
+
 private:
-    THREADPOOL_DETAIL_NOINLINE void abandon() noexcept { Join(*this).abandon(); }
+    ForkScheduler& forks() const noexcept { return ForkScheduler::of(*pool); }
+
+    bool take_deferred(Fork& fork) noexcept {
+        ForkScheduler::Cursor cursor;
+        return limiter && !pool->is_forked_child() && forks().take_for(*this, false, cursor, fork);
+    }
+
+    THREADPOOL_DETAIL_NOINLINE void abandon() noexcept {
+        pass_deferred_to_limit();
+        Join(*this).abandon();
+    }
 
     Runner& runner_;
 };

@@ -80,12 +80,16 @@ public:
     void count_rejection() noexcept final;
     void count_failure() noexcept final;
     std::size_t width() const noexcept final;
-    PushResult push_for(Awaited& work, Priority priority, const QueuedTask& task) noexcept final;
+    PushResult push_for(Awaited& work, Priority priority, const QueuedTask& task,
+                        bool is_about_to_wait) noexcept final;
+    bool leave_to_workers(const Awaited& work) noexcept final;
+    bool counts_waits() const noexcept final;
     Entry* take(Awaited& work, const Request& request, Wait* wait) noexcept final;
     void forget(Refusal& refusal) noexcept final;
     void finish(Entry& entry, Runner* runner, const Limiter* held, const Permits* lender) final;
 
     OutermostLimit& tree() noexcept;
+    const OutermostLimit& tree() const noexcept { return const_cast<Limit*>(this)->tree(); }
 
     // That of the innermost workload that is, or is outside, this limit. It may be null.
     const WorkloadAccount* account() const noexcept { return account_; }
@@ -142,6 +146,7 @@ private:
     enum class Where : std::uint8_t {
         last,
         last_unless_lock_free,
+        last_for_waiter,  // It asks for no worker.
         promoted,
     };
 
@@ -160,8 +165,9 @@ private:
     QueueBound* make_pool_bound() noexcept;
     void leave_pool_bound(Pass pass) noexcept;
     void leave_bounds(const WorkloadAccount* end) noexcept;
-    PushResult add(Awaited* work, Priority priority, const QueuedTask& task, Pass pass) noexcept;
-    PushResult place(Entry& entry) noexcept;
+    PushResult add(Awaited* work, Priority priority, const QueuedTask& task, Pass pass,
+                   Where where) noexcept;
+    PushResult place(Entry& entry, Where where) noexcept;
     std::optional<PushResult> add_under_lock(Entry& entry, Where where) noexcept;
     bool note_arrival(Entry& entry) noexcept;
 

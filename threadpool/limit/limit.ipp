@@ -231,16 +231,18 @@ bool Limit::is_saturated() const noexcept {
 // Adding a task.
 
 PushResult Limit::push(Priority priority, const QueuedTask& task, Pass pass) noexcept {
-    if (!task.is_proxy()) return add(nullptr, priority, task, pass);
+    if (!task.is_proxy()) return add(nullptr, priority, task, pass, Where::last);
     ErasedTask proxy = task.task;
-    return add(&proxy.target<AwaitedProxy>()->work(), priority, task, pass);
+    return add(&proxy.target<AwaitedProxy>()->work(), priority, task, pass, Where::last);
 }
 
 // A fork's waiter would run it in any case, so it waits for no room.
-PushResult Limit::push_for(Awaited& work, Priority priority, const QueuedTask& task) noexcept {
+PushResult Limit::push_for(Awaited& work, Priority priority, const QueuedTask& task,
+                           bool is_about_to_wait) noexcept {
     for (WorkloadAccount* each = account_; each; each = each->outer) each->bound.overfill();
     const Pass pass{Pass::nowhere, ChargedTask::next_generation()};
-    const PushResult result = add(&work, priority, task, pass);
+    const Where where = is_about_to_wait ? Where::last_for_waiter : Where::last;
+    const PushResult result = add(&work, priority, task, pass, where);
     if (result == PushResult::out_of_memory) {
         withdraw(pass);
         count_rejection();
@@ -248,8 +250,8 @@ PushResult Limit::push_for(Awaited& work, Priority priority, const QueuedTask& t
     return result;
 }
 
-PushResult Limit::add(Awaited* work, Priority priority, const QueuedTask& task,
-                      Pass pass) noexcept {
+PushResult Limit::add(Awaited* work, Priority priority, const QueuedTask& task, Pass pass,
+                      Where where) noexcept {
     Scheduler& pool = tree().pool();
     const std::size_t readings = account_ ? account_->levels * sizeof(WaitReading) : 0;
     void* const cell = pool.allocate(sizeof(Entry) + readings, alignof(Entry));
@@ -261,15 +263,15 @@ PushResult Limit::add(Awaited* work, Priority priority, const QueuedTask& task,
     entry.pass = pass;
     entry.priority = priority;
     entry.key = pool.ageing().key(priority).value;
-    if (place(entry) == PushResult::queued) return PushResult::queued;
+    if (place(entry, where) == PushResult::queued) return PushResult::queued;
 
     // An earlier proxy will find the task, and the pool may not have spawned a worker for that.
     return pool.workers().may_grow() ? PushResult::queued : PushResult::handed_off;
 }
 
-PushResult Limit::place(Entry& entry) noexcept {
+PushResult Limit::place(Entry& entry, Where where) noexcept {
     if (account_ && note_arrival(entry)) return *add_under_lock(entry, Where::promoted);
-    if (entry.work || outer) return *add_under_lock(entry, Where::last);
+    if (entry.work || outer) return *add_under_lock(entry, where);
     OutermostLimit& root = tree();
     if (const std::optional<PushResult> result = root.push_lock_free(entry)) return *result;
     const std::optional<PushResult> added = add_under_lock(entry, Where::last_unless_lock_free);
@@ -300,6 +302,7 @@ std::optional<PushResult> Limit::add_under_lock(Entry& entry, Where where) noexc
     }
     if (entry.work) entry.work->queued.push(entry);
     update_inner();
+    if (where == Where::last_for_waiter) return PushResult::handed_off;
     const Notifications owed = root.update(suits_proxy ? &entry : nullptr);
     root.source_.wake_waiters(owed);
     return owed.wakes_worker ? PushResult::queued : PushResult::handed_off;
@@ -363,6 +366,21 @@ Limit::Entry* Limit::take(Awaited& work, const Request& request, Wait* wait) noe
         root.has_unlisted_waiter_ = true;
     }
     return nullptr;
+}
+
+// An earlier proxy may be the one to find the task, and the pool may have spawned no worker for it.
+bool Limit::leave_to_workers(const Awaited& work) noexcept {
+    OutermostLimit& root = tree();
+    Notifications owed;
+    {
+        const Lock lock(root.mutex_);
+        if (work.queued.empty()) return false;
+        root.close_lock_free();
+        owed = root.update(nullptr);
+    }
+    owed.wakes_worker = true;
+    root.source_.notify(owed);
+    return true;
 }
 
 // If its waiter was the one that had been woken, another may take that one's place.
@@ -452,12 +470,16 @@ std::size_t Limit::width() const noexcept {
     return least;
 }
 
-// Whether an inner limit is waiting cannot be told without the lock.
+bool Limit::counts_waits() const noexcept {
+    for (const WorkloadAccount* each = account_; each; each = each->outer) {
+        if (each->has_waiting_sibling()) return true;
+    }
+    return account_ && tree().source_.counts_every_wait();
+}
+
 bool Limit::has_had_its_time() noexcept {
     const TaskClock* const clock = account_ ? TaskClock::current() : nullptr;
-    Scheduler& pool = tree().pool();
-    if (!clock || clock->elapsed(pool.clock().now()) <= timing::share_allowance) return false;
-    return outer || pool.backlog().runnable() != 0;
+    return clock && clock->elapsed(tree().pool().clock().now()) > timing::share_allowance;
 }
 
 Limit::Load Limit::load() noexcept {

@@ -534,7 +534,7 @@ void OutermostLimit::serve_lock_free(LockFreeQueue& queue, Slice& slice, bool ha
     LockFreeQueue::Before before{};
     do {
         // The queue keeps no share.
-        if (account_ && (account_->has_waiting_sibling() || source.counts_every_wait())) {
+        if (counts_waits()) {
             stop_running_under_lock();
             return;
         }
@@ -631,9 +631,7 @@ bool OutermostLimit::may_open() const noexcept {
     if (permits_.get() == 1 || running_ > permits_.get() || pool().ageing().is_on()) return false;
     if (has_had_inner_task_ || oldest_refusal_ || has_unlisted_waiter_) return false;
     const bool is_bounded = pool().admission().max_queued() != 0;
-    if (account_) {
-        return !is_bounded && !account_->has_waiting_sibling() && !source_.counts_every_wait();
-    }
+    if (account_) return !is_bounded && !counts_waits();
     return !is_bounded || queue_.empty() || is_full();
 }
 

@@ -68,12 +68,12 @@ public:
     bool run(bool may_take_part) {
         const DestroyOnExit helpers_on_exit(helpers_);
         if (may_take_part) {
-            lead();
+            take_part(0, threads_, false);
             helpers_.join();
-            own_deque_.end_reservation();
         } else {
             run_through_helpers();
         }
+        own_deque_.end_reservation();
         if (error_.has_failed()) error_.rethrow();
         return !stopped_.load(std::memory_order_relaxed);
     }
@@ -81,17 +81,11 @@ public:
     // A helper that is inside no other task gives way between chunks, as a run of tasks would.
     void help(std::uint64_t first, std::uint64_t last) {
         if (is_over()) return;
-        const WorkerCounts& counts = runner_for(&pool_)->counts;
-        Member self{first, counts.depth() == 1, false, pace_for(plan_, &pool_, threads_)};
-        if (!take_part(self, last)) {
-            has_given_way_.store(true, std::memory_order_relaxed);
-            invite(first, first + 1);
-        } else if (helpers_.limiter && !pool_.is_forked_child()) {
-            helpers_.finish_the_rest();
-        }
+        take_part(first, last, runner_for(&pool_)->counts.depth() == 1);
     }
 
 private:
+    using Route = Helpers::Route;
     struct alignas(false_sharing_range) Stripe {
         Atomic<std::uint64_t> claimed{0};
     };
@@ -104,36 +98,46 @@ private:
         Pace pace;
     };
 
-    // Older forks in the deque must not be kept from the workers.
-    void lead() {
-        const bool reserves = own_deque_.size() == 0 && !pool_.clock().is_manual();
-        Member self{0, false, reserves, pace_for(plan_, &pool_, threads_)};
-        if (reserves) own_deque_.reserve_until(Clock::now() + timing::head_start);
-        take_part(self, threads_);
-    }
-
     // A caller that lacks the limit's permit takes part only as a waiter. If a helper that gave way
     // is dropped, the loop asks again.
     void run_through_helpers() {
         do {
-            invite(0, threads_);
+            invite(0, threads_, Route::for_waiter);
             helpers_.join();
         } while (!is_over() && has_given_way_.exchange(false, std::memory_order_relaxed));
         if (!is_over()) throw_failure(nullptr);
     }
 
     // It invites the threads whose numbers are after its own and before `last`. Helpers invite
-    // helpers, so a busy pool gets two tasks from a loop and not one for each worker. Returns false
-    // if it gave way before the loop was over.
-    bool take_part(Member& self, std::uint64_t last) {
-        const std::uint64_t first = self.number;
+    // helpers, so a busy pool gets two tasks from a loop and not one for each worker. A caller that
+    // has older forks in its deque must not keep those from the workers.
+    void take_part(std::uint64_t first, std::uint64_t last, bool may_give_way) {
+        const bool is_caller = &ForkScheduler::deque_of(*runner_for(&pool_)) == &own_deque_;
+        const bool reserves = is_caller && own_deque_.size() == 0 && !pool_.clock().is_manual();
+        Member self{first, may_give_way, reserves, pace_for(plan_, &pool_, threads_)};
+        if (reserves) own_deque_.reserve_until(Clock::now() + timing::head_start);
+
+        const Route route = is_caller ? Route::deferred : Route::direct;
         const std::uint64_t middle = first + 1 + (last - first) / 2;
-        invite(first + 1, std::min(middle, last));
-        invite(middle, last);
+        invite(first + 1, std::min(middle, last), route);
+        invite(middle, last, route);
         pool_.interleave();
+        run_stripes(self);
+
+        if (!is_over()) {
+            has_given_way_.store(true, std::memory_order_relaxed);
+            helpers_.pass_deferred_to_limit();
+            invite(first, first + 1, Route::direct);
+        } else if (helpers_.limiter && !pool_.is_forked_child()) {
+            helpers_.finish_the_rest();
+        }
+    }
+
+    // It returns when the loop is over, or the thread is to give way.
+    void run_stripes(Member& self) {
         UnwindGuard if_unwound([this] { error_.record(nullptr); });
         THREADPOOL_DETAIL_TRY {
-            const std::uint64_t home = first * stripe_count_ / threads_;
+            const std::uint64_t home = self.number * stripe_count_ / threads_;
             std::uint64_t drained = 0;
             while (drained < stripe_count_ && drain((home + drained) % stripe_count_, self)) {
                 ++drained;
@@ -145,19 +149,18 @@ private:
             error_.record(caught_exception());
         }
         if_unwound.cancel();
-        return is_over();
     }
 
     bool is_over() const noexcept {
         return exhausted_.load(std::memory_order_relaxed) || error_.has_failed();
     }
 
-    void invite(std::uint64_t first, std::uint64_t last) noexcept {
+    void invite(std::uint64_t first, std::uint64_t last, Route route) noexcept {
         THREADPOOL_DETAIL_TRY {
             ErasedTask task;
             if (first >= last || is_over() || pool_.is_forked_child()) return;
             if (!plan_.pack_helper(Cells{&pool_}, task, {this, first, last})) return;
-            helpers_.offer(task);
+            helpers_.offer(task, route);
         }
         THREADPOOL_DETAIL_CATCH(...) {
             report_caught_exception(nullptr);  // The task context threw. The loop needs no helper.
@@ -186,7 +189,7 @@ private:
                 own_deque_.reserve_until(*done_by + timing::head_start);
             if (!self.may_give_way) {
                 yield();
-            } else if (helpers_.should_give_way()) {
+            } else if (helpers_.should_give_way(self.reserves_deque ? own_deque_.size() : 0)) {
                 return false;
             }
         }
@@ -300,7 +303,7 @@ void invoke_both(const Executor& where, FunctionRef<void()> first, FunctionRef<v
             const DestroyOnExit helpers_on_exit(helpers);
             ErasedTask task;
             task.emplace<std::reference_wrapper<Call>>(Cells{pool}, offered);
-            const bool is_watched = helpers.offer(task);
+            const bool is_watched = helpers.offer(task, Helpers::Route::deferred);
             mine();
             if (is_watched || !helpers.take_back()) helpers.join();
         }

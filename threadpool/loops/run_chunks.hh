@@ -143,8 +143,7 @@ void within_limit(const Executor& where, const Function& function) {
     if (!task.emplace<WithContext<std::reference_wrapper<const Function>>>(group, function)) {
         detail::throw_error(std::bad_alloc());
     }
-    group.run(task);
-    if (group.wait_status() == GroupStatus::cancelled) detail::throw_error(Cancelled());
+    if (group.run_and_wait(task) == GroupStatus::cancelled) detail::throw_error(Cancelled());
 }
 
 }  // namespace threadpool::detail

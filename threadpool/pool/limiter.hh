@@ -106,9 +106,17 @@ public:
         bool is_to_drop = false;
     };
 
-    // Queues a task of `work`, and is otherwise as push(). That treats an AwaitedProxy so.
-    virtual PushResult push_for(Awaited& work, Priority priority,
-                                const QueuedTask& task) noexcept = 0;
+    // Queues a task of `work`, and is otherwise as push(). That treats an AwaitedProxy so. If the
+    // caller is about to wait, no worker is asked for until it takes a task or stops trying.
+    virtual PushResult push_for(Awaited& work, Priority priority, const QueuedTask& task,
+                                bool is_about_to_wait) noexcept = 0;
+
+    // For a waiter that has taken nothing. Returns false if the work has no task here.
+    virtual bool leave_to_workers(const Awaited& work) noexcept = 0;
+
+    // A hint that workloads are competing for workers. A task must then do all its waiting here,
+    // where that counts towards its share.
+    virtual bool counts_waits() const noexcept = 0;
 
     // Returns null if the work has no task here, or the request cannot be met now. In the second
     // case it leaves a Refusal with `wait`, unless that is null, and gives it news when the request
