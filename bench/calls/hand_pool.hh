@@ -1,10 +1,12 @@
-// The pool and the latch that one would write by hand.
+// The pool, the timers and the latch that one would write by hand.
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <deque>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -48,6 +50,46 @@ private:
     std::condition_variable has_task_;
     std::deque<std::function<void()>> tasks_;
     std::vector<std::thread> threads_;
+};
+
+// One thread, which posts each task when it is due.
+class HandTimers {
+public:
+    using Clock = std::chrono::steady_clock;
+
+    explicit HandTimers(HandPool& pool) : pool_(pool) {}
+    HandTimers(const HandTimers&) = delete;
+    HandTimers& operator=(const HandTimers&) = delete;
+    ~HandTimers() {
+        after({}, nullptr);
+        thread_.join();
+    }
+
+    void after(Clock::duration delay, std::function<void()> task) {
+        {
+            const std::lock_guard lock(mutex_);
+            due_.emplace(Clock::now() + delay, std::move(task));
+        }
+        changed_.notify_one();
+    }
+
+private:
+    std::function<void()> take() {
+        std::unique_lock lock(mutex_);
+        changed_.wait(lock, [this] { return !due_.empty(); });
+        while (due_.begin()->first > Clock::now()) changed_.wait_until(lock, due_.begin()->first);
+        return std::move(due_.extract(due_.begin()).mapped());
+    }
+
+    void work() {
+        while (std::function<void()> task = take()) pool_.post(std::move(task));
+    }
+
+    HandPool& pool_;
+    std::mutex mutex_;
+    std::condition_variable changed_;
+    std::multimap<Clock::time_point, std::function<void()>> due_;
+    std::thread thread_{[this] { work(); }};
 };
 
 // It signals under its lock, so the waiter may destroy it.

@@ -125,6 +125,18 @@ threadpool::Timers& timers() {
     return only;
 }
 
+// Each side's thread is made here, and so has the setting's CPUs.
+template <typename Payload>
+Contest timers_due_at_once(const Site& site, std::size_t size) {
+    const auto ours = [=, service = std::make_shared<threadpool::Timers>()] {
+        submit_and_wait<Payload>(size, [&](auto task) { service->after(site.where, 0s, task); });
+    };
+    const auto plain = [=, service = std::make_shared<HandTimers>(site.hand)] {
+        submit_and_wait<Payload>(size, [&](auto task) { service->after(0s, task); });
+    };
+    return {ours, plain};
+}
+
 template <typename Payload>
 void add_submissions(Calls& calls) {
     const Adder<Payload> add(calls, posted_by_hand<Payload>);
@@ -138,9 +150,6 @@ void add_submissions(Calls& calls) {
     });
     add("try_enqueue", [](const threadpool::Executor& where, std::size_t size) {
         submit_and_wait<Payload>(size, [&where](auto task) { keep(where.try_enqueue(task)); });
-    });
-    add("Timers::after, due at once", [](const threadpool::Executor& where, std::size_t size) {
-        submit_and_wait<Payload>(size, [&where](auto task) { timers().after(where, 0s, task); });
     });
     add("TaskGroup", [](const threadpool::Executor& where, std::size_t size) {
         threadpool::TaskGroup group(where);
@@ -245,6 +254,10 @@ void add_tasks(Calls& calls) {
     add_futures<Large>(calls);
     add_chains<Small>(calls);
     add_chains<Large>(calls);
+    calls.push_back(
+        {"Timers::after, due at once", Call::Kind::submission, timers_due_at_once<Small>});
+    calls.push_back({"Timers::after, due at once, 1 kB", Call::Kind::submission,
+                     timers_due_at_once<Large>, 100'000});
     calls.push_back({"enqueue_bulk", Call::Kind::standalone, bulk});
 }
 

@@ -85,6 +85,7 @@ private:
         if (found.limiter) {
             const bool is_taken = limited_.take(pool, *found.limiter, found.step,
                                                 LimitedTask::Order::strict, help, wait_, topics_);
+            if (!is_taken && !limited_.has_met_permits()) tracer_.ignore_limits_of(pool);
             return is_taken ? Job::run_limited : Job::none;
         }
         if (help == Help::timed || !runner_inside(&pool)) return Job::none;

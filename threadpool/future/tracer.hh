@@ -71,7 +71,7 @@ private:
 // finds through its marks whose permits it may borrow, even while that waiter is busy.
 class Tracer {
 public:
-    // It gives `wait` a wakeup whenever a step is submitted.
+    // It gives `wait` a wakeup whenever a step is submitted, but see ignore_limits_of().
     Tracer(FutureState& root, Wait& wait) noexcept : root_(root), wait_(wait) {}
     Tracer(const Tracer&) = delete;
     Tracer& operator=(const Tracer&) = delete;
@@ -83,6 +83,10 @@ public:
     // Gives the next submitted step that it has not given since rewind(), if there is one.
     bool next(std::optional<QueuedStep>& found) noexcept;
     void rewind() noexcept;
+
+    // For a waiter that has no permit to run a step with, and listens for the pool's topic. Until
+    // the next rewind(), a step on one of that pool's limits wakes it only if the pool needs it.
+    void ignore_limits_of(const Scheduler& pool) noexcept;
 
     // These two are for a Traceable.
     static void tell(Traceable& node) noexcept;
@@ -102,6 +106,7 @@ private:
     Mark* add_mark(Traceable& node) noexcept;
     static void remove_mark(Mark& mark) noexcept;
 
+    bool has_step_to_wake_for() noexcept;
     void update(Mark& mark) noexcept;
     void mark_inputs(Mark& of, Traceable::Stage stage, IntrusiveList<Mark>& found) noexcept;
     void mark(FutureState& state, bool is_optional, IntrusiveList<Mark>& found) noexcept;
@@ -119,6 +124,7 @@ private:
     IntrusiveList<Mark> submitted_;
     IntrusiveList<Mark> others_;
     Mark* unseen_ = nullptr;  // It is the first of the submitted that next() has not given.
+    const Scheduler* ignored_ = nullptr;
 };
 
 inline bool Traceable::is_marked() const noexcept {

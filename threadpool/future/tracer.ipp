@@ -70,6 +70,12 @@ void Tracer::rewind() noexcept {
     if (!has_started_ || process_.is_forked_child()) return;
     const Lock lock(TracerLocks::of(this));
     unseen_ = submitted_.oldest();
+    ignored_ = nullptr;
+}
+
+void Tracer::ignore_limits_of(const Scheduler& pool) noexcept {
+    const Lock lock(TracerLocks::of(this));
+    ignored_ = &pool;
 }
 
 // The node's side.
@@ -87,10 +93,20 @@ void Tracer::tell(Traceable& node) noexcept {
             if (!mark || mark->forks != forks()) continue;
             Tracer& tracer = *as_pointer<Tracer>(next);
             tracer.update(*mark);
-            if (tracer.unseen_) waiter = ParkingLot::key_of(&tracer.root_);
+            if (tracer.has_step_to_wake_for()) waiter = ParkingLot::key_of(&tracer.root_);
         }
         if (waiter != 0) ParkingLot::instance().unpark(waiter);
     }
+}
+
+// The steps that it passes over count as given.
+bool Tracer::has_step_to_wake_for() noexcept {
+    for (; unseen_; unseen_ = unseen_->newer) {
+        const Step& step = static_cast<Step&>(*unseen_->node);
+        if (!step.limiter() || step.pool() != ignored_) return true;
+        if (ignored_->needs_help() || ignored_->life().is_finished()) return true;
+    }
+    return false;
 }
 
 void Tracer::visit_waits(Traceable& node, FunctionRef<void(Wait&)> visit) noexcept {

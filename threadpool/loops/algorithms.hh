@@ -33,7 +33,8 @@ public:
         const Chunks chunks(range_.size(), (std::min)(even_part, longest_chunk), UINT32_MAX);
         const auto search_batch = [&](std::uint64_t first, std::uint64_t last,
                                       std::size_t /*slot*/) {
-            return search(chunks.begin(first), chunks.end(last - 1));
+            const bool is_cheap = last - first > 1;
+            return search(chunks.begin(first), chunks.end(last - 1), is_cheap ? longest_look : 1);
         };
         const StopToken no_stop;
         if (chunks.count() != 0) {
@@ -49,13 +50,13 @@ private:
 
     static constexpr std::uint64_t longest_look = 1024;
 
-    // It looks for another thread's match after 1, 2, 4... elements. That costs a cheap predicate
-    // little, and at most doubles the wait for a costly one. Returns false if the search is over.
-    bool search(std::uint64_t begin, std::uint64_t end) {
+    // It looks for another thread's match after `length` elements, and then after twice as many.
+    // That at most doubles the wait for a costly predicate. Returns false if the search is over.
+    bool search(std::uint64_t begin, std::uint64_t end, std::uint64_t length) {
         auto position = range_.at(begin);
         std::exception_ptr error;
         THREADPOOL_DETAIL_TRY {
-            for (std::uint64_t length = 1;; length = (std::min)(2 * length, longest_look)) {
+            for (;; length = (std::min)(2 * length, longest_look)) {
                 if (begin == end) return true;
                 if (found_.load(std::memory_order_relaxed) < begin) return false;
                 const std::uint64_t count = (std::min)(length, end - begin);

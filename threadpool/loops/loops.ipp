@@ -184,9 +184,7 @@ private:
                 exhausted_.store(true, std::memory_order_relaxed);
                 return false;
             }
-            const std::optional<Clock::time_point> done_by = self.pace.on_batch(last - first);
-            if (done_by && self.reserves_deque)
-                own_deque_.reserve_until(*done_by + timing::head_start);
+            if (self.pace.is_timing()) keep_pace(self, last - first);
             if (!self.may_give_way) {
                 yield();
             } else if (helpers_.should_give_way(self.reserves_deque ? own_deque_.size() : 0)) {
@@ -194,6 +192,11 @@ private:
             }
         }
         return false;
+    }
+
+    void keep_pace(Member& self, std::uint64_t chunks) noexcept {
+        const std::optional<Clock::time_point> done_by = self.pace.on_batch(chunks);
+        if (done_by && self.reserves_deque) own_deque_.reserve_until(*done_by + timing::head_start);
     }
 
     std::array<Stripe, tuned(8)> stripes_;
@@ -224,7 +227,7 @@ inline bool run_alone(const SchedulerHandle& where, const LoopPlan& plan) {
         if (first != 0) yield();
         const std::uint64_t last = std::min(first + pace.batch(), plan.chunks);
         if (!plan.run_batch(first, last, 0)) break;
-        pace.on_batch(last - first);
+        if (pace.is_timing()) pace.on_batch(last - first);
         first = last;
     }
     return true;

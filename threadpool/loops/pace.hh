@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -33,10 +34,12 @@ public:
         if (is_timing_) batch_ = 1;
     }
 
-    // Call it when a batch of that many chunks has ended. If the rest is not worth sharing, it may
-    // return the time by which this thread alone will have done that.
+    bool is_timing() const noexcept { return is_timing_; }
+
+    // While it is timing, call this when a batch of that many chunks has ended. If the rest is not
+    // worth sharing, it returns the time by which this thread alone will have done that.
     std::optional<Clock::time_point> on_batch(std::uint64_t count) noexcept {
-        if (!is_timing_) return std::nullopt;
+        assert(is_timing_);
         const Clock::time_point start = time_;
         time_ = Clock::now();
         const Length of_chunk =

@@ -40,12 +40,14 @@ public:
         limiter_ = &limiter;
         wait_ = &wait;
         lender_ = nullptr;
+        has_met_permits_ = false;
         topics |= topic::of_pool(&pool);
 
         // It is read once, so that the choices below agree.
         const bool is_stalled = help != Help::timed && pool.needs_help();
         const bool is_eager = help == Help::eager || is_stalled;
         const auto take_under = [&](const Permits& permits) {
+            has_met_permits_ = true;
             return take_under_permits(permits, work, order, is_eager);
         };
         if (Permits::covers(limiter) && take_under(*Permits::current())) return true;
@@ -62,6 +64,10 @@ public:
     }
 
     explicit operator bool() const noexcept { return taken_ != nullptr; }
+
+    // Whether the last take() had any permits, or any to borrow. If not, only news or a broadcast
+    // can let the waiter have a future's task on any of the pool's limits.
+    bool has_met_permits() const noexcept { return has_met_permits_; }
 
     // With no memory for a runner, it drops the task, since no other thread might run it.
     void run() {
@@ -112,6 +118,7 @@ private:
     const Limiter* held_ = nullptr;
     const Permits* permits_ = nullptr;  // They include those that are held.
     Wait* lender_ = nullptr;            // It has lent them, unless they are the thread's own.
+    bool has_met_permits_ = false;
 };
 
 }  // namespace threadpool::detail
