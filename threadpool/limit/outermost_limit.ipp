@@ -625,10 +625,12 @@ bool OutermostLimit::is_lock_free() const noexcept {
     return queue && queue->is_open();
 }
 
-// A strand's lock is seldom contended. With ageing, no two tasks have the same key. In a bounded
-// pool, new proxies would take room from producers.
+// There may be many more strands than queues, so only one with a backlog asks for one. With ageing,
+// no two tasks have the same key. In a bounded pool, new proxies would take room from producers.
 bool OutermostLimit::may_open() const noexcept {
-    if (permits_.get() == 1 || running_ > permits_.get() || pool().ageing().is_on()) return false;
+    constexpr std::size_t backlog = tuned(8);
+    if (permits_.get() == 1 && queue_.size() < backlog) return false;
+    if (running_ > permits_.get() || pool().ageing().is_on()) return false;
     if (has_had_inner_task_ || oldest_refusal_ || has_unlisted_waiter_) return false;
     const bool is_bounded = pool().admission().max_queued() != 0;
     if (account_) return !is_bounded && !counts_waits();

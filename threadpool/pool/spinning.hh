@@ -12,7 +12,6 @@
 #include "../sync/backoff.hh"
 #include "../sync/primitives.hh"
 #include "../sync/timing.hh"
-#include "task_counts.hh"
 
 namespace threadpool::detail {
 
@@ -97,42 +96,38 @@ private:
 //
 //  - Right behind a producer, it takes each cache line as it is written. It *batches*: it lets a
 //    few hundred tasks gather before it goes on.
-//  - Beside another worker, it takes the head's line for every task, or every other step of a
-//    chain. It *stands by*: it leaves the tasks to the others, and yields its CPU, for as long as
-//    they keep the pace up.
+//  - Beside another worker, it takes the head's line for every task. It *stands by*: it leaves the
+//    tasks to the others, and yields its CPU, for as long as they keep the pace up.
 //
-// It measures the pool's traffic while it takes part, and again while it does not. A remedy that
+// It measures the queue's traffic while it takes part, and again while it does not. A remedy that
 // was not faster ends at once, and the next trial comes later.
 class Pacer {
 public:
     enum class Advice : std::uint8_t { go_on, batch, stand_by };
 
-    Pacer(const RunQueue& queue, const TaskCounts& all, const WorkerCounts& own) noexcept
-        : queue_(queue), all_(all), own_(own) {}
-
-    // Call it after each task that may have met another thread, and each while it is measuring.
-    Advice advise() noexcept {
+    // Call it after each task that met another thread in the queue, and each while it is measuring.
+    Advice advise(const RunQueue& queue) noexcept {
         --countdown_;
-        return countdown_ == 0 ? measure() : Advice::go_on;
+        return countdown_ == 0 ? measure(queue) : Advice::go_on;
     }
 
     bool is_measuring() const noexcept { return measuring_; }
 
-    void batch() noexcept {
+    void batch(const RunQueue& queue) noexcept {
         spin_for(timing::batch_trial);
-        const bool pays = take_reading().pushes >= flood;
+        const bool pays = take_reading(queue).pushes >= flood;
         if (pays) spin_for(timing::batch);
         report(pays);
     }
 
-    void stand_by() noexcept {
+    void stand_by(const RunQueue& queue) noexcept {
         const Clock::time_point start = time_;
         bool paid = false;
         while (time_ - start < timing::longest_standby) {
             do {
                 yield_cpu();
             } while (Clock::now() - time_ < timing::standby_step);
-            if (take_reading().starts < active_.starts) break;
+            if (take_reading(queue).pops < active_.pops) break;
             paid = true;
         }
         report(paid);
@@ -142,7 +137,7 @@ private:
     // Tasks a second.
     struct Rates {
         double pushes = 0;
-        double starts = 0;
+        double pops = 0;
     };
 
     static constexpr std::uint32_t window = tuned(16);  // Tasks, to measure over.
@@ -150,16 +145,15 @@ private:
     static constexpr std::uint64_t short_backlog = 32;
     static constexpr double flood = 4e6;  // Pushes a second.
 
-    THREADPOOL_DETAIL_NOINLINE Advice measure() noexcept {
+    THREADPOOL_DETAIL_NOINLINE Advice measure(const RunQueue& queue) noexcept {
         const Clock::time_point start = time_;
-        const std::uint64_t earlier_by_others = by_others_;
-        active_ = take_reading();
-        by_others_ = started_ - own_.started();
+        const std::uint64_t pops = traffic_.pops;
+        active_ = take_reading(queue);
         measuring_ = !measuring_;
         countdown_ = window;
         if (measuring_) return Advice::go_on;
-        if (time_ - start < window * timing::paced_task) {
-            if (by_others_ - earlier_by_others > window / 4) return Advice::stand_by;
+        if (time_ - start < window * timing::short_task) {
+            if (traffic_.pops - pops > window + window / 4) return Advice::stand_by;
             if (traffic_.pushes < traffic_.pops + short_backlog) return Advice::batch;
         }
         report(false);
@@ -167,13 +161,12 @@ private:
     }
 
     // Since the last reading.
-    Rates take_reading() noexcept {
-        const RunQueue::Traffic last = std::exchange(traffic_, queue_.traffic());
-        const std::uint64_t started_before = std::exchange(started_, all_.started());
+    Rates take_reading(const RunQueue& queue) noexcept {
+        const RunQueue::Traffic last = std::exchange(traffic_, queue.traffic());
         const Clock::time_point then = std::exchange(time_, Clock::now());
         const double seconds = std::max(std::chrono::duration<double>(time_ - then).count(), 1e-9);
         return {static_cast<double>(traffic_.pushes - last.pushes) / seconds,
-                static_cast<double>(started_ - started_before) / seconds};
+                static_cast<double>(traffic_.pops - last.pops) / seconds};
     }
 
     void report(bool paid) noexcept {
@@ -181,16 +174,11 @@ private:
         hold_off_ = paid ? window : std::min(2 * hold_off_, longest_hold_off);
     }
 
-    const RunQueue& queue_;
-    const TaskCounts& all_;
-    const WorkerCounts& own_;
     std::uint32_t countdown_ = window;
     std::uint32_t hold_off_ = window;
     bool measuring_ = false;
     Rates active_;
     RunQueue::Traffic traffic_{};
-    std::uint64_t started_ = 0;
-    std::uint64_t by_others_ = 0;  // Other threads had started this many, when it last measured.
     Clock::time_point time_;
 };
 

@@ -133,10 +133,6 @@ public:
 
     bool is_running() const noexcept { return has_plain_task() || is_nested(nested_released_); }
 
-    std::uint64_t started() const noexcept {
-        return (read(steps_) + 1) / 2 + read(nested_started_);
-    }
-
     // How many tasks are on the thread's stack.
     std::uint64_t depth() const noexcept { return started() - released(); }
 
@@ -162,6 +158,9 @@ private:
     bool is_nested(const Count& ended) const noexcept {
         const std::uint64_t before = read(ended);
         return read(nested_started_) != before;
+    }
+    std::uint64_t started() const noexcept {
+        return (read(steps_) + 1) / 2 + read(nested_started_);
     }
     std::uint64_t completed() const noexcept { return read(steps_) / 2 + read(nested_completed_); }
     std::uint64_t released() const noexcept { return read(steps_) / 2 + read(nested_released_); }

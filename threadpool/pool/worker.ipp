@@ -20,7 +20,6 @@ Worker::Worker(std::shared_ptr<Scheduler> pool, WorkerRecord& record, AdaptiveWa
       threads_(pool_.threads()),
       record_(record),
       wait_(wait),
-      pacer_(queue_, pool_.tasks(), record.runner.counts),
       is_adaptive_(pool_.config().is_adaptive) {}
 
 void Worker::enter() {
@@ -254,21 +253,21 @@ inline Worker::State Worker::run() {
     if (unlikely(pool_.is_forked_child())) return State::retired;
     if (unlikely(stand_in()) && !pool_.yields().has_more(*stand_in())) end_standing_in();
     if (unlikely(threads_.accept_recall())) return retire();
-    if ((consumer_.fifo.contended || source_) && is_adaptive_) pace();
+    if (consumer_.fifo.contended && !source_ && is_adaptive_) pace();
     return State::looking;
 }
 
 // The worker counts as searching while it pauses, so producers wake nobody in its place. Only one
 // worker stands by at a time, or each would leave the work to the other.
 inline void Worker::pace() noexcept {
-    const Pacer::Advice advice = pacer_.advise();
+    const Pacer::Advice advice = pacer_.advise(queue_);
     consumer_.fifo.contended = pacer_.is_measuring();
     if (advice == Pacer::Advice::batch) {
         begin_search();
-        pacer_.batch();
+        pacer_.batch(queue_);
     } else if (advice == Pacer::Advice::stand_by && workers_.idle().begin_standby()) {
         begin_search();
-        pacer_.stand_by();
+        pacer_.stand_by(queue_);
         workers_.idle().end_standby();
     }
 }

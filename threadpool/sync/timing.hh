@@ -62,10 +62,6 @@ inline constexpr milliseconds crowded_machine{1'000};
 // Tasks that follow each other faster than this are mostly the queue's own cost.
 inline constexpr microseconds short_task{1};
 
-// A worker whose own tasks come faster than this may be of no help. Handing a chain to and fro
-// between two sockets takes about half as long.
-inline constexpr microseconds paced_task{4};
-
 // The trial shows whether a producer is flooding the queue. The batch lets a segment fill.
 inline constexpr microseconds batch_trial{2};
 inline constexpr microseconds batch{12};
