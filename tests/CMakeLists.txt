@@ -23,7 +23,8 @@ add_library(test_main OBJECT support/main.cc)
 target_include_directories(test_main PUBLIC .)
 target_include_directories(test_main SYSTEM PUBLIC ${doctest_dir})
 target_compile_features(test_main PUBLIC cxx_std_17)
-target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+  $<$<BOOL:${BUILD_SHARED_LIBS}>:TEST_SHARED_LIBRARY>)
 if(sanitized)
   target_compile_definitions(test_main PUBLIC TEST_SANITIZED)
 endif()
@@ -57,7 +58,6 @@ threadpool_doctest(unit pool/waking_test.cc queue/queue_test.cc os/thread_test.c
   pool/executor_test.cc pool/workers_test.cc pool/blocking_test.cc lending/lending_test.cc
   limit/strand_test.cc limit/busy_limit_test.cc future/future_test.cc timers/timers_test.cc
   inspect/inspector_test.cc)
-target_compile_definitions(unit_test PRIVATE $<$<BOOL:${BUILD_SHARED_LIBS}>:TEST_SHARED_LIBRARY>)
 
 threadpool_doctest(stopping stop/until_test.cc stop/keep_alive_test.cc future/cancel_test.cc
   future/shared_future_test.cc timers/timeout_test.cc)
@@ -75,8 +75,6 @@ target_compile_features(testing_test PRIVATE cxx_std_20)
 
 threadpool_doctest(together waiting/waiting_test.cc together/fairness_test.cc
   together/scaling_test.cc)
-target_compile_definitions(together_test PRIVATE
-  $<$<BOOL:${BUILD_SHARED_LIBS}>:TEST_SHARED_LIBRARY>)
 
 threadpool_doctest(losses together/unhandled_test.cc together/scope_test.cc)
 target_compile_features(losses_test PRIVATE cxx_std_20)

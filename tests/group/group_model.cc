@@ -1,4 +1,5 @@
 #include "model/scenario.hh"
+#include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
 
@@ -240,6 +241,38 @@ TEST_CASE("a group's waiter finds a task on a deque that the group has not used 
         while (!has_run) group.wait(), yield();
         ran.count_down();
         pool.wait();
+    }));
+}
+
+TEST_CASE("a fork that is on its way to a limit is found by its waiter, a worker or a finish") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", options(2));
+        const threadpool::Executor two = threadpool::limit(pool, 2);
+        const unsigned way = choose(3);
+        Latch both(way == 0 ? 2 : 1);
+        Data second;
+        const auto first_call = [&] {
+            dawdle(100);
+            both.arrive_and_wait();
+        };
+        const auto second_call = [&] {
+            second.set(1);
+            if (way == 0) both.count_down();
+        };
+        const auto invoke = [&] {
+            try {
+                threadpool::parallel_invoke(two, first_call, second_call);
+                require(second.get() == 1);
+            } catch (const std::runtime_error&) {
+                require(way == 1);
+            }
+        };
+        together(invoke, [&] {
+            dawdle(100);
+            if (way == 1) pool.finish();
+        });
+        pool.wait();
+        require_balanced(pool);
     }));
 }
 

@@ -1,5 +1,6 @@
 // A limit that has run many tasks serves them without its lock. It must be the same to its users.
 #include "support/support.hh"
+#include "threadpool/future.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/task_group.hh"
 #include "threadpool/workload.hh"
@@ -121,14 +122,12 @@ TEST_CASE("a busy limit that is wider than its pool uses the workers that the po
 TEST_CASE("a busy workload uses the workers that its pool gains") {
     ThreadPool<> pool("W{}", elastic(2));
     const threadpool::Workload busy(pool);
-    {
-        const Gate one(busy);
-        for (int i = 0; i < 200; ++i) busy.enqueue(nothing);
-        busy.async(nothing).get();
-        pool.set_max_threads(4);
-        const Gate others(busy, 3);
-        CHECK(pool.running_size() == 4);
-    }
+    const Gate one(busy);
+    for (int i = 0; i < 200; ++i) busy.enqueue(nothing);
+    busy.async(nothing).get();
+    pool.set_max_threads(4);
+    const Gate others(busy, 3);
+    CHECK(pool.running_size() == 4);
 }
 
 TEST_CASE("a busy limit in a pool with ageing lets an old task pass its new ones") {
@@ -144,4 +143,24 @@ TEST_CASE("a busy limit in a pool with ageing lets an old task pass its new ones
     pool.async(threadpool::Priority{1}, [&is_over] { is_over = true; }).get();
     pool.wait();
     CHECK(pool.size() == 0);
+}
+
+TEST_CASE("a strand with a backlog runs one task at a time, and keeps each producer's order") {
+    constexpr int each = 20'000;
+    ThreadPool<> pool("W{}", 3);
+    const threadpool::Executor serial = threadpool::strand(pool);
+    std::array<std::vector<int>, 2> seen;
+    int total = 0;
+    on_threads(seen.size(), [&](std::size_t producer) {
+        for (int i = 0; i < each; ++i) {
+            serial.enqueue([&, producer, i] {
+                seen[producer].push_back(i);
+                ++total;
+            });
+            if (i % 5000 == 0) threadpool::spawn(serial, nothing).get();
+        }
+    });
+    pool.wait();
+    CHECK(total == 2 * each);
+    for (const std::vector<int>& order : seen) CHECK(order == numbers_below(each));
 }

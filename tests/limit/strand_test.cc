@@ -1,6 +1,9 @@
 // limit() and strand().
+#include <set>
+
 #include "support/blocked_thread.hh"
 #include "support/support.hh"
+#include "threadpool/future.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
@@ -389,4 +392,19 @@ TEST_CASE("limits inside one limit take turns") {
     pool.resume();
     pool.wait();
     CHECK(order == "ababab");
+}
+
+TEST_CASE("a chain on a limit stays with one worker") {
+    ThreadPool<> pool("W{}", elastic(4));
+    const threadpool::Workload tenant(pool);
+    std::set<std::thread::id> threads;
+    threadpool::Promise<void> start;
+    threadpool::Future<void> chain = start.future();
+    for (int i = 0; i < 1000; ++i) {
+        chain = chain.then(tenant, [&threads] { threads.insert(std::this_thread::get_id()); });
+    }
+    start.set_value();
+    chain.get();
+    CHECK(threads.size() == 1);
+    CHECK(pool.stats().threads_started == 1);
 }

@@ -3,7 +3,10 @@
 #include <cmath>
 
 #include "support/support.hh"
+#include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
+#include "threadpool/task_group.hh"
+#include "threadpool/workload.hh"
 
 namespace {
 
@@ -123,4 +126,44 @@ TEST_CASE("a stable sort keeps the order of equals in a range that falls, or nea
     }
     threadpool::parallel_stable_sort(pool, falling);
     CHECK(falling == numbers_below(20'000));
+}
+
+TEST_CASE("on a limit too, a worker joins a caller that is held up, and takes a permit for it") {
+    ThreadPool<> pool("P{}", elastic(3));
+    const threadpool::Workload tenant(pool, {1, 2});
+    const auto meet_in_each_way = [&tenant] {
+        for (const int size : {2, 5000}) {
+            Meeting meeting(0, size - 1);
+            threadpool::parallel_for(tenant, 0, size, std::ref(meeting));
+        }
+        Latch both(2);
+        threadpool::parallel_invoke(
+            tenant, [&both] { both.arrive_and_wait(); },
+            [&] {
+                until([&tenant] { return tenant.stats().running == 2; });
+                both.arrive_and_wait();
+            });
+    };
+    SUBCASE("from outside") {
+        meet_in_each_way();
+    }
+    SUBCASE("in its task") {
+        tenant.async(meet_in_each_way).get();
+    }
+    SUBCASE("beside a fork of another priority") {
+        threadpool::parallel_invoke(pool.executor().with(threadpool::Priority{1}), meet_in_each_way,
+                                    nothing);
+    }
+    pool.wait();
+    CHECK(tenant.stats().submitted == tenant.stats().completed);
+}
+
+TEST_CASE("a loop on a workload that nobody joins is one of its tasks") {
+    ThreadPool<> pool("P{}", elastic(2));
+    const threadpool::Workload tenant(pool);
+    const Gate gate(pool, 2);
+    threadpool::parallel_for(tenant, 0, 100, [](int) {});
+    threadpool::parallel_invoke(tenant, nothing, nothing, nothing);
+    CHECK(tenant.stats().submitted == 2);
+    CHECK(pool.size() == 0);
 }

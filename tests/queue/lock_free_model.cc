@@ -363,4 +363,27 @@ TEST_CASE("a step that finds no memory for its place ends once, though it is can
     }));
 }
 
+TEST_CASE("a strand's lock-free queue keeps its order, while a future's task closes it") {
+    CHECK(holds_in_random_schedules([] {
+        constexpr int tasks = 6;
+        Data next;
+        Pool pool("W", options(2));
+        const Executor serial = threadpool::strand(pool);
+        const auto submit_in_order = [&] {
+            for (int i = 0; i < tasks; ++i) {
+                serial.enqueue([&next, i] {
+                    require(next.get() == i);
+                    next.set(i + 1);
+                });
+            }
+        };
+        together(submit_in_order, [&] {
+            dawdle(200);
+            threadpool::spawn(serial, [&next] { next.set(next.get()); }).get();
+        });
+        pool.wait();
+        require(next.get() == tasks);
+    }));
+}
+
 }  // namespace model

@@ -523,6 +523,23 @@ TEST_CASE("handlers that wait for one strand each sleep a few times, however man
         CHECK(sleeps <= std::size_t{3} * 5 * handlers);
     }
 }
+
+TEST_CASE("a task that waits for a chain on a limit sleeps through the steps that it cannot run") {
+    const SleepCounter counter;
+    ThreadPool<> pool("W{}", elastic(2));
+    const Executor serial = strand(pool);
+    const auto until_asleep = [] { until([] { return SleepCounter::sleeping == 1; }); };
+    Gate gate(serial);
+    Future<void> chain = spawn(serial, until_asleep);
+    for (int i = 0; i < 100; ++i) chain = chain.then(serial, until_asleep);
+    std::future<std::size_t> sleeps = pool.async([&chain] {
+        chain.get();
+        return SleepCounter::own;
+    });
+    until_asleep();
+    gate.open();
+    CHECK(sleeps.get() < 10);
+}
 #endif
 
 TEST_CASE("several waiters run the steps of one shared future, and lend them a strand") {

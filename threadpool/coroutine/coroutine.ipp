@@ -31,8 +31,9 @@ class TaskRun::Resumption final : public State<void>, public Step {
 public:
     explicit Resumption(TaskRun& run) noexcept : run_(&run) {}
 
-    void submit_to(const SchedulerHandle& where, IfFull if_full) noexcept {
+    void submit_to(const SchedulerHandle& where, IfFull if_full, const Step* last) noexcept {
         aim_at(where, run_->priority_);
+        if (last && last->limiter()) on_end_of_task(*last->limiter());
         const InsidePool resuming(*where.live(), InsidePool::Kind::resuming);
         if (offer(where, if_full, run_->origin_.get())) return;
         was_refused_ = true;
@@ -193,7 +194,7 @@ bool TaskRun::try_submit() noexcept {
 }
 
 // Only the first step can be cancelled. The others must run, for the frames to be unwound.
-void TaskRun::submit(bool is_first) noexcept {
+void TaskRun::submit(bool is_first, const Step* last) noexcept {
     end_suspension();
     Scheduler* const pool = handle().live();
     // A pool that is being destroyed does not wait for a Task that other threads keep resuming.
@@ -212,7 +213,7 @@ void TaskRun::submit(bool is_first) noexcept {
     Resumption& step = *::new (cell) Resumption(*this);
     if (!is_first) step.shield();
     if (set_input(&step).is_stopped() && is_first) step.cancel();
-    step.submit_to(handle(), is_first ? IfFull::wait : IfFull::overfill);
+    step.submit_to(handle(), is_first ? IfFull::wait : IfFull::overfill, last);
 }
 
 // A Task that clear() has dropped still unwinds on its executor.
@@ -273,7 +274,7 @@ void TaskRun::run(Step* step) {
         FutureState* const awaited = std::exchange(awaited_, nullptr);
         if (!awaited) {
             if_unwound.cancel();
-            submit(false);
+            submit(false, step);
             return;
         }
         if (set_input(awaited).is_stopped() && !is_shielded()) awaited->cancel();

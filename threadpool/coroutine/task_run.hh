@@ -95,7 +95,10 @@ private:
         return shields_.load(std::memory_order_seq_cst) != 0 &&
                !ignores_shields_.load(std::memory_order_seq_cst);
     }
-    void submit(bool is_first) noexcept;
+
+    // `last` is the step that this is the end of, or null.
+    void submit(bool is_first, const Step* last = nullptr) noexcept;
+
     void on_not_run(const std::exception_ptr& error, bool was_refused) noexcept;
     void go_on_here(bool must_count) noexcept;
     void run(Step* step);

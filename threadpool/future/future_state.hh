@@ -22,6 +22,7 @@
 namespace threadpool::detail {
 
 class FutureState;
+class Limiter;
 
 // What happens when a future is ready.
 class alignas(8) Continuation {
@@ -33,6 +34,9 @@ public:
     // In place of resume(), if all that would do is submit a task. It runs no user code, and is
     // false if it has done nothing.
     virtual bool try_submit() noexcept { return false; }
+
+    // Resuming it is the last that a task of that limiter will do.
+    virtual void on_end_of_task(const Limiter& /*limiter*/) noexcept {}
 
     // It will be resumed later, when whatever made its source ready may be gone.
     virtual void on_delayed() noexcept {}
@@ -56,7 +60,6 @@ void run_deferred_continuations() noexcept;
 
 struct Dependency;
 class Scheduler;
-class Limiter;
 class Traceable;
 class UnreadError;
 

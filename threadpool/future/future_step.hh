@@ -70,6 +70,7 @@ protected:
     // and the caller must call refuse().
     bool offer(const SchedulerHandle& where, IfFull if_full, const Origin* origin) noexcept;
     Continuation* refuse() noexcept;
+    void on_end_of_task(const Limiter& limiter) noexcept final;
 
 private:
     class TokenListener;

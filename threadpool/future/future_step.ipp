@@ -58,7 +58,12 @@ public:
         if (step_) run_continuations(step_->fail(drop_reason()));
     }
 
-    void operator()() { run_continuations(std::exchange(step_, nullptr)->execute()); }
+    void operator()() {
+        const Limiter* const limiter = step_->limiter_;
+        Continuation* const next = std::exchange(step_, nullptr)->execute();
+        if (next && limiter) next->on_end_of_task(*limiter);
+        run_continuations(next);
+    }
 
 private:
     Step* step_;
@@ -139,9 +144,15 @@ bool Step::is_completed_inside(FutureState& source) const noexcept {
 }
 
 void Step::on_delayed() noexcept {
+    is_successor = false;
     if (has_kept_ || stage() != waiting || progress().is_stopped()) return;
     ::new (room_to_keep()) Kept{SchedulerHandle(pool_->shared_from_this()), nullptr};
     has_kept_ = true;
+}
+
+// A worker that was asked for would only take the chain away from the cache that has it.
+void Step::on_end_of_task(const Limiter& limiter) noexcept {
+    is_successor = limiter_ == &limiter && !Permits::current()->has_lender();
 }
 
 void Step::aim_at(const SchedulerHandle& where, Priority priority) noexcept {

@@ -18,8 +18,8 @@ namespace threadpool::detail {
 // A pool's forks, which promise no order. A fork goes on its spawner's deque, or in the
 // InjectionQueue if the spawner has none for it.
 //
-// A fork of a limit runs only with a permit. Whoever takes one from here, and has none, passes it
-// to the limit.
+// A fork of a limit waits in that limit, unless it is *deferred* to a deque. Whoever takes it from
+// there, and has no permit, passes it to the limit.
 //
 // Except in spawn(), the caller keeps the scheduler alive.
 class ForkScheduler final : public TaskSource {
@@ -30,7 +30,7 @@ public:
     enum class Route : std::uint8_t {
         direct,
         for_waiter,  // The spawner is about to wait, and so will probably run it.
-        deferred,    // It waits here as other forks do, since the spawner may well take it back.
+        deferred,    // It goes on the deque if it can, since the spawner may well take it back.
     };
 
     // Where take_for() last found a task, or is to look first.
@@ -149,14 +149,13 @@ THREADPOOL_DETAIL_ALWAYS_INLINE ForkScheduler::Spawned ForkScheduler::spawn(Task
     const PushGuard guard = enter(runner, set);
     if (unlikely(!guard)) return Spawned::refused;
     const bool is_first = set.count_up();
-    if (unlikely(set.limiter) && route != Route::deferred) {
-        return spawn_limited(guard, set, task, route);
-    }
-    if (unlikely(!runner)) return inject(guard, set, task);
-    DequeSet::Member& deque = deque_of(*runner);
     const std::int64_t key = pool_.ageing().key({set.priority}).value;
-    if (unlikely(!deque.adopt(set.priority, key))) return inject(guard, set, task);
+    const bool may_use_deque = runner && (!set.limiter || route == Route::deferred);
+    if (unlikely(!may_use_deque || !deque_of(*runner).adopt(set.priority, key))) {
+        return set.limiter ? spawn_limited(guard, set, task, route) : inject(guard, set, task);
+    }
 
+    DequeSet::Member& deque = deque_of(*runner);
     const bool scoped_here = set.scope() == Frame::innermost();
     pool_.sources().expect(key);
     set.add_deque(deque.bit());

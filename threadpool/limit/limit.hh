@@ -146,7 +146,7 @@ private:
     enum class Where : std::uint8_t {
         last,
         last_unless_lock_free,
-        last_for_waiter,  // It asks for no worker.
+        last_quietly,  // It asks for no worker, since the caller will soon update the tree.
         promoted,
     };
 

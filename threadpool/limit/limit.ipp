@@ -233,7 +233,8 @@ bool Limit::is_saturated() const noexcept {
 PushResult Limit::push(Priority priority, const QueuedTask& task, Pass pass) noexcept {
     if (!task.is_proxy()) return add(nullptr, priority, task, pass, Where::last);
     ErasedTask proxy = task.task;
-    return add(&proxy.target<AwaitedProxy>()->work(), priority, task, pass, Where::last);
+    Awaited& work = proxy.target<AwaitedProxy>()->work();
+    return add(&work, priority, task, pass, work.is_successor ? Where::last_quietly : Where::last);
 }
 
 // A fork's waiter would run it in any case, so it waits for no room.
@@ -241,7 +242,7 @@ PushResult Limit::push_for(Awaited& work, Priority priority, const QueuedTask& t
                            bool is_about_to_wait) noexcept {
     for (WorkloadAccount* each = account_; each; each = each->outer) each->bound.overfill();
     const Pass pass{Pass::nowhere, ChargedTask::next_generation()};
-    const Where where = is_about_to_wait ? Where::last_for_waiter : Where::last;
+    const Where where = is_about_to_wait ? Where::last_quietly : Where::last;
     const PushResult result = add(&work, priority, task, pass, where);
     if (result == PushResult::out_of_memory) {
         withdraw(pass);
@@ -302,7 +303,7 @@ std::optional<PushResult> Limit::add_under_lock(Entry& entry, Where where) noexc
     }
     if (entry.work) entry.work->queued.push(entry);
     update_inner();
-    if (where == Where::last_for_waiter) return PushResult::handed_off;
+    if (where == Where::last_quietly) return PushResult::handed_off;
     const Notifications owed = root.update(suits_proxy ? &entry : nullptr);
     root.source_.wake_waiters(owed);
     return owed.wakes_worker ? PushResult::queued : PushResult::handed_off;

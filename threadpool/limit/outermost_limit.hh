@@ -1,7 +1,7 @@
 // A tree of limits as the pool sees it: it asks for workers, and they run its tasks.
 //
-//     While the outermost limit has a task and a free permit, a worker has been asked for, or the
-//     task's waiter is about to take it.
+//     While the outermost limit has a task and a free permit, a worker has been asked for, or a
+//     thread is about to look for one: the task's waiter, or the thread whose step it follows.
 //
 // It asks with a proxy in the pool's queue, which is cheap but cannot be taken back or moved. So it
 // *lists* itself in the LimitSource instead where a waiter might take the task, where a proxy would

@@ -44,6 +44,10 @@ public:
     // Oldest first. That queue's lock guards the list.
     IntrusiveList<Link> queued;
 
+    // Its one task is the last thing that another task of the same limit submits. That one's thread
+    // then gives a permit back, and so asks for a worker if there is still a need.
+    bool is_successor = false;
+
     // A search for permits to borrow has passed through it. See wait.hh.
     std::atomic<bool> is_flagged{false};
 

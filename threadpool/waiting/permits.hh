@@ -41,6 +41,9 @@ public:
         for (const Limiter* own = &limiter_; own != borrowed; own = own->outer) visit(*own);
     }
 
+    // If not, the thread gives them back to their limiter when the task ends.
+    bool has_lender() const noexcept { return lender_ != nullptr; }
+
     // Those that the thread had before, unless a Wait has them. It may be null.
     const Permits* outer() const noexcept { return outer_; }
 
