@@ -49,6 +49,8 @@ public:
 
     std::uint64_t watched_id() const noexcept final { return watched_id_; }
 
+    bool is_successor() const noexcept final { return is_successor_; }
+
     // These are alive while the step is submitted.
     Scheduler* pool() const noexcept { return pool_; }
     Limiter* limiter() const noexcept { return limiter_; }
@@ -133,6 +135,7 @@ private:
     Trigger trigger_ = Trigger::value;
     bool has_kept_ = false;
     bool is_on_real_pool_ = false;
+    bool is_successor_ = false;
     Scheduler* pool_ = nullptr;
     Atomic<FutureState*> source_{nullptr};  // The step has its consumer's reference.
     ErasedTask* watched_ = nullptr;         // A cell holds the task if an inspector has wrapped it.

@@ -144,7 +144,7 @@ bool Step::is_completed_inside(FutureState& source) const noexcept {
 }
 
 void Step::on_delayed() noexcept {
-    is_successor = false;
+    is_successor_ = false;
     if (has_kept_ || stage() != waiting || progress().is_stopped()) return;
     ::new (room_to_keep()) Kept{SchedulerHandle(pool_->shared_from_this()), nullptr};
     has_kept_ = true;
@@ -152,7 +152,7 @@ void Step::on_delayed() noexcept {
 
 // A worker that was asked for would only take the chain away from the cache that has it.
 void Step::on_end_of_task(const Limiter& limiter) noexcept {
-    is_successor = limiter_ == &limiter && !Permits::current()->has_lender();
+    is_successor_ = limiter_ == &limiter && !Permits::current()->has_lender();
 }
 
 void Step::aim_at(const SchedulerHandle& where, Priority priority) noexcept {

@@ -151,11 +151,12 @@ THREADPOOL_DETAIL_ALWAYS_INLINE ForkScheduler::Spawned ForkScheduler::spawn(Task
     const bool is_first = set.count_up();
     const std::int64_t key = pool_.ageing().key({set.priority}).value;
     const bool may_use_deque = runner && (!set.limiter || route == Route::deferred);
-    if (unlikely(!may_use_deque || !deque_of(*runner).adopt(set.priority, key))) {
+    DequeSet::Member* const own = may_use_deque ? &deque_of(*runner) : nullptr;
+    if (unlikely(!own || !own->adopt(set.priority, key))) {
         return set.limiter ? spawn_limited(guard, set, task, route) : inject(guard, set, task);
     }
 
-    DequeSet::Member& deque = deque_of(*runner);
+    DequeSet::Member& deque = *own;
     const bool scoped_here = set.scope() == Frame::innermost();
     pool_.sources().expect(key);
     set.add_deque(deque.bit());

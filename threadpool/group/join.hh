@@ -184,15 +184,15 @@ public:
 
     // For a helper that is inside no other task. A guest would run no other task, but must keep to
     // its workload's share. A finished pool refuses the helper's next fork, which leaves the rest
-    // to the caller. `deferred` of the pool's tasks are the helper's own, and are no reason.
-    bool should_give_way(std::size_t deferred = 0) const noexcept {
-        if (pool->on_own_worker() && pool->should_give_way(pool->ageing().key({priority}).value)) {
-            return true;
-        }
+    // to the caller.
+    bool should_give_way() const noexcept {
+        const bool is_worker = pool->on_own_worker();
+        if (is_worker && pool->should_give_way(pool->ageing().key({priority}).value)) return true;
         if (!limiter) return false;
 
         // Whether an inner limit is waiting cannot be told without the lock.
-        const bool may_have_rival = limiter->outer || pool->backlog().runnable(deferred + 1) > deferred;
+        const bool may_have_rival = limiter->outer || limiter->counts_waits() ||
+                                    (is_worker && pool->backlog().runnable() != 0);
         return may_have_rival && limiter->has_had_its_time() && !pool->life().is_finished();
     }
 

@@ -234,7 +234,8 @@ PushResult Limit::push(Priority priority, const QueuedTask& task, Pass pass) noe
     if (!task.is_proxy()) return add(nullptr, priority, task, pass, Where::last);
     ErasedTask proxy = task.task;
     Awaited& work = proxy.target<AwaitedProxy>()->work();
-    return add(&work, priority, task, pass, work.is_successor ? Where::last_quietly : Where::last);
+    return add(&work, priority, task, pass,
+               work.is_successor() ? Where::last_quietly : Where::last);
 }
 
 // A fork's waiter would run it in any case, so it waits for no room.

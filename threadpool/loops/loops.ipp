@@ -187,7 +187,7 @@ private:
             if (self.pace.is_timing()) keep_pace(self, last - first);
             if (!self.may_give_way) {
                 yield();
-            } else if (helpers_.should_give_way(self.reserves_deque ? own_deque_.size() : 0)) {
+            } else if (helpers_.should_give_way()) {
                 return false;
             }
         }

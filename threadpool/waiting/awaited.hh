@@ -41,12 +41,12 @@ public:
     // If it has only one task, and an inspector watches that, this is its id. Otherwise it is 0.
     virtual std::uint64_t watched_id() const noexcept { return 0; }
 
+    // Whether its one task is the last thing that another task of the same limit submits. That
+    // one's thread then gives a permit back, and asks for a worker if there is still a need.
+    virtual bool is_successor() const noexcept { return false; }
+
     // Oldest first. That queue's lock guards the list.
     IntrusiveList<Link> queued;
-
-    // Its one task is the last thing that another task of the same limit submits. That one's thread
-    // then gives a permit back, and so asks for a worker if there is still a need.
-    bool is_successor = false;
 
     // A search for permits to borrow has passed through it. See wait.hh.
     std::atomic<bool> is_flagged{false};
