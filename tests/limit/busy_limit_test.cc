@@ -1,4 +1,6 @@
 // A limit that has run many tasks serves them without its lock. It must be the same to its users.
+#include <deque>
+
 #include "support/support.hh"
 #include "threadpool/future.hh"
 #include "threadpool/limit.hh"
@@ -163,4 +165,43 @@ TEST_CASE("a strand with a backlog runs one task at a time, and keeps each produ
     pool.wait();
     CHECK(total == 2 * each);
     for (const std::vector<int>& order : seen) CHECK(order == numbers_below(each));
+}
+
+TEST_CASE("a limit that becomes busy with an urgent task lends its priority to none behind it") {
+    for (int urgent = 1; urgent < 12; ++urgent) {
+        ThreadPool<> pool("W", 1);
+        const threadpool::Executor two = threadpool::limit(pool, 2);
+        std::string order;
+        pool.pause();
+        for (int i = 0; i < urgent; ++i) two.enqueue(threadpool::Priority{-1}, nothing);
+        for (int i = 0; i < 3; ++i)
+            two.enqueue(threadpool::Priority{1}, [&order] { order += 'b'; });
+        pool.enqueue([&order] { order += 'a'; });
+        pool.resume();
+        pool.wait();
+        CHECK(order == "abbb");
+    }
+}
+
+TEST_CASE(
+    "two workloads are busy at once, and the first still uses the workers that its pool gains") {
+    ThreadPool<> pool("W{}", elastic(4));
+    const std::array tenants{threadpool::Workload(pool), threadpool::Workload(pool)};
+    std::deque<Gate> gates;
+    for (const threadpool::Workload& tenant : tenants) {
+        gates.emplace_back(tenant);
+        for (int i = 0; i < 500; ++i) tenant.async(nothing).get();
+    }
+    pool.set_max_threads(8);
+    const Gate others(tenants[0], 6);
+    CHECK(pool.running_size() == 8);
+}
+
+TEST_CASE("a step that is cancelled in a limit gives its room in the pool back") {
+    ThreadPool<> pool("W", elastic(1, 1));
+    const Gate gate(pool);
+    threadpool::Future<void> step = threadpool::spawn(threadpool::strand(pool), nothing);
+    CHECK_FALSE(pool.try_enqueue(nothing));
+    step.cancel();
+    CHECK(pool.try_enqueue(nothing));
 }

@@ -408,3 +408,40 @@ TEST_CASE("a chain on a limit stays with one worker") {
     CHECK(threads.size() == 1);
     CHECK(pool.stats().threads_started == 1);
 }
+
+TEST_CASE("a limit's place among other tasks is that of its first task, whatever went before") {
+    ThreadPool<> pool("W", 1);
+    std::string order;
+    const auto add = [&order](char name) { return [&order, name] { order += name; }; };
+    const auto in_order = [&] {
+        pool.resume();
+        pool.wait();
+        return order;
+    };
+    const Executor two = limit(pool, 2);
+    pool.pause();
+    SUBCASE("an urgent task is behind it") {
+        two.enqueue(threadpool::Priority{1}, add('b'));
+        two.enqueue(threadpool::Priority{-1}, add('c'));
+        pool.enqueue(add('a'));
+        CHECK(in_order() == "abc");
+    }
+    SUBCASE("an urgent one was cancelled") {
+        threadpool::spawn(two.with(threadpool::Priority{-1}), nothing).cancel();
+        two.enqueue(threadpool::Priority{1}, add('b'));
+        pool.enqueue(add('a'));
+        CHECK(in_order() == "ab");
+    }
+    SUBCASE("a lazy one was cancelled") {
+        threadpool::spawn(two.with(threadpool::Priority{1}), nothing).cancel();
+        two.enqueue(threadpool::Priority{-1}, add('a'));
+        pool.enqueue(add('b'));
+        CHECK(in_order() == "ab");
+    }
+    SUBCASE("it keeps its age when another priority joins") {
+        two.enqueue(add('a'));
+        pool.enqueue(add('b'));
+        two.enqueue(threadpool::Priority{1}, add('c'));
+        CHECK(in_order() == "abc");
+    }
+}

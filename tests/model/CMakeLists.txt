@@ -22,7 +22,7 @@ threadpool_doctest(model ../pool/shutdown_model.cc ../pool/waking_model.cc ../qu
   ../inspect/inspector_model.cc ../pool/pacing_model.cc ../waiting/waiting_model.cc
   ../queue/lock_free_model.cc ../future/cancel_model.cc ../coroutine/task_model.cc
   ../workload/workload_model.cc ../graph/graph_model.cc ../together/scope_model.cc
-  ../queue/closing_model.cc ../pool/yield_model.cc WITH ../../thread.cc)
+  ../queue/closing_model.cc ../pool/yield_model.cc ../sync/handshake_model.cc WITH ../../thread.cc)
 target_compile_features(model_test PRIVATE cxx_std_20)
 target_link_libraries(model_test PRIVATE model_checker)
 target_compile_definitions(model_test PRIVATE THREADPOOL_DETAIL_PRIMITIVES="relacy_primitives.hh")

@@ -3,6 +3,7 @@
 
 #include "faults/every_failure.hh"
 #include "support/support.hh"
+#include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
 #include "threadpool/task_group.hh"
 
@@ -288,4 +289,27 @@ TEST_CASE("an item whose assignment runs out of memory stays in its queue") {
     CHECK(!taken);
     CHECK(queue.try_dequeue(target));
     CHECK(target.text == item);
+}
+
+TEST_CASE("with no memory to visit a pool, a loop runs alone, unless it would pass a limit") {
+    ThreadPool<> pool("W{}", 2);
+    const threadpool::Executor serial = threadpool::strand(pool);
+    const Gate gate(pool, 2);
+    int calls = 0;
+    const auto loops_on = [&calls](const threadpool::Executor& where) {
+        return succeeds([&] {
+            threadpool::parallel_for(where, 0, 10, [&calls](int) { ++calls; });
+            return true;
+        });
+    };
+    std::array<bool, 2> results{};
+    const auto as_second_guest = [&](std::size_t /*thread*/) {
+        memory.fail_after(0, Resource::never);
+        results = {loops_on(pool), loops_on(serial)};
+        memory.restore();
+    };
+    threadpool::parallel_invoke(
+        pool, [&] { on_threads(1, as_second_guest); }, nothing);
+    CHECK(results == std::array{true, false});
+    CHECK(calls == 10);
 }

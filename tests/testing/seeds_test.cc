@@ -76,3 +76,13 @@ TEST_CASE("a seed's order is fixed") {
     CHECK(order_with(3, 1, mix) == "W0XabcYZd123");
     CHECK(order_with(3, 2, mix) == "WXaYbZ0123dc");
 }
+
+TEST_CASE("workers may go on while a waiter runs a group on a limit") {
+    const auto wait_beside_task = [](threadpool::ManualPool& pool, auto task) {
+        pool.enqueue(task('a'));
+        threadpool::TaskGroup group(threadpool::limit(pool, 2));
+        group.run(task('b'));
+        group.wait();
+    };
+    CHECK(orders_with(2, wait_beside_task) == Orders{"ab", "ba"});
+}

@@ -191,3 +191,20 @@ TEST_CASE("a task that keeps forking its successor holds no older fork back") {
     pool.wait();
     CHECK(pool.stats().discarded == 0);
 }
+
+TEST_CASE("with ageing, a new fork does not pass other tasks on the strength of an old one") {
+    threadpool::Options options = elastic(1);
+    options.ageing = 10us;
+    ThreadPool<> pool("W", options);
+    TaskGroup group(pool);
+    std::string order;
+    pool.enqueue([&] {
+        group.run([&order] { order += 'a'; });
+        work_for(1ms);
+        pool.enqueue([&order] { order += 'b'; });
+        work_for(1ms);
+        group.run([&order] { order += 'c'; });
+    });
+    pool.wait();
+    CHECK(order == "abc");
+}

@@ -253,4 +253,22 @@ TEST_CASE("a pool's waiter is released when an outsider has run its last task") 
     }));
 }
 
+TEST_CASE("a task that waits for a chain on a strand gets it, from a worker or by itself") {
+    CHECK(holds_in_random_schedules([] {
+        Pool pool("W", 1 + choose(2));
+        const Executor serial = threadpool::strand(pool);
+        Promise<void> start;
+        Future<void> late = start.future().then(serial, [] {});
+        Latch has_ended;
+        pool.enqueue([&] {
+            when_all(threadpool::spawn(serial, [] {}).then(serial, [] {}), std::move(late)).get();
+            has_ended.count_down();
+        });
+        dawdle(300);
+        start.set_value();
+        has_ended.wait();
+        pool.wait();
+    }));
+}
+
 }  // namespace model

@@ -5,6 +5,7 @@
 #include "support/support.hh"
 #include "threadpool/limit.hh"
 #include "threadpool/parallel.hh"
+#include "threadpool/shared_future.hh"
 #include "threadpool/shared_threads.hh"
 #include "threadpool/task_group.hh"
 #include "threadpool/timers.hh"
@@ -539,6 +540,49 @@ TEST_CASE("a task that waits for a chain on a limit sleeps through the steps tha
     until_asleep();
     gate.open();
     CHECK(sleeps.get() < 10);
+}
+
+TEST_CASE("a pool's only worker is woken for a step on one strand, while it is refused another's") {
+    const SleepCounter counter;
+    ThreadPool<> pool("W", 1);
+    const Executor held = strand(pool);
+    Latch is_held;
+    Latch has_run;
+    Gate gate(pool);
+    std::thread guest([&] {
+        parallel_for(held, 0, 1, [&](int) {
+            is_held.count_down();
+            has_run.wait();
+        });
+    });
+    is_held.wait();
+    Promise<void> start;
+    std::future<void> waiter = pool.async([&] {
+        Future<void> late = start.future().then(strand(pool), [&has_run] { has_run.count_down(); });
+        when_all(spawn(held, nothing), std::move(late)).get();
+    });
+    gate.open();
+    until([] { return SleepCounter::sleeping == 1; });
+    start.set_value();
+    guest.join();
+    CHECK_NOTHROW(waiter.get());
+}
+
+TEST_CASE("a waiter still runs a shared future's step after one of its readers is cancelled") {
+    const SleepCounter counter;
+    ThreadPool<> pool("W", 1);
+    Promise<void> start;
+    const auto shared = start.future().then(pool, nothing).share();
+    const threadpool::StopSource source;
+    Future<void> stopped = shared.then(pool.executor().until(source.token()), nothing);
+    Future<void> both = when_all(stopped.recover(pool, [](const std::exception_ptr&) {}),
+                                 shared.then(pool, nothing))
+                            .then(pool, [](auto) {});
+    std::future<void> waiter = pool.async([&both] { both.get(); });
+    until([] { return SleepCounter::sleeping == 1; });
+    source.request_stop();
+    start.set_value();
+    CHECK_NOTHROW(waiter.get());
 }
 #endif
 

@@ -189,8 +189,12 @@ TEST_CASE("a waiter outside the pool runs no task of a workload that is ahead of
         entered.wait();
         threadpool::detail::Atomic<bool> is_released{false};
         const auto wait = [&] {
+            const auto task = [&] {
+                require(is_released.load(std::memory_order_seq_cst) == has_rival);
+            };
+            if (choose(2) == 0) return threadpool::parallel_invoke(ahead, task, task);
             threadpool::TaskGroup group(ahead);
-            group.run([&] { require(is_released.load(std::memory_order_seq_cst) == has_rival); });
+            group.run(task);
             group.wait();
         };
         const auto let_go = [&] {

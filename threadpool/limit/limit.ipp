@@ -292,10 +292,7 @@ std::optional<PushResult> Limit::add_under_lock(Entry& entry, Where where) noexc
     if (where == Where::last_unless_lock_free && root.is_lock_free()) return std::nullopt;
     root.close_lock_free();
     if (outer) root.has_had_inner_task_ = true;
-    if (root.has_inner_workloads_ && !root.queue_.empty() &&
-        root.urgency().priority != entry.priority.value) {
-        root.has_mixed_priorities_ = true;
-    }
+    root.note_priority(entry.priority);
     if (where == Where::promoted) {
         queue_.insert_after(account_->last_promoted, entry);
         account_->last_promoted = &entry;

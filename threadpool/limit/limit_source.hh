@@ -95,6 +95,10 @@ private:
         THREADPOOL_REQUIRES(queues_mutex_);
     bool try_to_take(LockFreeQueue& queue, Notifications& owed) noexcept
         THREADPOOL_REQUIRES(queues_mutex_);
+    OutermostLimit& owner_of(const LockFreeQueue& queue) const noexcept
+        THREADPOOL_REQUIRES(queues_mutex_) {
+        return *queue.owner();
+    }
     LockFreeQueue* add_queue() noexcept THREADPOOL_REQUIRES(queues_mutex_);
     void close_workloads_queue() noexcept;
 

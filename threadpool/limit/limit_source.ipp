@@ -229,7 +229,7 @@ bool LimitSource::take(Runner& /*runner*/, bool /*insists*/, QueuedTask& proxy) 
 
 Notifications LimitSource::close(LockFreeQueue& queue) noexcept {
     const Lock lock(queues_mutex_);
-    OutermostLimit& owner = *queue.owner();
+    OutermostLimit& owner = owner_of(queue);
     const Lock tree_lock(owner.mutex_);
     owner.close_lock_free();
     return owner.update(nullptr);
@@ -284,7 +284,7 @@ LockFreeQueue* LimitSource::find_for_workload(Notifications& owed) noexcept {
 // Takes the queue from its owner, if that is idle.
 bool LimitSource::try_to_take(LockFreeQueue& queue, Notifications& owed) noexcept {
     if (queue.is_open() && queue.tasks() != 0) return false;
-    OutermostLimit& owner = *queue.owner();
+    OutermostLimit& owner = owner_of(queue);
     const Lock tree_lock(owner.mutex_);
     owner.close_lock_free();
     const Notifications more = owner.update(nullptr);

@@ -5,7 +5,8 @@
 //
 // It asks with a proxy in the pool's queue, which is cheap but cannot be taken back or moved. So it
 // *lists* itself in the LimitSource instead where a waiter might take the task, where a proxy would
-// take room from producers, or where workloads' shares may move it. That needs no memory.
+// take room from producers, or where priorities or workloads' shares may move it. That needs no
+// memory.
 //
 // A busy one moves its tasks to a LockFreeQueue while they are all alike. Its own queue is then
 // empty, and its `running_` is out of date. Whoever needs either calls close_lock_free() first.
@@ -52,7 +53,8 @@ private:
     Scheduler& pool() const noexcept;
 
     // Running tasks. `time` is the present, which a workload's task moves on. It may be null.
-    void serve(bool has_proxy);
+    // `proxy_key` is where the worker's Proxy stood in the pool's queue, if it had one.
+    void serve(std::optional<std::int64_t> proxy_key);
     void run(Entry& entry, Runner* runner, const Permits* lender, Clock::time_point* time);
     void run_charged(Entry& entry, Runner& runner, Clock::time_point& time);
     void start(Entry& entry, Runner& runner, FunctionRef<bool()> owes_sibling);
@@ -85,10 +87,11 @@ private:
     }
 
     // While a workload is listed, its proxies count for nothing, or they would pass its siblings.
-    // Nor do those that may be less urgent than an inner workload has become.
+    // Nor do those that may have another priority than the task which is first by now.
     std::size_t workers_asked_by_proxy() const noexcept {
         return has_mixed_priorities_ || (account_ && is_listed()) ? 0 : proxies_;
     }
+    void note_priority(Priority of_new_task) noexcept;
     const Entry* first_if_proxy_suits() noexcept;
     bool has_shares() const noexcept { return account_ || has_inner_workloads_; }
     bool may_use_proxy(Priority priority) noexcept;
@@ -116,9 +119,10 @@ private:
     bool has_unlisted_waiter_ : 1;  // It has left no Refusal.
     bool has_had_inner_task_ : 1;
     bool has_inner_workloads_ : 1;   // It has had one, at any depth.
-    bool has_mixed_priorities_ : 1;  // Since then, tasks of two priorities have waited at once.
+    bool has_mixed_priorities_ : 1;  // Tasks or proxies of two priorities have waited at once.
     std::uint16_t tasks_until_open_ = tuned(8) - 2;
-    std::uint32_t proxies_ = 0;          // This many have yet to look for a task.
+    std::uint32_t proxies_ = 0;  // This many have yet to look for a task.
+    Priority last_priority_;
     Entry* listed_ = nullptr;            // A workload is listed through its share instead.
     Refusal* oldest_refusal_ = nullptr;  // They form a ring.
     Atomic<LockFreeQueue*> lock_free_{nullptr};

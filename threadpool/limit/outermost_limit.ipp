@@ -59,7 +59,11 @@ private:
 
 class OutermostLimit::Proxy {
 public:
-    explicit Proxy(OutermostLimit& root) noexcept : root_(&root) { root.retain(); }
+    // A listing has no key of its own, and serves any task.
+    explicit Proxy(OutermostLimit& root, std::int64_t key = INT64_MAX) noexcept
+        : root_(&root), key_(key) {
+        root.retain();
+    }
     Proxy(const Proxy&) = delete;
     Proxy& operator=(const Proxy&) = delete;
     ~Proxy() {
@@ -70,13 +74,14 @@ public:
 
     void operator()() {
         is_counted = false;
-        root_->serve(true);
+        root_->serve(key_);
     }
 
     bool is_counted = true;  // Whether it is among the tree's `proxies_`.
 
 private:
     OutermostLimit* root_;
+    std::int64_t key_;
 };
 
 // It goes straight from the LimitSource to a worker, and the workload stays listed meanwhile.
@@ -91,7 +96,7 @@ public:
         root_.release();
     }
 
-    void operator()() { root_.serve(false); }
+    void operator()() { root_.serve(std::nullopt); }
 
 private:
     OutermostLimit& root_;
@@ -186,7 +191,8 @@ void OutermostLimit::count_as_waiting() noexcept {
 // Running tasks.
 
 // It takes the lock once between two tasks.
-void OutermostLimit::serve(bool has_proxy) {
+void OutermostLimit::serve(std::optional<std::int64_t> proxy_key) {
+    const bool has_proxy = proxy_key.has_value();
     Runner& runner = ThreadContext::current().worker->runner;
     Slice slice(source_, account_);
     Entry* entry = nullptr;
@@ -199,6 +205,9 @@ void OutermostLimit::serve(bool has_proxy) {
 
         // The proxies of a listed workload count for nothing, but a yield must not be spent on one.
         if (has_proxy && account_ && is_listed() && !is_standing_in()) return;
+
+        // The proxy was for a more urgent task, which has gone. The listing has the right place.
+        if (has_proxy && has_mixed_priorities_ && is_listed() && urgency().key > *proxy_key) return;
 
         // A workload may have come to owe since it sent the proxy. It is then listed instead.
         if (!has_proxy || !account_ || !account_->must_give_way()) entry = take_first();
@@ -394,6 +403,14 @@ Notifications OutermostLimit::update(const Entry* proxy_for) noexcept {
     return owed;
 }
 
+// A workload with none inside it has its band to do this. See may_use_proxy().
+void OutermostLimit::note_priority(Priority of_new_task) noexcept {
+    if (of_new_task.value == last_priority_.value) return;
+    last_priority_ = of_new_task;
+    const bool has_others = !queue_.empty() || proxies_ != 0;
+    if (has_others && (!account_ || has_inner_workloads_)) has_mixed_priorities_ = true;
+}
+
 // Tasks that were let in earlier take no room from the producers of a bounded pool.
 const Limit::Entry* OutermostLimit::first_if_proxy_suits() noexcept {
     if (queue_.empty() || pool().admission().max_queued() != 0) return nullptr;
@@ -405,8 +422,9 @@ const Limit::Entry* OutermostLimit::first_if_proxy_suits() noexcept {
 // all be served at once. Where priorities differ, only the FairQueue can weigh them against the
 // shares, so there a proxy must be sure of a worker.
 bool OutermostLimit::may_use_proxy(Priority priority) noexcept {
+    if (has_mixed_priorities_) return false;
     if (!has_shares()) return true;
-    if (is_listed() || has_mixed_priorities_ || pool().life().is_halted()) return false;
+    if (is_listed() || pool().life().is_halted()) return false;
     if (proxies_ >= pool().workers().max_threads()) return false;
     if (!account_) return true;
     const bool has_one_priority = account_->has_one_priority(priority);
@@ -430,7 +448,7 @@ bool OutermostLimit::proxy_must_wait() const noexcept {
 
 Notifications OutermostLimit::ask_with_proxy(const Entry& entry) noexcept {
     QueuedTask queued{{}, QueuedTask::proxy};
-    Proxy& proxy = *queued.task.emplace<Proxy>(Cells{}, *this);
+    Proxy& proxy = *queued.task.emplace<Proxy>(Cells{}, *this, entry.key);
     const PushResult result = pool().queue().push({entry.key, entry.priority.value, false}, queued);
     if (result == PushResult::out_of_memory) {
         proxy.is_counted = false;
@@ -679,6 +697,7 @@ bool OutermostLimit::try_to_open(LockFreeQueue& queue, Priority priority,
         ++queued;
     }
     set_demand(false);
+    last_priority_ = priority;
     const Epoch epoch = queue.open(priority, permits, running_, queued);
     for (std::uint32_t left = std::min(queued, permits - running_); left != 0; --left) {
         if (LockFreeProxy::send(source_, queue, epoch) != PushResult::out_of_memory) continue;

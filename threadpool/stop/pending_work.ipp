@@ -88,19 +88,24 @@ void PendingWork::on_pool_stop() noexcept {
 struct RetiredServices {
     using ByThread = std::map<std::thread::id, std::shared_ptr<void>>;
 
+    // Returns those that the calling thread let go of before. Throws std::bad_alloc.
+    std::shared_ptr<void> replace(FunctionRef<std::shared_ptr<void>()> make) {
+        const Lock lock(mutex);
+        if (!by_thread) by_thread = std::make_unique<ByThread>();
+        std::shared_ptr<void>& place = (*by_thread)[std::this_thread::get_id()];
+        return std::exchange(place, make());
+    }
+
     Mutex mutex;
     std::unique_ptr<ByThread> by_thread THREADPOOL_GUARDED_BY(mutex);
 };
 
-Services::~Services() THREADPOOL_UNCHECKED {
+Services::~Services() {
     if (entries_.empty()) return;
     THREADPOOL_DETAIL_TRY {
-        auto& retired = per_process<RetiredServices>();
-        std::shared_ptr<void> earlier;
-        const Lock lock(retired.mutex);
-        if (!retired.by_thread) retired.by_thread = std::make_unique<RetiredServices::ByThread>();
-        std::shared_ptr<void>& place = (*retired.by_thread)[std::this_thread::get_id()];
-        earlier = std::exchange(place, std::make_shared<std::list<Entry>>(std::move(entries_)));
+        per_process<RetiredServices>().replace([this] {
+            return std::shared_ptr<void>(std::make_shared<std::list<Entry>>(std::move(entries_)));
+        });
     }
     THREADPOOL_DETAIL_CATCH(const std::bad_alloc&) {
         keep_for_ever(std::move(entries_));
