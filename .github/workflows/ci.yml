@@ -15,6 +15,7 @@ jobs:
       matrix:
         command:
           - .ci/run
+          - scripts/install doctest-dev relacy-dev python3 clang-14 && scripts/mutate
           - scripts/model && scripts/test-bundles
           - scripts/test optimised && scripts/test packaging
           - scripts/portability

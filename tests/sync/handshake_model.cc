@@ -48,7 +48,7 @@ void require_publishes(Change change, HasChanged has_changed) {
 }
 
 std::shared_ptr<detail::Scheduler> core_of(const Pool& pool) {
-    return detail::scheduler_of(pool.executor()).lock();
+    return scheduler_of(pool.executor()).live()->shared_from_this();
 }
 
 }  // namespace
@@ -192,8 +192,7 @@ TEST_CASE("whoever sees a lock-free queue's next owner or priority sees what cam
     CHECK(holds_in_random_schedules([] {
         const Pool pool("W", 0);
         const threadpool::Executor two = threadpool::limit(pool, 2);
-        auto* const owner =
-            static_cast<detail::OutermostLimit*>(detail::scheduler_of(two).limiter());
+        auto* const owner = static_cast<detail::OutermostLimit*>(scheduler_of(two).limiter());
         detail::LockFreeQueue queue;
         require_publishes([&] { queue.set_owner(owner); }, [&] { return queue.owner() == owner; });
         require_publishes([&queue] { queue.open({1}, 2, 0, 0); },

@@ -103,7 +103,7 @@ struct RetiredServices {
 Services::~Services() {
     if (entries_.empty()) return;
     THREADPOOL_DETAIL_TRY {
-        per_process<RetiredServices>().replace([this] {
+        per_process<RetiredServices>().replace([this]() THREADPOOL_UNCHECKED {
             return std::shared_ptr<void>(std::make_shared<std::list<Entry>>(std::move(entries_)));
         });
     }
