@@ -205,3 +205,11 @@ TEST_CASE("a step that is cancelled in a limit gives its room in the pool back")
     step.cancel();
     CHECK(pool.try_enqueue(nothing));
 }
+
+TEST_CASE("a limit that has been busy wakes a worker for its next task") {
+    ThreadPool<> pool("W{}", 2);
+    const threadpool::Executor two = busy_limit_of_two(pool);
+    until_all_asleep(pool);
+    const Gate gate(two);
+    CHECK(pool.running_size() == 1);
+}

@@ -438,6 +438,13 @@ TEST_CASE("a limit's place among other tasks is that of its first task, whatever
         pool.enqueue(add('b'));
         CHECK(in_order() == "ab");
     }
+    SUBCASE("it has asked for a worker for each of two earlier ones") {
+        two.enqueue(add('a'));
+        two.enqueue(add('b'));
+        two.enqueue(threadpool::Priority{1}, add('d'));
+        pool.enqueue(add('c'));
+        CHECK(in_order() == "abcd");
+    }
     SUBCASE("it keeps its age when another priority joins") {
         two.enqueue(add('a'));
         pool.enqueue(add('b'));

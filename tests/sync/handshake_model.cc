@@ -6,6 +6,7 @@
 #include "threadpool/limit.hh"
 #include "threadpool/limit/limit_source.hh"
 #include "threadpool/pool/scheduler.hh"
+#include "threadpool/waiting/wait.hh"
 
 namespace model {
 namespace {
@@ -207,6 +208,42 @@ TEST_CASE("a sleeper that finds its future ready sees what its producer did") {
         detail::FutureState& state = *detail::FutureAccess::state(future);
         require_publishes([&promise] { promise.set_value(); },
                           [&state] { return state.is_ready_for_sleeper(); });
+    }));
+}
+
+TEST_CASE("whoever counts a task as discarded or shed sees what its thread did before") {
+    CHECK(holds_in_random_schedules([] {
+        const detail::Atomic<std::uint64_t> tickets{0};
+        detail::TaskCounts tasks(tickets);
+        require_publishes([&tasks] { tasks.add_discarded(); },
+                          [&tasks] { return tasks.discarded() != 0; });
+        detail::WorkloadAccount account({}, nullptr);
+        require_publishes([&account] { account.count(&detail::WorkloadAccount::shed); },
+                          [&account] { return account.stats().shed != 0; });
+    }));
+}
+
+TEST_CASE("a limit that gives news sees the waiter asleep, or the waiter takes the news") {
+    CHECK(holds_in_random_schedules([] {
+        detail::Wait wait(detail::ParkingLot::key_of(&wait), nullptr, false);
+        require_one_sees_the_other([&wait] { wait.give_news(); },
+                                   [&wait] { return wait.take_news(); });
+    }));
+}
+
+TEST_CASE("a ticket is never paired with the segment that has replaced its own") {
+    CHECK(holds_in_random_schedules([] {
+        std::array<detail::Segment, 3> segments;
+        for (std::size_t i = 0; i < segments.size(); ++i)
+            segments[i].first = i * detail::Segment::length;
+        detail::SegmentWindow window;
+        window.advance_to(segments[0]);
+        window.advance_to(segments[1]);
+        const auto look = [&] {
+            const detail::Segment* const found = window.find(0).segment;
+            require(!found || found == segments.data());
+        };
+        together([&] { window.advance_to(segments[2]); }, look);
     }));
 }
 
