@@ -134,6 +134,19 @@ TEST_CASE("a worker stands by for as long as the others keep the pace up") {
     }));
 }
 
+TEST_CASE("with tasks a little longer, it stands by only if it shares them with one other") {
+    CHECK(holds_alone([](Surroundings& around) {
+        const auto advice_for = [&around](nanoseconds length, int others) {
+            Pacer pacer;
+            return around.work(pacer, 4, length, others);
+        };
+        require(advice_for(2us, 1) == Pacer::Advice::stand_by);
+        require(advice_for(2us, 0) == Pacer::Advice::go_on);
+        require(advice_for(2us, 3) == Pacer::Advice::go_on);
+        require(advice_for(5us, 1) == Pacer::Advice::go_on);
+    }));
+}
+
 TEST_CASE("a producer never yields, even in a flood where another draws tickets beside it") {
     CHECK(holds_alone([](Surroundings& around) {
         static const SchedulerHandle* rival = nullptr;  // It submits while the producer does.

@@ -96,7 +96,8 @@ private:
 //
 //  - Right behind a producer, it takes each cache line as it is written. It *batches*: it lets a
 //    few hundred tasks gather before it goes on.
-//  - Beside another worker, it takes the head's line for every task. It *stands by*: it leaves the
+//  - Beside another worker, it takes the head's line for every task, or every other step of a
+//  chain. It *stands by*: it leaves the
 //    tasks to the others, and yields its CPU, for as long as they keep the pace up.
 //
 // It measures the queue's traffic while it takes part, and again while it does not. A remedy that
@@ -152,10 +153,12 @@ private:
         measuring_ = !measuring_;
         countdown_ = window;
         if (measuring_) return Advice::go_on;
-        if (time_ - start < window * timing::short_task) {
-            if (traffic_.pops - pops > window + window / 4) return Advice::stand_by;
-            if (traffic_.pushes < traffic_.pops + short_backlog) return Advice::batch;
-        }
+        const std::uint64_t taken = traffic_.pops - pops;
+        const bool is_short = time_ - start < window * timing::short_task;
+        const bool is_passed_on =
+            taken < 3 * window && time_ - start < window * timing::passed_task;
+        if ((is_short || is_passed_on) && taken > window + window / 4) return Advice::stand_by;
+        if (is_short && traffic_.pushes < traffic_.pops + short_backlog) return Advice::batch;
         report(false);
         return Advice::go_on;
     }

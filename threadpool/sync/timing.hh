@@ -62,6 +62,9 @@ inline constexpr milliseconds crowded_machine{1'000};
 // Tasks that follow each other faster than this are mostly the queue's own cost.
 inline constexpr microseconds short_task{1};
 
+// Passing a chain of short tasks to another worker, and getting it back, can take nearly this long.
+inline constexpr microseconds passed_task{4};
+
 // The trial shows whether a producer is flooding the queue. The batch lets a segment fill.
 inline constexpr microseconds batch_trial{2};
 inline constexpr microseconds batch{12};
