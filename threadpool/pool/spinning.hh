@@ -97,8 +97,8 @@ private:
 //  - Right behind a producer, it takes each cache line as it is written. It *batches*: it lets a
 //    few hundred tasks gather before it goes on.
 //  - Beside another worker, it takes the head's line for every task, or every other step of a
-//  chain. It *stands by*: it leaves the
-//    tasks to the others, and yields its CPU, for as long as they keep the pace up.
+//    chain. It *stands by*: it leaves the tasks to the others, and yields its CPU, for as long as
+//    they keep the pace up.
 //
 // It measures the queue's traffic while it takes part, and again while it does not. A remedy that
 // was not faster ends at once, and the next trial comes later.
