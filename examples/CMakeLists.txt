@@ -19,6 +19,9 @@ if(THREADPOOL_boost_asio_DIR)
   target_include_directories(example_job_server SYSTEM PRIVATE ${THREADPOOL_boost_asio_DIR})
   target_link_libraries(example_job_server PRIVATE "$<$<PLATFORM_ID:Windows>:ws2_32;mswsock>")
   target_compile_definitions(example_job_server PRIVATE $<$<PLATFORM_ID:Windows>:_WIN32_WINNT=0x0A00>)
+
+  # Boost 1.74 would use std::result_of, which a recent libc++ does not have in C++20.
+  target_compile_definitions(example_job_server PRIVATE BOOST_ASIO_HAS_STD_INVOKE_RESULT)
 endif()
 
 include(../cmake/OtherLibraries.cmake)

@@ -156,7 +156,7 @@ private:
         const std::uint64_t taken = traffic_.pops - pops;
         const bool is_short = time_ - start < window * timing::short_task;
         const bool is_passed_on =
-            taken < 3 * window && time_ - start < window * timing::passed_task;
+            taken / window < 3 && time_ - start < window * timing::passed_task;
         if ((is_short || is_passed_on) && taken > window + window / 4) return Advice::stand_by;
         if (is_short && traffic_.pushes < traffic_.pops + short_backlog) return Advice::batch;
         report(false);
