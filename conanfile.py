@@ -55,6 +55,7 @@ class Threadpool(ConanFile):
 
     def package_info(self):
         self.cpp_info.libs = ["threadpool"]
+        self.cpp_info.set_property("cmake_config_version_compat", "AnyNewerVersion")  # As in Install.cmake.
         self.cpp_info.includedirs = ["include/threadpool"]
         self.cpp_info.defines = ["THREADPOOL_DETAIL_INSTALLED"]
         if self.settings.os in ["Linux", "FreeBSD"]:
