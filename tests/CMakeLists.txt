@@ -98,6 +98,7 @@ if(THREADPOOL_TEST_FAULTS)
     pool/cpu_yield_test.cc pool/background_test.cc WITH faults/injector.cc)
   target_compile_features(faults_test PRIVATE cxx_std_20)
   target_link_options(faults_test PRIVATE ${wrap_resources})
+  target_compile_definitions(faults_test PRIVATE $<$<BOOL:${CMAKE_CROSSCOMPILING}>:TEST_EMULATED>)
 
   threadpool_program(programs programs/main.cc programs/run.cc programs/calls.cc programs/probes.cc
     programs/manual.cc programs/costs.cc faults/injector.cc)

@@ -145,8 +145,8 @@ TEST_CASE("a background worker that can have no deputy says so, and still runs i
     CHECK(reports.take().size() == 1);
 }
 
-// A sanitizer has locks of its own, and does not let a forked child make threads.
-#ifndef TEST_SANITIZED
+// Neither a sanitizer nor qemu lets a forked child make threads.
+#if !defined(TEST_SANITIZED) && !defined(TEST_EMULATED)
 TEST_CASE("the same holds for an ordinary user, who cannot leave the lowest class") {
     const pid_t child = fork();
     if (child == 0) {
@@ -158,7 +158,10 @@ TEST_CASE("the same holds for an ordinary user, who cannot leave the lowest clas
     waitpid(child, &status, 0);
     CHECK(status == 0);
 }
+#endif
 
+// A sanitizer has locks of its own.
+#ifndef TEST_SANITIZED
 TEST_CASE("a background task that loses its CPU at any instruction delays no foreground work") {
     threadpool::Options options = elastic(2);
     options.waiting = threadpool::Waiting::sleep;
