@@ -43,6 +43,7 @@ inline int completed;
 inline double last_completion;
 inline double producers_time;
 inline Times waits;
+inline Times cold_waits;
 inline Times submissions;
 
 UNSEEN inline void done() {
@@ -110,22 +111,29 @@ double flood(double mean, int each, Post post) {
     return (last_completion - start) / (each * producers());
 }
 
-// Requests arrive at random, at a rate that would keep 70% of the workers busy. The first fifth
-// warm the pool up. Returns the CPU time over the work's, with the producers left out.
+// Requests arrive at random, at a rate that would keep 70% of the workers busy. Returns the CPU
+// time over the work's, with the producers left out.
+//
+// The first ones find every worker asleep, and their longest wait is a figure of its own. At this
+// load the backlog of such a start takes several times that long to drain, so the rest are timed
+// only after a warm-up.
 template <typename Post>
 double serve_for_p99(const std::string& name, double mean, Post post) {
-    const int each = 12'000 / producers();
+    constexpr double least_warm_up = 3e6;
     const double gap = mean * producers() / (0.7 * workers);
+    const int cold = std::max(2'400 / producers(), static_cast<int>(least_warm_up / gap));
+    const int each = cold + 9'600 / producers();
     const double cpu_before = machine_cpu();
     on_producers([&](int producer, double due) {
         std::minstd_rand random(static_cast<unsigned>(producer) * 7919 + 1);
         for (int i = 0; i < each; ++i) {
             due += std::exponential_distribution<double>(1 / gap)(random);
             machine_work(std::max(0.0, due - machine_now()));
-            const bool warm = i >= each / 5;
+            const bool warm = i >= cold;
             const double begun = machine_now();
-            post(i, [since = warm ? due : 0, time = length(mean, i, producer)] {
-                if (since != 0) waits.note(since);
+            Times* const times = warm ? &waits : &cold_waits;
+            post(i, [times, due, time = length(mean, i, producer)] {
+                times->note(due);
                 machine_work(time);
                 done();
             });
@@ -133,6 +141,7 @@ double serve_for_p99(const std::string& name, double mean, Post post) {
         }
     });
     await(each * producers());
+    report(name + "_cold_wait_max_us", cold_waits.quantile_us(1));
     report(name + "_wait_p99_us", waits.quantile_us(0.99));
     return (machine_cpu() - cpu_before - producers_time) / (mean * each * producers());
 }
