@@ -11,7 +11,7 @@ target_compile_definitions(bundle PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS FMT_H
 target_link_libraries(bundle PUBLIC Threads::Threads)
 
 file(GLOB files ../*/*_test.cc)
-list(FILTER files EXCLUDE REGEX "/(asio|hooks|process|programs|variants)/|(failure|memory|yield|background)_test")
+list(FILTER files EXCLUDE REGEX "/(asio|hooks|process|programs|variants)/|(failure|memory|cpu_yield|background)_test")
 foreach(file ${files})
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -MM -I${BUNDLE_DIR}
     -I${PROJECT_SOURCE_DIR}/.. ${file} RESULT_VARIABLE lacks_file OUTPUT_QUIET ERROR_QUIET)

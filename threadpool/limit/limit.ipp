@@ -428,10 +428,8 @@ bool Limit::may_ever_meet(const Request& request) const noexcept {
 // A waiter from outside the pool adds a thread to its workload, and so keeps to the same order as
 // the workers. In a pause no sibling can start, so it deprives none.
 bool Limit::is_owed_time() noexcept {
-    for (const WorkloadAccount* each = account_; each; each = each->outer) {
-        if (each->must_give_way()) return tree().pool().life().is_paused();
-    }
-    return true;
+    const bool must_give_way = account_ && account_->any(&Share::must_give_way);
+    return !must_give_way || tree().pool().life().is_paused();
 }
 
 // It drops one at a time, since a task's destructor may wait for a group whose task is next.
@@ -470,10 +468,8 @@ std::size_t Limit::width() const noexcept {
 }
 
 bool Limit::counts_waits() const noexcept {
-    for (const WorkloadAccount* each = account_; each; each = each->outer) {
-        if (each->has_waiting_sibling()) return true;
-    }
-    return account_ && tree().source_.counts_every_wait();
+    if (!account_) return false;
+    return account_->any(&Share::has_waiting_sibling) || tree().source_.counts_every_wait();
 }
 
 bool Limit::has_had_its_time() noexcept {

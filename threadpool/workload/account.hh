@@ -79,6 +79,13 @@ public:
         }
     }
 
+    // Whether `test` is true of this account, or of one outside it.
+    bool any(bool (Share::*test)() const noexcept) const noexcept {
+        const WorkloadAccount* each = this;
+        while (each && !(each->*test)()) each = each->outer;
+        return each != nullptr;
+    }
+
     Stats stats() const noexcept;
 
     // These are seldom written.

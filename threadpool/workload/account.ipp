@@ -76,14 +76,9 @@ void ChargedTask::charge() noexcept {
 }
 
 bool ChargedTask::owes_sibling() noexcept {
-    const auto is_any = [this](bool (Share::*test)() const noexcept) {
-        const WorkloadAccount* each = &account_;
-        while (each && !(each->*test)()) each = each->outer;
-        return each != nullptr;
-    };
-    if (!is_any(&Share::has_waiting_sibling)) return false;
+    if (!account_.any(&Share::has_waiting_sibling)) return false;
     charge();
-    return is_any(&Share::must_give_way);
+    return account_.any(&Share::must_give_way);
 }
 
 std::uint8_t ChargedTask::next_generation() noexcept {
