@@ -37,17 +37,25 @@ TEST_CASE("a pipeline that runs out of memory says so, or has passed every item"
             const threadpool::Executor where = is_limited ? threadpool::limit(pool, 2) : pool;
             threadpool::PerThread<int> counts;
             int next = 0;
+            int reads = 0;
+            auto source = [&reads, numbers = count_to(20)]() mutable {
+                ++reads;
+                return numbers();
+            };
             arm();
             const bool has_run = succeeds([&] {
                 threadpool::parallel_pipeline(
-                    where, 4, count_to(20),
-                    [&counts](int number) { return ++counts.local(), number; },
+                    where, 4, source, [&counts](int number) { return ++counts.local(), number; },
                     threadpool::in_order(
                         [&next](int number) { next += number == next ? 1 : 100; }));
                 return true;
             });
             const bool has_failed = memory.restore();
-            CHECK((has_run ? next == 20 : has_failed && next < 20));
+
+            // The read that would find the source's end may need memory too.
+            const bool is_complete = next == 20 && reads == 21;
+            CHECK(has_run == is_complete);
+            CHECK((has_run || (has_failed && next <= 20)));
             return has_failed;
         });
     }
