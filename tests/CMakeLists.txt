@@ -57,13 +57,13 @@ threadpool_doctest(unit pool/waking_test.cc queue/queue_test.cc os/thread_test.c
   group/group_test.cc group/stealing_test.cc stop/stop_test.cc loops/parallel_test.cc
   pool/executor_test.cc pool/workers_test.cc pool/blocking_test.cc lending/lending_test.cc
   limit/strand_test.cc limit/busy_limit_test.cc future/future_test.cc timers/timers_test.cc
-  inspect/inspector_test.cc)
+  inspect/inspector_test.cc group/deque_set_test.cc)
 
 threadpool_doctest(stopping stop/until_test.cc stop/keep_alive_test.cc future/cancel_test.cc
   future/shared_future_test.cc timers/timeout_test.cc)
 
 threadpool_doctest(workloads workload/workload_test.cc workload/shares_test.cc
-  workload/shedding_test.cc pool/yield_test.cc queue/closing_test.cc)
+  workload/debt_test.cc workload/shedding_test.cc pool/yield_test.cc queue/closing_test.cc)
 
 threadpool_doctest(data loops/scratch_test.cc loops/algorithms_test.cc loops/pace_test.cc
   graph/pipeline_test.cc

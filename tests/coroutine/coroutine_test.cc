@@ -213,3 +213,22 @@ TEST_CASE("schedule takes its handle's priority, unless it is given one") {
     pool.wait();
     CHECK(order == "abc");
 }
+
+TEST_CASE("a coroutine hears of its timeout while the work is still being dropped") {
+    Latch has_heard;
+    ThreadPool<> pool("W", 0);
+    threadpool::Timers timers;
+    const auto slow_to_drop = [&has_heard] { has_heard.wait(); };
+    auto work = threadpool::spawn(pool, [held = on_destruction(slow_to_drop)] {});
+    const auto listen = [&has_heard](threadpool::Future<void> timed) -> Eager<> {
+        try {
+            co_await std::move(timed);
+        } catch (const threadpool::TimedOut&) {
+            has_heard.count_down();
+            throw;
+        }
+    };
+    Eager<> listener = listen(timers.timeout(std::move(work), 10ms));
+    has_heard.wait();
+    CHECK_THROWS_AS(listener.get(), threadpool::TimedOut);
+}

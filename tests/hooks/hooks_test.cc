@@ -405,3 +405,13 @@ TEST_CASE("a name that the register hook was given stays valid, however many fol
     }).join();
     CHECK(std::string(take_record().names.front()) == "a long name, number 0");
 }
+
+TEST_CASE("the thread of a Timers has exited when its destructor returns") {
+    ThreadPool<> pool("W", 0);
+    for (int round = 0; round < 20; ++round) {
+        take_record();
+        threadpool::Timers().after(pool, 1h, nothing);
+        const std::vector<std::string> exited = take_record().unregistered;
+        CHECK(std::count(exited.begin(), exited.end(), "timers") != 0);
+    }
+}

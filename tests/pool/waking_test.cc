@@ -8,6 +8,7 @@
 #include <set>
 
 #include "support/support.hh"
+#include "threadpool/pool/scheduler.hh"
 #include "threadpool/pool/spinning.hh"
 
 namespace {
@@ -184,4 +185,14 @@ TEST_CASE("a way of waiting that stops paying is soon tried only rarely, until i
     CHECK(tries_in_1000(true) == 1000);
     CHECK(tries_in_1000(false) < 25);
     CHECK(tries_in_1000(true) > 850);
+}
+
+TEST_CASE("after a wait, only the first worker to run out of tasks counts as searching") {
+    ThreadPool<> pool("W", 0);
+    const threadpool::Executor handle = pool;
+    auto& order = scheduler_of(handle).live()->wake_order();
+    CHECK(!order.keeps_worker_searching());
+    pool.wait();
+    CHECK(order.keeps_worker_searching());
+    CHECK(!order.keeps_worker_searching());
 }

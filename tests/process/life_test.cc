@@ -458,3 +458,21 @@ TEST_CASE("the thread of a Timers that has gone exits with its last deadline") {
         return have_stayed;
     }));
 }
+
+TEST_CASE("a lent thread blocks signals again when it has gone back") {
+    threadpool::SharedThreads shared(1);
+    threadpool::Options options;
+    options.threads_from = &shared;
+    ThreadPool<> pool("W", options);
+    const std::string id = std::to_string(pool.async(gettid).get());
+    until([&id] {
+        std::ifstream status("/proc/self/task/" + id + "/status");
+        std::string word;
+        std::uint64_t blocked = 0;
+        while (status >> word && word != "SigBlk:") {
+        }
+        status >> std::hex >> blocked;
+        return (blocked & std::uint64_t{1} << (SIGTERM - 1)) != 0;
+    });
+    CHECK(pool.async(gettid).get() == std::stoi(id));
+}

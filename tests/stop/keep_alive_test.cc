@@ -182,3 +182,25 @@ TEST_CASE("what follows work that kept its pool alive still runs if that work fa
         CHECK(has_recovered);
     }
 }
+
+// Assigning to an Asio strand uses its service just after it lets go of the pool.
+TEST_CASE("another library's state outlasts its pool, until that thread lets go of the next") {
+    using threadpool::detail::Service;
+    struct Holder final : Service {
+        void shut_down() noexcept override {}
+
+        std::shared_ptr<int> held = std::make_shared<int>();
+    };
+    const auto use_a_pool = [] {
+        static const char key = 0;
+        ThreadPool<> pool("W", 0);
+        const threadpool::Executor handle = pool;
+        const auto make = []() -> std::unique_ptr<Service> { return std::make_unique<Holder>(); };
+        Service* const service = threadpool::detail::service_of(scheduler_of(handle), &key, make);
+        return std::weak_ptr<int>(static_cast<Holder*>(service)->held);
+    };
+    const std::weak_ptr<int> first = use_a_pool();
+    CHECK(!first.expired());
+    use_a_pool();
+    CHECK(first.expired());
+}

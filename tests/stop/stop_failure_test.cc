@@ -186,3 +186,40 @@ TEST_CASE("the frames of a Task's children are freed, however many are alive at 
     for (int i = 0; i < 5000; ++i) spawn(pool, parent).get();
     CHECK(allocated_bytes() - before < 100'000);
 }
+
+TEST_CASE("with no thread to drop an ending pool's timers, a wait or a clear does") {
+    ThreadPool<> pool("W", 1);
+    const Gate gate(pool);
+    threadpool::Timers timers;
+    Future<void> sleep = timers.sleep(pool, 1h);
+    thread_starts.fail_after(0, Resource::never);
+    pool.end();
+    CHECK((thread_starts.restore() && !sleep.ready()));
+    SUBCASE("wait") {
+        CHECK(!pool.wait_for(0s));
+    }
+    SUBCASE("clear") {
+        pool.clear();
+    }
+    REQUIRE(sleep.ready());
+    CHECK(has_failed_with<std::future_error>(sleep));
+}
+
+TEST_CASE("a timer that its pool has no thread for is not destroyed on the timers' thread") {
+    ThreadPool<> pool("W", threadpool::Options{1});
+    threadpool::Timers timers;
+    const auto destroyer_of_timer = [&timers](const threadpool::Executor& where) {
+        const auto name = std::make_shared<std::promise<std::string>>();
+        std::future<std::string> result = name->get_future();
+        const auto note = [name] { name->set_value(get_thread_name()); };
+        threadpool::Timer timer = timers.after(where, 1h, [held = on_destruction(note)] {});
+        CHECK(timer.reset(0s));
+        return result.get();
+    };
+
+    // The first starts the thread for callbacks, while that can still be done.
+    CHECK(destroyer_of_timer(threadpool::Executor()) == "callbacks");
+    thread_starts.fail_after(0, Resource::never);
+    CHECK(destroyer_of_timer(pool) == "callbacks");
+    CHECK(thread_starts.restore());
+}

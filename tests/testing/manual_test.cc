@@ -1,4 +1,8 @@
 // A ManualPool with one worker: its clock, its waits, and the features on it.
+#ifdef __linux__
+#include <sched.h>
+#endif
+
 #include "support/futures.hh"
 #include "threadpool/graph.hh"
 #include "threadpool/inspector.hh"
@@ -353,4 +357,63 @@ TEST_CASE("waits nest 256 deeper than the workers, and a Deadlock says so") {
         pool.run_until_idle();
         CHECK(contains(error, "256") == (waiters == 257));
     }
+}
+
+TEST_CASE("a wait on a manual pool takes no task beyond the one that ends it") {
+    std::string order;
+    ManualPool pool;
+    Promise<void> promise;
+    Future<void> future = promise.future();
+    pool.enqueue([&promise] { promise.set_value(); });
+    pool.enqueue([&order] { order += "plain"; });
+    future.get();
+    pool.enqueue(threadpool::Priority{-1}, [&order] { order += "urgent, "; });
+    pool.run_until_idle();
+    CHECK(order == "urgent, plain");
+}
+
+#ifdef __linux__
+TEST_CASE("a manual pool drops its timers in one order, whichever CPUs set them") {
+    cpu_set_t allowed;
+    REQUIRE(sched_getaffinity(0, sizeof(allowed), &allowed) == 0);
+    std::vector<int> dropped;
+    int count = 0;
+    ManualPool pool;
+    Timers timers(pool);
+    for (std::size_t cpu = CPU_SETSIZE; cpu-- != 0;) {
+        if (!CPU_ISSET(cpu, &allowed)) continue;
+        cpu_set_t one;
+        CPU_ZERO(&one);
+        CPU_SET(cpu, &one);
+        CHECK(sched_setaffinity(0, sizeof(one), &one) == 0);
+        const int number = count++;
+        const auto note = [&dropped, number] { dropped.push_back(number); };
+        timers.after(pool, 1h, [held = on_destruction(note)] {});
+    }
+    REQUIRE(sched_setaffinity(0, sizeof(allowed), &allowed) == 0);
+    pool.finish();
+    pool.run_until_idle();
+    CHECK(dropped == numbers_below(count));
+}
+#endif
+
+TEST_CASE("a Task that is cancelled while it awaits a shared future leaves the other readers") {
+    ManualPool pool;
+    Promise<int> promise;
+    const threadpool::SharedFuture<int> shared = promise.future().share();
+    bool was_cancelled = false;
+    const auto read = [&]() -> threadpool::Task<> {
+        try {
+            co_await shared;
+        } catch (const threadpool::Cancelled&) {
+            was_cancelled = true;
+        }
+    };
+    Future<void> task = spawn(pool, read);
+    pool.run_until_idle();
+    task.cancel();
+    pool.run_until_idle();
+    CHECK(was_cancelled);
+    promise.set_value(7);
+    CHECK(shared.get() == 7);
 }
