@@ -194,7 +194,7 @@ TEST_CASE("another library's state outlasts its pool, until that thread lets go 
     const auto use_a_pool = [] {
         static const char key = 0;
         ThreadPool<> pool("W", 0);
-        const threadpool::Executor handle = pool;
+        const threadpool::Executor& handle = pool;
         const auto make = []() -> std::unique_ptr<Service> { return std::make_unique<Holder>(); };
         Service* const service = threadpool::detail::service_of(scheduler_of(handle), &key, make);
         return std::weak_ptr<int>(static_cast<Holder*>(service)->held);
