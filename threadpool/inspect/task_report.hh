@@ -74,11 +74,11 @@ inline std::string report_running(const std::vector<TaskInfo>& tasks) {
 
 // `tasks` are oldest first. The labels with the most come first.
 inline std::string report_queued(const std::vector<TaskInfo>& tasks) {
-    struct Backlog {
+    struct LabelCount {
         const TaskInfo* oldest;
         std::size_t count;
     };
-    std::vector<Backlog> backlogs;
+    std::vector<LabelCount> backlogs;
     std::map<std::string_view, std::size_t> index_of;
     std::size_t total = 0;
     for (const TaskInfo& task : tasks) {
@@ -90,9 +90,9 @@ inline std::string report_queued(const std::vector<TaskInfo>& tasks) {
     }
     std::stable_sort(
         backlogs.begin(), backlogs.end(),
-        [](const Backlog& one, const Backlog& other) { return one.count > other.count; });
+        [](const LabelCount& one, const LabelCount& other) { return one.count > other.count; });
     std::string words = "Queued, of those watched: " + std::to_string(total) + '\n';
-    for (const Backlog& backlog : backlogs) {
+    for (const LabelCount& backlog : backlogs) {
         words += "  " + std::to_string(backlog.count) + ' ' + label_and_place(*backlog.oldest) +
                  ", the oldest for " + text::duration(backlog.oldest->queued_for) + '\n';
     }
